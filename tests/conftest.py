@@ -5,9 +5,12 @@ import pytest
 
 from fluentsched import Scheduler
 from fluentsched.testing import FakeClock
+from tests.reuse import ReusedDatabase
 from tests.servers import PgBouncer, Postgres, find_program
 
 NEW_YEAR = "2027-01-01T00:00:00Z"
+
+_STORE_FIXTURES = {"url", "empty_url", "database", "empty_database"}
 
 
 @pytest.fixture
@@ -24,7 +27,7 @@ def require(program):
 def postgres():
     """Shared by many tests. One that crashes a server starts its own."""
     require("initdb")
-    with closing(Postgres(fsync="off", full_page_writes="off")) as server:
+    with closing(Postgres(fsync="off", full_page_writes="off", autovacuum="off")) as server:
         yield server
 
 
@@ -35,8 +38,22 @@ def pgbouncer(postgres):
         yield server
 
 
+@pytest.fixture(scope="session")
+def reused_database(postgres):
+    with closing(ReusedDatabase(postgres)) as reused:
+        yield reused
+
+
 @pytest.fixture
-def database(postgres):
+def database(reused_database):
+    """The name of a database that is migrated and holds nothing. A test may do anything to it."""
+    yield reused_database.name
+    reused_database.reset()
+
+
+@pytest.fixture
+def empty_database(postgres):
+    """The name of a database without a table."""
     name = postgres.create_database()
     yield name
     postgres.drop_database(name)
@@ -52,16 +69,37 @@ def pgbouncer_url(pgbouncer, database):
     return pgbouncer.url(database)
 
 
-@pytest.fixture(params=["sqlite", "postgres", "pgbouncer"])
+@pytest.fixture(params=["sqlite", "postgres"])
 def url(request):
-    """An empty store of each kind. A test that takes it must not care which."""
+    """A store of each kind with nothing in it. A test that takes it must not care which."""
     return request.getfixturevalue(f"{request.param}_url")
 
 
 @pytest.fixture
+def empty_sqlite_url(sqlite_url):
+    return sqlite_url
+
+
+@pytest.fixture
+def empty_postgres_url(postgres, empty_database):
+    return postgres.url(empty_database)
+
+
+@pytest.fixture
+def empty_pgbouncer_url(pgbouncer, empty_database):
+    return pgbouncer.url(empty_database)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def empty_url(request):
+    """A place of each kind where no store has been made yet, for first use and migration."""
+    return request.getfixturevalue(f"empty_{request.param}_url")
+
+
+@pytest.fixture
 def _store_first(request):
-    """What is made before the schedulers is dropped after they have stopped."""
-    for name in {"url", "postgres_url", "pgbouncer_url"}.intersection(request.fixturenames):
+    """What is made before the schedulers is cleared away after they have stopped."""
+    for name in sorted(_STORE_FIXTURES.intersection(request.fixturenames)):
         request.getfixturevalue(name)
 
 

@@ -6,15 +6,18 @@ from fluentsched import StoreError
 from tests import sql
 from tests.applications.libraries import LIBRARIES, transact
 
-pytestmark = pytest.mark.parametrize(
-    ("url", "library"),
-    [
-        pytest.param(store, library, id=f"{store}-{library.__name__.removeprefix('with_')}")
+
+def _with_each_library(url_prefix=""):
+    cases = [
+        pytest.param(url_prefix + store, each, id=f"{store}-{each.__name__.removeprefix('with_')}")
         for store, libraries in LIBRARIES.items()
-        for library in libraries
-    ],
-    indirect=["url"],
-)
+        for each in libraries
+    ]
+    return pytest.mark.parametrize(("url", "library"), cases, indirect=["url"])
+
+
+each_library = _with_each_library()
+each_library_from_nothing = _with_each_library("empty_")
 
 # Each of these marks a parameter, or ends a string, in some library.
 AWKWARD = "100% %s %(a)s {} {0} $1 :name ? ' \" \\ é"
@@ -39,6 +42,7 @@ async def keys(scheduler):
     return [timer.key for timer in await scheduler.timers()]
 
 
+@each_library
 async def test_writes_share_the_fate_of_the_transaction(url, library, scheduler, clock, runs):
     await scheduler.after("1min").with_key("doomed").call("note")
 
@@ -65,6 +69,7 @@ async def test_writes_share_the_fate_of_the_transaction(url, library, scheduler,
     assert await transact(library(url), scheduler, keep) == first
 
 
+@each_library_from_nothing
 async def test_the_first_use_of_a_store_may_be_in_a_transaction(url, library, open_scheduler):
     scheduler = open_scheduler(url)
     await transact(library(url), scheduler, call, commit=False)
@@ -72,6 +77,7 @@ async def test_the_first_use_of_a_store_may_be_in_a_transaction(url, library, op
     assert sorted(await keys(scheduler)) == ["a", "b", "c"]
 
 
+@each_library
 async def test_with_no_transaction_a_write_is_one_of_its_own(url, library, open_scheduler):
     scheduler = open_scheduler(url)
     await scheduler.migrate()
@@ -97,6 +103,7 @@ def other_url(postgres):
     postgres.drop_database(name)
 
 
+@each_library_from_nothing
 async def test_another_database_is_refused(url, library, open_scheduler, tmp_path, other_url):
     """Before it holds a store and after, by schedulers of both kinds."""
     strangers = [open_scheduler(tmp_path / "other.db"), open_scheduler(other_url)]

@@ -3,9 +3,8 @@
 import pytest
 
 from tests import sql
-from tests.applications import test_connection
 from tests.applications.libraries import transact, with_asyncpg
-from tests.applications.test_connection import AWKWARD
+from tests.applications.test_connection import AWKWARD, each_library
 from tests.waiting import until
 
 on_postgres = pytest.mark.parametrize("url", ["postgres", "pgbouncer"], indirect=True)
@@ -24,7 +23,7 @@ def leftovers(url):
     return [row for table in tables for row in sql.execute(url, f"SELECT * FROM {table}")]
 
 
-@test_connection.pytestmark
+@each_library
 async def test_events_share_the_fate_of_the_transaction(url, library, scheduler, clock, seen):
     def subscribe(scheduler, connection):
         return scheduler.subscribe(entity=AWKWARD).call("take", connection=connection)

@@ -7,6 +7,7 @@ from importlib.metadata import version
 import pytest
 
 from fluentsched.testing import FakeClock
+from tests.marks import also_pooled, from_nothing
 from tests.waiting import until
 
 NEED_A_STORE = [
@@ -19,6 +20,7 @@ def keys(result):
     return [item["key"] for item in result.json]
 
 
+@also_pooled
 async def test_a_timers_life(cli, url, open_scheduler, monkeypatch):
     monkeypatch.setenv("FLUENTSCHED_URL", url)
     options = "--tz", "Asia/Tokyo", "--jitter", "90s", "--if-missed", "ALL", "--context", "[1]"
@@ -145,6 +147,7 @@ async def test_health(cli, store, open_scheduler):
     assert re.search("--max-late: .*look like '5min'", cli("health", "--max-late", 60).refusal())
 
 
+@from_nothing
 def test_migrate(cli, url):
     assert "CREATE TABLE fluentsched_timers" in cli("migrate", "--sql", "--url", url).out
     assert "no store" in cli("ls", "--url", url).refusal()

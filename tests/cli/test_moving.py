@@ -7,7 +7,7 @@ import pytest
 GOOD = [json.dumps({"key": key, "expression": "after 1h", "handler": "é"}) for key in "ab"]
 
 
-async def test_from_sqlite_to_postgres(cli, postgres_url, open_scheduler, clock):
+async def test_from_sqlite_to_postgres(cli, empty_postgres_url, open_scheduler, clock):
     old = open_scheduler("fluentsched.db", clock=clock)
     monthly = old.every("1month").minus("1day").in_timezone("Europe/Paris").times(4)
     await monthly.if_missed("all").jitter("1h").with_key("bill").call("bill", {"é": "\x1b"})
@@ -22,10 +22,10 @@ async def test_from_sqlite_to_postgres(cli, postgres_url, open_scheduler, clock)
 
     exported = cli("export").out
     Path("timers.jsonl").write_text(exported)
-    imported = cli("import", "timers.jsonl", "--url", postgres_url)
+    imported = cli("import", "timers.jsonl", "--url", empty_postgres_url)
     assert imported.out.startswith("Imported 2,503 lines into postgresql://")
-    assert cli("export", "--url", postgres_url).out == exported
-    new = open_scheduler(postgres_url)
+    assert cli("export", "--url", empty_postgres_url).out == exported
+    new = open_scheduler(empty_postgres_url)
     assert await new.timers(limit=3_000) == await old.timers(limit=3_000)
     days = [day.format("MM-DD") for day in (await new.get("bill")).preview(9)]
     assert days == ["02-28", "03-31", "04-30"]

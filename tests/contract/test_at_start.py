@@ -1,5 +1,6 @@
 import pytest
 
+from tests.marks import also_pooled
 from tests.waiting import until
 
 
@@ -78,6 +79,7 @@ async def test_it_has_no_instant_and_is_listed_last(scheduler, runs):
     assert [timer.key for timer in page + await scheduler.timers(after=page[-1])] == list("zab")
 
 
+@also_pooled
 async def test_one_that_is_set_on_a_running_worker_fires_in_real_time(open_scheduler, url):
     scheduler = open_scheduler(url, lease="1h")
     scheduler.handler(name="note")(lambda: None)

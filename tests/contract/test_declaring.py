@@ -5,6 +5,7 @@ import pytest
 
 from fluentsched import ChainError, NeverFires, Scheduler
 from fluentsched.testing import FakeClock
+from tests.marks import also_pooled
 from tests.waiting import until
 
 
@@ -154,6 +155,7 @@ async def test_one_that_was_since_set_by_hand_is_not_removed(deploy):
     assert await stored(await deploy()) == {"report": "every 1h"}
 
 
+@also_pooled
 async def test_workers_that_start_together_make_one_timer_each(deploy, clock):
     workers = await asyncio.gather(*(deploy("every 1h", "cron 30 * * * *") for _ in range(3)))
     await clock.advance("1h")
@@ -161,6 +163,7 @@ async def test_workers_that_start_together_make_one_timer_each(deploy, clock):
     assert [run.key for run in deploy.runs] == ["report#2", "report"]
 
 
+@also_pooled
 async def test_old_and_new_code_do_not_undo_each_other(deploy, clock):
     old_lines, new_lines = ["every 1h", "every 5h"], ["every 2h"]
     old = await deploy(*old_lines)

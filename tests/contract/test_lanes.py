@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from fluentsched import ChainError
+from tests.marks import also_pooled
 
 
 @pytest.fixture
@@ -49,6 +50,7 @@ async def test_call_many_keeps_its_order(scheduler, clock, order):
     assert sorted(order, key=lambda key: key[0]) == sorted(keys, key=lambda key: key[0])
 
 
+@also_pooled
 async def test_a_retry_holds_its_lane_and_no_other(clock, order, put):
     await put("a1", failures=2)
     await put("a2")

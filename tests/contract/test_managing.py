@@ -4,6 +4,7 @@ from datetime import timedelta
 import pytest
 
 from fluentsched import ChainError
+from tests.marks import also_pooled
 from tests.waiting import until
 
 
@@ -102,6 +103,7 @@ async def test_what_passes_during_a_pause_is_one_run(scheduler, clock, runs):
     assert [run.due.hour for run in runs] == [1, 4]
 
 
+@also_pooled
 async def test_a_triggered_series_keeps_its_place_and_its_pause(scheduler, clock, runs):
     before = await scheduler.every("1h").with_key("k").call("note")
     await scheduler.pause("k")
@@ -147,6 +149,7 @@ async def test_retry_runs_a_past_firing_of_a_series_that_went_on(scheduler, cloc
     assert await scheduler.retry("k") is False
 
 
+@also_pooled
 async def test_bulk_verbs_filter_and_count(scheduler, clock, runs, flaky):
     for key in "a:1", "a:2", "b:1":
         await scheduler.now().with_key(key).call("flaky")
@@ -198,6 +201,7 @@ async def test_timers_come_soonest_first_in_pages(scheduler, runs):
     assert [timer.key[1] for timer in listed] == list("8967452301")
 
 
+@also_pooled
 async def test_states_are_listed_and_counted(scheduler, clock, runs, flaky):
     release = asyncio.Event()
     scheduler.handler(name="hold")(release.wait)
@@ -215,6 +219,7 @@ async def test_states_are_listed_and_counted(scheduler, clock, runs, flaky):
     assert await keys(scheduler, handler="note") == ["paused", "scheduled"]
 
 
+@also_pooled
 async def test_history_is_newest_first_filtered_and_paged(scheduler, clock, runs, flaky):
     await scheduler.every("1h").with_key("good").call("note")
     await scheduler.after("90min").with_key("bad").call("flaky")

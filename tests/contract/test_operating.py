@@ -5,6 +5,7 @@ import math
 import pytest
 
 from fluentsched import FluentschedError, StoreError
+from tests.marks import also_pooled, from_nothing
 from tests.sql import execute
 
 
@@ -14,6 +15,7 @@ async def exported(scheduler):
     return file.getvalue()
 
 
+@also_pooled
 async def test_a_move_keeps_every_timer_as_it_was(open_scheduler, scheduler, clock, runs):
     old = open_scheduler(":memory:", clock=clock, history="1year")
     old.handler(name="note")(lambda: None)
@@ -81,6 +83,7 @@ async def test_a_bad_line_is_named_and_stores_nothing(open_scheduler, bad, cause
     assert await scheduler.timers() == []
 
 
+@from_nothing
 async def test_a_store_is_created_only_if_that_is_allowed(open_scheduler, url):
     for _ in range(2):
         with pytest.raises(StoreError, match="there is no store at"):
@@ -89,12 +92,13 @@ async def test_a_store_is_created_only_if_that_is_allowed(open_scheduler, url):
     assert await open_scheduler(url, create=False).timers() == []
 
 
-async def test_the_printed_script_makes_a_store(open_scheduler, postgres_url):
-    scheduler = open_scheduler(postgres_url, create=False)
-    execute(postgres_url, scheduler.migration_sql())
+async def test_the_printed_script_makes_a_store(open_scheduler, empty_postgres_url):
+    scheduler = open_scheduler(empty_postgres_url, create=False)
+    execute(empty_postgres_url, scheduler.migration_sql())
     assert (await scheduler.after("1h").call("h")).state == "scheduled"
 
 
+@also_pooled
 async def test_tallies_count_runs_and_lateness(scheduler, clock, runs):
     scheduler.handler(name="fail", retries=0)(lambda: 1 / 0)
     await scheduler.after("1min").call("note")

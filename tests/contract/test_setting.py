@@ -6,12 +6,14 @@ import pickle
 import pytest
 
 from fluentsched import ChainError, ContextError, NeverFires
+from tests.marks import also_pooled
 
 
 def days(runs):
     return [run.due.to_date_string() for run in runs]
 
 
+@also_pooled
 async def test_a_timer_fires_once_with_its_context_and_is_gone(scheduler, clock):
     seen = []
 
@@ -104,6 +106,7 @@ async def test_timers_due_together_run_in_order_of_setting(scheduler, clock):
     assert order == list("abc")
 
 
+@also_pooled
 async def test_concurrent_requests_on_one_key_keep_their_order(scheduler, runs):
     later = scheduler.after("1h").with_key("k")
     results = await asyncio.gather(
@@ -113,6 +116,7 @@ async def test_concurrent_requests_on_one_key_keep_their_order(scheduler, runs):
     assert (await scheduler.get("k")).context == 2
 
 
+@also_pooled
 async def test_call_many_takes_any_iterable_and_the_last_of_a_key_wins(scheduler, runs):
     items = ((scheduler.after("1h").with_key(f"k{n % 4000}"), "note", n) for n in range(5000))
     assert await scheduler.call_many(items) == 5000
@@ -179,6 +183,7 @@ async def test_an_unknown_handler_warns_and_its_timer_waits(scheduler, clock, ru
 
 
 @pytest.mark.filterwarnings("error")
+@also_pooled
 async def test_another_workers_handler_is_known(open_scheduler, url):
     worker, client = open_scheduler(url), open_scheduler(url)
     worker.handler(name="theirs")(lambda: None)

@@ -6,8 +6,10 @@ import pytest
 
 from fluentsched.clock import HOUR
 from fluentsched.engine import lookback
+from tests.marks import also_pooled
 
 
+@also_pooled
 async def test_wait_gives_the_next_run_and_then_the_last(open_scheduler, url):
     worker, client = open_scheduler(url), open_scheduler(url)
     worker.handler(name="note")(lambda: None)

@@ -8,6 +8,7 @@ from fluentsched import FluentschedError
 from fluentsched.jobfiles import disk, watching
 from fluentsched.jobfiles.ledger import Ledger
 from tests.jobfiles.files import job, noth, noticed
+from tests.marks import also_pooled
 from tests.waiting import until
 
 
@@ -18,6 +19,7 @@ async def has_keys(service, *keys):
     await until(is_so)
 
 
+@also_pooled
 async def test_adding_editing_breaking_mending_and_removing(url, serve, folder, clock, caplog):
     file, out = folder / "a.toml", folder / "out"
     file.write_text(job("a", shell="echo 1 >> out"))

@@ -5,6 +5,7 @@ import pytest
 from fluentsched import StoreError
 from fluentsched.clock import system_now
 from fluentsched.stores.rows import FORMAT
+from tests.marks import also_pooled
 from tests.promises.helpers import looked, outcomes
 from tests.sql import execute
 from tests.waiting import until
@@ -84,6 +85,7 @@ async def test_a_newer_timer_for_each_start_is_passed_over(open_scheduler, url, 
     assert await outcomes(scheduler, "new") == []
 
 
+@also_pooled
 async def test_a_newer_schema_that_admits_old_code_is_used_as_it_is(open_scheduler, url, gate):
     running = open_scheduler(url)
     running.handler(name="before")(gate.task)

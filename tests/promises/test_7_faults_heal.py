@@ -5,11 +5,13 @@ import signal
 import time
 
 from fluentsched import StoreError
+from tests.marks import also_pooled, from_nothing
 from tests.promises.helpers import drained, outcomes
 from tests.sql import execute
 from tests.waiting import until
 
 
+@also_pooled
 async def test_a_dead_workers_run_resumes_and_uses_no_retry(processes, open_scheduler, url, caplog):
     scheduler = open_scheduler(url, lease="1s")
     await scheduler.now().with_key("k").call("work", 100)
@@ -69,6 +71,7 @@ async def test_a_blocked_loop_keeps_its_lease(processes, open_scheduler, url):
     assert await outcomes(scheduler, "k") == ["succeeded"]
 
 
+@also_pooled
 async def test_a_worker_carries_on_after_its_store_fails(open_scheduler, url, gate, caplog):
     scheduler = open_scheduler(url)
     scheduler.handler(gate.task)
@@ -103,6 +106,7 @@ async def test_claims_whose_reply_was_lost_are_released(open_scheduler, url, gat
     assert [run.id for run in gate.runs] == [claim.run_id for claim in lost]
 
 
+@from_nothing
 async def test_eight_processes_can_open_a_new_store_at_once(processes, open_scheduler, url):
     eight = [processes.start("open_when_told", lease="30s") for _ in range(8)]
     for process in eight:

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from tests.marks import also_pooled
 from tests.promises.helpers import drained, looked, outcomes
 from tests.waiting import until
 
@@ -22,6 +23,7 @@ async def test_stop_claims_no_more_and_waits_out_the_grace(scheduler, gate):
     assert not (await scheduler.health()).workers
 
 
+@also_pooled
 async def test_stop_cancels_the_rest_and_hands_them_back(scheduler, clock, gate):
     scheduler.handler(retries=0)(gate.task)
     await scheduler.now().with_key("k").call("task", "hold")

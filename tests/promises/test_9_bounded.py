@@ -3,8 +3,10 @@
 import tracemalloc
 
 from fluentsched.engine import lease
+from tests.marks import also_pooled
 
 
+@also_pooled
 async def test_history_is_pruned_by_age(open_scheduler, url, clock):
     scheduler = open_scheduler(url, clock=clock, history="1day")
     scheduler.handler(name="note")(lambda: None)

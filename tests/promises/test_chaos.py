@@ -1,9 +1,12 @@
 """Promises 1, 2 and 7 together. `benchmarks/chaos.py` is the long form."""
 
+import pytest
+
 from tests.conftest import require
 from tests.promises.chaos import KINDS, survive
 
 
+@pytest.mark.slow
 async def test_three_workers_survive_every_kind_of_fault():
     require("initdb")
     counts = await survive(timers=1_600, faults=8)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from itertools import accumulate
 
+from tests.marks import also_pooled
 from tests.promises.helpers import drained
 from tests.waiting import until
 from tests.workers.process import LIMIT
@@ -47,6 +48,7 @@ async def test_lanes_keep_their_order_through_retries(client, journal):
     assert len(workers_of_lanes) > len(lanes), "no lane ever passed from one worker to another"
 
 
+@also_pooled
 async def test_a_handlers_concurrency_is_reached_and_never_passed(client, journal):
     # Those at the start are slow enough for every worker to have looked for work meanwhile.
     jobs = [job(1)] * LIMIT + [job(0.005, failures=n % 10 == 0) for n in range(300)]

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from tests.contract.events.conftest import backlog
+from tests.marks import also_pooled
 from tests.sql import execute
 from tests.waiting import until
 
@@ -16,6 +17,7 @@ async def test_events_come_one_at_a_time_and_in_order(scheduler, batches, publis
     assert batches == [[number] for number in range(30)]
 
 
+@also_pooled
 async def test_a_batch_leaves_when_full_or_old(scheduler, clock, batches, publish):
     await scheduler.subscribe().in_batches(3, within="10s").with_key("s").call("take")
     await publish(1, 2, 3, 4)

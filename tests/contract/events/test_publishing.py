@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from fluentsched import ChainError, ContextError
+from tests.marks import also_pooled
 from tests.sql import execute
 
 
@@ -62,6 +63,7 @@ async def test_exclude_own_prevents_a_loop(scheduler, batches, publish, is_plain
     assert len(await scheduler.history("s")) == 1
 
 
+@also_pooled
 async def test_a_dedupe_value_holds_for_an_hour(scheduler, url, clock, batches):
     await scheduler.subscribe().call("take")
     first, twin = await asyncio.gather(*(scheduler.publish("t", n, dedupe="d") for n in (1, 2)))

@@ -6,6 +6,7 @@ import io
 import pytest
 
 from fluentsched import StoreError
+from tests.marks import also_pooled
 from tests.sql import execute
 from tests.waiting import until
 
@@ -86,6 +87,7 @@ async def test_a_successor_waits_for_a_batch_under_way(scheduler, clock, success
     assert steps == ["old began", "old ended its successor: False", "new"]
 
 
+@also_pooled
 async def test_a_move_keeps_a_subscription_and_its_backlog(
     open_scheduler, scheduler, clock, batches
 ):
