@@ -16,7 +16,7 @@ from croniter import CroniterError, croniter
 from cronsim import CronSim, CronSimError
 
 from fluentsched import NeverFires, Scheduler
-from fluentsched.syntax.cron import read_cron
+from fluentsched.syntax.parse.cron import read_cron
 from fluentsched.timemath import to_instant
 
 ORDINARY = ("* * * * *", "*/15 * * * *", "0 * * * *", "30 2 * * *", "0 9 * * 1-5", "0 0 1 * *")

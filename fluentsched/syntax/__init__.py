@@ -1,15 +1,15 @@
 """From text and Python objects to the values of `timemath`, and from those values back to text."""
 
 from fluentsched.syntax import steps
-from fluentsched.syntax.days import DaysLike
-from fluentsched.syntax.durations import DurationLike, read_duration
-from fluentsched.syntax.english import explain
-from fluentsched.syntax.expressions import read_expression
-from fluentsched.syntax.interests import Interest, topics
-from fluentsched.syntax.moments import MomentLike, read_instant
-from fluentsched.syntax.phrases import describe_duration
-from fluentsched.syntax.writing import write_expression
-from fluentsched.syntax.zones import ZoneLike, read_zone
+from fluentsched.syntax.english.expressions import explain
+from fluentsched.syntax.english.phrases import describe_duration
+from fluentsched.syntax.format.expressions import write_expression
+from fluentsched.syntax.parse.days import DaysLike
+from fluentsched.syntax.parse.durations import DurationLike, read_duration
+from fluentsched.syntax.parse.expressions import read_expression
+from fluentsched.syntax.parse.moments import MomentLike, read_instant
+from fluentsched.syntax.parse.zones import ZoneLike, read_zone
+from fluentsched.syntax.subscriptions import Interest, topics
 
 __all__ = [
     "DaysLike",

@@ -7,7 +7,7 @@ can compare equal and still differ in zone, in fold or in being calendar time.
 from datetime import datetime
 from functools import lru_cache
 
-from fluentsched.syntax.composing import (
+from fluentsched.syntax.chain_rules import (
     checked,
     with_cron,
     with_every,
@@ -17,14 +17,14 @@ from fluentsched.syntax.composing import (
     with_times,
     with_until,
 )
-from fluentsched.syntax.cron import read_cron
-from fluentsched.syntax.days import DaysLike, read_days, visit_repeat
-from fluentsched.syntax.durations import DurationLike, read_duration
 from fluentsched.syntax.limits import CACHE_SIZE
-from fluentsched.syntax.moments import MomentLike, read_moment
-from fluentsched.syntax.parsing import parse
-from fluentsched.syntax.pitfalls import looks_like_a_weekday, warn_month_is_not_monday
-from fluentsched.syntax.zones import ZoneLike, name_of, read_zone
+from fluentsched.syntax.parse.cron import read_cron
+from fluentsched.syntax.parse.days import DaysLike, read_days, visit_repeat
+from fluentsched.syntax.parse.durations import DurationLike, read_duration
+from fluentsched.syntax.parse.moments import MomentLike, read_moment
+from fluentsched.syntax.parse.parser import parse
+from fluentsched.syntax.parse.pitfalls import looks_like_a_weekday, warn_month_is_not_monday
+from fluentsched.syntax.parse.zones import ZoneLike, name_of, read_zone
 from fluentsched.timemath.cron import CronRule, OnStart
 from fluentsched.timemath.duration import Duration
 from fluentsched.timemath.expression import After, Expression, Now

@@ -3,8 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fluentsched import ChainError, ParseError, Scheduler
-from fluentsched.syntax.cron import read_cron, write_cron
-from fluentsched.syntax.cron_english import explain_cron
+from fluentsched.syntax.english.cron import explain_cron
+from fluentsched.syntax.format.cron import write_cron
+from fluentsched.syntax.parse.cron import read_cron
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,9 @@ from cronsim import CronSim, CronSimError
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from fluentsched.syntax.cron import read_cron, write_cron
-from fluentsched.syntax.cron_english import explain_cron
+from fluentsched.syntax.english.cron import explain_cron
+from fluentsched.syntax.format.cron import write_cron
+from fluentsched.syntax.parse.cron import read_cron
 from fluentsched.timemath.duration import DAY
 from fluentsched.timemath.walls import EARLIEST, LATEST, to_naive, wall_of
 from fluentsched.timemath.zones import to_instant

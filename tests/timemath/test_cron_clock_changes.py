@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from fluentsched.syntax.cron import read_cron
+from fluentsched.syntax.parse.cron import read_cron
 from fluentsched.timemath.zones import to_instant
 
 MINUTE = timedelta(minutes=1)

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from fluentsched.errors import ChainError, ParseError
-from fluentsched.syntax import peg
-from fluentsched.syntax.cron_terms import visit_field
-from fluentsched.syntax.cron_writing import ON_THE_MINUTE, write_cron, write_field
+from fluentsched.syntax.error_messages import either, nearest, quote, unreadable
+from fluentsched.syntax.format.cron import ON_THE_MINUTE, write_cron, write_field
 from fluentsched.syntax.limits import CACHE_SIZE, MAX_YEARS, is_too_long
-from fluentsched.syntax.parsing import parse
-from fluentsched.syntax.peg import Phrase
-from fluentsched.syntax.wording import either, nearest, quote, unreadable
+from fluentsched.syntax.parse import peg
+from fluentsched.syntax.parse.cron_fields import visit_field
+from fluentsched.syntax.parse.parser import parse
+from fluentsched.syntax.parse.peg import Phrase
 from fluentsched.timemath.cron import CronRule, OnStart
 from fluentsched.timemath.cron_fields import ANY, DAYS, FIELDS, HOURS, MINUTES, WEEKDAYS, Field
 from fluentsched.timemath.duration import SECOND, Duration

@@ -4,11 +4,11 @@ from datetime import date, datetime, time
 from functools import lru_cache
 from typing import TypeAlias
 
+from fluentsched.syntax.error_messages import unreadable
 from fluentsched.syntax.limits import CACHE_SIZE
 from fluentsched.syntax.names import MONTHS, RELATIVE_DAYS, WEEKDAYS
-from fluentsched.syntax.parsing import parse
-from fluentsched.syntax.peg import Phrase
-from fluentsched.syntax.wording import unreadable
+from fluentsched.syntax.parse.parser import parse
+from fluentsched.syntax.parse.peg import Phrase
 from fluentsched.timemath.duration import HOUR, MINUTE, SECOND
 from fluentsched.timemath.expression import Date, Day, Fixed, Moment, RelativeDay, Weekday
 from fluentsched.timemath.starts import locate

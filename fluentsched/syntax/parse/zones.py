@@ -6,8 +6,8 @@ from functools import cache
 from typing import TypeAlias
 from zoneinfo import available_timezones
 
-from fluentsched.syntax.peg import Phrase
-from fluentsched.syntax.wording import nearest, quote, unreadable
+from fluentsched.syntax.error_messages import nearest, quote, unreadable
+from fluentsched.syntax.parse.peg import Phrase
 
 ZoneLike: TypeAlias = str | tzinfo
 """An IANA name, or a timezone object that has one."""

@@ -3,8 +3,8 @@
 import inspect
 import warnings
 
-from fluentsched.syntax import peg
-from fluentsched.syntax.peg import Phrase
+from fluentsched.syntax.parse import peg
+from fluentsched.syntax.parse.peg import Phrase
 
 
 def looks_like_a_weekday(repeat: Phrase) -> bool:

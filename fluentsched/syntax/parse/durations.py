@@ -7,10 +7,10 @@ from typing import TypeAlias
 
 import pendulum
 
+from fluentsched.syntax.error_messages import unreadable
 from fluentsched.syntax.limits import CACHE_SIZE, MAX_YEARS, is_too_long
-from fluentsched.syntax.parsing import parse
-from fluentsched.syntax.peg import Phrase
-from fluentsched.syntax.wording import unreadable
+from fluentsched.syntax.parse.parser import parse
+from fluentsched.syntax.parse.peg import Phrase
 from fluentsched.timemath.duration import DAY, HOUR, MILLISECOND, MINUTE, SECOND, ZERO, Duration
 
 DurationLike: TypeAlias = str | timedelta

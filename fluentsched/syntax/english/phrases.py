@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import assert_never
 
-from fluentsched.syntax.day_writing import ordinal, sort_days
+from fluentsched.syntax.format.days import ordinal, sort_days
 from fluentsched.syntax.names import MONTHS, RELATIVE_DAYS, WEEKDAYS
 from fluentsched.timemath.duration import HOUR, MILLISECOND, MINUTE, SECOND, Duration
 from fluentsched.timemath.expression import Date, Day, ExcludedDay, RelativeDay, Weekday

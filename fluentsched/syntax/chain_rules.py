@@ -3,10 +3,10 @@
 from typing import assert_never
 
 from fluentsched.errors import ChainError
-from fluentsched.syntax.canonical import followed_by
+from fluentsched.syntax.error_messages import quote
+from fluentsched.syntax.format.canonical import followed_by
+from fluentsched.syntax.format.expressions import write_expression, write_start
 from fluentsched.syntax.limits import MAX_MATCH_SHIFTS, MAX_TIMES
-from fluentsched.syntax.wording import quote
-from fluentsched.syntax.writing import write_expression, write_start
 from fluentsched.timemath.cron import CronRule, OnStart
 from fluentsched.timemath.duration import Duration
 from fluentsched.timemath.expression import (

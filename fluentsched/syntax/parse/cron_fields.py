@@ -4,8 +4,8 @@ from dataclasses import astuple
 
 from fluentsched.errors import ParseError
 from fluentsched.syntax import names
-from fluentsched.syntax.peg import Phrase
-from fluentsched.syntax.wording import nearest, quote
+from fluentsched.syntax.error_messages import nearest, quote
+from fluentsched.syntax.parse.peg import Phrase
 from fluentsched.timemath.cron_fields import (
     ANY,
     DAYS,

@@ -2,16 +2,16 @@
 
 from typing import NamedTuple, assert_never
 
-from fluentsched.syntax.canonical import canonical
-from fluentsched.syntax.cron_english import explain_cron
-from fluentsched.syntax.day_writing import ordinal
-from fluentsched.syntax.phrases import (
+from fluentsched.syntax.english.cron import explain_cron
+from fluentsched.syntax.english.phrases import (
     describe_day,
     describe_days,
     describe_duration,
     describe_pattern,
 )
-from fluentsched.syntax.writing import write_clock
+from fluentsched.syntax.format.canonical import canonical
+from fluentsched.syntax.format.days import ordinal
+from fluentsched.syntax.format.expressions import write_clock
 from fluentsched.timemath.cron import CronRule, OnStart
 from fluentsched.timemath.cron_fields import ANY, MINUTES, numbers
 from fluentsched.timemath.duration import DAY, ZERO, Duration

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from fluentsched.errors import ChainError
-from fluentsched.syntax.composing import (
+from fluentsched.syntax.chain_rules import (
     checked,
     with_cron,
     with_every,
@@ -13,16 +13,16 @@ from fluentsched.syntax.composing import (
     with_times,
     with_until,
 )
-from fluentsched.syntax.cron import read_cron
-from fluentsched.syntax.days import visit_days, visit_repeat
-from fluentsched.syntax.durations import visit_duration
+from fluentsched.syntax.error_messages import quote, unreadable
 from fluentsched.syntax.limits import CACHE_SIZE
-from fluentsched.syntax.moments import visit_moment
-from fluentsched.syntax.parsing import parse
-from fluentsched.syntax.peg import Phrase
-from fluentsched.syntax.pitfalls import looks_like_a_weekday, warn_month_is_not_monday
-from fluentsched.syntax.wording import quote, unreadable
-from fluentsched.syntax.zones import visit_zone
+from fluentsched.syntax.parse.cron import read_cron
+from fluentsched.syntax.parse.days import visit_days, visit_repeat
+from fluentsched.syntax.parse.durations import visit_duration
+from fluentsched.syntax.parse.moments import visit_moment
+from fluentsched.syntax.parse.parser import parse
+from fluentsched.syntax.parse.peg import Phrase
+from fluentsched.syntax.parse.pitfalls import looks_like_a_weekday, warn_month_is_not_monday
+from fluentsched.syntax.parse.zones import visit_zone
 from fluentsched.timemath.expression import After, Expression, Now
 
 

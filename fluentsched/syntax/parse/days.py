@@ -7,13 +7,13 @@ from itertools import islice
 from typing import TypeAlias
 
 from fluentsched.errors import ChainError
-from fluentsched.syntax.durations import visit_duration
+from fluentsched.syntax.error_messages import unreadable
 from fluentsched.syntax.limits import CACHE_SIZE, MAX_EXCLUDED
-from fluentsched.syntax.moments import visit_day
 from fluentsched.syntax.names import WEEKDAYS
-from fluentsched.syntax.parsing import parse
-from fluentsched.syntax.peg import Phrase
-from fluentsched.syntax.wording import unreadable
+from fluentsched.syntax.parse.durations import visit_duration
+from fluentsched.syntax.parse.moments import visit_day
+from fluentsched.syntax.parse.parser import parse
+from fluentsched.syntax.parse.peg import Phrase
 from fluentsched.timemath.duration import Duration
 from fluentsched.timemath.expression import Date, ExcludedDay
 from fluentsched.timemath.patterns import ALL_WEEK, LAST, WEEKEND, WORKDAYS, DayPattern

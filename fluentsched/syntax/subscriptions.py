@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
-from fluentsched.syntax.phrases import describe_duration
+from fluentsched.syntax.english.phrases import describe_duration
 from fluentsched.timemath.duration import SECOND, Duration
 
 

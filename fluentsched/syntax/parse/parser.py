@@ -7,11 +7,11 @@ so a message never offers something that the grammar would refuse in that place.
 import re
 
 from fluentsched.errors import ParseError
-from fluentsched.syntax import peg
-from fluentsched.syntax.advice import advice
+from fluentsched.syntax.error_messages import either, nearest, quote, unreadable
 from fluentsched.syntax.limits import MAX_TEXT_LENGTH
-from fluentsched.syntax.peg import Phrase
-from fluentsched.syntax.wording import either, nearest, quote, unreadable
+from fluentsched.syntax.parse import peg
+from fluentsched.syntax.parse.peg import Phrase
+from fluentsched.syntax.parse.suggestions import advice
 
 # What a message calls each kind of thing, and a specimen to try.
 _SPECIMENS = {

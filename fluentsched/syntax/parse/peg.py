@@ -10,7 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from fluentsched.errors import ParseError
-from fluentsched.syntax.wording import unreadable
+from fluentsched.syntax.error_messages import unreadable
 
 if TYPE_CHECKING:
     from parsimonious.grammar import Grammar

@@ -5,9 +5,9 @@ from functools import lru_cache
 from typing import assert_never
 
 from fluentsched.errors import ChainError
-from fluentsched.syntax.canonical import canonical
-from fluentsched.syntax.cron import write_cron
-from fluentsched.syntax.day_writing import write_days, write_pattern
+from fluentsched.syntax.format.canonical import canonical
+from fluentsched.syntax.format.cron import write_cron
+from fluentsched.syntax.format.days import write_days, write_pattern
 from fluentsched.syntax.limits import CACHE_SIZE, MAX_TEXT_LENGTH, MAX_YEARS, is_too_long
 from fluentsched.syntax.names import MONTHS, RELATIVE_DAYS, WEEKDAYS
 from fluentsched.timemath.cron import OnStart

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise, product
 
 from fluentsched.syntax import names
-from fluentsched.syntax.cron_writing import weekday_name
+from fluentsched.syntax.format.cron import weekday_name
 from fluentsched.timemath.cron import CronRule, OnStart
 from fluentsched.timemath.cron_fields import (
     ANY,

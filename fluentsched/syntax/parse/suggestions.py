@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from fluentsched.syntax import peg
-from fluentsched.syntax.peg import Phrase
-from fluentsched.syntax.wording import quote
-from fluentsched.syntax.zones import looks_like_a_zone
+from fluentsched.syntax.error_messages import quote
+from fluentsched.syntax.parse import peg
+from fluentsched.syntax.parse.peg import Phrase
+from fluentsched.syntax.parse.zones import looks_like_a_zone
 
 # Text that is valid, but for another method.
 _MISPLACED = {

@@ -1,0 +1,1 @@
+"""From values to the one text that stores keep and compare."""

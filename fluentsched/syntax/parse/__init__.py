@@ -1,0 +1,1 @@
+"""From text and Python objects to values. Each kind of value has a file."""
