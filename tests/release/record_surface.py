@@ -1,4 +1,4 @@
-"""Writes data/surface.json, when it is run on the released code."""
+"""Writes data/surface.json. `tests.release.record` runs it on the released code."""
 
 import asyncio
 import json
