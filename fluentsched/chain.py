@@ -7,12 +7,12 @@ from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, Self, TypeVar, get_args
 
 from fluentsched.choices import IfExists, IfMissed
-from fluentsched.engine.checks import check_choice, check_count, check_name
-from fluentsched.engine.handlers import Function
-from fluentsched.engine.plan import Plan
-from fluentsched.engine.threads import run_blocking
+from fluentsched.codec.checks import check_choice, check_count, check_name
+from fluentsched.codec.plan import Plan
 from fluentsched.errors import ChainError
+from fluentsched.handlers.signature import Function
 from fluentsched.model import Timer
+from fluentsched.runtime.threads import run_blocking
 from fluentsched.syntax import (
     DaysLike,
     DurationLike,
@@ -38,7 +38,7 @@ _POLICIES = get_args(IfExists)
 
 
 class Owner(Protocol):
-    """What a chain needs of its scheduler."""
+    """What a chain or a subscription needs of its scheduler."""
 
     @property
     def timezone(self) -> str: ...
@@ -188,7 +188,7 @@ class Sentence(Steps[C]):
         return f"<Chain {str(self)!r}{key}>"
 
     def _repr_html_(self) -> str:
-        from fluentsched.views.firings import chain_card
+        from fluentsched.display.firings import chain_card
 
         plan, owner = self._plan, self._owner
         zone = plan.expression.zone or owner.timezone

@@ -15,7 +15,7 @@ from fluentsched.timemath import series, to_datetime, to_instant
 if TYPE_CHECKING:
     from pendulum import DateTime
 
-    from fluentsched.views.tables import Table
+    from fluentsched.display.tables import Table
 
 T = TypeVar("T")
 
@@ -96,7 +96,7 @@ class Timer(_Listed):
         return f"<Timer {self.key!r}: {self.expression!r} -> {self.handler!r}, {self.state}{due}>"
 
     def _repr_html_(self) -> str:
-        from fluentsched.views.cards import timer_card
+        from fluentsched.display.cards import timer_card
 
         return timer_card(self)
 
@@ -123,7 +123,7 @@ class Run(_Listed):
         )
 
     def _repr_html_(self) -> str:
-        from fluentsched.views.cards import run_card
+        from fluentsched.display.cards import run_card
 
         return run_card(self)
 
@@ -135,7 +135,7 @@ class Page(list[T]):
 
     def to_pandas(self) -> Any:
         """A DataFrame with a column for each field, even if the page is empty. Times are in UTC."""
-        from fluentsched.views.frames import frame
+        from fluentsched.display.frames import frame
 
         return frame(self, (field.name for field in fields(self._item)))
 
@@ -158,7 +158,7 @@ class Page(list[T]):
 
     def _table(self) -> Table[Any] | None:
         """None if its owner has put other things in the list."""
-        from fluentsched.views.tables import RUNS, TIMERS
+        from fluentsched.display.tables import RUNS, TIMERS
 
         if not all(isinstance(item, self._item) for item in self):
             return None
@@ -210,7 +210,7 @@ class Health:
     runs_since_start: Mapping[Outcome, int]
 
     def _repr_html_(self) -> str:
-        from fluentsched.views.cards import health_card
+        from fluentsched.display.cards import health_card
 
         return health_card(self)
 

@@ -1,13 +1,43 @@
-"""The facade."""
+"""The scheduler: all that a program can ask of fluentsched, in the order in which it would."""
 
-from fluentsched.facade.hosting import Hosting
-from fluentsched.facade.operating import Operating
-from fluentsched.facade.publishing import Publishing
-from fluentsched.facade.serving import Serving
-from fluentsched.sync import SyncScheduler
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
+
+from fluentsched.chain import Chain, Sentence, Steps
+from fluentsched.choices import Kind, Outcome, State
+from fluentsched.client import exporting, publishing, reading, waiting
+from fluentsched.client.setting import Setter, Wanted
+from fluentsched.client.store_client import StoreClient
+from fluentsched.codec.checks import check_name
+from fluentsched.codec.plan import Plan
+from fluentsched.errors import ChainError
+from fluentsched.handlers.limits import read_limits
+from fluentsched.handlers.registry import Fill, Registry
+from fluentsched.handlers.signature import Function
+from fluentsched.model import Event, Health, Run, Runs, Tally, Timer, Timers
+from fluentsched.runtime import forks
+from fluentsched.runtime.clock import Clock, machine_zone
+from fluentsched.stores.protocol import Action
+from fluentsched.stores.rows import Selection
+from fluentsched.stores.url import make_store, resolve_url
+from fluentsched.subscription import Subscription, plan_for
+from fluentsched.syntax import DurationLike, ZoneLike, read_expression, read_zone
+from fluentsched.worker.serving import Serving
+from fluentsched.worker.settings import read_settings
+from fluentsched.worker.sources import Source
+
+if TYPE_CHECKING:
+    from fluentsched.sync import SyncScheduler
+
+F = TypeVar("F", bound=Function)
+
+Item = tuple[Sentence[Any], str | Function, Any]
 
 
-class Scheduler(Publishing, Serving, Operating, Hosting):
+class Scheduler(Steps[Chain]):
     """Sets timers in a store and, once started, runs those that are due.
 
     Making one does no I/O: its first use opens the store, and creates or migrates it.
@@ -23,7 +53,371 @@ class Scheduler(Publishing, Serving, Operating, Hosting):
         create: If false, a store that does not exist is an error.
     """
 
+    _plan = Plan()
+
+    def __init__(
+        self,
+        url: str | os.PathLike[str] | None = None,
+        *,
+        timezone: ZoneLike | None = None,
+        concurrency: int = 100,
+        lease: DurationLike = "30s",
+        history: DurationLike = "7days",
+        clock: Clock | None = None,
+        create: bool = True,
+    ) -> None:
+        self._create = create
+        self._zone = None if timezone is None else read_zone(timezone)
+        self._settings = read_settings(concurrency, lease, history)
+        self._registry = Registry()
+        self._connect(resolve_url(url), clock)
+        forks.in_each_child(self._start_afresh)
+
+    @cached_property
+    def timezone(self) -> str:
+        """The IANA zone of every chain that names none."""
+        return self._zone or read_zone(machine_zone())
+
     @property
-    def sync(self) -> SyncScheduler:
+    def location(self) -> str:
+        """Where the store is: a full path, or a URL without its password."""
+        return self._client.store.location
+
+    @property
+    def sync(self) -> "SyncScheduler":
         """This scheduler without `await`, for Flask, Django and scripts."""
+        from fluentsched.sync import SyncScheduler  # It is made from this class's methods.
+
         return SyncScheduler(self)
+
+    def __repr__(self) -> str:
+        state = "started" if self._serving.is_working else "not started"
+        return f"<Scheduler {self.location!r}, {state}>"
+
+    # Handlers
+
+    @overload
+    def handler(self, name: F, /) -> F: ...
+
+    @overload
+    def handler(
+        self,
+        name: str | None = None,
+        retries: int = 8,
+        backoff: DurationLike = "10s",
+        timeout: DurationLike | None = "1h",
+        concurrency: int | None = None,
+    ) -> Callable[[F], F]: ...
+
+    def handler(
+        self,
+        name: F | str | None = None,
+        retries: int = 8,
+        backoff: DurationLike = "10s",
+        timeout: DurationLike | None = "1h",
+        concurrency: int | None = None,
+    ) -> F | Callable[[F], F]:
+        """Register a function, under its own name or `name`, for timers to call.
+
+        A run that raises or outlasts `timeout` is tried again up to `retries` times, first after
+        `backoff` and then after twice as long each time. `concurrency` counts across all workers.
+        """
+        limits = read_limits(retries, backoff, timeout, concurrency)
+
+        def register(function: F) -> F:
+            self._registry.add(function, None if callable(name) else name, limits)
+            self._serving.handlers_changed()
+            return function
+
+        return register(name) if callable(name) else register
+
+    def around(self, wrapper: F) -> F:
+        """Wrap every run, in its own task or thread, in the context manager that `wrapper(run)`
+        returns. A generator that yields once will do. The first registered is the outermost.
+        """
+        self._registry.wrap(wrapper)
+        return wrapper
+
+    # Setting timers. A chain begins with any of its steps, such as `after`, `every` or `cron`.
+
+    def parse(self, text: str) -> Chain:
+        """The chain that a line such as `'every 1month minus 1day at 6pm'` spells."""
+        return self._when(read_expression(text))
+
+    async def call_many(self, items: Iterable[Item], *, connection: object = None) -> int:
+        """Store every `(chain, handler, context)`, or none of them. Returns how many."""
+        return await self._setter.set_all(items, self._unpacked, connection)
+
+    # Events
+
+    async def publish(
+        self,
+        type: str,
+        data: Any = None,
+        *,
+        entity: str | None = None,
+        ancestors: Iterable[str] = (),
+        status: str | None = None,
+        source: str | None = None,
+        dedupe: str | None = None,
+        connection: object = None,
+    ) -> Event | None:
+        """Store an event for every subscription that matches it, and return it.
+
+        Returns None, and stores nothing, if `dedupe` was seen in the last hour.
+        """
+        draft = publishing.Draft(type, entity, ancestors, status, source, data)
+        return await publishing.publish(self._client, draft, dedupe, self.timezone, connection)
+
+    def subscribe(
+        self,
+        type: str | None = None,
+        *,
+        entity: str | None = None,
+        ancestor: str | None = None,
+        exclude_own: bool = False,
+    ) -> Subscription:
+        """Begin a subscription to the events that pass every filter that is given.
+
+        A type matches itself and its dotted descendants. `exclude_own` drops the events that this
+        subscription's own runs published, or whose `source` is its key.
+        """
+        return Subscription(self, plan_for(type, entity, ancestor, exclude_own))
+
+    def listen(self, source: Source) -> None:
+        """Publish what a source such as `fluentsched.dbus.DBus` hears, while the worker runs."""
+        if not hasattr(source, "_feed"):
+            raise ChainError(f"listen() takes a source such as DBus('system'), not {source!r:.60}")
+        self._registry.listen(repr(source), partial(source._feed, self))
+        self._serving.feeds_changed()
+
+    # The worker
+
+    async def start(self) -> None:
+        """Run the worker in the background. Starting twice is harmless."""
+        await self._serving.start()
+
+    async def stop(self, grace: DurationLike = "30s") -> None:
+        """Claim no more, wait up to `grace` for runs to end, hand back the rest, and close."""
+        await self._serving.stop(grace)
+
+    async def serve(self) -> None:
+        """Run the worker until SIGINT or SIGTERM, then `stop`. A second signal ends the grace."""
+        self._serving.check_not_held_up("serve")
+        with self._serving.stopped_by_signals():
+            try:
+                await self.start()
+                await self._serving.ended()
+            finally:
+                await self.stop()
+
+    async def __aenter__(self) -> Self:
+        await self.start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.stop()
+
+    # Looking at timers
+
+    async def get(self, key: str) -> Timer | None:
+        """The timer that has this key. A one-shot that succeeded is gone."""
+        timers = await reading.timers(self._client, _keyed(key), 1, None)
+        return timers[0] if timers else None
+
+    async def timers(
+        self,
+        *,
+        prefix: str | None = None,
+        handler: str | Function | None = None,
+        state: State | None = None,
+        kind: Kind | None = None,
+        limit: int = 100,
+        after: Timer | None = None,
+    ) -> Timers:
+        """A page of timers, soonest first. For the next, pass this one's last as `after`."""
+        selection = self._filtered(prefix, handler)._replace(state=state, kind=kind)
+        return await reading.timers(self._client, selection, limit, after)
+
+    async def history(
+        self,
+        key: str | None = None,
+        *,
+        handler: str | Function | None = None,
+        outcome: Outcome | None = None,
+        limit: int = 100,
+        after: Run | None = None,
+    ) -> Runs:
+        """A page of ended runs, newest first. For the next, pass this one's last as `after`."""
+        selection = self._filtered(None, handler)._replace(
+            key=None if key is None else check_name(key, "key"), outcome=outcome
+        )
+        return await reading.history(self._client, selection, limit, after)
+
+    async def wait(self, key: str, timeout: DurationLike | float | None = None) -> Run | None:
+        """Wait until the timer's next run ends, on any worker, and return that run.
+
+        Straight after a call such as `trigger` or `publish`, runs count from that call's start.
+        If the timer is gone or has failed, returns its last run, or None if history has none.
+        Raises `TimeoutError` after `timeout`: a duration, or seconds as in asyncio.
+        """
+        self._serving.check_not_held_up("wait")
+        return await waiting.next_run(self._client, check_name(key, "key"), timeout)
+
+    # Steering timers
+
+    async def unschedule(self, key: str, *, connection: object = None) -> bool:
+        """End a timer; says whether there was one. A run that is under way finishes."""
+        return await self._client.remove(check_name(key, "key"), connection)
+
+    async def pause(self, key: str) -> bool:
+        """Hold a timer until `resume`; says whether there was one."""
+        return await self._steer("pause", key)
+
+    async def resume(self, key: str) -> bool:
+        """Undo `pause`; says whether there was such a timer. What passed counts as missed."""
+        return await self._steer("resume", key)
+
+    async def trigger(self, key: str) -> bool:
+        """Run a timer now; says whether there was one. A series keeps its place."""
+        return await self._steer("trigger", key)
+
+    async def retry(self, key: str) -> bool:
+        """Run a timer's last failed firing again, as the same run; says whether there was one."""
+        return await self._steer("retry", key)
+
+    async def unschedule_all(
+        self, *, prefix: str | None = None, handler: str | Function | None = None
+    ) -> int:
+        """End the timers that pass the filters, of which one is required. Returns how many."""
+        return await self._steer_all("remove", prefix, handler)
+
+    async def retry_all(
+        self, *, prefix: str | None = None, handler: str | Function | None = None
+    ) -> int:
+        """`retry` the timers that pass the filters, of which one is required. Returns how many."""
+        return await self._steer_all("retry", prefix, handler)
+
+    # The store as a whole
+
+    async def health(self) -> Health:
+        """Timers by state, how late the oldest due one is, live workers, and runs by outcome."""
+        return await reading.health(self._client, self.timezone)
+
+    async def tallies(self, by: Literal["handler", "minute", "hour"] = "handler") -> list[Tally]:
+        """Runs, lateness and run time: each handler's since the store began, or all handlers' in
+        each of the last 60 minutes or 24 hours, oldest first.
+        """
+        return await reading.tallies(self._client, by, self.timezone)
+
+    async def migrate(self) -> None:
+        """Create the store or bring it up to date now, as its first use would."""
+        await self._client.ask(self._client.store.open)
+
+    def migration_sql(self) -> str:
+        """The script that creates a store of this kind, for those who run their own."""
+        return self._client.store.migration_sql()
+
+    async def export(self, file: exporting.Writable) -> int:
+        """Write every timer, subscription and unacknowledged event as a line of JSON, from another
+        thread. Returns how many lines.
+        """
+        return await exporting.export(self._client, file)
+
+    async def restore(self, lines: Iterable[str]) -> int:
+        """Store all the lines that `export` wrote, or none. Keys in use are replaced."""
+        return await exporting.restore(self._client, lines, self.timezone)
+
+    # What its chains and subscriptions call
+
+    def _chain(self, plan: Plan) -> Chain:
+        return Chain(self, plan)
+
+    def _now(self) -> int:
+        return self._client.now()
+
+    async def _set(
+        self, plan: Plan, handler: str | Function, context: Any, connection: object
+    ) -> Timer:
+        return await self._setter.set_one(plan, self._zone_of(plan), handler, context, connection)
+
+    def _declare(self, plan: Plan, function: Function) -> None:
+        self._registry.declare(function, plan, self._zone_of(plan), self._now())
+        self._serving.handlers_changed()
+
+    # What job files call
+
+    def _rehearse(self, when: Chain | Subscription, handler: str, context: Any) -> None:
+        self._setter.rehearse(when._plan, self._zone_of(when._plan), handler, context)
+
+    def _handler_names(self) -> set[str]:
+        return set(self._registry.by_name)
+
+    def _vouch_for(self, *handlers: str) -> None:
+        self._setter.unknown_handlers.checked.update(handlers)
+
+    async def _notes(self) -> list[str]:
+        return await self._client.read(self._client.store.notes)
+
+    async def _note(self, name: str, body: str | None) -> None:
+        await self._client.read(self._client.store.note, name, body)
+
+    def _host_jobs(self, fill: Fill) -> None:
+        self._setter.unknown_handlers.warns_of_no_worker = False
+        self._registry.fill = fill
+
+    # Its collaborators, which are made anew for a test's store and in a forked child
+
+    def _connect(self, url: str, clock: Clock | None) -> None:
+        self._url = url
+        self._client = StoreClient(make_store(url, create=self._create or url == ":memory:"), clock)
+        self._setter = Setter(self._client, self._registry)
+        self._serving = Serving(url, self._client, self._registry, self._settings)
+
+    @contextmanager
+    def _diverted(self, clock: Clock) -> Iterator[None]:
+        if self._serving.is_working:
+            # Its handlers would set their timers in the other store.
+            raise ChainError("this scheduler is running; stop it before you override it")
+        real = self._url, self._client, self._setter, self._serving
+        self._connect(":memory:", clock)
+        self._client.is_stand_in = True
+        try:
+            yield
+        finally:
+            self._url, self._client, self._setter, self._serving = real
+
+    def _start_afresh(self) -> None:
+        forks.never_free((self._client, self._serving))
+        self._connect(self._url, self._client.clock)
+
+    def _zone_of(self, plan: Plan) -> str:
+        return plan.expression.zone or self.timezone
+
+    def _unpacked(self, item: Any) -> Wanted:
+        match item:
+            case (Sentence() as chain, handler, context):
+                return chain._plan, self._zone_of(chain._plan), handler, context
+            case _:
+                raise ChainError(f"expected (chain, handler, context), not {item!r:.80}")
+
+    def _filtered(self, prefix: str | None, handler: str | Function | None) -> Selection:
+        return Selection(
+            prefix=None if prefix in (None, "") else check_name(prefix, "prefix"),
+            handler=None if handler is None else self._registry.name_of(handler),
+        )
+
+    async def _steer(self, action: Action, key: str) -> bool:
+        return bool(await self._client.control(action, _keyed(key)))
+
+    async def _steer_all(
+        self, action: Action, prefix: str | None, handler: str | Function | None
+    ) -> int:
+        # An empty prefix is more often an unset variable than a wish to act on every timer.
+        if not prefix and handler is None:
+            raise ChainError("say which timers: give handler=, or a prefix= that is not empty")
+        return await self._client.control(action, self._filtered(prefix, handler))
+
+
+def _keyed(key: str) -> Selection:
+    return Selection(key=check_name(key, "key"))

@@ -2,32 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Coroutine
-from typing import Any, Protocol, Self, TypeVar, get_args
+from typing import Any, Self, TypeVar, get_args
 
+from fluentsched.chain import Owner
 from fluentsched.choices import IfExists
-from fluentsched.engine.checks import check_choice, check_name
-from fluentsched.engine.events import check_interest
-from fluentsched.engine.handlers import Function
-from fluentsched.engine.options import Options
-from fluentsched.engine.plan import Plan
-from fluentsched.engine.threads import run_blocking
+from fluentsched.codec.checks import check_choice, check_name
+from fluentsched.codec.events import check_interest
+from fluentsched.codec.options import Options
+from fluentsched.codec.plan import Plan
 from fluentsched.errors import ChainError
+from fluentsched.handlers.signature import Function
 from fluentsched.model import Timer
+from fluentsched.runtime.threads import run_blocking
 from fluentsched.syntax import DurationLike, Interest, read_duration
 
 F = TypeVar("F", bound=Function)
-
-
-class Owner(Protocol):
-    """What a subscription needs of its scheduler."""
-
-    def _declare(self, plan: Plan, function: Function) -> None: ...
-
-    def _subscribe(
-        self, plan: Plan, handler: str | Function, context: Any, connection: object
-    ) -> Coroutine[Any, Any, Timer]:
-        """Store the subscription."""
 
 
 def plan_for(type: str | None, entity: str | None, ancestor: str | None, exclude_own: bool) -> Plan:
@@ -100,7 +89,7 @@ class Subscription(Terms):
         self, handler: str | Function, context: Any = None, *, connection: object = None
     ) -> Timer:
         """Store the subscription. It gets the events that are published from now on."""
-        return await self._owner._subscribe(self._plan, handler, context, connection)
+        return await self._owner._set(self._plan, handler, context, connection)
 
 
 class SyncSubscription(Terms):
@@ -112,4 +101,4 @@ class SyncSubscription(Terms):
         self, handler: str | Function, context: Any = None, *, connection: object = None
     ) -> Timer:
         """Store the subscription. It gets the events that are published from now on."""
-        return run_blocking(self._owner._subscribe(self._plan, handler, context, connection))
+        return run_blocking(self._owner._set(self._plan, handler, context, connection))

@@ -7,12 +7,9 @@ from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from fluentsched.chain import Steps, SyncChain
-from fluentsched.engine.plan import Plan
-from fluentsched.engine.threads import run_blocking
-from fluentsched.facade.operating import Operating
-from fluentsched.facade.publishing import Publishing
-from fluentsched.facade.serving import Serving
-from fluentsched.facade.setting import Setting
+from fluentsched.codec.plan import Plan
+from fluentsched.runtime.threads import run_blocking
+from fluentsched.scheduler import Scheduler
 from fluentsched.subscription import SyncSubscription, plan_for
 from fluentsched.syntax import read_expression
 
@@ -38,33 +35,33 @@ class SyncScheduler(Steps[SyncChain]):
 
     _plan = Plan()
 
-    def __init__(self, scheduler: Publishing) -> None:
+    def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
         self.handler = scheduler.handler
         self.around = scheduler.around
         self.listen = scheduler.listen
 
-    start = _blocking(Serving.start)
-    stop = _blocking(Serving.stop)
-    serve = _blocking(Serving.serve)
-    call_many = _blocking(Setting.call_many)
-    unschedule = _blocking(Setting.unschedule)
-    unschedule_all = _blocking(Setting.unschedule_all)
-    pause = _blocking(Setting.pause)
-    resume = _blocking(Setting.resume)
-    trigger = _blocking(Setting.trigger)
-    retry = _blocking(Setting.retry)
-    retry_all = _blocking(Setting.retry_all)
-    get = _blocking(Setting.get)
-    timers = _blocking(Setting.timers)
-    history = _blocking(Setting.history)
-    wait = _blocking(Setting.wait)
-    publish = _blocking(Publishing.publish)
-    health = _blocking(Operating.health)
-    tallies = _blocking(Operating.tallies)
-    migrate = _blocking(Operating.migrate)
-    export = _blocking(Operating.export)
-    restore = _blocking(Operating.restore)
+    start = _blocking(Scheduler.start)
+    stop = _blocking(Scheduler.stop)
+    serve = _blocking(Scheduler.serve)
+    call_many = _blocking(Scheduler.call_many)
+    unschedule = _blocking(Scheduler.unschedule)
+    unschedule_all = _blocking(Scheduler.unschedule_all)
+    pause = _blocking(Scheduler.pause)
+    resume = _blocking(Scheduler.resume)
+    trigger = _blocking(Scheduler.trigger)
+    retry = _blocking(Scheduler.retry)
+    retry_all = _blocking(Scheduler.retry_all)
+    get = _blocking(Scheduler.get)
+    timers = _blocking(Scheduler.timers)
+    history = _blocking(Scheduler.history)
+    wait = _blocking(Scheduler.wait)
+    publish = _blocking(Scheduler.publish)
+    health = _blocking(Scheduler.health)
+    tallies = _blocking(Scheduler.tallies)
+    migrate = _blocking(Scheduler.migrate)
+    export = _blocking(Scheduler.export)
+    restore = _blocking(Scheduler.restore)
 
     @property
     def timezone(self) -> str:

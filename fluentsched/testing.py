@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
-from fluentsched.clock import Clock, system_now
+from fluentsched.runtime.clock import Clock, system_now
 from fluentsched.scheduler import Scheduler
 from fluentsched.syntax import DurationLike, MomentLike, read_duration, read_instant
 from fluentsched.timemath import add, to_datetime
@@ -78,7 +78,7 @@ async def override(scheduler: Scheduler, now: MomentLike | None = None) -> Async
     clock._zone = scheduler.timezone
     if now is not None:
         clock.instant = read_instant(now, scheduler.timezone)
-    with scheduler._diverted(":memory:", clock):
+    with scheduler._diverted(clock):
         await scheduler.start()
         try:
             yield clock

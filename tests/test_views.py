@@ -12,9 +12,9 @@ import pytest
 from hypothesis import given, settings
 
 from fluentsched import ChainError, NeverFires, Scheduler
+from fluentsched.display.text import duration, line
 from fluentsched.testing import FakeClock
 from fluentsched.timemath import to_datetime
-from fluentsched.views.text import duration, line
 from tests.sql import execute
 from tests.timemath.strategies import quick, timers
 
@@ -340,5 +340,5 @@ async def test_history_goes_into_pandas(scheduler, clock, runs):
 
 
 def test_importing_the_package_loads_no_view():
-    code = "import sys, fluentsched; print({'fluentsched.views', 'pandas'} & set(sys.modules))"
+    code = "import sys, fluentsched; print({'fluentsched.display', 'pandas'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from fluentsched import Timer
 from fluentsched.admin._status import FAILURES
 from fluentsched.admin._text import mean
+from fluentsched.display.text import between
+from fluentsched.display.verdict import after_retry
 from fluentsched.model import Tally
-from fluentsched.views.text import between
-from fluentsched.views.verdict import after_retry
 
 # The timeline is logarithmic: the next seconds and the next months both have room.
 _HORIZON_SECONDS = 150 * 86_400

@@ -14,8 +14,8 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from fluentsched import Health
+from fluentsched.display.verdict import served
 from fluentsched.model import Tally
-from fluentsched.views.verdict import served
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

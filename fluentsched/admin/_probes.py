@@ -9,7 +9,7 @@ from starlette.responses import JSONResponse, Response
 
 from fluentsched.admin._metrics import CONTENT_TYPE, Metrics
 from fluentsched.admin._site import site_of
-from fluentsched.views.verdict import MAX_LATE_SECONDS, problems
+from fluentsched.display.verdict import MAX_LATE_SECONDS, problems
 
 
 async def healthz(request: Request) -> Response:

@@ -14,8 +14,15 @@ from fluentsched import Scheduler
 from fluentsched.admin import _charts, _links, _status, _text
 from fluentsched.admin._jobs import Jobs, Problem
 from fluentsched.admin._token import Token
-from fluentsched.views.text import line
-from fluentsched.views.verdict import after_retry, is_behind, is_served, next_run, problems, served
+from fluentsched.display.text import line
+from fluentsched.display.verdict import (
+    after_retry,
+    is_behind,
+    is_served,
+    next_run,
+    problems,
+    served,
+)
 
 _TEMPLATES = Environment(
     loader=PackageLoader("fluentsched.admin"),

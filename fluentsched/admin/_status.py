@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from fluentsched import Health, Timer
-from fluentsched.views.text import between
-from fluentsched.views.verdict import MAX_LATE_SECONDS
+from fluentsched.display.text import between
+from fluentsched.display.verdict import MAX_LATE_SECONDS
 
 FAILURES = ("failed", "timed_out", "lost")
 

@@ -8,8 +8,8 @@ from hashlib import blake2s
 
 from markupsafe import Markup
 
+from fluentsched.display.text import counted, duration, elapsed, headline, line, lines, relative
 from fluentsched.model import Histogram
-from fluentsched.views.text import counted, duration, elapsed, headline, line, lines, relative
 
 _LONGEST_CONTEXT = 20_000
 _LONGEST_GIST = 300

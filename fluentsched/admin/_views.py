@@ -12,7 +12,7 @@ from starlette.responses import Response
 from fluentsched import FluentschedError, Scheduler, Timer
 from fluentsched.admin._paging import Page, Reader, T, read_page
 from fluentsched.admin._site import site_of
-from fluentsched.views.verdict import SUSPECTS, holdup, is_behind
+from fluentsched.display.verdict import SUSPECTS, holdup, is_behind
 
 _GLIMPSE = 8
 _PREVIEWED = 10

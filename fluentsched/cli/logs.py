@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Literal
 
-from fluentsched.views.text import line, lines
+from fluentsched.display.text import line, lines
 
 Format = Literal["text", "json"]
 Level = Literal["debug", "info", "warning", "error"]

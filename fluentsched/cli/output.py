@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import typer
 
-from fluentsched.views.text import line
+from fluentsched.display.text import line
 
 _READER_LEFT = 141  # What a shell reports for any program that SIGPIPE ends.
 

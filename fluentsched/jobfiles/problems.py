@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fluentsched import FluentschedError
-from fluentsched.views import text
+from fluentsched.display import text
 
 
 class Problem(NamedTuple):

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from fluentsched.views.text import lines
+from fluentsched.display.text import lines
 
 TAIL_BYTES = 3_000
 _FAREWELL_SECONDS = 0.5

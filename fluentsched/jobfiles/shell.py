@@ -12,10 +12,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from fluentsched import Event, FluentschedError, Run
+from fluentsched.display.text import line
 from fluentsched.jobfiles.model import Command, Job
 from fluentsched.jobfiles.processes import Tail, run_group
 from fluentsched.jobfiles.variables import EVENTS, run_variables
-from fluentsched.views.text import line
 
 log = logging.getLogger("fluentsched")
 

@@ -4,8 +4,8 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, Protocol
 
-from fluentsched.clock import HOUR
 from fluentsched.errors import StoreError
+from fluentsched.runtime.clock import HOUR
 from fluentsched.stores.guests import Guest
 from fluentsched.stores.rows import (
     Backlog,

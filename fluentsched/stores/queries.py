@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from fluentsched.clock import DAY, HOUR, MINUTE
+from fluentsched.runtime.clock import DAY, HOUR, MINUTE
 from fluentsched.stores.protocol import Action
 from fluentsched.stores.rows import (
     ON_EVENT,

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from fluentsched.choices import IfExists, Kind, Outcome, State
-from fluentsched.clock import SECOND
+from fluentsched.runtime.clock import SECOND
 
 FORMAT = 1
 """The version of the expression text and options in the rows that this code writes and reads."""

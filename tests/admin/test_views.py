@@ -9,7 +9,7 @@ from datetime import timedelta
 import pytest
 
 from fluentsched.admin import _paging, create_app
-from fluentsched.views.text import relative
+from fluentsched.display.text import relative
 from tests.admin.helpers import HOSTILE, HOSTILE_SHOWN, keys_in, text_of
 
 

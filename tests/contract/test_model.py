@@ -19,8 +19,8 @@ from hypothesis.stateful import (
 )
 
 from fluentsched import Scheduler
-from fluentsched.engine import firing
 from fluentsched.testing import FakeClock
+from fluentsched.worker import retries
 from tests.conftest import NEW_YEAR
 from tests.contract.model import BACKOFF, GRACE, RETRIES, Model
 
@@ -151,7 +151,7 @@ def by_sequence(runs):
 
 def test_the_scheduler_agrees_with_the_model(url, monkeypatch, caplog):
     # A backoff's random extra would decide ties that the model cannot foresee.
-    monkeypatch.setattr(firing._spread, "randrange", lambda _: 0)
+    monkeypatch.setattr(retries._spread, "randrange", lambda _: 0)
     caplog.set_level("CRITICAL", "fluentsched")
     search = settings(
         max_examples=int(os.environ.get("MODEL_EXAMPLES", "10")),

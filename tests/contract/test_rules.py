@@ -5,8 +5,8 @@ from itertools import pairwise
 import pytest
 
 from fluentsched import ChainError
-from fluentsched.engine import firing
 from fluentsched.timemath.cron import CronRule
+from fluentsched.worker import settlement
 
 
 async def test_a_year_of_half_past_two_runs_once_every_day(scheduler, clock, runs):
@@ -28,7 +28,7 @@ async def test_a_half_hour_stays_steady_through_a_change(scheduler, clock, runs,
 @pytest.mark.parametrize("policy", ["once", "skip"])
 async def test_ten_years_behind_costs_one_step(scheduler, clock, runs, monkeypatch, policy):
     await scheduler.cron("* * * * * *").if_missed(policy, grace="0s").with_key("k").call("note")
-    firing._series.cache_clear()
+    settlement._series.cache_clear()
     steps, step = [], CronRule.next_match
     monkeypatch.setattr(CronRule, "next_match", lambda *a, **k: steps.append(1) or step(*a, **k))
     await clock.jump("10years")

@@ -4,8 +4,8 @@ from contextvars import Context
 
 import pytest
 
-from fluentsched.clock import HOUR
-from fluentsched.engine import lookback
+from fluentsched.client import causes
+from fluentsched.runtime.clock import HOUR
 from tests.marks import also_pooled
 
 
@@ -61,7 +61,7 @@ def worker(open_scheduler, url):
 @pytest.fixture
 def _unhurried(monkeypatch):
     """Gives a blocking caller time to see the run end first."""
-    monkeypatch.setattr(lookback, "_STRAIGHT_AFTER_SECONDS", 60)
+    monkeypatch.setattr(causes, "_STRAIGHT_AFTER_SECONDS", 60)
 
 
 def ended_run(scheduler, count=1):

@@ -3,7 +3,7 @@
 import pytest
 
 from fluentsched import StoreError
-from fluentsched.clock import system_now
+from fluentsched.runtime.clock import system_now
 from fluentsched.stores.rows import FORMAT
 from tests.marks import also_pooled
 from tests.promises.helpers import looked, outcomes

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from fluentsched.clock import HOUR
+from fluentsched.runtime.clock import HOUR
 from tests.promises.helpers import drained, outcomes
 from tests.sql import execute
 from tests.waiting import until

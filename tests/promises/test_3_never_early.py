@@ -2,7 +2,7 @@
 
 import pytest
 
-from fluentsched.clock import HOUR
+from fluentsched.runtime.clock import HOUR
 from tests.promises.helpers import outcomes, times
 
 

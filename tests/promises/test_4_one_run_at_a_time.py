@@ -2,7 +2,7 @@
 
 import pytest
 
-from fluentsched.clock import MINUTE
+from fluentsched.runtime.clock import MINUTE
 from tests.promises.helpers import drained, looked, times
 
 

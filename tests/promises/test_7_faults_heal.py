@@ -89,7 +89,7 @@ async def test_a_worker_carries_on_after_its_store_fails(open_scheduler, url, ga
 async def test_claims_whose_reply_was_lost_are_released(open_scheduler, url, gate, monkeypatch):
     scheduler = open_scheduler(url)
     scheduler.handler(gate.task)
-    store, lost = scheduler._link.store, []
+    store, lost = scheduler._client.store, []
     exchange = store.exchange
 
     def lose_the_first_claim(turn):

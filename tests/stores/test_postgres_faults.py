@@ -76,7 +76,7 @@ async def assert_each_ran_once(scheduler, gate):
 async def test_a_fault_longer_than_the_lease(
     open_scheduler, postgres_url, gate, monkeypatch, fault, cause
 ):
-    monkeypatch.setattr("fluentsched.engine.writer.PATIENCE", 0.3)
+    monkeypatch.setattr("fluentsched.client.group_commit.PATIENCE", 0.3)
     scheduler, *_ = await busy_workers(open_scheduler, postgres_url, gate)
     with fault(postgres_url):
         with pytest.raises(StoreError, match=f"{cause}.*; nothing was stored") as caught:

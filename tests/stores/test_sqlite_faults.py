@@ -37,7 +37,7 @@ async def test_a_locked_file(open_scheduler, sqlite_url, monkeypatch):
     chain = scheduler.after("1h").with_key("old")
     await chain.call("note", "kept")
     with locked(sqlite_url), monkeypatch.context() as patch:
-        for module in "stores.sqlite.database", "engine.writer":
+        for module in "stores.sqlite.database", "client.group_commit":
             patch.setattr(f"fluentsched.{module}.PATIENCE", 0.3)
         # One key's calls cannot share a commit, and must not each wait out the lock in turn.
         calls = asyncio.gather(*(chain.call("note") for _ in range(200)), return_exceptions=True)

@@ -9,7 +9,7 @@ import psycopg
 import pytest
 
 from fluentsched import Scheduler
-from fluentsched.engine import threads
+from fluentsched.runtime import threads
 from fluentsched.stores.rows import FORMAT
 from tests.promises.helpers import Gate, drained, outcomes
 from tests.sql import execute
@@ -65,7 +65,7 @@ async def test_events_that_meet_a_lock_keep_their_order(
 ):
     scheduler = open_scheduler(postgres_url)
     await scheduler.subscribe("t").call("take")
-    store, application = scheduler._link.store, psycopg.connect(postgres_url)
+    store, application = scheduler._client.store, psycopg.connect(postgres_url)
     publish, attempts = store.publish, counting(1)
 
     def publish_and_unlock_in_the_end(events):

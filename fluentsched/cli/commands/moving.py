@@ -14,7 +14,7 @@ from fluentsched.cli import output
 from fluentsched.cli.options import Url, Zone, opened
 from fluentsched.cli.output import BadInput
 from fluentsched.cli.progress import Bar
-from fluentsched.views.text import counted
+from fluentsched.display.text import counted
 
 # More than `restore` takes, so that it refuses a file with no line ends before memory fills.
 _MOST_READ_AT_ONCE = 16 << 20

@@ -10,8 +10,8 @@ from fluentsched.choices import Kind
 from fluentsched.cli import output
 from fluentsched.cli.options import AsJson, Url, explained, is_no_store, opened
 from fluentsched.cli.output import BadInput, Failure
-from fluentsched.views.text import between
-from fluentsched.views.verdict import SUSPECTS, holdup, is_behind, problems
+from fluentsched.display.text import between
+from fluentsched.display.verdict import SUSPECTS, holdup, is_behind, problems
 
 if TYPE_CHECKING:
     from fluentsched import Scheduler

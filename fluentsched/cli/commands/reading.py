@@ -12,8 +12,8 @@ from fluentsched.choices import Kind, Outcome, State
 from fluentsched.cli import output
 from fluentsched.cli.options import AsJson, Handler, Prefix, Url, opened
 from fluentsched.cli.output import Failure
-from fluentsched.views.text import headline, line
-from fluentsched.views.verdict import is_served
+from fluentsched.display.text import headline, line
+from fluentsched.display.verdict import is_served
 
 if TYPE_CHECKING:
     from fluentsched import Timer

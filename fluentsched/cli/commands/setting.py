@@ -8,7 +8,7 @@ from fluentsched.choices import IfExists, IfMissed
 from fluentsched.cli import output
 from fluentsched.cli.commands.reading import described
 from fluentsched.cli.options import AsJson, Url, Zone, opened, read_json
-from fluentsched.views.text import dated, relative
+from fluentsched.display.text import dated, relative
 
 if TYPE_CHECKING:
     from fluentsched import Timer

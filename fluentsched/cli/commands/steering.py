@@ -9,7 +9,7 @@ from fluentsched.cli import output
 from fluentsched.cli.commands.reading import no_such_timer
 from fluentsched.cli.options import Handler, Prefix, Url, opened
 from fluentsched.cli.output import BadInput, Failure
-from fluentsched.views.text import counted
+from fluentsched.display.text import counted
 
 _KEYS = typer.Argument(metavar="KEY", help="Keys, as ls shows them.")
 Keys = Annotated[list[str], _KEYS]

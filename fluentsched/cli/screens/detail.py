@@ -12,8 +12,8 @@ from fluentsched import Run, Timer
 from fluentsched.cli.screens.firings import firing_list
 from fluentsched.cli.screens.lists import own_runs
 from fluentsched.cli.screens.parts import facts, show, status, text
-from fluentsched.views.text import counted, duration, lines
-from fluentsched.views.verdict import after_retry
+from fluentsched.display.text import counted, duration, lines
+from fluentsched.display.verdict import after_retry
 
 _LONGEST_HIGHLIGHTED = 10_000
 

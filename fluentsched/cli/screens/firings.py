@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fluentsched.cli.screens.parts import console, show, text
-from fluentsched.views.text import dated, relative
+from fluentsched.display.text import dated, relative
 
 _MOST_MONTHS = 12
 _MONTH_WIDTH = 21

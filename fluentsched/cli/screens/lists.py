@@ -9,8 +9,8 @@ from rich.text import Text
 
 from fluentsched import Run, Timer
 from fluentsched.cli.screens.parts import console, show, status, text
-from fluentsched.views.text import elapsed, headline, moment, relative
-from fluentsched.views.verdict import next_run
+from fluentsched.display.text import elapsed, headline, moment, relative
+from fluentsched.display.verdict import next_run
 
 T = TypeVar("T")
 Row = dict[str, Text]

@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fluentsched.cli import output
-from fluentsched.views.text import line
+from fluentsched.display.text import line
 
 _PIPE_WIDTH = 1_000  # A pipe has no edge, and a wrapped line would hide from grep.
 

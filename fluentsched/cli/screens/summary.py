@@ -8,8 +8,8 @@ from rich.text import Text
 
 from fluentsched import Health
 from fluentsched.cli.screens.parts import STYLES, facts, show, text
-from fluentsched.views.text import counted, duration, elapsed
-from fluentsched.views.verdict import Holdup
+from fluentsched.display.text import counted, duration, elapsed
+from fluentsched.display.verdict import Holdup
 
 
 def show_health(health: Health, problems: list[str], holdup: Holdup | None, location: str) -> None:

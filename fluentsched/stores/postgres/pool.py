@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from fluentsched.clock import MINUTE, system_now
+from fluentsched.runtime.clock import MINUTE, system_now
 from fluentsched.stores.postgres.address import Address
 from fluentsched.stores.postgres.schema import migrate
 from fluentsched.stores.postgres.session import BRIEF, Session

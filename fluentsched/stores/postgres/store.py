@@ -8,8 +8,8 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
-from fluentsched.clock import DAY, MINUTE
 from fluentsched.errors import StoreError
+from fluentsched.runtime.clock import DAY, MINUTE
 from fluentsched.stores import declaring, moving, queries
 from fluentsched.stores.guests import Guest
 from fluentsched.stores.postgres import writes

@@ -3,7 +3,7 @@
 import json
 from sqlite3 import Connection
 
-from fluentsched.clock import MINUTE, system_now
+from fluentsched.runtime.clock import MINUTE, system_now
 from fluentsched.stores.protocol import most_elected
 from fluentsched.stores.rows import (
     FORMAT,

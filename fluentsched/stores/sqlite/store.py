@@ -6,8 +6,8 @@ from contextlib import closing, suppress
 from sqlite3 import Connection
 from typing import Any
 
-from fluentsched.clock import system_now
 from fluentsched.errors import StoreError
+from fluentsched.runtime.clock import system_now
 from fluentsched.stores import declaring, moving, queries
 from fluentsched.stores.guests import Guest
 from fluentsched.stores.protocol import Action, Decide, Hint, Take, Visit, most_elected

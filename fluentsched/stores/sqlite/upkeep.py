@@ -3,7 +3,7 @@
 import json
 from sqlite3 import Connection
 
-from fluentsched.clock import DAY, MINUTE, system_now
+from fluentsched.runtime.clock import DAY, MINUTE, system_now
 from fluentsched.stores.protocol import DEDUPE_SPAN, SWEEP_STEP
 from fluentsched.stores.rows import Heartbeat
 

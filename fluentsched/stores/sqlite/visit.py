@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from fluentsched.clock import system_now
+from fluentsched.runtime.clock import system_now
 from fluentsched.stores import queries
 from fluentsched.stores.guests import Execute, Guest, driver_errors, elsewhere
 from fluentsched.stores.rows import NewEvent, NewTimer, Roster, TimerRow

@@ -114,7 +114,7 @@ async def test_a_subscription_that_was_stored_is_not_reported_as_lost(scheduler,
     def unreadable(*arguments):
         raise StoreError("the connection was lost")
 
-    monkeypatch.setattr(scheduler._link.store, "timers", unreadable)
+    monkeypatch.setattr(scheduler._client.store, "timers", unreadable)
     assert (await scheduler.subscribe().with_key("s").call("take")).key == "s"
 
 

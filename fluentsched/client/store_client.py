@@ -1,0 +1,170 @@
+"""One scheduler's way to its store, from any loop or thread. The store's own verbs block."""
+
+import random
+import threading
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable
+from concurrent.futures import Future
+from contextlib import closing
+from functools import partial
+from typing import Any, TypeVar
+
+from fluentsched.client.bulk_buffer import BulkBuffer
+from fluentsched.client.causes import note_cause
+from fluentsched.client.group_commit import GroupCommit, with_fate
+from fluentsched.errors import ChainError, StoreError
+from fluentsched.runtime.arrival_order import ArrivalOrder
+from fluentsched.runtime.clock import Clock
+from fluentsched.runtime.threads import Reply, Threads, is_blocking, pause
+from fluentsched.stores.guests import guest
+from fluentsched.stores.protocol import Action, Store, Visit
+from fluentsched.stores.rows import NewEvent, NewTimer, Selection, TimerRow
+
+T = TypeVar("T")
+
+
+class StoreClient:
+    def __init__(self, store: Store, clock: Clock | None) -> None:
+        self.store = store
+        self.clock = clock
+        self.now: Callable[[], int] = store.now if clock is None else lambda: clock.instant
+        self.on_change: Callable[[list[NewTimer] | None], None] | None = None
+        """Told of this process's writes, from any thread: the new timers, if they are known."""
+        self.barrier: Future[None] | None = None
+        """What a decorator has asked for but could not await. Later requests wait for it."""
+        self.is_stand_in = False
+        """Whether a test has put this store in place of the one that connections lead to."""
+        self.waited_for: deque[int] = deque(maxlen=1_000)
+        """The positions in history of the latest runs that `wait` has returned."""
+        self._lock = threading.Lock()
+        self._opening: Future[None] | None = None
+        self._arrivals = ArrivalOrder()
+        self._group_commit = GroupCommit()
+        self._threads = Threads("store", most=3)
+        self._random = random.Random()  # Our own, which no `random.seed()` makes repeat.
+
+    def new_id(self) -> str:
+        return f"{self._random.getrandbits(64):016x}"
+
+    def ask(self, verb: Callable[..., T], *args: Any) -> Reply[T]:
+        """Call the store off the event loop."""
+        return self._threads.run(verb, *args)
+
+    async def read(self, verb: Callable[..., T], *args: Any) -> T:
+        await self.ready()
+        return await self.ask(verb, *args)
+
+    async def ready(self) -> None:
+        """Make sure that `now` tells the store's time, and that declarations are in it.
+
+        Tasks go on in the order in which they came, and so their writes keep that order.
+        """
+        awaited = []
+        if (barrier := self.barrier) is not None and not barrier.done():
+            awaited.append(barrier)
+        if not self.store.is_ready:
+            with self._lock:
+                if self._opening is None or self._opening.done():
+                    self._opening = self._threads.promise(self.store.open)
+                awaited.append(self._opening)
+        if awaited or self._arrivals.by_loop:
+            await self._arrivals.wait(awaited)
+
+    def visit(self, connection: object) -> Visit | None:
+        """The store as the application's connection reaches it, if there is one to use."""
+        if connection is None:
+            return None
+        theirs = guest(connection)
+        if is_blocking() and theirs.is_async:
+            raise ChainError("scheduler.sync cannot use an async connection; await the scheduler")
+        return None if self.is_stand_in else self.store.visit(theirs)
+
+    async def ready_to_write(self) -> None:
+        try:
+            await self.ready()
+        except StoreError as error:
+            raise with_fate(error) from error.__cause__
+
+    async def close(self) -> None:
+        await self._group_commit.flushed()
+        await self.ask(self.store.close)
+
+    def put(self, timer: NewTimer, visit: Visit | None) -> Awaitable[TimerRow | None]:
+        """Gives the timer that stays under this key, if the new one did not take its place."""
+        if visit:
+            return _put_through(visit, timer)
+        return self._group_commit.submit(self._put, timer.key, timer)
+
+    async def put_all(self, timers: Iterable[NewTimer], visit: Visit | None) -> int:
+        with closing(BulkBuffer(NewTimer._make)) as buffer:
+            for timer in timers:
+                if buffer.add(timer, len(timer.context)):
+                    await pause(0)
+            if buffer.count and visit:
+                await visit.put(buffer, report=False)
+            elif buffer.count:
+                await self.write_alone(partial(self.store.put, buffer, report=False))
+            return buffer.count
+
+    async def remove(self, key: str, connection: object) -> bool:
+        visit = self.visit(connection)
+        await self.ready_to_write()
+        if visit:
+            return await visit.remove(key)
+        was_there: bool = await self._group_commit.submit(self._remove, key, key)
+        return was_there
+
+    async def publish(self, event: NewEvent, visit: Visit | None) -> bool:
+        """Says whether it was new."""
+        if visit:
+            return bool(await visit.publish(event)) or event.dedupe is None
+        # No timer's key has a NUL. Events with the same dedupe value go in separate batches.
+        key = f"\0{event.dedupe or self.new_id()}"
+        is_new: bool = await self._group_commit.submit(self._publish, key, event)
+        return is_new
+
+    async def control(self, action: Action, selection: Selection) -> int:
+        await self.ready_to_write()
+        now = self.now()
+        write = partial(self.store.control, action, selection, now, self.new_id())
+        if selection.key is None:
+            count = await self.write_alone(write)
+        else:
+            # A verb of its own joins no batch, yet keeps its place among the key's requests.
+            count = await self._group_commit.submit(lambda _: [write()], selection.key, None)
+            self._announce(None)
+        if action not in ("pause", "remove"):
+            note_cause(now)
+        return count
+
+    async def write_alone(self, write: Callable[[], T]) -> T:
+        """A write that may take long stays off the thread that all short ones share."""
+        await self._group_commit.flushed()
+        try:
+            result = await self.ask(write)
+        except StoreError as error:
+            raise with_fate(error) from error.__cause__
+        self._announce(None)
+        return result
+
+    def _put(self, timers: list[NewTimer]) -> list[TimerRow | None]:
+        kept = {row.key: row for row in self.store.put([timers], report=True)}
+        self._announce(None if kept else timers)
+        return [kept.get(timer.key) for timer in timers]
+
+    def _remove(self, keys: list[str]) -> list[bool]:
+        removed = set(self.store.remove(keys))
+        return [key in removed for key in keys]
+
+    def _publish(self, events: list[NewEvent]) -> list[bool]:
+        new = {None, *self.store.publish(events)}
+        self._announce(None)
+        return [event.dedupe in new for event in events]
+
+    def _announce(self, timers: list[NewTimer] | None) -> None:
+        if on_change := self.on_change:
+            on_change(timers)
+
+
+async def _put_through(visit: Visit, timer: NewTimer) -> TimerRow | None:
+    return next(iter(await visit.put([[timer]], report=True)), None)

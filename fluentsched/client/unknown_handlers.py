@@ -1,0 +1,62 @@
+"""Telling users, once, of a timer that is stored but may wait for ever."""
+
+import difflib
+import inspect
+import json
+import logging
+import warnings
+from pathlib import Path
+
+from fluentsched.client.store_client import StoreClient
+from fluentsched.errors import StoreError
+from fluentsched.handlers.registry import Registry
+from fluentsched.stores.protocol import Visit
+
+log = logging.getLogger("fluentsched")
+
+_PACKAGE = str(Path(__file__).parents[1])
+_MOST_REMEMBERED = 10_000
+
+
+class UnknownHandlers:
+    def __init__(self, client: StoreClient, registry: Registry) -> None:
+        self.checked: set[str] = set()
+        self._client = client
+        self._registry = registry
+        self.warns_of_no_worker = True
+
+    async def check(self, handler: str, visit: Visit | None) -> None:
+        """Callers skip this for a name in `checked`, so the hot path reads nothing."""
+        if len(self.checked) > _MOST_REMEMBERED:
+            self.checked.clear()
+        try:
+            roster = await (
+                visit.roster() if visit else self._client.ask(self._client.store.roster)
+            )
+        except StoreError:
+            return  # The timer is stored, and its caller must not be told otherwise.
+        if handler in self.checked:
+            return
+        self.checked.add(handler)
+        if self.warns_of_no_worker and not roster.ever_served:
+            self.warns_of_no_worker = False
+            log.warning(
+                "no worker has served %s yet, so its timers will not fire until one is started",
+                self._client.store.location,
+            )
+        known = set(self._registry.by_name)
+        known.update(*(json.loads(worker.handlers) for worker in roster.workers))
+        if known and handler not in known:
+            [nearest] = difflib.get_close_matches(handler, known, n=1, cutoff=0)
+            warnings.warn(
+                f"no handler is named {handler!r}, so its timers wait for a worker that has it; "
+                f"did you mean {nearest!r}?",
+                stacklevel=_depth_of_caller(),
+            )
+
+
+def _depth_of_caller() -> int:
+    frame, depth = inspect.currentframe(), 0
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, depth = frame.f_back, depth + 1
+    return depth

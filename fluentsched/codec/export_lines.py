@@ -1,0 +1,181 @@
+"""Timers and backlogs as lines of JSON, for moving them between stores. This is a stored format."""
+
+import difflib
+import json
+import re
+from collections.abc import Container, Iterator
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, get_args
+
+from fluentsched.choices import IfMissed
+from fluentsched.codec.checks import check_choice, check_name, storable
+from fluentsched.codec.events import check_ancestors, check_interest, write_event
+from fluentsched.codec.options import Options, read_options
+from fluentsched.codec.plan import Plan, Template
+from fluentsched.errors import ChainError, ParseError, StoreError
+from fluentsched.stores.rows import NO_INSTANT, Backlog, Delivery, Dumped, Hold, NewTimer
+from fluentsched.syntax import Interest, read_duration, read_expression, read_instant, read_zone
+from fluentsched.timemath import Expression, to_datetime
+
+LONGEST_LINE = 8 << 20
+
+_TIMED_FIELDS = {"expression", "due", "if_missed", "grace", "jitter", "lane", "failure"}
+_TIMER_FIELDS = {
+    *("key", "handler", "timezone", "context", "set_at", "generation", "paused", "subscribe"),
+    *_TIMED_FIELDS,
+}
+_EVENT_FIELDS = ("id", "timestamp", "type", "entity", "ancestors", "status", "source", "data")
+_GENERATION = re.compile("[0-9a-f]{16}")
+
+
+def write(row: Dumped | Backlog) -> list[str]:
+    try:
+        return [_write_timer(row)] if isinstance(row, Dumped) else list(_write_backlog(row))
+    except (OverflowError, TypeError, ValueError) as error:
+        raise StoreError(f"the timer {row[0]!r} is damaged: {error}") from error
+
+
+def _write_timer(row: Dumped) -> str:
+    options, usual = read_options(row.options), Options()
+    record = {
+        "key": row.key,
+        "handler": row.handler,
+        "expression": not options.events and row.expression,
+        "subscribe": options.events and _interest(options.events),
+        "timezone": row.zone,
+        "set_at": _instant(row.anchor),
+        "due": _instant(row.due) if row.due < NO_INSTANT else None,
+        "generation": row.generation,
+        "if_missed": options.if_missed != usual.if_missed and options.if_missed,
+        "grace": options.grace != usual.grace and _span(options.grace),
+        "jitter": options.jitter and _span(options.jitter),
+        "lane": row.lane,
+        "paused": bool(row.paused),
+        "failure": row.has_failed and (row.error or "failed"),
+    }
+    given = {name: value for name, value in record.items() if value}
+    return json.dumps(given | {"context": json.loads(row.context)}) + "\n"
+
+
+def _write_backlog(row: Backlog) -> Iterator[str]:
+    for id, at, *rest in json.loads(row.events):
+        event = dict(zip(_EVENT_FIELDS, (id, _instant(at), *rest), strict=True))
+        yield json.dumps({"backlog_of": row.subscription} | event) + "\n"
+
+
+def read_record(line: str) -> dict[str, Any]:
+    if len(line) > LONGEST_LINE:
+        raise ParseError("it is over 8 MiB")
+    try:
+        record = json.loads(line)
+    except json.JSONDecodeError as error:
+        raise ParseError(f"it is not JSON: {error.msg} at column {error.pos + 1}") from None
+    except (RecursionError, ValueError):
+        raise ParseError("its JSON is nested too deep, or has too long a number") from None
+    if not isinstance(record, dict):
+        raise ParseError("it is not a JSON object")
+    return {name: value for name, value in record.items() if value is not None}
+
+
+def read_timer(record: dict[str, Any], zone: str, now: int, fresh_id: str) -> tuple[NewTimer, Hold]:
+    """Few fields are required, so that such lines can be written by hand."""
+    if "subscribe" in record:
+        _check_fields(record, _TIMER_FIELDS - _TIMED_FIELDS, required=("handler",))
+        expression = Expression()
+    else:
+        _check_fields(record, _TIMER_FIELDS, required=("expression", "handler"))
+        expression = read_expression(_text(record, "expression"))
+    zone = expression.zone or read_zone(record.get("timezone", zone))
+    plan = Plan(
+        expression,
+        check_name(record["key"], "key") if "key" in record else None,
+        "restart",
+        _read_options(record),
+        check_name(record["lane"], "lane") if "lane" in record else None,
+    ).checked()
+    generation = _text(record, "generation", fresh_id)
+    if not _GENERATION.fullmatch(generation):
+        raise ChainError("a generation is 16 hexadecimal digits")
+    anchor = _read_instant(record["set_at"], zone) if "set_at" in record else now
+    handler = check_name(record["handler"], "handler name")
+    timer = Template(plan, zone, anchor).cast(handler, record.get("context"), generation)
+    if "due" in record and timer.due < NO_INSTANT:
+        due = _read_instant(record["due"], zone)
+        timer = timer._replace(due=due, run_at=due + plan.options.delay(generation, due))
+    paused = record.get("paused", False)
+    if not isinstance(paused, bool):
+        raise ChainError(f"paused is true or false, not {paused!r:.60}")
+    return timer, Hold(timer.key, int(paused), storable(_text(record, "failure")) or None)
+
+
+def read_delivery(record: dict[str, Any], subscriptions: Container[str]) -> Delivery:
+    _check_fields(record, {"backlog_of", *_EVENT_FIELDS}, required=_EVENT_FIELDS[:3])
+    if (key := _text(record, "backlog_of")) not in subscriptions:
+        raise ChainError(f"no earlier line has the subscription {key!r:.60}")
+    at = _read_instant(record["timestamp"], "UTC")
+    fields: dict[str, Any] = {name: record.get(name) for name in _EVENT_FIELDS[2:]}
+    fields["ancestors"] = check_ancestors(record.get("ancestors", ()))
+    return Delivery(write_event(check_name(record["id"], "id"), at, **fields), key, at)
+
+
+def _check_fields(record: dict[str, Any], known: set[str], required: tuple[str, ...]) -> None:
+    for name in sorted(record.keys() - known):
+        close = difflib.get_close_matches(name[:60], known, n=1)
+        hint = f"did you mean {close[0]!r}?" if close else f"use {', '.join(sorted(known))}"
+        raise ChainError(f"unknown field {name!r:.60}; {hint}")
+    for name in required:
+        if name not in record:
+            raise ChainError(f"it has no {name!r}")
+
+
+def _read_options(record: dict[str, Any]) -> Options:
+    spans = {"grace", "jitter"} & record.keys()
+    chosen: dict[str, Any] = {name: _read_span(record, name) for name in spans}
+    if "if_missed" in record:
+        check_choice(record["if_missed"], get_args(IfMissed), "if_missed")
+        chosen["if_missed"] = record["if_missed"]
+    if "subscribe" in record:
+        chosen["events"] = _read_interest(record["subscribe"])
+    return Options(**chosen)
+
+
+def _interest(interest: Interest) -> dict[str, Any]:
+    return interest._asdict() | {"within": _span(interest.within)}
+
+
+def _read_interest(terms: Any) -> Interest:
+    if not isinstance(terms, dict):
+        raise ChainError(f"subscribe is a JSON object, not {terms!r:.60}")
+    _check_fields(terms, set(Interest._fields), required=())
+    if "within" in terms:
+        terms["within"] = _read_span(terms, "within")
+    return check_interest(Interest(**terms))
+
+
+def _text(record: dict[str, Any], name: str, default: str = "") -> str:
+    value = record.get(name, default)
+    if not isinstance(value, str):
+        raise ChainError(f"{name} is a string, not {value!r:.60}")
+    return value
+
+
+def _read_span(record: dict[str, Any], name: str) -> int:
+    if not isinstance(value := record[name], str):
+        raise ChainError(f"{name} is a duration such as '90s', not {value!r:.60}")
+    return read_duration(value).nominal_micros
+
+
+def _instant(instant: int) -> str:
+    return to_datetime(instant, "UTC").isoformat()
+
+
+def _read_instant(value: Any, zone: str) -> int:
+    with suppress(TypeError, ValueError):  # Far quicker than the grammar, for what we wrote.
+        value = datetime.fromisoformat(value)
+    return read_instant(value, zone)
+
+
+def _span(micros: int) -> str:
+    seconds, fraction = divmod(micros, 1_000_000)
+    return f"{seconds}.{fraction:06}".rstrip("0").rstrip(".") + "s"

@@ -1,0 +1,45 @@
+"""How a timer's firings are run, and the text that stores it."""
+
+import json
+from functools import lru_cache
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+from fluentsched.choices import IfMissed
+from fluentsched.runtime.clock import MINUTE
+from fluentsched.syntax import Interest
+
+
+class Options(NamedTuple):
+    """How firings are run. Stored as a JSON object of what differs from these defaults."""
+
+    if_missed: IfMissed = "once"
+    grace: int = MINUTE
+    jitter: int = 0
+    declared: bool = False
+    events: Interest | None = None
+
+    def delay(self, generation: str, due: int) -> int:
+        """A firing's jitter. It is a hash, so every worker works out the same."""
+        if not self.jitter:
+            return 0
+        return int(digest(f"{generation}-{due}"), 16) % (self.jitter + 1)
+
+
+@lru_cache(maxsize=256)
+def write_options(options: Options) -> str:
+    chosen = dict(sorted(options._asdict().items() - Options._field_defaults.items()))
+    if options.events:
+        chosen["events"] = options.events._asdict()
+    return json.dumps(chosen, separators=(",", ":"))
+
+
+@lru_cache(maxsize=256)
+def read_options(text: str) -> Options:
+    options = Options(**json.loads(text))
+    terms: Any = options.events
+    return options._replace(events=Interest(**terms)) if terms else options
+
+
+def digest(text: str) -> str:
+    return blake2b(text.encode(), digest_size=10).hexdigest()

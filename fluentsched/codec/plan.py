@@ -1,0 +1,90 @@
+"""What a chain asks for, and the row that stores it."""
+
+import json
+from typing import Any, NamedTuple
+
+from fluentsched.choices import IfExists
+from fluentsched.codec.context import to_json
+from fluentsched.codec.options import Options, digest, write_options
+from fluentsched.errors import ChainError
+from fluentsched.runtime.clock import system_now
+from fluentsched.stores.rows import NO_INSTANT, ON_EVENT, ON_START, NewTimer
+from fluentsched.syntax import write_expression
+from fluentsched.timemath import Expression, series
+
+
+class Plan(NamedTuple):
+    expression: Expression = Expression()
+    key: str | None = None
+    if_exists: IfExists = "update"
+    options: Options = Options()
+    lane: str | None = None
+
+    @property
+    def text(self) -> str:
+        events = self.options.events
+        return write_expression(self.expression) if events is None else events.topic
+
+    @property
+    def repeats(self) -> bool:
+        return self.expression.repeats or self.options.events is not None
+
+    @property
+    def standing_due(self) -> int | None:
+        """What it is always due at, if no instant makes it fire."""
+        if self.options.events is not None:
+            return ON_EVENT
+        return None if self.expression.start_delay is None else ON_START
+
+    def checked(self) -> "Plan":
+        if self.lane is not None and self.options.jitter:
+            raise ChainError("a lane keeps its timers in order, so they cannot have jitter")
+        if self.lane is not None and self.expression.start_delay is not None:
+            raise ChainError("an @start timer has no due time to take its turn by in a lane")
+        return self
+
+
+class Template:
+    """What all the timers share that are set from one plan at one instant."""
+
+    __slots__ = ("_due", "_now", "_options", "_repeats", "_text", "_zone", "plan")
+
+    def __init__(self, plan: Plan, zone: str, now: int) -> None:
+        due = plan.standing_due
+        self.plan = plan
+        self._due = series(plan.expression, now, zone).first() if due is None else due
+        self._now = now
+        self._options = write_options(plan.options)
+        self._repeats = plan.repeats
+        self._text = plan.text
+        self._zone = zone
+
+    def cast(self, handler: str, context: Any, generation: str) -> NewTimer:
+        _, key, if_exists, options, lane = self.plan
+        due = self._due
+        context_json = to_json(context)
+        if not self._repeats:
+            # Keys in the order of setting, also within one `call_many`, let a backlog be written
+            # and drained along their indexes, rather than at a page of each for every timer.
+            key = key or f"{system_now():x}{generation}"
+            if_exists = "restart" if if_exists == "update" else if_exists
+        elif key is None:
+            # A subscription is the same one in any zone.
+            place = None if due == ON_EVENT else self._zone
+            identity = json.dumps([self._text, place, handler, context], sort_keys=True)
+            key = f"{handler[:100]}:{digest(identity)}"
+        return NewTimer(
+            key,
+            generation,
+            self._text,
+            self._zone,
+            self._now,
+            int(self._repeats),
+            handler,
+            context_json,
+            self._options,
+            due,
+            due + options.delay(generation, due) if options.jitter and due < NO_INSTANT else due,
+            lane,
+            if_exists,
+        )

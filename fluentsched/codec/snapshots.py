@@ -1,0 +1,109 @@
+"""From a store's rows to what users see."""
+
+import json
+from datetime import timedelta
+from functools import lru_cache
+from typing import Any, get_args
+
+from fluentsched.choices import Outcome, State
+from fluentsched.codec.options import read_options
+from fluentsched.model import Health, Run, Timer, Worker
+from fluentsched.stores.rows import NO_INSTANT, ON_EVENT, NewTimer, Roster, RunRow, Stats, TimerRow
+from fluentsched.timemath import to_datetime
+
+STATES: tuple[State, ...] = get_args(State)
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+
+_LAST_SHOWN = 253_402_300_799_000_000  # The end of the year 9999.
+
+
+def timer_just_set(new: NewTimer) -> Timer:
+    where = (new.key, new.handler, new.context, new.expression, new.zone, new.due)
+    backlog = 0 if new.due == ON_EVENT else None
+    return timer(TimerRow(*where, "scheduled", None, new.options, new.lane, new.anchor, 0, backlog))
+
+
+def timer(row: TimerRow) -> Timer:
+    retry_at = row.retry_at if row.state in ("scheduled", "paused") else None
+    shown = object.__new__(Timer)
+    # Every `call` makes one, and a frozen class's own constructor is slow.
+    shown.__dict__.update(
+        _options(row.options),
+        key=row.key,
+        handler=row.handler,
+        context=_context(row.context),
+        expression=row.expression,
+        timezone=row.zone,
+        due=_datetime(row.due, row.zone) if row.due < NO_INSTANT else None,
+        state=row.state,
+        paused=bool(row.paused),
+        error=row.error,
+        retry_at=None if retry_at is None else _datetime(retry_at, row.zone),
+        lane=row.lane,
+        backlog=row.backlog,
+        _anchor=row.anchor,
+        _place=row.due,
+    )
+    return shown
+
+
+def run(row: RunRow) -> Run:
+    due, started, finished = (
+        _datetime(at, row.zone) for at in (row.due, row.started, row.finished)
+    )
+    ending = (started, finished, row.outcome, row.error, row.worker)
+    return Run(row.run_id, row.key, row.handler, due, row.attempt, *ending)._at(row.position)
+
+
+def health(stats: Stats, roster: Roster, now: int, zone: str) -> Health:
+    def counted(window: str) -> dict[Outcome, int]:
+        found = {tally.outcome: getattr(tally, window) for tally in stats.runs}
+        return {outcome: found.get(outcome, 0) for outcome in OUTCOMES}
+
+    dues = [now, now if stats.oldest_ready is None else stats.oldest_ready]
+    for options, published in stats.oldest_events.items():
+        dues.append(published + getattr(_options(options)["_interest"], "within", 0))
+    return Health(
+        now=to_datetime(now, zone),
+        timers={state: stats.states.get(state, 0) for state in STATES},
+        late=timedelta(microseconds=now - min(dues)),
+        backlog=stats.backlog,
+        workers=tuple(
+            Worker(row.id, tuple(json.loads(row.handlers)), to_datetime(row.started, zone))
+            for row in roster.workers
+        ),
+        runs_last_hour=counted("last_hour"),
+        runs_last_day=counted("last_day"),
+        runs_since_start=counted("total"),
+    )
+
+
+# A damaged row must still be shown, or nobody could find it and remove it.
+
+
+def _datetime(instant: int, zone: str) -> Any:
+    try:
+        return to_datetime(instant, zone)
+    except (KeyError, OSError, OverflowError, ValueError):
+        return to_datetime(min(max(instant, 0), _LAST_SHOWN), "UTC")
+
+
+@lru_cache(maxsize=256)
+def _options(text: str) -> dict[str, Any]:
+    try:
+        options = read_options(text)
+        return {
+            "if_missed": options.if_missed,
+            "jitter": timedelta(microseconds=options.jitter),
+            "event_type": options.events and options.events.type,
+            "_interest": options.events,
+        }
+    except (OverflowError, TypeError, ValueError):
+        return _options("{}")
+
+
+def _context(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

@@ -1,0 +1,84 @@
+"""Whether a store is healthy and what its timers wait for, for every probe and screen alike."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, NamedTuple
+
+from fluentsched.display.text import between, duration
+
+if TYPE_CHECKING:
+    from fluentsched.model import Health, Timer
+
+MAX_LATE_SECONDS = 60.0
+SUSPECTS = 100
+"""How many scheduled timers, and how many subscriptions, are worth reading for `holdup`."""
+
+_ROUNDING = 0.001
+
+
+class Holdup(NamedTuple):
+    key: str
+    cause: str
+
+
+def problems(health: "Health", max_late: float = MAX_LATE_SECONDS) -> list[str]:
+    """Why timers are not being served. A handler's own failure is no fault of the service."""
+    found = [] if health.workers else ["no worker is running"]
+    if (late := health.late.total_seconds()) > max_late:
+        found.append(f"a timer is {duration(late)} overdue")
+    return found
+
+
+def is_behind(health: "Health") -> bool:
+    return health.late.total_seconds() >= 1
+
+
+def served(health: "Health") -> list[str]:
+    """The handlers that a live worker has."""
+    return sorted({name for worker in health.workers for name in worker.handlers})
+
+
+def is_served(timer: "Timer", health: "Health") -> bool:
+    return any(timer.handler in worker.handlers for worker in health.workers)
+
+
+def holdup(health: "Health", scheduled: Sequence["Timer"]) -> Holdup | None:
+    """The timer that `health.late` is about, or else one that waits with nobody to run it."""
+    late = health.late.total_seconds()
+
+    def waited(timer: "Timer") -> float:
+        since = timer.retry_at or timer.due
+        return between(since, health.now) if since else 0
+
+    def is_oldest(timer: "Timer") -> bool:
+        return -_ROUNDING <= waited(timer) - late <= timer.jitter.total_seconds() + _ROUNDING
+
+    waiting = [timer for timer in scheduled if timer.backlog or waited(timer) > 0]
+    found = [
+        *filter(is_oldest, waiting),
+        *(each for each in waiting if not is_served(each, health)),
+    ]
+    if not found:
+        return None
+    key, handler = found[0].key, found[0].handler
+    if is_served(found[0], health):
+        return Holdup(key, f"the workers that have its handler {handler!r} are busy or blocked")
+    return Holdup(key, f"no live worker has its handler {handler!r}")
+
+
+def after_retry(timer: "Timer", firings: Sequence[datetime]) -> list[datetime]:
+    """A preview begins with the firing that failed, which a waiting retry stands for."""
+    retry_at = timer.retry_at
+    return [each for each in firings if retry_at is None or between(retry_at, each) > 0]
+
+
+def next_run(timer: "Timer", now: datetime) -> datetime | str:
+    """When a timer runs next, or a word where `due` would mislead."""
+    if timer.state != "scheduled":
+        return "now" if timer.state == "running" else "none"
+    if timer.retry_at is not None:
+        return timer.retry_at
+    if timer.due is None:
+        return "at start"
+    # After `retry`, `due` is still the failed firing's own time.
+    return "retrying" if timer.error and timer.due < now else timer.due

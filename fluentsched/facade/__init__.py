@@ -1,1 +1,0 @@
-"""The parts of `Scheduler`, one for each of its jobs."""

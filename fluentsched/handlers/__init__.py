@@ -1,0 +1,1 @@
+"""The functions that users register, and the timers that they declare."""

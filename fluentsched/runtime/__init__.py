@@ -1,0 +1,1 @@
+"""Threads, forks, signals and the clock. Nothing here knows what a timer is."""

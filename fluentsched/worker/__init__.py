@@ -1,0 +1,1 @@
+"""Claiming, running and settling what is due, under a lease."""

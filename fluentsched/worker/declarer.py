@@ -1,0 +1,105 @@
+"""Bringing the stored declarations into line with what the live workers declare.
+
+Nothing says which of two versions of the code is newer, but the one that arrives second is
+recorded as superseding the first. From then on the first leaves it alone while it has a worker.
+"""
+
+import json
+import logging
+from collections.abc import Mapping
+
+from fluentsched.client.store_client import StoreClient
+from fluentsched.codec.plan import Template
+from fluentsched.errors import NeverFires
+from fluentsched.handlers.declarations import Declaration, fingerprint
+from fluentsched.stores.rows import NO_INSTANT, Declared, Revision, WorkerRow
+from fluentsched.timemath import series
+
+log = logging.getLogger("fluentsched")
+
+_VERSIONS_REMEMBERED = 8
+
+
+class Declarer:
+    """One worker's part in keeping the stored declarations right."""
+
+    def __init__(self, client: StoreClient) -> None:
+        self._client = client
+        self._offered: dict[str, str] = {}
+
+    def reconcile(self, mine: Mapping[str, Declaration], *, may_overrule: bool) -> None:
+        """Store what is new. Blocks.
+
+        With `may_overrule`, also remove or take over what has lost all who declared it.
+        """
+
+        def decide(stored: list[Declared], workers: list[WorkerRow]) -> Revision:
+            return self._decide(mine, stored, workers, may_overrule)
+
+        self._client.store.revise(decide)
+        self._offered |= {key: fingerprint(each.row) for key, each in mine.items()}
+
+    def _decide(
+        self,
+        mine: Mapping[str, Declaration],
+        stored: list[Declared],
+        workers: list[WorkerRow],
+        may_overrule: bool,
+    ) -> Revision:
+        revision = Revision([], [], [])
+        upheld = {pair for each in workers for pair in json.loads(each.declarations).items()}
+        by_key = {row.key: row for row in stored}
+        for key, wanted in mine.items():
+            found = by_key.get(key)
+            if found is None:
+                self._store(wanted, None, [], revision)
+                continue
+            ours, theirs = fingerprint(wanted.row), fingerprint(found)
+            superseded = json.loads(found.superseded)
+            is_abandoned = (key, theirs) not in upheld
+            if self._offered.get(key) == ours:
+                if may_overrule and is_abandoned:  # A deploy was rolled back.
+                    self._store(wanted, found, superseded, revision)
+            elif is_abandoned or ours == theirs or ours not in superseded:
+                earlier = [each for each in (theirs, *superseded) if each != ours]
+                self._store(wanted, found, earlier[:_VERSIONS_REMEMBERED], revision)
+        if may_overrule:
+            served = {name for each in workers for name in json.loads(each.handlers)}
+            for key in sorted(by_key.keys() - mine.keys() - {key for key, _ in upheld}):
+                if by_key[key].handler in served or key in self._offered:
+                    revision.dropped.append(by_key[key])
+        return revision
+
+    def _store(
+        self, wanted: Declaration, found: Declared | None, superseded: list[str], revision: Revision
+    ) -> None:
+        now, (plan, row) = self._client.now(), wanted
+        is_same_series = found and (found.expression, found.zone) == (row.expression, row.zone)
+        kept = found if found and is_same_series and found.anchor != NO_INSTANT else None
+        anchor = kept.anchor if kept else now
+        if found and found.due and found.due <= now and _fires_first_at(wanted, found.due):
+            now = found.due - 1  # A firing that is overdue by both versions is still owed.
+        if not (kept and kept.due is None and _next_firing(wanted, anchor, now) is None):
+            try:
+                timer = Template(plan, row.zone, now).cast(row.handler, None, self._client.new_id())
+            except NeverFires:  # Its end has passed, which must not keep a program from starting.
+                if not kept:
+                    log.warning("the timer %r is declared, but has no firing left", row.key)
+                    revision.dropped.extend([found] if found else [])
+                    anchor = NO_INSTANT  # It has not run out, so the next start tries again.
+            else:
+                revision.timers.append(timer)
+        revision.declared.append(row._replace(anchor=anchor, superseded=json.dumps(superseded)))
+
+
+def _fires_first_at(wanted: Declaration, instant: int) -> bool:
+    return _next_firing(wanted, instant - 1, instant - 1) == instant
+
+
+def _next_firing(wanted: Declaration, anchor: int, after: int) -> int | None:
+    if due := wanted.plan.standing_due:
+        return due
+    try:
+        return series(wanted.plan.expression, anchor, wanted.row.zone).next_after(after)
+    except NeverFires:
+        return None

@@ -1,0 +1,75 @@
+"""A worker's lease. It is renewed on a thread that does nothing else, so nothing can delay it."""
+
+import json
+import threading
+import time
+from collections import deque
+
+from fluentsched.handlers.declarations import fingerprint
+from fluentsched.handlers.registry import Registry
+from fluentsched.runtime.clock import SECOND
+from fluentsched.stores.protocol import Store
+from fluentsched.stores.rows import Heartbeat
+
+_LONGEST_RETRY_SECONDS = 0.5
+
+
+class Lease:
+    def __init__(self, worker: str, store: Store, registry: Registry, length: int) -> None:
+        self.interval = length / SECOND / 3
+        self.void_tokens: deque[str] = deque(maxlen=256)
+        self.wake = threading.Event()
+        """Set it, from any thread, for a renewal now."""
+        self._worker = worker
+        self._store = store
+        self._registry = registry
+        self._length = length
+        self._renewed = self._steady_since = 0.0
+        self._next_round = time.monotonic() + self.interval
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether we have been in touch with the store for long enough to judge other workers.
+
+        What kept us from it may have kept them too, so they get the time to renew first.
+        """
+        is_in_touch = time.time() - self._renewed < 2 * self.interval
+        return is_in_touch and self._renewed - self._steady_since >= self.interval * 0.9
+
+    def renew(self) -> set[tuple[str, str]]:
+        """Returns the key and token of each claim that the worker holds."""
+        handlers = json.dumps(list(self._registry.by_name))
+        declared = {key: fingerprint(each.row) for key, each in self._registry.declarations.items()}
+        beat = Heartbeat(
+            self._worker, self._length, handlers, json.dumps(declared), list(self.void_tokens)
+        )
+        try:
+            held = set(self._store.heartbeat(beat))
+        except Exception:
+            self._renewed = 0.0
+            self._next_round = time.monotonic() + min(self.interval / 4, _LONGEST_RETRY_SECONDS)
+            raise
+        now = time.time()  # Unlike the monotonic clock, this one shows that the machine slept.
+        if not 0 <= now - self._renewed < 2 * self.interval:
+            self._steady_since = now
+        self._renewed = now
+        return held
+
+    def void(self, token: str) -> None:
+        """Give up whatever was claimed under this token."""
+        self.void_tokens.append(token)
+        self.wake.set()
+
+    def rest(self, at_most: float = float("inf")) -> bool:
+        """Sleep, and say whether it is now time to renew."""
+        left = self._next_round - time.monotonic()
+        is_woken = self.wake.wait(min(left, at_most))
+        self.wake.clear()
+        return is_woken or left <= at_most
+
+    def begin_round(self) -> bool:
+        """Says whether this is one of the regular renewals, rather than one that was asked for."""
+        is_regular = time.monotonic() >= self._next_round
+        if is_regular:
+            self._next_round = time.monotonic() + self.interval
+        return is_regular

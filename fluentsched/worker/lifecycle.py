@@ -1,0 +1,225 @@
+"""A worker's life: joining a store, working, and leaving it with nothing held."""
+
+import asyncio
+import logging
+import os
+import socket
+import threading
+import time
+from concurrent.futures import Future
+from functools import partial
+
+from fluentsched.client.store_client import StoreClient
+from fluentsched.errors import StoreError
+from fluentsched.handlers.registry import Registry
+from fluentsched.runtime.threads import Reply, call_on, follow, is_blocking
+from fluentsched.stores.protocol import Contended
+from fluentsched.stores.rows import ON_START, NewTimer, Selection, soonest
+from fluentsched.worker.declarer import Declarer
+from fluentsched.worker.lease import Lease
+from fluentsched.worker.outage import Outage
+from fluentsched.worker.pruner import prune
+from fluentsched.worker.runs import Attempt, current_attempt
+from fluentsched.worker.settings import Settings
+from fluentsched.worker.sources import Sources
+from fluentsched.worker.turns import RETRY_SECONDS, Turns
+from fluentsched.worker.upkeep import Upkeep, answer
+
+log = logging.getLogger("fluentsched")
+
+_UNWIND_SECONDS = 1.0
+_CHORE_LOOK_SECONDS = 0.002
+_MOST_AT_START = 10_000
+
+
+class Worker:
+    """Starts on the running loop when it is made. It cannot be started again once stopped."""
+
+    def __init__(self, client: StoreClient, registry: Registry, settings: Settings) -> None:
+        self.id = f"{socket.gethostname()}:{os.getpid()}:{client.new_id()[:6]}"
+        self.started: Future[None] = Future()
+        self.stopped: Future[None] = Future()
+        self.started_at = 0
+        self._client = client
+        self._registry = registry
+        self._declarer = Declarer(client)
+        self._sources = Sources()
+        self._thread = threading.current_thread()
+        self._loop = asyncio.get_running_loop()
+        self._outage = Outage()
+        self._history = settings.history
+        self._lease = lease = Lease(self.id, client.store, registry, settings.lease)
+        self._turns = Turns(
+            self.id, client, registry, settings.concurrency, lease.void, self._outage
+        )
+        self._runner = self._turns.runner
+        self._upkeep = Upkeep(
+            client, lease, settings.history, self._review, self._turns.hint, self._outage
+        )
+        self._retired = threading.Event()
+        self.task = self._loop.create_task(self._live(), name="fluentsched-worker")
+        self._runner.owner = self.task
+
+    @property
+    def is_working(self) -> bool:
+        is_ending = self._turns.stop_by is not None or self._loop.is_closed()
+        return not (is_ending or self.stopped.done())
+
+    @property
+    def is_held_up(self) -> bool:
+        """Whether the caller is blocking its loop."""
+        return is_blocking() and self._thread is threading.current_thread()
+
+    @property
+    def waits_for_the_caller(self) -> bool:
+        """Whether the caller is one of its runs, or is blocking its loop."""
+        return self.is_held_up or current_attempt.get(None) in self._runner.under_way
+
+    def stop(self, grace: float) -> None:
+        """Begin to stop, from any thread. `stopped` says when it is over."""
+        turns = self._turns
+        turns.stop_by = min(turns.stop_by or float("inf"), time.monotonic() + grace)
+        turns.hint()
+        if self._loop.is_closed():
+            self._lease.wake.set()
+
+    def handlers_changed(self) -> None:
+        self._client.barrier = self._upkeep.request()
+        self._turns.hint()
+
+    def feeds_changed(self) -> None:
+        call_on(self._loop, self._start_sources)
+
+    def review(self) -> Reply[None]:
+        return follow(self._upkeep.request(may_overrule=True))
+
+    def catch_up(self) -> Reply[int | None]:
+        return self._turns.catch_up()
+
+    def prune(self) -> Reply[None]:
+        return self._client.ask(prune, self._client, self._history)
+
+    async def _live(self) -> None:
+        client = self._client
+        try:
+            await client.ask(self._join)
+        except BaseException as error:
+            self._upkeep.close()
+            self.started.set_exception(error)
+            self.stopped.set_result(None)
+            return
+        client.on_change = self._on_change
+        if client.clock is not None:
+            client.clock.followers.append(self)
+        watch = partial(client.store.watch, self._turns.hint, self._retired)
+        for name, target in ("lease", self._keep_lease), ("watch", watch):
+            threading.Thread(target=target, name=f"fluentsched-{name}", daemon=True).start()
+        try:
+            self._start_sources()
+            try:
+                await self._sources.ready()
+            finally:
+                self.started.set_result(None)
+            await self._turns.work()
+        finally:
+            # Also the way out when `asyncio.run` cancels what its program left running.
+            await self._retire()
+
+    def _start_sources(self) -> None:
+        if not self._client.is_stand_in:  # A test must not hear the real world.
+            self._sources.start(self._registry.feeds)
+
+    def _join(self) -> None:
+        self._lease.renew()
+        self.started_at = self._client.now()
+        try:
+            self._review(may_overrule=True)
+        except Contended:  # Someone else's lock must not keep a program from starting.
+            self._upkeep.request(may_overrule=True)
+
+    def _review(self, may_overrule: bool) -> None:
+        """Bring declarations into line, and look for `@start` timers. Blocks."""
+        registry = self._registry
+        self._declarer.reconcile(registry.declarations, may_overrule=may_overrule)
+        rows = self._client.store.timers(Selection(), _MOST_AT_START, (ON_START, ""))
+        ours = [row for row in rows if row.handler in registry.by_name]
+        self._turns.owe(ours, self.started_at)
+
+    def _on_change(self, timers: list[NewTimer] | None) -> None:
+        if timers and any(timer.due == ON_START for timer in timers):
+            self._upkeep.request()
+        self._turns.hint(None if timers is None else soonest(timers, self._client.now()))
+
+    def _renew(self) -> None:
+        """One round, on the lease's thread. A fault is logged, not raised."""
+        is_regular, requests = self._lease.begin_round(), self._upkeep.take_requests()
+        # Listed first: a run that starts during the heartbeat may be missing from its answer.
+        attempts = list(self._runner.under_way)
+        with self._outage.watching("lease", "could not renew the lease, and will keep trying"):
+            held = self._lease.renew()
+            unclaimed = [each for each in attempts if each.firing.claim[:2] not in held]
+            call_on(self._loop, self._after_renewal, unclaimed)
+            self._upkeep.follow_renewal(requests, is_regular=is_regular)
+            return
+        answer(requests)
+
+    def _after_renewal(self, unclaimed: list[Attempt]) -> None:
+        for attempt in self._runner.under_way.intersection(unclaimed):
+            log.warning("the lease on timer %r was lost during its run", attempt.firing.claim.name)
+            attempt.interrupt("stopped")
+        self._turns.hint()
+
+    async def _retire(self) -> None:
+        self._turns.stop_by = time.monotonic()
+        attempts = list(self._runner.under_way)
+        for attempt in attempts:
+            attempt.interrupt("stopped")
+        try:
+            if tasks := [each.task for each in attempts if each.task] + self._sources.stop():
+                await asyncio.wait(tasks, timeout=_UNWIND_SECONDS)
+            await self._turns.drained()
+        finally:
+            self._retired.set()
+            self._lease.wake.set()
+        await follow(self.stopped)
+
+    def _keep_lease(self) -> None:
+        """The lease thread's whole life. It outlasts the loop if a handler's thread does."""
+        client = self._client
+        while self._lease.rest() and not (self._retired.is_set() or self._loop.is_closed()):
+            self._renew()
+        self._retired.set()
+        self._upkeep.close()
+        if client.on_change == self._on_change:
+            client.on_change = None
+        if client.clock is not None:
+            client.clock.followers.remove(self)
+        try:
+            self._see_out_chores()
+            self._see_out_stragglers()
+            self._turns.settle_the_rest()
+            if self._lease.void_tokens:
+                self._lease.renew()
+            client.store.leave(self.id)
+        except StoreError as error:
+            log.warning("could not leave the store; the lease will run out instead: %s", error)
+        finally:
+            if not self.stopped.done():
+                self.stopped.set_result(None)
+
+    def _see_out_chores(self) -> None:
+        """One that outlived the worker would open the store again after it was closed."""
+        while self._upkeep.is_busy:
+            if self._lease.rest(at_most=_CHORE_LOOK_SECONDS):
+                self._renew()
+
+    def _see_out_stragglers(self) -> None:
+        """Hold the claims of runs that could not be cancelled, but keep nobody waiting for them."""
+        # A task on a closed loop will never end, unlike a thread.
+        while any(not (self._loop.is_closed() and a.task) for a in list(self._runner.under_way)):
+            with self._outage.watching("settle", "could not settle finished runs"):
+                self._turns.settle_the_rest()
+            if not self.stopped.done():
+                self.stopped.set_result(None)
+            if self._lease.rest(at_most=RETRY_SECONDS):
+                self._renew()

@@ -1,0 +1,90 @@
+"""Starting and stopping a scheduler's worker. Each start makes a new one."""
+
+import sys
+import threading
+from contextlib import AbstractContextManager
+from functools import partial
+
+from fluentsched.client.causes import note_cause
+from fluentsched.client.store_client import StoreClient
+from fluentsched.errors import ChainError
+from fluentsched.handlers.registry import Registry
+from fluentsched.runtime.clock import SECOND
+from fluentsched.runtime.signals import on_signals
+from fluentsched.runtime.threads import follow, is_blocking
+from fluentsched.syntax import DurationLike, read_duration
+from fluentsched.worker.background import start_in_background
+from fluentsched.worker.lifecycle import Worker
+from fluentsched.worker.settings import Settings
+
+_started_in_ipython: dict[str, "Serving"] = {}
+
+
+class Serving:
+    def __init__(
+        self, url: str, client: StoreClient, registry: Registry, settings: Settings
+    ) -> None:
+        self.worker: Worker | None = None
+        self._url = url
+        self._client = client
+        self._make = partial(Worker, client, registry, settings)
+        self._starting = threading.Lock()
+
+    @property
+    def is_working(self) -> bool:
+        return self.worker is not None and self.worker.is_working
+
+    async def start(self) -> None:
+        if _is_in_ipython():
+            # Running a set-up cell again makes a new scheduler, and leaves no name for the old.
+            earlier = _started_in_ipython.get(self._url, self)
+            _started_in_ipython[self._url] = self
+            if earlier is not self:
+                await earlier.stop("1s")
+        with self._starting:
+            worker = running = self.worker
+            if worker is None or not worker.is_working:
+                worker = start_in_background(self._make) if is_blocking() else self._make()
+                self.worker = worker
+        await follow(worker.started)
+        if worker is not running:
+            note_cause(worker.started_at)
+
+    async def stop(self, grace: DurationLike) -> None:
+        seconds = read_duration(grace).nominal_micros / SECOND
+        if (worker := self.worker) is not None:
+            worker.stop(seconds)
+            if worker.waits_for_the_caller:
+                return
+            await follow(worker.stopped)
+        await self._client.close()
+
+    async def ended(self) -> None:
+        if self.worker is not None:
+            await follow(self.worker.stopped)
+
+    def stopped_by_signals(self) -> AbstractContextManager[None]:
+        graces = [30.0]
+
+        def on_signal() -> None:
+            if self.worker is not None:
+                self.worker.stop(graces.pop() if graces else 0)
+
+        return on_signals(on_signal)
+
+    def check_not_held_up(self, method: str) -> None:
+        if self.worker is not None and self.worker.is_working and self.worker.is_held_up:
+            raise ChainError(f"sync.{method} would block the worker's loop; await {method} instead")
+
+    def handlers_changed(self) -> None:
+        if self.worker is not None:
+            self.worker.handlers_changed()
+
+    def feeds_changed(self) -> None:
+        if self.worker is not None:
+            self.worker.feeds_changed()
+
+
+def _is_in_ipython() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and ipython.get_ipython() is not None

@@ -1,0 +1,118 @@
+"""What becomes of a timer when a firing is run, fails, is missed or is handed back. Pure."""
+
+from functools import lru_cache
+from typing import get_args
+
+from fluentsched.choices import IfMissed, Outcome
+from fluentsched.codec.options import Options, read_options
+from fluentsched.handlers.limits import Limits
+from fluentsched.stores.rows import NO_INSTANT, SUSPECT_DEATHS, Claim, Progress, Settlement
+from fluentsched.syntax import read_expression
+from fluentsched.timemath import Series, series, to_datetime
+from fluentsched.worker.retries import after_failure
+
+FATAL_DEATHS = SUSPECT_DEATHS + 3
+
+
+@lru_cache(maxsize=1_024)
+def _series(expression: str, anchor: int, zone: str) -> Series:
+    return series(read_expression(expression), anchor, zone)
+
+
+@lru_cache(maxsize=1_024)
+def _usable_options(text: str, zone: str) -> Options:
+    """Refuse damage up front: a settlement that the store rejects would block all the others."""
+    to_datetime(0, zone)
+    options = read_options(text)
+    are_spans = all(
+        type(span) is int and 0 <= span < 2**62 for span in (options.grace, options.jitter)
+    )
+    if not are_spans or options.if_missed not in get_args(IfMissed):
+        raise ValueError(f"bad options {text:.200}")
+    return options
+
+
+class Firing:
+    """A claim, read. Making one raises if its row cannot be understood."""
+
+    __slots__ = ("claim", "following", "options", "started")
+
+    def __init__(self, claim: Claim, now: int) -> None:
+        self.claim = claim
+        self.started = now
+        self.options = _usable_options(claim.options, claim.zone)
+        self.following = self._find_following() if claim.repeats else None
+
+    def excused(self) -> Settlement | None:
+        """How this firing ends if it is not to be run at all."""
+        claim, options, now = self.claim, self.options, self.started
+        if claim.deaths >= FATAL_DEATHS:
+            return halted(claim, now, f"its worker died during {claim.deaths} runs in a row")
+        if claim.is_extra or claim.deaths or claim.run_at is None:
+            return None
+        if claim.attempts:
+            # A retry is only ever set for before the next firing, so earlier ones were merged.
+            upcoming = self._next_after(max(claim.due, claim.run_at))
+            if upcoming and upcoming.due <= now and options.if_missed != "all":
+                return self._settle(now, None, None, upcoming._replace(gave_up=True))
+        elif options.if_missed == "skip" and now - claim.run_at > options.grace:
+            too_old = now - options.grace - options.jitter - 1
+            return self._settle(now, "skipped", None, self._next_after(max(claim.due, too_old)))
+        return None
+
+    def succeeded(self, now: int) -> Settlement:
+        return self._settle(now, "succeeded", None, self.following)
+
+    def failed(self, now: int, outcome: Outcome, error: str, limits: Limits) -> Settlement:
+        progress = after_failure(self.claim, self.following, self.options.if_missed, limits, now)
+        return self._settle(now, outcome, error, progress)
+
+    def cut_off(self, now: int) -> Settlement:
+        reason = "cut off because its worker was stopped"
+        return self._settle(now, "lost", reason, _as_it_was(self.claim, now))
+
+    def _find_following(self) -> Progress | None:
+        claim, options = self.claim, self.options
+        if claim.due >= NO_INSTANT:
+            read_expression(claim.expression)  # Only to refuse a damaged one.
+            return Progress(claim.due, claim.due)
+        if claim.is_extra and claim.run_at is not None:
+            return Progress(claim.due, claim.run_at, claim.attempts)
+        if options.if_missed == "all":
+            return self._next_after(claim.due)
+        # This run stands for all firings up to its start. Lateness that is only jitter merges none.
+        covered = self.started - options.delay(claim.generation, claim.due)
+        return self._next_after(max(claim.due, covered))
+
+    def _next_after(self, instant: int) -> Progress | None:
+        claim = self.claim
+        if not claim.repeats:
+            return None
+        due = _series(claim.expression, claim.anchor, claim.zone).next_after(instant)
+        if due is None:
+            return None
+        return Progress(due, due + self.options.delay(claim.generation, due))
+
+    def _settle(
+        self, now: int, outcome: Outcome | None, error: str | None, progress: Progress | None
+    ) -> Settlement:
+        claim = self.claim
+        return Settlement(claim.key, claim.token, self.started, now, outcome, error, progress)
+
+
+def halted(claim: Claim, now: int, reason: str) -> Settlement:
+    """The timer is marked `failed` without a run, and stays so until someone acts."""
+    progress = Progress(claim.due, None, gave_up=True)
+    return Settlement(claim.key, claim.token, now, now, "failed", reason, progress)
+
+
+def handed_back(claim: Claim, now: int) -> Settlement:
+    """The firing was never started, and leaves no trace."""
+    return Settlement(claim.key, claim.token, now, now, None, None, _as_it_was(claim, now))
+
+
+def _as_it_was(claim: Claim, now: int) -> Progress:
+    progress = Progress(claim.due, claim.run_at, claim.attempts, claim.deaths)
+    if claim.is_extra:
+        return progress._replace(extra_at=now, extra_attempts=claim.attempt - 1)
+    return progress

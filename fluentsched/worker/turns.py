@@ -1,0 +1,215 @@
+"""A worker's turns: settle what has finished, claim what is due, sleep until there is more."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from operator import attrgetter
+
+from fluentsched.client.store_client import StoreClient
+from fluentsched.handlers.registry import Registry
+from fluentsched.runtime.clock import SECOND
+from fluentsched.runtime.threads import Reply, Threads, call_on
+from fluentsched.stores.protocol import PATIENCE
+from fluentsched.stores.rows import Exchange, Exchanged, Settlement, TimerRow, Want
+from fluentsched.worker.due_times import DueTimes
+from fluentsched.worker.outage import Outage
+from fluentsched.worker.runs import Runner
+from fluentsched.worker.settlement import handed_back
+from fluentsched.worker.slots import Slots
+from fluentsched.worker.start_timers import StartTimers
+
+POLL_SECONDS = 0.5
+"""The longest sleep: clocks step, laptops doze, and hints of other processes' timers get lost."""
+
+RETRY_SECONDS = 0.05
+_LONGEST_RETRY_SECONDS = 2.0
+
+
+class Turns:
+    """It claims from the handlers' own event loop, so a blocked loop leaves the work to others."""
+
+    def __init__(
+        self,
+        worker: str,
+        client: StoreClient,
+        registry: Registry,
+        concurrency: int,
+        on_void: Callable[[str], None],
+        outage: Outage,
+    ) -> None:
+        self.stop_by: float | None = None
+        self._worker = worker
+        self._client = client
+        self._registry = registry
+        self._on_void = on_void
+        self._outage = outage
+        self._loop = asyncio.get_running_loop()
+        self._wake = asyncio.Event()
+        self._due_times = DueTimes()
+        self._start_timers = StartTimers(worker)
+        self._slots = Slots(concurrency)
+        self._thread = Threads("exchange", most=1)
+        self._unsettled: list[Settlement] = []
+        self._catching_up: list[Reply[int | None]] = []
+        self._next_poll = 0.0
+        self._is_over = False
+        self.runner = Runner(client, registry, concurrency, self._wake.set)
+
+    async def work(self) -> None:
+        """Take turns until `stop_by` is set, and then until the runs have ended or it has come."""
+        retry = RETRY_SECONDS
+        try:
+            while not self._is_done():
+                self._wake.clear()
+                try:
+                    pause, retry = await self._turn(), RETRY_SECONDS
+                except Exception as error:
+                    self._outage.failed("turn", "the worker will try again", error)
+                    self._due_times.refresh()
+                    await asyncio.sleep(self._within_grace(retry))
+                    pause, retry = 0, min(retry * 2, _LONGEST_RETRY_SECONDS)
+                else:
+                    self._outage.succeeded("turn")
+                if pause > 0 and not self._is_done():
+                    alarm = self._loop.call_later(self._within_grace(pause), self._wake.set)
+                    await self._wake.wait()
+                    alarm.cancel()
+        finally:
+            self._is_over = True
+            self._release_waiters(None)
+
+    def hint(self, times: dict[str, int] | None = None) -> None:
+        """Say, from any thread, when handlers have new work, or that anything may have changed."""
+        if times is None:
+            call_on(self._loop, self._look_again)
+        elif ours := {name: at for name, at in times.items() if name in self._registry.by_name}:
+            call_on(self._loop, self._expect, ours)
+
+    def owe(self, rows: list[TimerRow], started: int) -> None:
+        """Say, from any thread, which `@start` timers this worker has handlers for."""
+        call_on(self._loop, self._start_timers.learn, rows, started)
+        self.hint()
+
+    def catch_up(self) -> Reply[int | None]:
+        """Comes back when nothing is due or running, with the next instant when something is."""
+        reply: Reply[int | None] = Reply()
+        call_on(self._loop, self._await_quiet, reply)
+        return reply
+
+    def drained(self) -> Reply[None]:
+        """Comes back once no exchange is in flight, even one whose turn was cancelled."""
+        return self._thread.run(lambda: None)
+
+    def settle_the_rest(self) -> None:
+        """After `work`, on a thread that may block: hand over what has finished since."""
+        self._collect()
+        deadline = time.monotonic() + PATIENCE
+        while self._unsettled and time.monotonic() < deadline:
+            self._keep_deferred(self._client.store.exchange(self._offer([])))
+            time.sleep(RETRY_SECONDS if self._unsettled else 0)
+
+    async def _turn(self) -> float:
+        """Go to the store if there is cause to. Returns how long to sleep before the next turn."""
+        due_times, start_timers = self._due_times, self._start_timers
+        if self._collect() or time.monotonic() >= self._next_poll:
+            self._next_poll = time.monotonic() + POLL_SECONDS
+            due_times.refresh()
+        if due_times.is_stale:
+            start_timers.refresh()
+        now = self._client.now()
+        handlers = self._registry.by_name
+        due = [name for name in due_times.due(now) if name in handlers and self.stop_by is None]
+        wants = start_timers.attach(self._slots.share(due, handlers), now)
+        if not (wants or due_times.is_stale):
+            return self._rest(now)
+        due_times.asking()
+        answer = await self._exchange(wants)
+        due_times.learn(wants, answer, now)
+        if self.stop_by is not None:  # Told to stop while the claims were on their way.
+            self._unsettled += [handed_back(claim, now) for claim in answer.claims]
+            due_times.is_stale |= bool(answer.claims)
+            return 0
+        for claim in answer.claims:
+            self._slots.take(claim)
+            start_timers.began(claim)
+        self.runner.start(sorted(answer.claims, key=attrgetter("run_due", "order")), handlers)
+        due_times.expect(start_timers.times())
+        await asyncio.sleep(0)  # Quick handlers end here, and are settled together.
+        return 0
+
+    async def _exchange(self, wants: list[Want]) -> Exchanged:
+        turn = self._offer(wants)
+        try:
+            answer = await self._thread.run(self._client.store.exchange, turn)
+        except BaseException as error:
+            # Claims that we never heard of would otherwise be held for as long as we live.
+            if wants and getattr(error, "maybe_stored", True):
+                self._on_void(turn.token)
+            raise
+        self._keep_deferred(answer)
+        return answer
+
+    def _offer(self, wants: list[Want]) -> Exchange:
+        clock = self._client.clock
+        return Exchange(
+            worker=self._worker,
+            token=self._client.new_id(),
+            now=clock.instant if clock else None,
+            handlers=list(self._registry.by_name),
+            settlements=list(self._unsettled),
+            wants=wants,
+            takes_suspect=not self._slots.has_suspect,
+        )
+
+    def _keep_deferred(self, answer: Exchanged) -> None:
+        deferred = set(answer.deferred)
+        self._unsettled = [each for each in self._unsettled if each.key in deferred]
+        if deferred:
+            self._next_poll = min(self._next_poll, time.monotonic() + RETRY_SECONDS)
+
+    def _collect(self) -> bool:
+        finished = self.runner.finished
+        count = len(finished)
+        for _ in range(count):
+            claim, settlement = finished.popleft()
+            self._slots.release(claim)
+            self._start_timers.ended(claim, settlement)
+            self._unsettled.append(settlement)
+            if claim.parent is not None:  # The next batch can come with the same exchange.
+                self._due_times.expect({claim.handler: 0})
+        return count > 0
+
+    def _rest(self, now: int) -> float:
+        upcoming = self._due_times.next_after(now)
+        if self._catching_up and not (self._slots.is_busy or self._unsettled):
+            self._release_waiters(upcoming)
+        until_poll = self._next_poll - time.monotonic()
+        if upcoming is None or self._client.clock is not None:
+            return until_poll
+        return min(until_poll, (upcoming - now) / SECOND)
+
+    def _expect(self, times: dict[str, int]) -> None:
+        self._due_times.expect(times)
+        self._wake.set()
+
+    def _look_again(self) -> None:
+        self._due_times.refresh()
+        self._wake.set()
+
+    def _await_quiet(self, reply: Reply[int | None]) -> None:
+        self._catching_up.append(reply)
+        self._look_again()
+        if self._is_over:
+            self._release_waiters(None)
+
+    def _release_waiters(self, upcoming: int | None) -> None:
+        while self._catching_up:
+            self._catching_up.pop().give(upcoming)
+
+    def _is_done(self) -> bool:
+        if self.stop_by is None:
+            return False
+        return not self.runner.under_way or time.monotonic() >= self.stop_by
+
+    def _within_grace(self, seconds: float) -> float:
+        return seconds if self.stop_by is None else min(seconds, self.stop_by - time.monotonic())
