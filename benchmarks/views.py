@@ -19,8 +19,8 @@ from benchmarks.processes import in_process
 from benchmarks.stores import TITLES, Stores, ask, settle
 from benchmarks.tables import number, spread, table
 from fluentsched import Run, Scheduler
-from fluentsched.admin._app import PATIENCE_SECONDS
-from fluentsched.admin._server import listen, serve
+from fluentsched.admin.app import PATIENCE_SECONDS
+from fluentsched.admin.server import listen, serve
 from fluentsched.testing import FakeClock
 
 MOST_MILLISECONDS = 500

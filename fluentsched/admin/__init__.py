@@ -5,7 +5,7 @@ from fluentsched import Scheduler as _Scheduler
 try:
     from starlette.types import ASGIApp as _ASGIApp
 
-    from fluentsched.admin import _app
+    from fluentsched.admin import app
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         f"the admin page needs {error.name}: pip install 'fluentsched[admin]'", name=error.name
@@ -24,4 +24,4 @@ def create_app(
             whoever reaches the app may use it.
         read_only: Refuse every change.
     """
-    return _app.build(scheduler, token=token, read_only=read_only)
+    return app.build(scheduler, token=token, read_only=read_only)

@@ -3,7 +3,7 @@ import html
 import re
 from contextlib import asynccontextmanager
 
-from fluentsched.admin._server import listen, serve
+from fluentsched.admin.server import listen, serve
 
 HOSTILE = "../<img src=x onerror=alert(1)>?a=b&c#d%2F+\"'\\ \u202e\x1b[31m\r\n{{7*7}}/.."
 HOSTILE_SHOWN = r"""../<img src=x onerror=alert(1)>?a=b&c#d%2F+"'\ \u202e\x1b[31m\r\n{{7*7}}/.."""

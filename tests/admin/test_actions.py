@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from fluentsched import FluentschedError
-from fluentsched.admin._app import build
+from fluentsched.admin.app import build
 from tests.admin.helpers import text_of
 
 

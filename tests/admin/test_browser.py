@@ -10,7 +10,7 @@ from playwright.async_api import async_playwright, expect
 
 from fluentsched import StoreError
 from fluentsched.admin import create_app
-from fluentsched.admin._server import listen
+from fluentsched.admin.server import listen
 from tests.admin.helpers import HOSTILE, HOSTILE_SHOWN, served
 from tests.conftest import require
 

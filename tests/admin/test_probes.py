@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from fluentsched.admin import _app, create_app
+from fluentsched.admin import create_app
 from tests.admin.helpers import HOSTILE, text_of
 from tests.servers import free_port
 
@@ -93,7 +93,7 @@ async def test_a_store_that_is_down_gives_503_and_no_password(visit, open_schedu
 
 
 async def test_a_store_that_hangs_gives_503(visit, open_scheduler, monkeypatch):
-    monkeypatch.setattr(_app, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr("fluentsched.admin.app.PATIENCE_SECONDS", 0.05)
     callers = []
     async with await asyncio.start_server(lambda _, w: callers.append(w), "127.0.0.1") as silent:
         port = silent.sockets[0].getsockname()[1]

@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from fluentsched import FluentschedError
-from fluentsched.admin._server import listen, serve
+from fluentsched.admin.server import listen, serve
 from tests.admin.helpers import served
 
 

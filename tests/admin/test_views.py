@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pytest
 
-from fluentsched.admin import _paging, create_app
+from fluentsched.admin import create_app, paging
 from fluentsched.display.text import relative
 from tests.admin.helpers import HOSTILE, HOSTILE_SHOWN, keys_in, text_of
 
@@ -126,7 +126,7 @@ async def test_history_is_filtered(client, shop):
 
 @pytest.mark.parametrize("view", ["timers", "history"])
 async def test_pages_hold_everything_once(view, client, scheduler, runs, clock, monkeypatch):
-    monkeypatch.setattr(_paging, "_STRIDE", 30)
+    monkeypatch.setattr(paging, "_STRIDE", 30)
     keys = [f"user:{number:03}" for number in range(120)]
     await scheduler.call_many((scheduler.every("1h").with_key(key), "note", None) for key in keys)
     await clock.advance("1h")
@@ -137,7 +137,7 @@ async def test_pages_hold_everything_once(view, client, scheduler, runs, clock, 
         following = re.findall(r'rel="next".*?href="(.*?)"', response.text)
     assert sorted(found) == keys
     assert "The list has ended" in text_of(await client.get(f"/{view}?page=9"))
-    monkeypatch.setattr(_paging, "LAST_PAGE", 2)
+    monkeypatch.setattr(paging, "LAST_PAGE", 2)
     assert "Narrow the search" in text_of(await client.get(f"/{view}?page=2"))
 
 

@@ -39,7 +39,7 @@ def bind(address: str, token: str | None, read_only: bool) -> Site:
     if not match or int(match["port"]) > _LAST_PORT:
         raise BadInput(f"{address!r} is not PORT or HOST:PORT, as in 8080 or [::1]:8080")
     with needing("admin", "the admin page"):
-        from fluentsched.admin._server import listen
+        from fluentsched.admin.server import listen
 
     host = (match["host"] or "127.0.0.1").strip("[]")
     token = (token or "").strip() or None  # One read from a file ends in a newline.
@@ -50,7 +50,7 @@ def bind(address: str, token: str | None, read_only: bool) -> Site:
 async def serving(
     site: Site, scheduler: Scheduler, ending: Ending, jobs: JobFiles | None = None
 ) -> AsyncIterator[None]:
-    from fluentsched.admin._server import serve
+    from fluentsched.admin.server import serve
 
     stop = asyncio.Event()
     log.info("the admin page of %s is at %s", scheduler.location, site.address)

@@ -14,24 +14,24 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from fluentsched import FluentschedError, Scheduler, StoreError
-from fluentsched.admin import _forms, _probes, _views
-from fluentsched.admin._guards import Guard
-from fluentsched.admin._jobs import Jobs
-from fluentsched.admin._site import Site, site_of
-from fluentsched.admin._token import Token
+from fluentsched.admin import forms, probes, views
+from fluentsched.admin.guards import Guard
+from fluentsched.admin.jobs import Jobs
+from fluentsched.admin.site import Site, site_of
+from fluentsched.admin.token import Token
 
 PATIENCE_SECONDS = 10
 
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 _READS: dict[str, Endpoint] = {
-    "/": _views.overview,
-    "/timers": _views.timers,
-    "/timer": _views.timer,
-    "/history": _views.history,
-    "/try": _views.expression,
-    "/healthz": _probes.healthz,
-    "/metrics": _probes.metrics,
+    "/": views.overview,
+    "/timers": views.timers,
+    "/timer": views.timer,
+    "/history": views.history,
+    "/try": views.expression,
+    "/healthz": probes.healthz,
+    "/metrics": probes.metrics,
 }
 
 
@@ -50,10 +50,10 @@ def build(
         routes=[
             *(Route(path, _impatient(endpoint)) for path, endpoint in _READS.items()),
             *(
-                Route(f"/{name}", partial(_forms.act, name), methods=["POST"])
-                for name in _forms.ACTIONS
+                Route(f"/{name}", partial(forms.act, name), methods=["POST"])
+                for name in forms.ACTIONS
             ),
-            Route("/sign-in", _forms.sign_in, methods=["GET", "POST"]),
+            Route("/sign-in", forms.sign_in, methods=["GET", "POST"]),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         ],
         exception_handlers={HTTPException: _explain, FluentschedError: _explain},

@@ -7,9 +7,9 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from fluentsched import FluentschedError, Scheduler
-from fluentsched.admin._links import way_back
-from fluentsched.admin._site import site_of
-from fluentsched.admin._token import LONGEST_TOKEN
+from fluentsched.admin.links import way_back
+from fluentsched.admin.site import site_of
+from fluentsched.admin.token import LONGEST_TOKEN
 
 ACTIONS = {
     "pause": Scheduler.pause,

@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from fluentsched import Timer
-from fluentsched.admin._status import FAILURES
-from fluentsched.admin._text import mean
+from fluentsched.admin.status import FAILURES
+from fluentsched.admin.text import mean
 from fluentsched.display.text import between
 from fluentsched.display.verdict import after_retry
 from fluentsched.model import Tally

@@ -10,8 +10,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from fluentsched import FluentschedError, Scheduler, Timer
-from fluentsched.admin._paging import Page, Reader, T, read_page
-from fluentsched.admin._site import site_of
+from fluentsched.admin.paging import Page, Reader, T, read_page
+from fluentsched.admin.site import site_of
 from fluentsched.display.verdict import SUSPECTS, holdup, is_behind
 
 _GLIMPSE = 8

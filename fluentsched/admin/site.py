@@ -11,9 +11,9 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 
 from fluentsched import Scheduler
-from fluentsched.admin import _charts, _links, _status, _text
-from fluentsched.admin._jobs import Jobs, Problem
-from fluentsched.admin._token import Token
+from fluentsched.admin import charts, links, status, text
+from fluentsched.admin.jobs import Jobs, Problem
+from fluentsched.admin.token import Token
 from fluentsched.display.text import line
 from fluentsched.display.verdict import (
     after_retry,
@@ -27,14 +27,14 @@ from fluentsched.display.verdict import (
 _TEMPLATES = Environment(
     loader=PackageLoader("fluentsched.admin"),
     autoescape=True,
-    finalize=_text.harmless,
+    finalize=text.harmless,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.filters.update(_text.FILTERS)
-_TEMPLATES.globals.update(link=_links.link, charts=_charts, status=_status, verdict=problems)
+_TEMPLATES.filters.update(text.FILTERS)
+_TEMPLATES.globals.update(link=links.link, charts=charts, status=status, verdict=problems)
 _TEMPLATES.globals.update(is_behind=is_behind, coming_run=next_run, after_retry=after_retry)
 _TEMPLATES.globals.update(served=served, is_served=is_served)
 
@@ -53,9 +53,9 @@ class Site:
         self, request: Request, template: str, code: int = 200, /, **values: object
     ) -> Response:
         shared = {
-            "place": _links.place(request),
-            "top": _links.top(request),
-            "here": partial(_links.here, request),
+            "place": links.place(request),
+            "top": links.top(request),
+            "here": partial(links.here, request),
             "query": request.query_params,
             "read_only": self.read_only,
             "location": self.scheduler.location,
@@ -76,7 +76,7 @@ class Site:
 
     async def ask_for_token(self, request: Request, *, was_wrong: bool = False) -> Response:
         if _wants_html(request):
-            back = _links.way_back(request) if request.method == "POST" else _links.here(request)
+            back = links.way_back(request) if request.method == "POST" else links.here(request)
             values = {"back": back, "was_wrong": was_wrong, "location": None}
             response = await self.render(request, "sign_in.html", 401, **values)
         else:

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 import uvicorn
 
 from fluentsched import FluentschedError, Scheduler
-from fluentsched.admin._app import build
-from fluentsched.admin._guards import is_loopback
-from fluentsched.admin._jobs import Jobs
-from fluentsched.admin._token import check_token
+from fluentsched.admin.app import build
+from fluentsched.admin.guards import is_loopback
+from fluentsched.admin.jobs import Jobs
+from fluentsched.admin.token import check_token
 
 _GRACE_SECONDS = 2
 

@@ -9,8 +9,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fluentsched.admin._links import place
-from fluentsched.admin._site import Site
+from fluentsched.admin.links import place
+from fluentsched.admin.site import Site
 
 _HEADERS = {
     "content-security-policy": (

@@ -7,8 +7,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from fluentsched.admin._metrics import CONTENT_TYPE, Metrics
-from fluentsched.admin._site import site_of
+from fluentsched.admin.metrics import CONTENT_TYPE, Metrics
+from fluentsched.admin.site import site_of
 from fluentsched.display.verdict import MAX_LATE_SECONDS, problems
 
 
