@@ -57,6 +57,10 @@ class Blocked(Contended):
     """The lock is on no row of theirs: any other request of the same verb would have met it."""
 
 
+class Rejected(StoreError):
+    """The store refuses this data, so the same write would fail again."""
+
+
 class Visit(Protocol):
     """The store's writes, made in the application's transaction and on its thread."""
 

@@ -47,6 +47,6 @@ def make_store(url: str, *, create: bool) -> Store:
         return SqliteStore(url, create=create)
     try:
         from fluentsched.stores.postgres import PostgresStore
-    except ModuleNotFoundError as error:
-        raise StoreError("PostgreSQL needs asyncpg: pip install 'fluentsched[postgres]'") from error
+    except ImportError as error:
+        raise StoreError("PostgreSQL needs psycopg: pip install 'fluentsched[postgres]'") from error
     return PostgresStore(url, create=create)

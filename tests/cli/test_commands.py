@@ -206,6 +206,6 @@ def test_completion(cli, monkeypatch, capsys):
 
 
 def test_starting_loads_nothing_heavy():
-    heavy = {"fluentsched.client", "rich", "pendulum", "asyncpg", "uvicorn", "multiprocessing"}
+    heavy = {"fluentsched.client", "rich", "pendulum", "psycopg", "uvicorn", "multiprocessing"}
     code = f"import sys, fluentsched.cli; print(*{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "\n"

@@ -103,6 +103,8 @@ async def test_a_password_of_awkward_characters(open_scheduler, postgres, databa
     for password, url in [
         (every := "a/b?c#d[e]%41 é+&=", f"postgresql://{database}:{quote(every, safe='')}@{host}"),
         ("p@ss:w+rd=", f"postgresql://{database}:p@ss:w+rd=@{host}"),
+        ("12?a#[b] 5%", f"postgresql://{database}:12?a#[b] 5%@{host}"),
+        ("a@b", f"postgresql://{host}?user={database}&password=a@b"),
         ("a+b=", f"postgresql://{host}?user={database}&password=a+b="),
     ]:
         execute(postgres.url(database), f"ALTER ROLE {database} PASSWORD '{password}'")
@@ -114,9 +116,7 @@ async def test_a_password_of_awkward_characters(open_scheduler, postgres, databa
     [
         ("postgresql://me:{password}/x@{host}/db", "percent-encoded"),
         ("postgresql://me:12/{password}@{host}/db", "percent-encoded"),
-        ("postgresql://me:12?{password}@{host}/db", "percent-encoded"),
-        ("postgresql://me:12#{password}@{host}/db", "percent-encoded"),
-        ("postgresql://me:[{password}]@{host}/db", "percent-encoded"),
+        ("postgresql://me:12?a={password}@{host}/db", "percent-encoded"),
         ("postgresql://me:{password}", "user:password@host:port/database"),
         ("postgresql://me:{password}@127.0.0.1:99999/db", "host:port"),
         ("postgresql://me:{password}@127.0.0.1:abc/db", "port must be a number up to 65535"),
@@ -124,7 +124,9 @@ async def test_a_password_of_awkward_characters(open_scheduler, postgres, databa
         ("postgresql://me:{password}@{host}/db?sslmode:require", r"\?name=value"),
         ("postgresql://me:{password}@{host}/db?connect_timeout=soon", "number of seconds"),
         ("postgresql://me:{password}@{host}/db?connect_timeout=inf", "number of seconds"),
-        ("postgresql://me:{password}@{host}/db?channel_binding=require", "cannot honour"),
+        ("postgresql://me:{password}@{host}/db?sslidentity=me.p12", "cannot honour sslidentity"),
+        ("postgresql://me:{password}@{host}/db?replication=database", "cannot honour replication"),
+        ("postgresql://me:{password}@{host}/db?sslaccept=maybe", "sslaccept"),
         ("postgresql:/me:{password}@{host}/db", "neither a path nor a URL"),
         ("postgresql//me:{password}@{host}/db", "neither a path nor a URL"),
         ("me:{password}@{host}/db", "neither a path nor a URL"),
@@ -154,7 +156,7 @@ async def test_a_closed_port(open_scheduler, closed_port):
 
 
 async def test_a_host_that_never_answers(open_scheduler, monkeypatch):
-    monkeypatch.setattr("fluentsched.stores.postgres.address.PATIENCE", 0.2)
+    monkeypatch.setattr("fluentsched.stores.postgres.connecting.PATIENCE", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"postgresql://{LOGIN}@127.0.0.1:{silent.getsockname()[1]}/db"
         await assert_refused(open_scheduler(url), r"no answer in 0\.2 s; check the host")
@@ -187,12 +189,13 @@ async def test_a_wrong_password_or_database(open_scheduler, request, server):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ("sslmode=require", "rejected SSL"),
-        ("ssl=true", "rejected SSL"),
-        ("SSLMODE=REQUIRE", "rejected SSL"),
+        ("sslmode=require", "does not support SSL"),
+        ("ssl=true", "does not support SSL"),
+        ("SSLMODE=REQUIRE", "does not support SSL"),
         ("sslmode=always", "sslmode.* must be one of"),
-        ("sslmode=verify-full", "root certificate file"),
-        ("sslmode=verify-full&sslrootcert=missing.pem", "sslrootcert"),
+        ("channel_binding=require", "channel binding required"),
+        ("gssencmode=require", "GSSAPI|gssencmode"),
+        ("service=missing", 'service "missing" not found'),
         ("colour=blue", 'unrecognized configuration parameter "colour"'),
     ],
 )
@@ -217,9 +220,27 @@ async def test_tls(open_scheduler, with_tls, mode):
 
 
 async def test_a_certificate_for_another_name(open_scheduler, with_tls):
-    url = with_tls.url("postgres").replace("127.0.0.1", "127.1")  # The same address.
+    url = with_tls.url("postgres").replace("127.0.0.1", "localhost")
     scheduler = open_scheduler(f"{url}?sslmode=verify-full&sslrootcert={with_tls.certificate}")
-    await assert_refused(scheduler, "certificate verify failed")
+    await assert_refused(scheduler, 'does not match host name "localhost"')
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("sslmode=verify-full", "root certificate file"),
+        ("sslmode=verify-full&sslrootcert=missing.pem", "sslrootcert"),
+        ("ssl=true&sslmode=verify-full", "root certificate file"),
+        ("sslmode=verify-full&ssl=false", "root certificate file"),
+        ("ssl=verify-full&sslmode=require", "root certificate file"),
+        ("sslrootcert=system", "certificate verify failed"),
+        ("ssl=true&sslrootcert=system", "certificate verify failed"),
+        ("sslmode=require&sslrootcert=system", "weak sslmode"),
+        ("sslmode=require&sslaccept=strict", "certificate verify failed"),
+    ],
+)
+async def test_a_certificate_that_nobody_vouches_for(open_scheduler, with_tls, options, cause):
+    await assert_refused(open_scheduler(f"{with_tls.url('postgres')}?{options}"), cause)
 
 
 async def test_a_worker_whose_password_is_changed_logs_why_and_heals(
@@ -246,10 +267,10 @@ async def test_a_worker_whose_password_is_changed_logs_why_and_heals(
 
 def test_without_the_extra(closed_port):
     program = (
-        "import sys; sys.modules['asyncpg'] = None; import fluentsched; "
+        "import sys; sys.modules['psycopg'] = None; import fluentsched; "
         "fluentsched.Scheduler(':memory:'); fluentsched.Scheduler(sys.argv[1])"
     )
     url = f"postgresql://{LOGIN}@127.0.0.1:{closed_port}/db"
     done = subprocess.run([sys.executable, "-c", program, url], capture_output=True, text=True)
-    assert done.stderr.endswith("needs asyncpg: pip install 'fluentsched[postgres]'\n")
+    assert done.stderr.endswith("needs psycopg: pip install 'fluentsched[postgres]'\n")
     assert PASSWORD not in done.stderr

@@ -4,13 +4,13 @@ import asyncio
 from collections import Counter
 from contextlib import closing, contextmanager
 
-import asyncpg
 import psycopg
 import pytest
 
 from fluentsched import StoreError
 from fluentsched.stores.postgres import PostgresStore, session
 from fluentsched.stores.postgres.address import read_address
+from fluentsched.stores.postgres.connecting import Connector
 from tests.conftest import require
 from tests.promises.helpers import Gate, drained, outcomes
 from tests.servers import Postgres
@@ -130,15 +130,18 @@ async def test_an_outage_logs_each_cause_once_and_then_its_end(open_scheduler, c
         await scheduler.stop()
 
 
-def test_a_farewell_that_was_read_before_the_hang_up_is_told_plainly(postgres_url):
-    async def ask():
-        raise asyncpg.InternalClientError(
-            "cannot switch to state 12; another operation (2) is in progress"
-        )
+def test_a_farewell_is_heard_before_the_next_write(postgres_url):
+    with closing(session.Session(Connector(read_address(postgres_url)))) as ours:
+        assert ours.is_usable
+        execute(postgres_url, f"SELECT pg_terminate_backend({ours.pid}, 5000), pg_sleep(0.01)")
+        assert not ours.is_usable
 
-    with closing(session.Session(read_address(postgres_url))) as ours:
-        with pytest.raises(StoreError, match=r": the server closed the connection$"):
-            ours._wait(ask(), False, 1)
+
+def test_a_farewell_amid_a_write_is_told_plainly(postgres_url):
+    with closing(session.Session(Connector(read_address(postgres_url)))) as ours:
+        with pytest.raises(StoreError, match="terminating connection") as caught:
+            ours.execute("SELECT pg_terminate_backend(pg_backend_pid())", commits=True)
+        assert caught.value.maybe_stored
         assert not ours.is_usable
 
 

@@ -1,4 +1,4 @@
-"""The store on PostgreSQL, through asyncpg."""
+"""The store on PostgreSQL, through psycopg."""
 
 from fluentsched.stores.postgres.store import PostgresStore
 

@@ -10,8 +10,9 @@ from typing import Any
 
 from fluentsched.runtime.clock import MINUTE, system_now
 from fluentsched.stores.postgres.address import Address
+from fluentsched.stores.postgres.connecting import Connector
 from fluentsched.stores.postgres.schema import migrate
-from fluentsched.stores.postgres.session import BRIEF, Session
+from fluentsched.stores.postgres.session import BRIEF, ReadOnly, Session
 from fluentsched.stores.protocol import PATIENCE
 
 IDENTITY = "store_id || '/' || (SELECT oid FROM pg_database WHERE datname = current_database())"
@@ -37,6 +38,7 @@ class Pool:
 
     def __init__(self, address: Address, *, create: bool) -> None:
         self._create = create
+        self._connector = Connector(address)
         self.address = address
         self.identity = ""
         self.sessions: set[Session] = set()
@@ -68,8 +70,10 @@ class Pool:
                 self._idle.append(session)
             else:
                 self.discard(session)
-                if session.is_silent:
-                    self.close()  # After a failover each idle one would cost as long a wait.
+                if session.suspects_failover:  # Each of the others would fail in its turn.
+                    for other in list(self.sessions):
+                        other.is_retired = True
+                    self.close()
 
     @contextmanager
     def transaction(self, lock_wait: str = PATIENT) -> Iterator[Session]:
@@ -85,6 +89,12 @@ class Pool:
 
     def call(self, routine: str, argument: object, lock_wait: str = PATIENT) -> Any:
         """Run a routine as a transaction of its own."""
+        try:
+            return self._call(routine, argument, lock_wait)
+        except ReadOnly:
+            return self._call(routine, argument, lock_wait)
+
+    def _call(self, routine: str, argument: object, lock_wait: str) -> Any:
         with self.session() as session:
             if self._reads_committed:
                 return self.call_in(session, routine, argument, lock_wait)
@@ -110,7 +120,7 @@ class Pool:
 
     def connect(self) -> Session:
         """A new session on a database that is up to date. `discard` ends it."""
-        session = Session(self.address)
+        session = Session(self._connector)
         self.sessions.add(session)
         try:
             migrate(session, self.address.location, create=self._create)

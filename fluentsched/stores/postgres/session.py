@@ -1,160 +1,185 @@
-"""One asyncpg connection on an event loop of its own, so that any thread can block on it."""
+"""One libpq connection, which any thread can block on for a limited time.
 
-import asyncio
+It uses psycopg's `pq` level: a cursor would wait for a silent server for ever.
+"""
+
 import re
-import socket
-import threading
 import time
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
-import asyncpg
+import psycopg
+from psycopg import pq
+from psycopg.adapt import PyFormat, Transformer
+from psycopg.errors import error_from_result
+from psycopg.pq.abc import PGresult
 
 from fluentsched.errors import StoreError
-from fluentsched.stores.postgres.address import Address
-from fluentsched.stores.protocol import PATIENCE, Contended
+from fluentsched.stores.postgres.connecting import READ, WRITE, Connector, wait
+from fluentsched.stores.protocol import PATIENCE, Contended, Rejected
 from fluentsched.stores.queries import Parameters
-
-T = TypeVar("T")
 
 BRIEF = 2 * PATIENCE
 LENGTHY = 600.0
 """How long to wait for an answer whose cost grows with the store."""
 
+REJECTIONS = ("22", "23", "54", "P0")
+"""SQLSTATE classes: bad data, a constraint, a limit, and a trigger's own exception."""
+
+_CONTENTION = ("40", "55P03")
+_READ_ONLY = "25006"
 _FRESH_SECONDS = 0.005
-_FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
-_CONTENTION = (asyncpg.LockNotAvailableError, asyncpg.TransactionRollbackError)
 _NAMED = re.compile(r"(?<!:):([a-z]\w*)")
 
 
+class ReadOnly(StoreError):
+    """The server takes no writes. After a failover, a new connection may find one that does."""
+
+
 class Session:
-    def __init__(self, address: Address) -> None:
-        self._address = address
-        self._loop = asyncio.new_event_loop()
-        self._prepared: dict[str, asyncpg.prepared_stmt.PreparedStatement[Any]] = {}
+    def __init__(self, connector: Connector) -> None:
+        self._location = connector.address.location
+        self._connection = connector.connect()
+        self._adapter = Transformer()
+        self._prepared: dict[str, bytes] = {}
         self._used = time.monotonic()
-        self._is_broken = self.is_silent = False
-        try:
-            self._connection = self._loop.run_until_complete(
-                # A pooler in transaction mode loses named statements.
-                asyncpg.connect(
-                    address.dsn, timeout=address.connect_timeout, statement_cache_size=0
-                )
-            )
-        except Exception as error:
-            self._loop.close()
-            raise self._failure(_connect_cause(error, address)) from None
-        self.pid = self._connection.get_server_pid()
+        self._farewells = farewells = list[bool]()
+        self._connection.notice_handler = lambda notice: (
+            farewells.append(True) if _severity(notice) == b"FATAL" else None
+        )
+        self.pid = self._connection.backend_pid
         self.is_direct = False
         """Whether no pooler stands between us and the server."""
+        self.is_retired = False
+        self.suspects_failover = False
+        """Whether the server went silent or read-only, as it then has for other sessions."""
 
     @property
     def is_usable(self) -> bool:
-        if not self._is_broken and time.monotonic() - self._used > _FRESH_SECONDS:
-            self.idle(0)  # Hear of a restart now, not halfway through a write.
-        return not (self._is_broken or self._connection.is_closed())
+        if not self.is_retired and time.monotonic() - self._used > _FRESH_SECONDS:
+            self._read_unasked(0)  # Hear of a restart now, not halfway through a write.
+        return not (self.is_retired or self._farewells)
 
     @property
     def is_in_transaction(self) -> bool:
-        return self._connection.is_in_transaction()
+        return self._connection.transaction_status != pq.TransactionStatus.IDLE
 
     def execute(self, script: str, *, commits: bool = False, timeout: float = BRIEF) -> None:
-        self._wait(self._connection.execute(script), commits, timeout)
+        self._ask(lambda: self._connection.send_query(script.encode()), commits, timeout)
 
     def fetch(self, sql: str, parameters: Parameters) -> Sequence[Sequence[Any]]:
-        rows = self._wait(self._connection.fetch(*_numbered(sql, parameters)), False, LENGTHY / 10)
-        return [tuple(row) for row in rows]
+        return self._rows(self._query(sql, parameters, LENGTHY / 10))
 
     def count(self, sql: str, parameters: Parameters, timeout: float) -> int:
         """Run a statement in the open transaction, and say how many rows it changed."""
-        status = self._wait(self._connection.execute(*_numbered(sql, parameters)), False, timeout)
-        return int(status.rpartition(" ")[2])
+        return self._query(sql, parameters, timeout).command_tuples or 0
 
     def call(self, sql: str, argument: str, *, timeout: float = BRIEF) -> Sequence[Any]:
         """The one row of a statement that is run often. Outside a transaction, it commits."""
-        commits = not self.is_in_transaction
-        if self.is_direct and sql not in self._prepared:
-            self._prepared[sql] = self._wait(self._connection.prepare(sql), False, BRIEF)
-        if self.is_direct:
-            asking = self._prepared[sql].fetchrow(argument)
+        connection = self._connection
+        if self.is_direct:  # A pooler in transaction mode loses named statements.
+            send, statement = connection.send_query_prepared, self._prepare(sql)
         else:
-            asking = self._connection.fetchrow(sql, argument)
-        row: Any = self._wait(asking, commits, timeout)
-        return tuple(row)
-
-    def listen(self, channel: str, hear: Callable[[int, str], None]) -> None:
-        """Have `hear` called, during `idle`, with the sender's process id and the payload."""
-        adding = self._connection.add_listener(
-            channel, lambda _c, pid, _n, text: hear(pid, str(text))
+            send, statement = connection.send_query_params, sql.encode()  # type: ignore[assignment]
+        commits = not self.is_in_transaction
+        [row] = self._rows(
+            self._ask(lambda: send(statement, [argument.encode()]), commits, timeout)
         )
-        self._wait(adding, False, BRIEF)
+        return row
 
-    def idle(self, seconds: float) -> None:
-        self._loop.run_until_complete(asyncio.sleep(seconds))
+    def notifications(self, seconds: float) -> Iterator[tuple[int, str]]:
+        """Wait so long for some, and give each one's sending process and payload."""
+        self._read_unasked(seconds)
+        while notification := self._connection.notifies():
+            yield notification.be_pid, notification.extra.decode()
 
     def close(self) -> None:
-        try:
-            asyncio.get_running_loop()
-        except RuntimeError:
-            self._close()
-        else:  # The garbage collector may call from under another loop, where ours cannot run.
-            threading.Thread(target=self._close).start()
+        self.is_retired = True
+        self._connection.finish()
 
-    def _close(self) -> None:
-        if not self._loop.is_closed():
-            self._connection.terminate()
-            self.idle(0)
-            self._loop.close()
+    def _prepare(self, sql: str) -> bytes:
+        if sql not in self._prepared:
+            name = b"fluentsched_%d" % len(self._prepared)
+            self._ask(lambda: self._connection.send_prepare(name, sql.encode()), False, BRIEF)
+            self._prepared[sql] = name
+        return self._prepared[sql]
 
-    def _wait(self, asking: Coroutine[Any, Any, T], commits: bool, timeout: float) -> T:
-        # asyncpg's own timeout asks the server to cancel, and so hangs when the server does.
-        alarm = self._loop.call_later(timeout, self._hang_up)
+    def _query(self, sql: str, parameters: Parameters, timeout: float) -> PGresult:
+        def send() -> None:
+            text, names = _number(sql)
+            values = [parameters[name] for name in names]
+            dumped = self._adapter.dump_sequence(values, [PyFormat.TEXT] * len(values))
+            self._connection.send_query_params(text, dumped)
+
+        return self._ask(send, False, timeout)
+
+    def _rows(self, result: PGresult) -> list[tuple[Any, ...]]:
+        self._adapter.set_pgresult(result)
         try:
-            return self._loop.run_until_complete(asking)
-        except _CONTENTION as error:
-            location = self._address.location
-            raise Contended(f"cannot use {location}: another transaction holds a lock") from error
-        except (*_FAILURES, asyncio.CancelledError) as error:
-            was_refused = getattr(error, "severity_en", None) == "ERROR"
-            self._is_broken = not was_refused
-            cause = f"no answer in {timeout:g} s" if self.is_silent else _query_cause(error)
-            raise self._failure(cause, maybe_stored=commits and not was_refused) from error
+            return self._adapter.load_rows(0, result.ntuples, tuple)
         finally:
-            alarm.cancel()
-            self._used = time.monotonic()
+            self._adapter.set_pgresult(None)  # An idle session must not hold a large answer.
 
-    def _hang_up(self) -> None:
-        self.is_silent = True
-        self._connection.terminate()
-        for task in asyncio.all_tasks(self._loop):
-            task.cancel()
+    def _ask(self, send: Callable[[], None], commits: bool, timeout: float) -> PGresult:
+        results: list[PGresult] = []
+        cause = None
+        try:
+            send()
+            results.extend(self._results(time.monotonic() + timeout))
+        except (UnicodeEncodeError, psycopg.DataError):
+            raise Rejected(self._say("text cannot hold NUL or half a surrogate pair")) from None
+        except TimeoutError:
+            self.suspects_failover = True
+            cause = f"no answer in {timeout:g} s"
+        except psycopg.OperationalError as error:
+            cause = _first_line(error)
+        self._used = time.monotonic()
+        if failed := next((r for r in results if r.status == pq.ExecStatus.FATAL_ERROR), None):
+            error_sent = error_from_result(failed)
+            if _severity(failed) == b"ERROR":
+                self.is_retired |= cause is not None
+                raise self._refusal(error_sent) from error_sent
+            cause = _first_line(error_sent)
+        if cause is not None:
+            self.is_retired = True
+            raise StoreError(self._say(cause), maybe_stored=commits)
+        return results[-1]
 
-    def _failure(self, cause: str, *, maybe_stored: bool = False) -> StoreError:
-        return StoreError(
-            f"cannot use {self._address.location}: {cause}", maybe_stored=maybe_stored
-        )
+    def _results(self, deadline: float) -> Iterator[PGresult]:
+        connection = self._connection
+        while True:
+            while (is_sending := connection.flush()) or connection.is_busy():
+                if not wait(connection, READ | WRITE if is_sending else READ, deadline):
+                    raise TimeoutError
+                connection.consume_input()
+            if (result := connection.get_result()) is None:
+                return
+            yield result
 
+    def _read_unasked(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        try:
+            while wait(self._connection, READ, deadline):
+                self._connection.consume_input()
+                self._connection.is_busy()  # Has libpq parse what came.
+                deadline = 0
+        except psycopg.OperationalError:
+            self.is_retired = True
+        self._used = time.monotonic()
 
-def _connect_cause(error: Exception, address: Address) -> str:
-    if isinstance(error, TimeoutError):
-        return f"no answer in {address.connect_timeout:g} s; check the host and the port"
-    if isinstance(error, socket.gaierror):
-        return "its host name is unknown"
-    if isinstance(error, ConnectionRefusedError):
-        return "the connection was refused; check the host, the port and that the server is up"
-    if isinstance(error, ConnectionError):
-        return f"{_first_line(error)}; check that it is a PostgreSQL server, and its TLS settings"
-    if isinstance(error, FileNotFoundError):
-        return "a file is missing; check sslrootcert, sslcert and sslkey, or the socket's folder"
-    return _first_line(error)
+    def _refusal(self, error: psycopg.Error) -> StoreError:
+        state = error.sqlstate or ""
+        if state.startswith(_CONTENTION):
+            return Contended(self._say("another transaction holds a lock"))
+        if state == _READ_ONLY:
+            self.is_retired = self.suspects_failover = True
+            return ReadOnly(self._say(_first_line(error)))
+        kind = Rejected if state.startswith(REJECTIONS) else StoreError
+        return kind(self._say(_first_line(error)))
 
-
-def _query_cause(error: BaseException) -> str:
-    # What asyncpg says when it has read the server's farewell, but not yet the socket's end.
-    if isinstance(error, asyncpg.InternalClientError) and "cannot switch to state" in str(error):
-        return "the server closed the connection"
-    return _first_line(error)
+    def _say(self, cause: str) -> str:
+        return f"cannot use {self._location}: {cause}"
 
 
 def _first_line(error: BaseException) -> str:
@@ -162,12 +187,11 @@ def _first_line(error: BaseException) -> str:
     return str(error).partition("\n")[0] or type(error).__name__
 
 
-def _numbered(sql: str, parameters: Parameters) -> tuple[Any, ...]:
-    text, names = _number(sql)
-    return text, *(parameters[name] for name in names)
+def _severity(result: PGresult) -> bytes | None:
+    return result.error_field(pq.DiagnosticField.SEVERITY_NONLOCALIZED)
 
 
 @lru_cache(maxsize=256)
-def _number(sql: str) -> tuple[str, list[str]]:
+def _number(sql: str) -> tuple[bytes, list[str]]:
     names = list(dict.fromkeys(_NAMED.findall(sql)))
-    return _NAMED.sub(lambda match: f"${names.index(match[1]) + 1}", sql), names
+    return _NAMED.sub(lambda match: f"${names.index(match[1]) + 1}", sql).encode(), names

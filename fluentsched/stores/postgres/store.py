@@ -6,7 +6,9 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import chain, islice
-from typing import Any
+from typing import Any, cast
+
+import psycopg
 
 from fluentsched.errors import StoreError
 from fluentsched.runtime.clock import DAY, MINUTE
@@ -108,7 +110,7 @@ class PostgresStore(queries.Reads):
             unseen: list[str] = self._pool.call("publish", published, _HASTY)
         except Contended as error:
             # In a wait for a row, the server's context begins with that row's table.
-            context = getattr(error.__cause__, "context", None) or ""
+            context = cast(psycopg.Error, error.__cause__).diag.context or ""
             if "fluentsched_dedupes" in context.partition("\n")[0]:
                 raise
             raise Blocked(str(error)) from error.__cause__
@@ -209,14 +211,12 @@ class PostgresStore(queries.Reads):
             until.wait(_LISTEN_SECONDS)
 
     def _listen(self, session: Session, on_change: Hint, until: threading.Event) -> None:
-        def hear(sender: int, payload: str) -> None:
-            if all(sender != ours.pid for ours in list(self._pool.sessions)):
-                on_change(json.loads(payload) if payload.startswith("{") else None)
-
-        session.listen(_CHANNEL, hear)
+        session.execute(f"LISTEN {_CHANNEL}")
         on_change(None)
         while not until.is_set() and session.is_usable:
-            session.idle(_LISTEN_SECONDS)
+            for sender, payload in session.notifications(_LISTEN_SECONDS):
+                if all(sender != ours.pid for ours in list(self._pool.sessions)):
+                    on_change(json.loads(payload) if payload.startswith("{") else None)
 
     def _put(
         self, session: Session, timers: Sequence[NewTimer], report: bool, lock_wait: str = PATIENT
