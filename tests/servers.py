@@ -1,9 +1,11 @@
 """A throwaway PostgreSQL and PgBouncer, on loopback. The benchmarks use them too."""
 
+import atexit
 import os
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from itertools import count
@@ -25,8 +27,20 @@ def find_program(name):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """A port that refuses connections until a server takes it, and that no other test is given.
+
+    It stays bound, or it could go to another while its server is starting or has crashed. Only
+    Linux lets a server listen on a port that is held in this way.
+    """
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    port = holder.getsockname()[1]
+    if sys.platform == "linux":
+        atexit.register(holder.close)
+    else:
+        holder.close()
+    return port
 
 
 class _Server:
@@ -75,6 +89,8 @@ class Postgres(_Server):
         self._run("pg_ctl", "-w", "-l", "log", "restart")
 
     def close(self):
+        if sys.exception():  # The log is about to go, and may say why.
+            print(self._last_logged(), file=sys.stderr)
         self.crash()
         shutil.rmtree(self.folder)
 
@@ -93,7 +109,11 @@ class Postgres(_Server):
     def _run(self, program, *arguments):
         command = [find_program(program), "-D", "data", *arguments]
         done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **_RUN_AS)
-        assert done.returncode == 0, done.stdout + done.stderr
+        assert done.returncode == 0, done.stdout + done.stderr + self._last_logged()
+
+    def _last_logged(self):
+        log = self.folder / "log"
+        return log.read_text(errors="replace")[-4_000:] if log.exists() else ""
 
 
 class PgBouncer(_Server):

@@ -89,7 +89,10 @@ class _Chaos:
         self._chance.shuffle(kinds)
         for turn, kind in enumerate(kinds):
             share = len(range(turn, timers, faults))
-            await asyncio.gather(self._set_timers(share), self._strike(kind))
+            hold = Path(self._log.name).with_name(f"hold{turn}")
+            victim = await self._hold_a_run(hold)
+            await asyncio.gather(self._set_timers(share - 1), self._strike(kind, victim))
+            hold.unlink()
             await self._recover()
         await drained(self._scheduler)
         await self._recover()
@@ -141,22 +144,26 @@ class _Chaos:
 
         await asyncio.gather(*(caller() for _ in range(math.ceil(share / CALLS_PER_CALLER))))
 
-    async def _set_timer(self):
-        key = next(self._keys)
+    async def _set_timer(self, context=RUN_SECONDS, key=None):
+        key = key or next(self._keys)
         try:
-            await self._scheduler.now().with_key(key).call("work", RUN_SECONDS)
+            await self._scheduler.now().with_key(key).call("work", context)
         except StoreError as error:
             self._told[key] = "in doubt" if error.maybe_stored else "not stored"
         else:
             self._told[key] = "stored"
         return self._told[key]
 
-    async def _strike(self, kind):
-        """The victim is the last worker to have begun a run."""
-        seen = len(self._processes.entries("began"))
-        await until(lambda: self._processes.entries("began")[seen:])
-        await asyncio.sleep(self._chance.uniform(0, RUN_SECONDS))
-        victim = self._processes.entries("began")[-1][2]
+    async def _hold_a_run(self, hold):
+        """Returns a worker that is sure to be in the middle of a run when the fault strikes."""
+        hold.touch()
+        while await self._set_timer(str(hold), key := next(self._keys)) != "stored":
+            await asyncio.sleep(0.2)
+        began = self._processes.entries
+        return (await until(lambda: [pid for each, _, pid in began("began") if each == key]))[-1]
+
+    async def _strike(self, kind, victim):
+        await asyncio.sleep(self._chance.uniform(RUN_SECONDS, 3 * RUN_SECONDS))
         pids = {victim} if kind in ("kill", "freeze") else set(self._workers)
         began = time.time()
         await getattr(self, f"_{kind}")(victim)
@@ -179,6 +186,8 @@ class _Chaos:
 
     async def _restart(self, _):
         await asyncio.to_thread(self._server.crash)
+        for _ in range(3):  # The first may meet a connection that the crash has broken.
+            assert await self._set_timer() != "stored"
         await asyncio.sleep(self._chance.choice([0, LEASE_SECONDS]))
         await asyncio.to_thread(self._server.start)
 

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import sys
+from pathlib import Path
 
 from fluentsched import Scheduler
 
@@ -27,7 +28,11 @@ async def work(context, run):
     if context == "poison":
         await asyncio.sleep(0.02)
         die()
-    await asyncio.sleep(context)
+    if isinstance(context, str):  # The run lasts as long as this file does.
+        while Path(context).exists():
+            await asyncio.sleep(0.01)
+    else:
+        await asyncio.sleep(context)
     record("ended", run.key, run.id)
 
 

@@ -4,7 +4,10 @@ import asyncio
 import json
 import logging
 import os
+import signal
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 from fluentsched import Scheduler
 
@@ -23,6 +26,9 @@ def serve(url, journal, lease):
     async def take(events, run):
         """The first event's status can ask for a slow run or a failure."""
         record("began", run, events)
+        with suppress(FileNotFoundError):  # Only one worker can take the warrant.
+            Path(journal).with_name("warrant").unlink()
+            os.kill(os.getpid(), signal.SIGKILL)
         wish = events[0].status
         await asyncio.sleep(1 if wish == "slow" else 0.002)
         record("ended", run, events)

@@ -42,13 +42,12 @@ class Crew:
     def entries(self):
         return [Entry(*json.loads(line)) for line in self._journal.read_text().split("\n")[:-1]]
 
-    def replace_one_in_a_run(self):
-        """Says whether there was one."""
-        latest = self.entries()[-1:]
-        if is_busy := latest and latest[0].step == "began" and latest[0].pid in self._processes:
-            self._kill(latest[0].pid)
-            self._start()
-        return is_busy
+    async def replace_one_in_a_run(self):
+        """The next to begin a run is killed in it."""
+        self._journal.with_name("warrant").touch()
+        [pid] = await until(lambda: [pid for pid, each in self._processes.items() if each.poll()])
+        self._kill(pid)
+        self._start()
 
     def close(self):
         for pid in list(self._processes):
@@ -127,9 +126,10 @@ async def test_every_event_arrives_in_its_publishers_order_through_kills(client,
         return len({run.worker for run in lost}) >= KILLS
 
     try:
-        while not await enough_runs_were_cut_short():
-            await until(crew.replace_one_in_a_run)
+        for _ in range(KILLS):
             await asyncio.sleep(0.6)  # Sets the pace of the kills.
+            await crew.replace_one_in_a_run()
+        await until(enough_runs_were_cut_short)
     finally:
         is_over.set()
         await publishing
