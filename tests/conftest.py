@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import closing
 
@@ -7,6 +8,8 @@ from fluentsched import Scheduler
 from fluentsched.testing import FakeClock
 from tests.reuse import ReusedDatabase
 from tests.servers import PgBouncer, Postgres, find_program
+
+pytest_plugins = ["tests.evidence"]
 
 NEW_YEAR = "2027-01-01T00:00:00Z"
 
@@ -141,6 +144,19 @@ def runs(scheduler):
 @pytest.fixture(autouse=True)
 def _no_ambient_store(monkeypatch):
     monkeypatch.delenv("FLUENTSCHED_URL", raising=False)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Tests wait about as long as they compute. Each worker starts a server of its own."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(2 * cores, 12)
+
+
+def pytest_collection_finish():
+    """A full collection of all that the tests import stops every thread, leases included."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
