@@ -1,6 +1,7 @@
 """Random chains, set close to awkward clock changes."""
 
 from datetime import timedelta
+from functools import cache
 from itertools import takewhile
 
 from hypothesis import HealthCheck, settings
@@ -29,6 +30,7 @@ CLOCK_CHANGES = [
     ("America/New_York", "2027-11-07T06:00Z"),
 ]
 
+_changes = st.sampled_from([(zone, read_instant(text, zone)) for zone, text in CLOCK_CHANGES])
 _nearby = st.one_of(
     st.integers(-8, 8).map(lambda n: n * 15 * MINUTE),
     st.integers(-3 * DAY, DAY),
@@ -42,20 +44,18 @@ _durations = st.one_of(
 )
 _days = st.sampled_from(["today", "tomorrow", "friday", "next sunday", "oct", "dec/30", "feb/29"])
 _times = st.sampled_from(["midnight", "0:30", "1:45", "2:15", "noon", "23:30"]) | st.times()
-_moves = st.lists(st.tuples(st.sampled_from(["plus", "minus"]), _durations), max_size=3)
+_move = st.tuples(st.sampled_from(["plus", "minus"]), _durations)
+_moves = st.just([]) | st.lists(_move, max_size=3)
 
 
 def _step(name, values):
     return st.tuples(st.just(name), values)
 
 
-@st.composite
-def timers(draw):
-    """A chain's steps, an anchor and a zone."""
-    zone, text = draw(st.sampled_from(CLOCK_CHANGES))
-    change = read_instant(text, zone)
+@cache  # Building a strategy costs far more than drawing from it.
+def _starts(change, zone):
     aware = _nearby.map(lambda distance: to_datetime(change + distance, zone))
-    start = st.one_of(
+    return st.one_of(
         st.just(()),
         st.just((("now",),)),
         st.tuples(_step("after", _durations)),
@@ -64,9 +64,15 @@ def timers(draw):
         st.tuples(_step("at", _days | _times)),
         st.tuples(_step("at", aware | aware.map(lambda value: value.naive()))),
     )
-    chain = [*draw(start), *draw(st.just([]) | _moves)]
+
+
+@st.composite
+def timers(draw):
+    """A chain's steps, an anchor and a zone."""
+    zone, change = draw(_changes)
+    chain = [*draw(_starts(change, zone)), *draw(_moves)]
     if draw(st.integers(0, 5)):
-        chain += [("every", draw(_durations)), *draw(st.just([]) | _moves)]
+        chain += [("every", draw(_durations)), *draw(_moves)]
     return chain, change + draw(_nearby), zone
 
 
@@ -96,4 +102,4 @@ def rules(draw):
     """As `timers`, with day patterns, cron and bounds."""
     chain, anchor, zone = draw(timers())
     start = takewhile(lambda step: step[0] != "every", chain)
-    return [*start, draw(_repeats), *draw(st.just([]) | _moves), *draw(_bounds)], anchor, zone
+    return [*start, draw(_repeats), *draw(_moves), *draw(_bounds)], anchor, zone

@@ -27,15 +27,14 @@ def days(text, count, start=datetime(2027, 1, 12, 10, tzinfo=UTC)):
     return " ".join(f"{to_naive(wall):%Y-%m-%d}" for wall in islice(matches(text, start), count))
 
 
-@st.composite
-def fields(draw, lowest, highest, extras=(), wrapping=False):
+def fields(lowest, highest, extras=(), wrapping=False):
     values = st.integers(lowest, highest)
     steps = st.integers(1, highest + 2)
     pairs = st.tuples(values, values).map(tuple if wrapping else sorted)
     spans = pairs.map(lambda pair: f"{pair[0]}-{pair[1]}")
     stepped = st.builds("{}/{}".format, st.just("*") | values | spans, steps)
     terms = st.one_of(values.map(str), spans, stepped, *map(st.just, extras))
-    return draw(st.just("*") | st.lists(terms, min_size=1, max_size=3).map(",".join))
+    return st.just("*") | st.lists(terms, min_size=1, max_size=3).map(",".join)
 
 
 # What cronsim reads too, and all the rest.
