@@ -7,12 +7,14 @@ import time
 
 async def until(condition, seconds=30):
     """Poll a plain or async function, and return its first true result."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while True:
         result = condition()
         if inspect.isawaitable(result):
             result = await result
         if result:
             return result
-        assert time.monotonic() < deadline, f"still false after {seconds} s: {condition}"
-        await asyncio.sleep(0.01)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"still false after {seconds} s: {condition}"
+        # Asking often all through a long wait would take the processor from what is awaited.
+        await asyncio.sleep(min(0.005 + waited / 10, 0.05))

@@ -14,6 +14,8 @@ from fluentsched.admin.server import listen
 from tests.admin.helpers import HOSTILE, HOSTILE_SHOWN, served
 from tests.conftest import require
 
+pytestmark = pytest.mark.slow
+
 expect.set_options(timeout=30_000)
 
 

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import pytest
+
 from fluentsched.runtime.clock import HOUR
 from tests.promises.helpers import drained, outcomes
 from tests.sql import execute
@@ -33,6 +35,7 @@ async def test_three_undisturbed_processes_run_every_timer_once(processes, open_
     assert len({pid for _, _, pid in began}) > 1
 
 
+@pytest.mark.slow
 async def test_kills_lose_nothing_and_repeat_only_runs_under_way(processes, open_scheduler, url):
     scheduler = open_scheduler(url)
     workers = await three_workers(processes, scheduler, lease="1s")

@@ -4,6 +4,8 @@ import os
 import signal
 import time
 
+import pytest
+
 from fluentsched import StoreError
 from tests.marks import also_pooled, from_nothing
 from tests.promises.helpers import drained, outcomes
@@ -34,6 +36,7 @@ async def test_a_dead_workers_run_resumes_and_uses_no_retry(processes, open_sche
     assert "1 run lost its worker and will run again" in caplog.messages
 
 
+@pytest.mark.slow
 async def test_a_poison_timer_fails_and_its_neighbours_do_not(processes, open_scheduler, url):
     scheduler = open_scheduler(url)
     contexts = {"before": 0.2, "poison": "poison", "after": 0.2}
@@ -53,6 +56,7 @@ async def test_a_poison_timer_fails_and_its_neighbours_do_not(processes, open_sc
     assert {key for key, _, _ in processes.entries("ended")} == {"before", "after"}
 
 
+@pytest.mark.slow
 async def test_a_blocked_loop_keeps_its_lease(processes, open_scheduler, url):
     scheduler = open_scheduler(url, lease="1s")
 
@@ -106,6 +110,7 @@ async def test_claims_whose_reply_was_lost_are_released(open_scheduler, url, gat
     assert [run.id for run in gate.runs] == [claim.run_id for claim in lost]
 
 
+@pytest.mark.slow
 @from_nothing
 async def test_eight_processes_can_open_a_new_store_at_once(processes, open_scheduler, url):
     eight = [processes.start("open_when_told", lease="30s") for _ in range(8)]

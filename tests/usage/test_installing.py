@@ -10,7 +10,7 @@ import pytest
 from tests.usage.pages import examples
 from tests.usage.running import ROOT, output_of, run
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 
 @pytest.fixture

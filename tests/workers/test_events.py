@@ -108,6 +108,7 @@ def publish_until(is_over, client, url, publisher, committed):
         time.sleep(chance.uniform(0, 0.1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lease", ["1s"])
 async def test_every_event_arrives_in_its_publishers_order_through_kills(client, url, crew):
     await client.subscribe("row").in_batches(7, within="20ms").with_key("batches").call("take")

@@ -18,6 +18,7 @@ from tests.waiting import until
 WAITS = "SELECT wait_event FROM pg_stat_activity WHERE datname = current_database()"
 
 
+@pytest.mark.slow
 async def test_a_worker_that_stops_reading_its_claims_loses_its_locks(open_scheduler, postgres_url):
     scheduler, count = open_scheduler(postgres_url), 30
     # An answer that fits in the sockets' buffers is committed whether or not it is read.

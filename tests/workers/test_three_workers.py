@@ -3,6 +3,8 @@
 from collections import defaultdict
 from itertools import accumulate
 
+import pytest
+
 from tests.marks import also_pooled
 from tests.promises.helpers import drained
 from tests.waiting import until
@@ -59,6 +61,7 @@ async def test_a_handlers_concurrency_is_reached_and_never_passed(client, journa
     assert changes.count(-1) == sum(1 + each["failures"] for each in jobs)
 
 
+@pytest.mark.slow
 async def test_a_stuck_lane_with_a_backlog_holds_up_no_other(client, journal):
     backlog, lanes, length = 100_000, "abcde", 20
     now, hour = client.now(), job(3600)
