@@ -131,11 +131,12 @@ class Scheduler(Steps[Chain]):
 
         return register(name) if callable(name) else register
 
-    def around(self, wrapper: F) -> F:
+    def around(self, wrapper: F, *, name: str | None = None) -> F:
         """Wrap every run, in its own task or thread, in the context manager that `wrapper(run)`
         returns. A generator that yields once will do. The first registered is the outermost.
+        `name` tells apart wrappers that one `def` made.
         """
-        self._registry.wrap(wrapper)
+        self._registry.wrap(wrapper, name)
         return wrapper
 
     # Setting timers. A chain begins with any of its steps, such as `after`, `every` or `cron`.

@@ -119,20 +119,6 @@ async def test_async_functions_in_disguise_are_awaited(scheduler):
     assert seen == ["partial", "object", "lambda"]
 
 
-async def test_running_a_cell_again_replaces_its_handler(scheduler):
-    seen = []
-    for version in 1, 2:
-
-        @scheduler.handler
-        def job(version=version):
-            seen.append(version)
-
-    async with override(scheduler) as clock:
-        await scheduler.now().call(job)
-        await clock.advance("1s")
-    assert seen == [2]
-
-
 def test_a_taken_name_is_refused_and_decorators_stack(scheduler):
     @scheduler.handler(name="alias")
     @scheduler.handler

@@ -1,20 +1,18 @@
 """Telling users, once, of a timer that is stored but may wait for ever."""
 
 import difflib
-import inspect
 import json
 import logging
 import warnings
-from pathlib import Path
 
 from fluentsched.client.store_client import StoreClient
 from fluentsched.errors import StoreError
 from fluentsched.handlers.registry import Registry
+from fluentsched.runtime.callers import depth_of_caller
 from fluentsched.stores.protocol import Visit
 
 log = logging.getLogger("fluentsched")
 
-_PACKAGE = str(Path(__file__).parents[1])
 _MOST_REMEMBERED = 10_000
 
 
@@ -51,12 +49,5 @@ class UnknownHandlers:
             warnings.warn(
                 f"no handler is named {handler!r}, so its timers wait for a worker that has it; "
                 f"did you mean {nearest!r}?",
-                stacklevel=_depth_of_caller(),
+                stacklevel=depth_of_caller(),
             )
-
-
-def _depth_of_caller() -> int:
-    frame, depth = inspect.currentframe(), 0
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, depth = frame.f_back, depth + 1
-    return depth

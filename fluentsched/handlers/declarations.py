@@ -1,9 +1,12 @@
 """Timers that code declares, with a chain as a decorator."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
+from itertools import chain, count
 from typing import NamedTuple
 
+from fluentsched.codec.checks import check_name
 from fluentsched.codec.options import digest, write_options
 from fluentsched.codec.plan import Plan
 from fluentsched.errors import ChainError, NeverFires
@@ -18,6 +21,19 @@ _OTHER_TIMES = [step * (53 * DAY + 3 * HOUR) for step in range(8)]
 class Declaration(NamedTuple):
     plan: Plan
     row: Declared
+
+
+def keyed(plans: Mapping[str, list[tuple[Plan, str]]]) -> dict[str, Declaration]:
+    """From each handler's chains and their zones to the declarations by key."""
+    declarations: dict[str, Declaration] = {}
+    for name, chains in plans.items():
+        keys = chain([name], (f"{name}#{number}" for number in count(2)))
+        for plan, zone in chains:
+            key = plan.key or check_name(next(keys), "key")
+            if key in declarations:
+                raise ChainError(f"two timers are declared with the key {key!r}")
+            declarations[key] = declaration(plan, key, name, zone)
+    return declarations
 
 
 def declaration(plan: Plan, key: str, handler: str, zone: str) -> Declaration:

@@ -2,18 +2,21 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable
-from contextlib import asynccontextmanager, contextmanager
-from itertools import chain, count
+import warnings
+from collections.abc import Awaitable, Callable, Iterator
+from itertools import count, filterfalse
 from typing import Any
 
 from fluentsched.codec.checks import check_name
 from fluentsched.codec.plan import Plan
 from fluentsched.errors import ChainError
-from fluentsched.handlers.declarations import Declaration, check_declarable, declaration
+from fluentsched.handlers.declarations import Declaration, check_declarable, keyed
+from fluentsched.handlers.identity import Occasion, are_stacked, are_twins, full_name, share_code
 from fluentsched.handlers.limits import Limits, read_limits
 from fluentsched.handlers.signature import Function, bind
+from fluentsched.handlers.wrappers import Wrapper, read_wrapper
 from fluentsched.model import Event
+from fluentsched.runtime.callers import depth_of_caller
 
 Fill = Callable[[str, Any, list[Event]], Any]
 """From a subscription's key, its context and a batch to the context that the handler gets."""
@@ -25,6 +28,7 @@ class Handler:
     def __init__(self, name: str, function: Function, limits: Limits) -> None:
         self.name = name
         self.function = function
+        self.occasion = Occasion(function)
         self.limits = limits
         self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
         self.positional, self.keywords = bind(name, function)
@@ -45,47 +49,54 @@ class Registry:
         # Replaced, never changed, so that other threads can read it without a lock.
         self.by_name: dict[str, Handler] = {}
         self.declarations: dict[str, Declaration] = {}
-        self.wrappers: dict[str, Function] = {}
+        self.wrappers: dict[str, Wrapper] = {}
         self.feeds: dict[str, Feed] = {}
         self.fill: Fill | None = None
+        self._handlers: list[Handler] = []
+        """Oldest first. Of several with one name the last has it, and the rest are displaced."""
 
     def add(self, function: Function, name: str | None, limits: Limits) -> Handler:
         name = check_name(_own_name(function) if name is None else name, "handler name")
         handler = Handler(name, function, limits)
-        taken = self.by_name.get(handler.name)
-        if taken and _origin(taken.function) != _origin(handler.function):
+        taken = self.by_name.get(name)
+        if taken and full_name(taken.function) != full_name(function):
             raise ChainError(
-                f"the handler name {handler.name!r} is taken by {_origin(taken.function)}; "
+                f"the handler name {name!r} is taken by {full_name(taken.function)}; "
                 "give this one another with @scheduler.handler(name=...)"
             )
-        by_name = dict(self.by_name)
-        same = self.definition(handler.function)
-        if same and (same.is_implied or same.name == handler.name):
-            handler.plans = by_name.pop(same.name).plans
-        self._publish(by_name | {handler.name: handler})
+        same = _stacked_with(
+            function, [h for h in self._handlers if h.is_implied or h.name == name]
+        )
+        if same:
+            handler.plans = same.plans
+        if taken and taken is not same and _displaces(handler, taken):
+            warnings.warn(
+                f"another {full_name(function)} replaces the handler {name!r}, so timers that "
+                "were set with the earlier function now call this one; to keep both, give each "
+                "its own name with scheduler.handler(name=...)",
+                stacklevel=depth_of_caller(),
+            )
+        gone = [same, *(_spent(self._handlers, taken, handler.occasion) if taken else [])]
+        self._publish([*(each for each in self._handlers if each not in gone), handler])
         return handler
 
     def listen(self, name: str, feed: Feed) -> None:
         self.feeds = self.feeds | {name: feed}
 
-    def wrap(self, function: Function) -> None:
-        """Add a maker of context managers, or a generator that could be made into one."""
-        try:
-            inspect.signature(function).bind(None)
-        except TypeError:
-            raise ChainError(f"{function!r:.80} must take one argument, the Run") from None
-        wrapper = function
-        if inspect.isgeneratorfunction(function):
-            wrapper = contextmanager(function)
-        elif inspect.isasyncgenfunction(function):
-            wrapper = asynccontextmanager(function)
-        elif inspect.iscoroutinefunction(function):
-            raise ChainError(f"{function!r:.80} must yield, or return a context manager")
-        self.wrappers = self.wrappers | {_origin(function): wrapper}
+    def wrap(self, function: Function, name: str | None) -> None:
+        name = full_name(function) if name is None else check_name(name, "wrapper name")
+        wrapper, taken = read_wrapper(function), self.wrappers.get(name)
+        if taken and _displaces(wrapper, taken):
+            warnings.warn(
+                f"this replaces the earlier around function {name}; to keep both, give each its "
+                "own name with scheduler.around(function, name=...)",
+                stacklevel=depth_of_caller(),
+            )
+        self.wrappers = self.wrappers | {name: wrapper}
 
     def declare(self, function: Function, plan: Plan, zone: str, now: int) -> None:
         check_declarable(plan, zone, now)
-        handler = self.definition(function)
+        handler = _stacked_with(function, self._handlers)
         if handler is None:
             handler = self.add(function, None, read_limits())
             handler.is_implied = True
@@ -93,7 +104,7 @@ class Registry:
             handler.check_takes_events()
         handler.plans.append((plan, zone))
         try:
-            self._publish(self.by_name)
+            self._publish(self._handlers)
         except ChainError:
             handler.plans.pop()
             raise
@@ -101,40 +112,46 @@ class Registry:
     def name_of(self, handler: str | Function) -> str:
         if not callable(handler):
             return check_name(handler, "handler name")
-        if registered := self.find(handler):
-            return registered.name
+        for name, each in self.by_name.items():
+            if each.function == handler and each.name == name:
+                return name
+        return self._name_of_relative(handler)
+
+    def _name_of_relative(self, function: Function) -> str:
+        """For a function that a decorator has wrapped since, or a cell has redefined."""
+        wanted = full_name(function)
+        namesakes = [each for each in self._handlers if full_name(each.function) == wanted]
+        found = [each for each in namesakes if _are_alike(each.function, function)] or [
+            each for each in namesakes if not share_code(each.function, function)
+        ]
+        names = {each.name for each in found if self.by_name.get(each.name) is each}
+        if len(names) == 1:
+            return names.pop()
+        if namesakes:
+            raise ChainError(
+                f"{function!r:.80} is not the function that the handler {namesakes[-1].name!r} "
+                "calls; register each under its own name with scheduler.handler(name=...)"
+            )
         raise ChainError(
-            f"{handler!r:.80} is not registered; decorate it with @scheduler.handler, "
+            f"{function!r:.80} is not registered; decorate it with @scheduler.handler, "
             "or give the name of another process's handler as a string"
         )
 
-    def definition(self, function: Function) -> Handler | None:
-        """The handler that came from the same `def`, whatever decorators stand between."""
-        inner = inspect.unwrap(function)
-        handlers = reversed(self.by_name.values())
-        return next((each for each in handlers if inspect.unwrap(each.function) == inner), None)
-
-    def find(self, function: Function) -> Handler | None:
-        """Also finds a function that a decorator has wrapped since, or a cell has redefined."""
-        handlers = self.by_name.values()
-        for handler in handlers:
-            if handler.function == function:
-                return handler
-        alike = [each for each in handlers if _origin(each.function) == _origin(function)]
-        return alike[0] if len(alike) == 1 else None
-
-    def _publish(self, by_name: dict[str, Handler]) -> None:
-        declarations: dict[str, Declaration] = {}
-        for name, handler in by_name.items():
-            keys = chain([name], (f"{name}#{number}" for number in count(2)))
-            for plan, zone in handler.plans:
-                key = plan.key or check_name(next(keys), "key")
-                if key in declarations:
-                    raise ChainError(f"two timers are declared with the key {key!r}")
-                declarations[key] = declaration(plan, key, name, zone)
+    def _publish(self, handlers: list[Handler]) -> None:
+        by_name = {each.name: each for each in handlers}
+        plans = {name: each.plans for name, each in by_name.items()}
+        # A displaced function stays, under a numbered name, for the timers that it declared.
+        for place, handler in enumerate(handlers):
+            if handler.plans and by_name[handler.name] is not handler:
+                later = [each for each in handlers[place + 1 :] if each.name == handler.name]
+                if left := _not_declared_again(handler, later):
+                    names = (f"{handler.name}~{number}" for number in count(1))
+                    name = check_name(next(filterfalse(by_name.get, names)), "handler name")
+                    by_name[name], plans[name] = handler, left
         # In this order, so that no heartbeat shows a handler without its declarations.
-        self.declarations = declarations
+        self.declarations = keyed(plans)
         self.by_name = by_name
+        self._handlers = handlers
 
 
 def _own_name(function: Function) -> str:
@@ -144,8 +161,35 @@ def _own_name(function: Function) -> str:
     return name
 
 
-def _origin(function: Function) -> str:
-    name = getattr(function, "__qualname__", "<lambda>")
-    if name.endswith("<lambda>"):
-        return repr(function)  # With no name of its own, it is only ever the same as itself.
-    return f"{function.__module__}.{name}"
+def _stacked_with(function: Function, handlers: list[Handler]) -> Handler | None:
+    return next((each for each in reversed(handlers) if are_stacked(each.function, function)), None)
+
+
+def _are_alike(one: Function, other: Function) -> bool:
+    return are_stacked(one, other) or are_twins(one, other)
+
+
+def _displaces(new: Handler | Wrapper, old: Handler | Wrapper) -> bool:
+    return not (_are_alike(new.function, old.function) or new.occasion.redoes(old.occasion))
+
+
+def _spent(handlers: list[Handler], taken: Handler, occasion: Occasion) -> Iterator[Handler]:
+    """Those of `taken`'s name that are being defined anew, or that need not be remembered."""
+    for each in handlers:
+        if each.name == taken.name:
+            is_copy = each is not taken and share_code(each.function, taken.function)
+            if occasion.redoes(each.occasion) or (
+                is_copy and not _not_declared_again(each, [taken])
+            ):
+                yield each
+
+
+def _not_declared_again(handler: Handler, later: list[Handler]) -> list[tuple[Plan, str]]:
+    """A key names one timer, and a set-up function that is called twice must not double any."""
+    keys = {plan.key for each in later for plan, _ in each.plans} - {None}
+    twins = [each for each in later if are_twins(each.function, handler.function)]
+    return [
+        (plan, zone)
+        for plan, zone in handler.plans
+        if plan.key not in keys and not any((plan, zone) in twin.plans for twin in twins)
+    ]

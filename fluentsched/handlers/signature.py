@@ -1,6 +1,7 @@
 """What each of a handler's parameters is given."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -19,10 +20,19 @@ _BY_NAME: dict[str, Argument] = {
 _BY_POSITION: tuple[Argument, ...] = ("context", "unschedule")
 
 
+def read_signature(function: Function) -> inspect.Signature:
+    """Evaluates no annotation, since one may name what is imported only for type checking."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.STRING)
+    return inspect.signature(function)
+
+
 def bind(name: str, function: Function) -> tuple[list[Argument], dict[str, Argument]]:
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise ChainError(f"handler {name!r} is a generator, so calling it would run nothing")
-    parameters = inspect.signature(function).parameters
+    parameters = read_signature(function).parameters
     named = {_BY_NAME[each] for each in parameters if each in _BY_NAME}
     unnamed = [argument for argument in _BY_POSITION if argument not in named]
     positional: list[Argument] = []

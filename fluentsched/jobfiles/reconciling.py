@@ -1,7 +1,7 @@
 """Bringing the store into line with one file, among others that may want the same names."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ class Reconciler:
         self._scheduler = scheduler
         self._files = files
         self._limits: dict[str, Mapping[str, object]] = {}
+        self._handlers: dict[str, Callable[..., Awaitable[None]]] = {}
         self._env = store_variables(scheduler.location)
 
     def is_ready(self, file: Watched) -> bool:
@@ -99,6 +100,7 @@ class Reconciler:
     def _register(self, job: Job, command: Command) -> None:
         if self._limits.get(job.key) != command.limits:  # Each time costs the worker a heartbeat.
             handler = shell_handler(job.key, partial(self._current, job.key), self._env)
+            handler = self._handlers.setdefault(job.key, handler)  # Another would draw a warning.
             self._scheduler.handler(job.handler, **command.limits)(handler)
             self._limits[job.key] = command.limits
 

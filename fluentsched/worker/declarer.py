@@ -5,17 +5,15 @@ recorded as superseding the first. From then on the first leaves it alone while 
 """
 
 import json
-import logging
 from collections.abc import Mapping
 
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.plan import Template
 from fluentsched.errors import NeverFires
 from fluentsched.handlers.declarations import Declaration, fingerprint
+from fluentsched.runtime.log import log
 from fluentsched.stores.rows import NO_INSTANT, Declared, Revision, WorkerRow
 from fluentsched.timemath import series
-
-log = logging.getLogger("fluentsched")
 
 _VERSIONS_REMEMBERED = 8
 

@@ -1,7 +1,6 @@
 """A worker's life: joining a store, working, and leaving it with nothing held."""
 
 import asyncio
-import logging
 import os
 import socket
 import threading
@@ -12,20 +11,19 @@ from functools import partial
 from fluentsched.client.store_client import StoreClient
 from fluentsched.errors import StoreError
 from fluentsched.handlers.registry import Registry
+from fluentsched.runtime.log import log
 from fluentsched.runtime.threads import Reply, call_on, follow, is_blocking
 from fluentsched.stores.protocol import Contended
 from fluentsched.stores.rows import ON_START, NewTimer, Selection, soonest
+from fluentsched.worker.attempt import Attempt, current_attempt
 from fluentsched.worker.declarer import Declarer
 from fluentsched.worker.lease import Lease
 from fluentsched.worker.outage import Outage
 from fluentsched.worker.pruner import prune
-from fluentsched.worker.runs import Attempt, current_attempt
 from fluentsched.worker.settings import Settings
 from fluentsched.worker.sources import Sources
 from fluentsched.worker.turns import RETRY_SECONDS, Turns
 from fluentsched.worker.upkeep import Upkeep, answer
-
-log = logging.getLogger("fluentsched")
 
 _UNWIND_SECONDS = 1.0
 _CHORE_LOOK_SECONDS = 0.002

@@ -1,6 +1,5 @@
 """What a worker logs while its store fails: each cause once, and then that it is over."""
 
-import logging
 import threading
 import time
 from collections import deque
@@ -8,8 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fluentsched.errors import StoreError
-
-log = logging.getLogger("fluentsched")
+from fluentsched.runtime.log import log
 
 
 class Outage:

@@ -109,17 +109,32 @@ async def test_its_own_error_fails_the_run(stage, scheduler, fire):
     assert bool(ran) == (stage == "after")
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 async def test_defining_it_again_replaces_it(scheduler, fire):
     log = []
+    scope = {"around": scheduler.around, "log": log, "__name__": "__main__"}
     for version in 1, 2:
-
-        @scheduler.around
-        def trace(run, version=version):
-            log.append(version)
-            yield
-
+        exec(f"@around\ndef trace(run):\n    log.append({version})\n    yield", scope)
     await fire(lambda: None)
     assert log == [2]
+
+
+async def test_two_from_one_factory_need_names(scheduler, fire):
+    log = []
+
+    def make(label):
+        def trace(run):
+            log.append(label)
+            yield
+
+        return trace
+
+    scheduler.around(make("replaced"))
+    with pytest.warns(UserWarning, match="name="):
+        scheduler.around(make("first"))
+    scheduler.around(make("second"), name="second")
+    await fire(lambda: None)
+    assert log == ["first", "second"]
 
 
 async def test_an_async_one_wraps_async_handlers_only(scheduler, clock):

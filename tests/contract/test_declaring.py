@@ -73,14 +73,9 @@ async def test_it_stacks_with_handler_in_either_order(scheduler, clock, handler_
 
 
 async def test_running_a_cell_again_replaces_its_declarations(scheduler, clock):
-    def cell(*intervals):
-        async def report(): ...
-
-        for interval in intervals:
-            scheduler.every(interval)(report)
-
-    cell("1h", "2h")
-    cell("3h")
+    scope = {"every": scheduler.every, "__name__": "__main__"}
+    exec("@every('2h')\n@every('1h')\nasync def report(): ...", scope)
+    exec("@every('3h')\nasync def report(): ...", scope)
     await clock.advance("1min")
     assert await stored(scheduler) == {"report": "every 3h"}
 

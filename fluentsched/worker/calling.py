@@ -1,0 +1,115 @@
+"""Calling a handler: with the arguments that it asks for, inside the `around` wrappers."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import AsyncExitStack, ExitStack
+from typing import Any
+
+from fluentsched.client.store_client import StoreClient
+from fluentsched.errors import ChainError
+from fluentsched.handlers.registry import Registry
+from fluentsched.handlers.signature import Argument
+from fluentsched.model import Run
+from fluentsched.runtime.threads import run_blocking
+from fluentsched.stores.rows import Claim, Selection
+from fluentsched.timemath import to_datetime
+from fluentsched.worker.attempt import Attempt
+
+_YIELD = "it must yield once where the handler is to run, or return a context manager"
+
+
+class Caller:
+    def __init__(self, client: StoreClient, registry: Registry) -> None:
+        self._client = client
+        self._registry = registry
+
+    def in_task(self, attempt: Attempt) -> Awaitable[object]:
+        call = self._call_wrapped if self._registry.wrappers else self._call
+        return call(attempt)
+
+    def in_thread(
+        self, attempt: Attempt, wait_for: Callable[[Attempt, Awaitable[object]], None]
+    ) -> None:
+        with ExitStack() as stack:
+            for name, manager in self._managers(attempt):
+                if not hasattr(manager, "__enter__"):
+                    raise ChainError(
+                        f"the around function {name} is async, so it cannot wrap a plain handler "
+                        f"such as {attempt.handler.name!r}; write it with def and a plain context "
+                        "manager, which wraps both kinds, or make the handler async"
+                    )
+                try:
+                    stack.enter_context(manager)
+                except RuntimeError as error:
+                    _check_it_yielded(name, error)
+                    raise
+            result = self._call(attempt)
+            if inspect.isawaitable(result):  # A lambda or a decorator around an async function.
+                wait_for(attempt, result)
+
+    async def _call_wrapped(self, attempt: Attempt) -> None:
+        async with AsyncExitStack() as stack:
+            for name, manager in self._managers(attempt):
+                try:
+                    if hasattr(manager, "__aenter__"):
+                        await stack.enter_async_context(manager)
+                    else:
+                        stack.enter_context(manager)
+                except RuntimeError as error:
+                    _check_it_yielded(name, error)
+                    raise
+            await self._call(attempt)
+
+    def _managers(self, attempt: Attempt) -> Iterator[tuple[str, Any]]:
+        for name, wrapper in self._registry.wrappers.items():
+            manager = wrapper.make_manager(self._argument(attempt, "run"))
+            if not (hasattr(manager, "__enter__") or hasattr(manager, "__aenter__")):
+                raise ChainError(f"the around function {name} returned {manager!r:.80}; {_YIELD}")
+            yield name, manager
+
+    def _call(self, attempt: Attempt) -> Any:
+        handler = attempt.handler
+        if attempt.events is not None:
+            handler.check_takes_events()  # Or they would be acknowledged unseen.
+        return handler.function(
+            *[self._argument(attempt, each) for each in handler.positional],
+            **{name: self._argument(attempt, each) for name, each in handler.keywords.items()},
+        )
+
+    def _argument(self, attempt: Attempt, argument: Argument) -> Any:
+        claim = attempt.firing.claim
+        match argument:
+            case "context" if attempt.events and self._registry.fill:
+                return self._registry.fill(claim.name, attempt.context, attempt.events)
+            case "context":
+                return attempt.context
+            case "run":
+                due = to_datetime(claim.run_due, claim.zone)
+                return Run(claim.run_id, claim.name, claim.handler, due, claim.attempt)
+            case "unschedule":
+                return lambda: _as_the_caller_can(self._unschedule(claim))
+            case "events":
+                return attempt.events or []
+
+    async def _unschedule(self, claim: Claim) -> bool:
+        fired = Selection(claim.key, token=claim.token)
+        if claim.parent is not None:
+            fired = Selection(claim.parent, batch=claim.key)
+        return bool(await self._client.control("remove", fired))
+
+
+def _check_it_yielded(name: str, error: RuntimeError) -> None:
+    if str(error) == "generator didn't yield":  # Nothing else tells contextlib's error apart.
+        raise ChainError(f"the around function {name} ended before its yield; {_YIELD}") from None
+
+
+def _as_the_caller_can(coroutine: Coroutine[Any, Any, bool]) -> Awaitable[bool] | bool:
+    """Decided at the call, since a plain decorator may hide an async function."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        return coroutine
+    return run_blocking(coroutine)

@@ -1,0 +1,56 @@
+"""From Python 3.14, an annotation is evaluated only when something asks for it."""
+
+import sys
+
+import pytest
+
+from tests.conftest import require
+from tests.servers import find_program
+from tests.usage.running import ROOT, run
+
+PROGRAM = """
+import functools
+from typing import TYPE_CHECKING
+
+from fluentsched import Scheduler
+
+if TYPE_CHECKING:
+    from shop import Order, Trace
+
+sync = Scheduler(":memory:").sync
+
+@sync.around
+def trace(run: Trace) -> Trace.Span:
+    yield
+
+@sync.every("1day")
+def plain(order: Order | None) -> Order:
+    print(order)
+
+class Shop:
+    async def method(self, order: Order): print(order)
+    def __call__(self, order: Order): print(order)
+
+handlers = {
+    "plain": plain,
+    "method": Shop().method,
+    "object": Shop(),
+    "partial": functools.partial(plain),
+    "decorated": functools.wraps(plain)(lambda order: plain(order)),
+}
+with sync:
+    for name, function in handlers.items():
+        sync.handler(name)(function)
+        sync.wait(sync.now().call(function, name).key)
+"""
+
+
+@pytest.mark.slow
+def test_an_annotation_may_name_what_only_a_type_checker_imports(tmp_path):
+    require("python3.14")
+    run(find_program("python3.14"), "-m", "venv", "--without-pip", "venv", cwd=tmp_path)
+    python = tmp_path / "venv" / "bin" / "python"
+    pip = sys.executable, "-m", "pip", "--python", python
+    run(*pip, "install", "--no-compile", ROOT, cwd=tmp_path)
+    printed = run(python, "-c", PROGRAM, cwd=tmp_path).stdout
+    assert printed.split() == ["plain", "method", "object", "partial", "decorated"]
