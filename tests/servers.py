@@ -61,9 +61,7 @@ class Postgres(_Server):
         super().__init__()
         self._names = count()
         self.certificate = self.folder / "data/server.crt"
-        (self.folder / "password").write_text(PASSWORD)
-        # md5, because proving a password by SCRAM would slow down every test.
-        self._run("initdb", "-U", USER, "--pwfile=password", "-A", "md5", "-E", "UTF8", "--no-sync")
+        self._make_files()
         settings = {
             "port": self.port,
             "listen_addresses": "127.0.0.1",
@@ -106,6 +104,11 @@ class Postgres(_Server):
     def drop_database(self, name):
         self.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
+    def _make_files(self):
+        (self.folder / "password").write_text(PASSWORD)
+        # md5, because proving a password by SCRAM would slow down every test.
+        self._run("initdb", "-U", USER, "--pwfile=password", "-A", "md5", "-E", "UTF8", "--no-sync")
+
     def _run(self, program, *arguments):
         command = [find_program(program), "-D", "data", *arguments]
         done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **_RUN_AS)
@@ -114,6 +117,21 @@ class Postgres(_Server):
     def _last_logged(self):
         log = self.folder / "log"
         return log.read_text(errors="replace")[-4_000:] if log.exists() else ""
+
+
+class Standby(Postgres):
+    """A streaming replica."""
+
+    def __init__(self, primary):
+        self._primary = primary
+        super().__init__()
+
+    def promote(self):
+        self._run("pg_ctl", "-w", "promote")
+
+    def _make_files(self):
+        source = self._primary.url("postgres")
+        self._run("pg_basebackup", "-d", source, "-R", "--checkpoint=fast", "--no-sync")
 
 
 class PgBouncer(_Server):

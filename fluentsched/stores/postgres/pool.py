@@ -1,6 +1,7 @@
 """A process's connections to one database, and its reading of that database's clock."""
 
 import json
+import logging
 import os
 import weakref
 from collections import deque
@@ -13,7 +14,9 @@ from fluentsched.stores.postgres.address import Address
 from fluentsched.stores.postgres.connecting import Connector
 from fluentsched.stores.postgres.schema import migrate
 from fluentsched.stores.postgres.session import BRIEF, ReadOnly, Session
-from fluentsched.stores.protocol import PATIENCE
+from fluentsched.stores.protocol import PATIENCE, Rejected
+
+log = logging.getLogger("fluentsched")
 
 IDENTITY = "store_id || '/' || (SELECT oid FROM pg_database WHERE datname = current_database())"
 """What tells this database from all others, its own copies included."""
@@ -45,6 +48,7 @@ class Pool:
         self._idle: deque[Session] = deque()
         self._reads_committed = True
         """Whether the database's default isolation is the one that the routines need."""
+        self._holds: dict[str, bool] = {}
         self._offset = 0
         self._sampled = 0
         weakref.finalize(self, _close_all, self._idle, self.sessions, os.getpid())
@@ -91,7 +95,7 @@ class Pool:
         """Run a routine as a transaction of its own."""
         try:
             return self._call(routine, argument, lock_wait)
-        except ReadOnly:
+        except ReadOnly:  # Nothing was written, and the next session is a new one.
             return self._call(routine, argument, lock_wait)
 
     def _call(self, routine: str, argument: object, lock_wait: str) -> Any:
@@ -112,6 +116,10 @@ class Pool:
         answer, their_now = session.call(sql, text)
         self._sample(sent, their_now)
         return json.loads(answer)
+
+    def holdable(self, handlers: list[str]) -> list[str]:
+        """Those whose names the database's encoding can hold. No timer can name another."""
+        return [name for name in handlers if name.isascii() or self._can_hold(name)]
 
     def read_clock(self, session: Session) -> None:
         sent = system_now()
@@ -134,6 +142,17 @@ class Pool:
     def discard(self, session: Session) -> None:
         self.sessions.discard(session)
         session.close()
+
+    def _can_hold(self, handler: str) -> bool:
+        if handler not in self._holds:
+            try:
+                with self.session() as session:
+                    session.fetch("SELECT :name::text", {"name": handler})
+                self._holds[handler] = True
+            except Rejected as error:
+                log.warning("the handler %r can have no timers: %s", handler, error)
+                self._holds[handler] = False
+        return self._holds[handler]
 
     def _take(self) -> Session:
         while True:

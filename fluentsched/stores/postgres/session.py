@@ -29,6 +29,9 @@ REJECTIONS = ("22", "23", "54", "P0")
 
 _CONTENTION = ("40", "55P03")
 _READ_ONLY = "25006"
+_READ_ONLY_SIGNS = (b"in_hot_standby", b"default_transaction_read_only")
+_READ_ONLY_SECONDS = 1.0
+"""How long a session on a read-only server is kept: after a failover, what it reads is stale."""
 _FRESH_SECONDS = 0.005
 _NAMED = re.compile(r"(?<!:):([a-z]\w*)")
 
@@ -43,7 +46,7 @@ class Session:
         self._connection = connector.connect()
         self._adapter = Transformer()
         self._prepared: dict[str, bytes] = {}
-        self._used = time.monotonic()
+        self._opened = self._used = time.monotonic()
         self._farewells = farewells = list[bool]()
         self._connection.notice_handler = lambda notice: (
             farewells.append(True) if _severity(notice) == b"FATAL" else None
@@ -59,7 +62,7 @@ class Session:
     def is_usable(self) -> bool:
         if not self.is_retired and time.monotonic() - self._used > _FRESH_SECONDS:
             self._read_unasked(0)  # Hear of a restart now, not halfway through a write.
-        return not (self.is_retired or self._farewells)
+        return not (self.is_retired or self._farewells or self._is_left_behind())
 
     @property
     def is_in_transaction(self) -> bool:
@@ -97,6 +100,10 @@ class Session:
     def close(self) -> None:
         self.is_retired = True
         self._connection.finish()
+
+    def _is_left_behind(self) -> bool:
+        is_read_only = b"on" in map(self._connection.parameter_status, _READ_ONLY_SIGNS)
+        return is_read_only and time.monotonic() - self._opened > _READ_ONLY_SECONDS
 
     def _prepare(self, sql: str) -> bytes:
         if sql not in self._prepared:

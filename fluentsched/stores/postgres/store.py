@@ -1,21 +1,19 @@
 """The store's verbs, each as a transaction on a PostgreSQL database."""
 
-import json
 import threading
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from itertools import chain, islice
 from typing import Any, cast
 
 import psycopg
 
-from fluentsched.errors import StoreError
 from fluentsched.runtime.clock import DAY, MINUTE
 from fluentsched.stores import declaring, moving, queries
 from fluentsched.stores.guests import Guest
 from fluentsched.stores.postgres import writes
 from fluentsched.stores.postgres.address import read_address
+from fluentsched.stores.postgres.hints import CHANNEL, Hints
 from fluentsched.stores.postgres.pool import PATIENT, Pool
 from fluentsched.stores.postgres.schema import migrations, pending
 from fluentsched.stores.postgres.session import BRIEF, LENGTHY, Session
@@ -49,8 +47,6 @@ from fluentsched.stores.schema import as_one_script
 # Requests that share a commit give way at once, and are tried again apart.
 _HASTY = "20ms"
 _RESUME_SECONDS = 0.25
-_LISTEN_SECONDS = 0.5
-_CHANNEL = "fluentsched"
 
 # Keys are locked in order only within a batch, so two loads of many batches could deadlock.
 _ONE_LOAD_AT_A_TIME = """
@@ -68,6 +64,7 @@ class PostgresStore(queries.Reads):
 
     def __init__(self, url: str, *, create: bool = True) -> None:
         self._pool = Pool(read_address(url), create=create)
+        self._hints = Hints(self._pool)
         self.location = self._pool.address.location
         self._resumes: dict[str, list[int]] = {}
         self._resumes_expire = 0.0
@@ -84,10 +81,11 @@ class PostgresStore(queries.Reads):
             self._pool.read_clock(session)
 
     def close(self) -> None:
+        self._hints.drop_unsent()
         self._pool.close()
 
     def visit(self, guest: Guest) -> Visit:
-        return PostgresVisit(self._pool, guest)
+        return PostgresVisit(self._pool, self._hints, guest)
 
     def put(self, batches: Iterable[Sequence[NewTimer]], *, report: bool) -> list[TimerRow]:
         rest = iter(batches)
@@ -122,7 +120,7 @@ class PostgresStore(queries.Reads):
             query = queries.control(action, selection, now, run_id)
             count = session.count(*query, timeout=LENGTHY if is_bulk else BRIEF)
             if count and action != "remove":
-                session.execute(f"NOTIFY {_CHANNEL}")
+                session.execute(f"NOTIFY {CHANNEL}")
             return count
 
     def dump(self, take: Take) -> None:
@@ -168,6 +166,7 @@ class PostgresStore(queries.Reads):
             # What became due behind the resuming points waits no longer than this.
             self._resumes, self._resumes_expire = {}, time.monotonic() + _RESUME_SECONDS
         request = turn._asdict() | {
+            "handlers": self._pool.holdable(turn.handlers),
             "format": FORMAT,
             "most_elected": most_elected(turn),
             "resumes": self._resumes,
@@ -199,24 +198,7 @@ class PostgresStore(queries.Reads):
         return bool(self._pool.call("sweep", request))
 
     def watch(self, on_change: Hint, until: threading.Event) -> None:
-        while not until.is_set():
-            with suppress(StoreError):  # The worker meets the same fault, and reports it.
-                session = self._pool.connect()
-                try:
-                    if not session.is_direct:
-                        return  # Behind a pooler, LISTEN would hear nothing.
-                    self._listen(session, on_change, until)
-                finally:
-                    self._pool.discard(session)
-            until.wait(_LISTEN_SECONDS)
-
-    def _listen(self, session: Session, on_change: Hint, until: threading.Event) -> None:
-        session.execute(f"LISTEN {_CHANNEL}")
-        on_change(None)
-        while not until.is_set() and session.is_usable:
-            for sender, payload in session.notifications(_LISTEN_SECONDS):
-                if all(sender != ours.pid for ours in list(self._pool.sessions)):
-                    on_change(json.loads(payload) if payload.startswith("{") else None)
+        self._hints.watch(on_change, until)
 
     def _put(
         self, session: Session, timers: Sequence[NewTimer], report: bool, lock_wait: str = PATIENT

@@ -8,6 +8,7 @@ from typing import Any
 
 from fluentsched.stores.guests import Guest, driver_errors, elsewhere
 from fluentsched.stores.postgres import writes
+from fluentsched.stores.postgres.hints import Hints, Times
 from fluentsched.stores.postgres.pool import IDENTITY, Pool, to_argument
 from fluentsched.stores.rows import NewEvent, NewTimer, Roster, TimerRow, WorkerRow
 
@@ -19,8 +20,9 @@ _TRANSACTION_ID = "SELECT txid_current()"
 
 
 class PostgresVisit:
-    def __init__(self, pool: Pool, guest: Guest) -> None:
+    def __init__(self, pool: Pool, hints: Hints, guest: Guest) -> None:
         self._pool = pool
+        self._hints = hints
         self._guest = guest
 
     async def put(self, batches: Iterable[Sequence[NewTimer]], *, report: bool) -> list[TimerRow]:
@@ -30,19 +32,21 @@ class PostgresVisit:
         async with self._all_or_nothing() if len(first) > 1 else nullcontext():
             for batch in chain(first, rest):
                 request = writes.request(batch, self._pool.now(), report=report)
-                kept += writes.kept(await self._select("fluentsched_put({})", request))
+                kept += writes.kept(
+                    await self._select("fluentsched_put({})", request, request["soon"])
+                )
         return kept
 
     async def remove(self, key: str) -> bool:
-        return bool(await self._select("fluentsched_remove({})", [key]))
+        return bool(await self._select("fluentsched_remove({})", [key], {}))
 
     async def publish(self, event: NewEvent) -> list[str]:
-        unseen: list[str] = await self._select("fluentsched_publish({})", [event])
+        unseen: list[str] = await self._select("fluentsched_publish({})", [event], None)
         return unseen
 
     async def roster(self) -> Roster:
         async with self._all_or_nothing():  # Failing to give advice must not abort their work.
-            ever_served, workers = await self._select(_ROSTER, self._pool.now())
+            ever_served, workers = await self._select(_ROSTER, self._pool.now(), {})
         return Roster(bool(ever_served), list(map(WorkerRow._make, workers)))
 
     @asynccontextmanager
@@ -60,15 +64,17 @@ class PostgresVisit:
                 raise
             await run("RELEASE fluentsched" if is_open else "COMMIT")
 
-    async def _select(self, expression: str, argument: object) -> Any:
+    async def _select(self, expression: str, argument: object, hint: Times) -> Any:
         guest, pool = self._guest, self._pool
         with driver_errors():
             # Asked apart, since naming a table that is missing would abort their transaction.
             if await guest.on_postgres("SELECT to_regclass({}) IS NOT NULL", "fluentsched_meta"):
                 value = expression.format("CAST(CAST({} AS text) AS jsonb)")
                 sql = f"""
-                    SELECT ({value})::text FROM fluentsched_meta
+                    SELECT json_build_array({value}, txid_current())::text FROM fluentsched_meta
                     WHERE {IDENTITY} = '{pool.identity}'"""
                 if (answer := await guest.on_postgres(sql, to_argument(argument))) is not None:
-                    return json.loads(answer)
+                    result, transaction = json.loads(answer)
+                    self._hints.send_after(transaction, hint)
+                    return result
         raise elsewhere(pool.address.location)
