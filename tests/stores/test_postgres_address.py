@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import socket
 import subprocess
 import sys
@@ -18,14 +19,15 @@ from tests.sql import execute
 from tests.waiting import until
 
 LOGIN = f"{USER}:{PASSWORD}"
+HOSTED_ROLE = f"""CREATE ROLE "postgres.project" SUPERUSER LOGIN PASSWORD '{PASSWORD}'"""
 
 
 @pytest.fixture(autouse=True)
 def _no_ambient_settings(monkeypatch, tmp_path, caplog):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.chdir(tmp_path)
-    for name in "PGSSLMODE", "PGSSLROOTCERT", "PGPASSWORD", "PGSERVICE":
-        monkeypatch.delenv(name, raising=False)
+    for name in [name for name in os.environ if name.startswith(("PG", "SSL_CERT"))]:
+        monkeypatch.delenv(name)
     caplog.set_level(logging.DEBUG)
     yield
     assert not any(PASSWORD in record.getMessage() for record in caplog.get_records("call"))
@@ -46,6 +48,7 @@ def with_tls():
     require("openssl")
     with closing(Postgres(fsync="off")) as server:
         server.certify()
+        server.execute("SET password_encryption = 'scram-sha-256'; " + HOSTED_ROLE)
         yield server
 
 
@@ -73,6 +76,11 @@ async def assert_refused(scheduler, cause):
         "postgresql://{login}@127.0.0.1:{closed},{host}/{name}",
         "postgresql://{host}/{name}?user={user}&password={password}",
         "postgresql:///{name}?host=127.0.0.1&port={port}&user={user}&password={password}",
+        "postgresql://{login}@/{name}?host=127.0.0.1,127.0.0.1&port={closed},{port}",
+        "postgresql://{login}@127.0.0.1/{name}?port={port}",
+        "postgresql://{login}@127.0.0.1:{closed}/{name}?host=127.0.0.1&port={port}",
+        "postgresql://{login}@:{port}/{name}?hostaddr=127.0.0.1",
+        "postgresql://{login}@{host}?dbname={name}",
         "postgresql://{login}@{host}/{name}?",
         "postgresql://{login}@{host}/{name}?sslmode=disable&",
         "postgresql://{login}@{host}/{name}?sslMode=Prefer",
@@ -217,6 +225,77 @@ async def test_tls(open_scheduler, with_tls, mode):
         SELECT DISTINCT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid)
         WHERE application_name = '{mode}'"""
     assert execute(with_tls.url("postgres"), sql) == [(mode != "disable",)]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        pytest.param("sslmode=require&channel_binding=require", id="Neon"),
+        pytest.param("sslmode=require&supa=base-pooler.x&pgbouncer=true", id="Supabase"),
+        pytest.param("schema=public&connection_limit=5&pool_timeout=10&ssl=true", id="Prisma"),
+        "sslaccept=strict&sslcert={certificate}",
+        "ssl=true&sslmode=verify-full&sslrootcert={certificate}",
+    ],
+)
+async def test_what_hosts_hand_out(open_scheduler, with_tls, options):
+    url = with_tls.url("postgres").replace(USER, "postgres.project")
+    scheduler = open_scheduler(f"{url}?{options.format(certificate=with_tls.certificate)}")
+    await scheduler.timers()
+    sql = """
+        SELECT DISTINCT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid)
+        WHERE usename = 'postgres.project'"""
+    assert execute(with_tls.url("postgres"), sql) == [(True,)]
+
+
+async def test_the_authorities_of_the_system(open_scheduler, with_tls, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(with_tls.certificate))
+    url = f"{with_tls.url('postgres')}?sslrootcert=system"
+    assert await open_scheduler(url).get("nothing") is None
+    by_name = url.replace("127.0.0.1", "localhost")
+    await assert_refused(open_scheduler(by_name), "does not match host name")
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "cause"),
+    [
+        ("PGCHANNELBINDING", "require", "channel binding required"),
+        ("PGSSLMODE", "verify-full", "does not support SSL"),
+        ("PGTARGETSESSIONATTRS", "standby", "not in hot standby"),
+    ],
+)
+async def test_the_environment_is_obeyed(
+    open_scheduler, postgres, monkeypatch, variable, value, cause
+):
+    monkeypatch.setenv(variable, value)
+    await assert_refused(open_scheduler(postgres.url("postgres")), cause)
+
+
+@pytest.mark.parametrize(
+    ("ambient", "options"),
+    [
+        ("-c search_path=jobs", ""),
+        ("-c search_path=jobs", "work_mem=8MB"),
+        ("", "search_path=jobs,+public"),
+        ("", "schema=jobs"),
+    ],
+)
+async def test_ways_to_name_a_schema(
+    open_scheduler, empty_postgres_url, monkeypatch, ambient, options
+):
+    execute(empty_postgres_url, "CREATE SCHEMA jobs")
+    with monkeypatch.context() as patch:
+        patch.setenv("PGOPTIONS", ambient)
+        await open_scheduler(f"{empty_postgres_url}?{options}").migrate()
+    sql = "SELECT schemaname FROM pg_tables WHERE tablename = 'fluentsched_timers'"
+    assert execute(empty_postgres_url, sql) == [("jobs",)]
+
+
+async def test_a_service_file_and_a_password_file(open_scheduler, postgres, database, tmp_path):
+    service = f"[shop]\nhost=127.0.0.1\nport={postgres.port}\nuser={USER}\ndbname={database}\n"
+    (tmp_path / ".pg_service.conf").write_text(service)
+    (tmp_path / ".pgpass").touch(0o600)
+    (tmp_path / ".pgpass").write_text(f"127.0.0.1:*:*:{LOGIN}\n")
+    assert await open_scheduler("postgresql://?service=shop").timers() == []
 
 
 async def test_a_certificate_for_another_name(open_scheduler, with_tls):

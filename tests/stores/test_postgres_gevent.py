@@ -1,0 +1,53 @@
+"""The store in a process whose threads are greenlets."""
+
+import subprocess
+import sys
+
+PROGRAM = """
+from gevent import monkey
+
+monkey.patch_all()
+
+import sys
+
+import gevent
+import psycopg
+
+from fluentsched import Scheduler
+
+scheduler, ran = Scheduler(sys.argv[1], timezone="UTC").sync, []
+scheduler.handler(name="note")(lambda run: ran.append(run.key))
+
+
+def request(key):
+    scheduler.now().with_key(key).call("note")
+    assert scheduler.get(key).key == key
+
+
+keys = [f"k{number}" for number in range(20)]
+gevent.joinall([gevent.spawn(request, key) for key in keys], raise_error=True)
+
+# A read that waits for the server must let the greenlet run that will end its wait.
+with psycopg.connect(sys.argv[1]) as connection:
+    connection.execute("LOCK fluentsched_timers")
+    reading = gevent.spawn(scheduler.timers)
+    while not connection.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchone():
+        gevent.sleep(0.01)
+assert len(reading.get()) == 20
+
+scheduler.start()
+with psycopg.connect(sys.argv[1]) as connection:
+    scheduler.now().with_key("guest").call("note", connection=connection)
+while len(ran) < 21:
+    gevent.sleep(0.01)
+scheduler.stop()
+assert sorted(ran) == sorted([*keys, "guest"])
+print(len(scheduler.history()))
+"""
+
+
+def test_setting_reading_and_working(postgres_url):
+    command = [sys.executable, "-c", PROGRAM, postgres_url]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=40)
+    assert "Traceback" not in done.stderr
+    assert (done.returncode, done.stdout) == (0, "21\n")
