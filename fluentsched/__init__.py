@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from fluentsched.model import Event, Health, Run, Timer
     from fluentsched.scheduler import Scheduler
     from fluentsched.subscription import Subscription
+    from fluentsched.sync import SyncScheduler
 
 __all__ = [
     "Chain",
@@ -31,11 +32,17 @@ __all__ = [
     "Scheduler",
     "StoreError",
     "Subscription",
+    "SyncScheduler",
     "Timer",
 ]
 
 # Loaded on first use, so that the command's help and completion need not wait for the engine.
-_MODULES = {"Chain": "chain", "Scheduler": "scheduler", "Subscription": "subscription"}
+_MODULES = {
+    "Chain": "chain",
+    "Scheduler": "scheduler",
+    "Subscription": "subscription",
+    "SyncScheduler": "sync",
+}
 
 if not TYPE_CHECKING:  # Or a misspelt name would pass for one that is yet to be loaded.
 

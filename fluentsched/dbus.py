@@ -12,8 +12,7 @@ from hashlib import blake2b
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from fluentsched.errors import ChainError, ContextError, StoreError
-from fluentsched.scheduler import Scheduler
+from fluentsched import ChainError, ContextError, Scheduler, StoreError
 
 try:
     from dbus_fast import BusType, Message, MessageType, Variant
@@ -55,7 +54,8 @@ class DBus:
     def __repr__(self) -> str:
         return f"DBus({self._name!r})"
 
-    async def _feed(self, scheduler: Scheduler, ready: asyncio.Event) -> None:
+    async def feed(self, scheduler: Scheduler, ready: asyncio.Event) -> None:
+        """What `scheduler.listen` runs."""
         relay = _Relay(scheduler, repr(self))
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(relay.work())

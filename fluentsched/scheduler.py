@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 
 from fluentsched.chain import Chain, Sentence, Steps
 from fluentsched.choices import Kind, Outcome, State
-from fluentsched.client import exporting, publishing, reading, waiting
+from fluentsched.client import exporting, notes, publishing, reading, waiting
 from fluentsched.client.setting import Setter, Wanted
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.checks import check_name
 from fluentsched.codec.plan import Plan
 from fluentsched.errors import ChainError
 from fluentsched.handlers.limits import read_limits
-from fluentsched.handlers.registry import Fill, Registry
+from fluentsched.handlers.registry import Registry
 from fluentsched.handlers.signature import Function
 from fluentsched.model import Event, Health, Run, Runs, Tally, Timer, Timers
 from fluentsched.runtime import forks
@@ -23,7 +23,7 @@ from fluentsched.runtime.clock import Clock, machine_zone
 from fluentsched.stores.protocol import Action
 from fluentsched.stores.rows import Selection
 from fluentsched.stores.url import make_store, resolve_url
-from fluentsched.subscription import Subscription, plan_for
+from fluentsched.subscription import Subscription, Terms, plan_for
 from fluentsched.syntax import DurationLike, ZoneLike, read_expression, read_zone
 from fluentsched.worker.serving import Serving
 from fluentsched.worker.settings import read_settings
@@ -54,6 +54,10 @@ class Scheduler(Steps[Chain]):
     """
 
     _plan = Plan()
+    _url: str
+    _client: StoreClient
+    _setter: Setter
+    _serving: Serving
 
     def __init__(
         self,
@@ -135,15 +139,33 @@ class Scheduler(Steps[Chain]):
         """Wrap every run, in its own task or thread, in the context manager that `wrapper(run)`
         returns. A generator that yields once will do. The first registered is the outermost.
         `name` tells apart wrappers that one `def` made.
+        After `run`, it may take the handler's `context` and `events`, by those names.
         """
         self._registry.wrap(wrapper, name)
         return wrapper
+
+    @property
+    def handler_names(self) -> frozenset[str]:
+        """The names of the handlers that are registered here."""
+        return frozenset(self._registry.by_name)
+
+    def expect_handler(self, name: str) -> None:
+        """Say that some worker will have this handler, so that `call` gives no warning for it."""
+        self._setter.unknown_handlers.checked.add(check_name(name, "handler name"))
 
     # Setting timers. A chain begins with any of its steps, such as `after`, `every` or `cron`.
 
     def parse(self, text: str) -> Chain:
         """The chain that a line such as `'every 1month minus 1day at 6pm'` spells."""
         return self._when(read_expression(text))
+
+    def check(
+        self, when: Sentence[Any] | Terms, handler: str | Function, context: Any = None
+    ) -> None:
+        """Raise what `when.call(handler, context)` would, without touching the store."""
+        if not isinstance(when, Sentence | Terms):
+            raise ChainError(f"check() takes a chain or a subscription, not {when!r:.60}")
+        self._setter.rehearse(when._plan, self._zone_of(when._plan), handler, context)
 
     async def call_many(self, items: Iterable[Item], *, connection: object = None) -> int:
         """Store every `(chain, handler, context)`, or none of them. Returns how many."""
@@ -187,9 +209,9 @@ class Scheduler(Steps[Chain]):
 
     def listen(self, source: Source) -> None:
         """Publish what a source such as `fluentsched.dbus.DBus` hears, while the worker runs."""
-        if not hasattr(source, "_feed"):
+        if not hasattr(source, "feed"):
             raise ChainError(f"listen() takes a source such as DBus('system'), not {source!r:.60}")
-        self._registry.listen(repr(source), partial(source._feed, self))
+        self._registry.listen(repr(source), partial(source.feed, self))
         self._serving.feeds_changed()
 
     # The worker
@@ -203,14 +225,8 @@ class Scheduler(Steps[Chain]):
         await self._serving.stop(grace)
 
     async def serve(self) -> None:
-        """Run the worker until SIGINT or SIGTERM, then `stop`. A second signal ends the grace."""
-        self._serving.check_not_held_up("serve")
-        with self._serving.stopped_by_signals():
-            try:
-                await self.start()
-                await self._serving.ended()
-            finally:
-                await self.stop()
+        """Run the worker until SIGINT or SIGTERM, then `stop`. A later signal ends the grace."""
+        await self._serving.serve()
 
     async def __aenter__(self) -> Self:
         await self.start()
@@ -319,15 +335,37 @@ class Scheduler(Steps[Chain]):
         """The script that creates a store of this kind, for those who run their own."""
         return self._client.store.migration_sql()
 
-    async def export(self, file: exporting.Writable) -> int:
-        """Write every timer, subscription and unacknowledged event as a line of JSON, from another
-        thread. Returns how many lines.
+    async def export(self, file: exporting.Writable, *, history: bool = False) -> int:
+        """Write every timer, subscription and unacknowledged event, and with `history` every ended
+        run, as a line of JSON, from another thread. Returns how many lines.
         """
-        return await exporting.export(self._client, file)
+        return await exporting.export(self._client, file, history)
 
     async def restore(self, lines: Iterable[str]) -> int:
         """Store all the lines that `export` wrote, or none. Keys in use are replaced."""
         return await exporting.restore(self._client, lines, self.timezone)
+
+    async def notes(self) -> dict[str, Any]:
+        """All that `set_note` has kept in the store, by name."""
+        return await notes.read(self._client)
+
+    async def set_note(self, name: str, value: Any) -> None:
+        """Keep a JSON value under a name, for any process to read. None removes it."""
+        await notes.write(self._client, name, value)
+
+    @contextmanager
+    def diverted(self, clock: Clock) -> Iterator[None]:
+        """Within the block, use an empty memory store and a `FakeClock`, as `override` does."""
+        if self._serving.is_working:
+            # Its handlers would set their timers in the other store.
+            raise ChainError("this scheduler is running; stop it before you override it")
+        real = self._url, self._client, self._setter, self._serving
+        self._connect(":memory:", clock)
+        self._client.is_stand_in = True
+        try:
+            yield
+        finally:
+            self._url, self._client, self._setter, self._serving = real
 
     # What its chains and subscriptions call
 
@@ -346,27 +384,6 @@ class Scheduler(Steps[Chain]):
         self._registry.declare(function, plan, self._zone_of(plan), self._now())
         self._serving.handlers_changed()
 
-    # What job files call
-
-    def _rehearse(self, when: Chain | Subscription, handler: str, context: Any) -> None:
-        self._setter.rehearse(when._plan, self._zone_of(when._plan), handler, context)
-
-    def _handler_names(self) -> set[str]:
-        return set(self._registry.by_name)
-
-    def _vouch_for(self, *handlers: str) -> None:
-        self._setter.unknown_handlers.checked.update(handlers)
-
-    async def _notes(self) -> list[str]:
-        return await self._client.read(self._client.store.notes)
-
-    async def _note(self, name: str, body: str | None) -> None:
-        await self._client.read(self._client.store.note, name, body)
-
-    def _host_jobs(self, fill: Fill) -> None:
-        self._setter.unknown_handlers.warns_of_no_worker = False
-        self._registry.fill = fill
-
     # Its collaborators, which are made anew for a test's store and in a forked child
 
     def _connect(self, url: str, clock: Clock | None) -> None:
@@ -374,19 +391,6 @@ class Scheduler(Steps[Chain]):
         self._client = StoreClient(make_store(url, create=self._create or url == ":memory:"), clock)
         self._setter = Setter(self._client, self._registry)
         self._serving = Serving(url, self._client, self._registry, self._settings)
-
-    @contextmanager
-    def _diverted(self, clock: Clock) -> Iterator[None]:
-        if self._serving.is_working:
-            # Its handlers would set their timers in the other store.
-            raise ChainError("this scheduler is running; stop it before you override it")
-        real = self._url, self._client, self._setter, self._serving
-        self._connect(":memory:", clock)
-        self._client.is_stand_in = True
-        try:
-            yield
-        finally:
-            self._url, self._client, self._setter, self._serving = real
 
     def _start_afresh(self) -> None:
         forks.never_free((self._client, self._serving))

@@ -22,7 +22,7 @@ def _blocking(
 ) -> Callable[Concatenate[SyncScheduler, P], T]:
     @wraps(method)
     def block(self: SyncScheduler, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return run_blocking(method(self._scheduler, *args, **kwargs))
+        return run_blocking(method(self.aio, *args, **kwargs))
 
     return block
 
@@ -36,10 +36,15 @@ class SyncScheduler(Steps[SyncChain]):
     _plan = Plan()
 
     def __init__(self, scheduler: Scheduler) -> None:
-        self._scheduler = scheduler
+        self.aio = scheduler
+        """The scheduler itself, whose methods are awaited."""
         self.handler = scheduler.handler
         self.around = scheduler.around
+        self.expect_handler = scheduler.expect_handler
+        self.check = scheduler.check
         self.listen = scheduler.listen
+        self.migration_sql = scheduler.migration_sql
+        self.diverted = scheduler.diverted
 
     start = _blocking(Scheduler.start)
     stop = _blocking(Scheduler.stop)
@@ -62,10 +67,24 @@ class SyncScheduler(Steps[SyncChain]):
     migrate = _blocking(Scheduler.migrate)
     export = _blocking(Scheduler.export)
     restore = _blocking(Scheduler.restore)
+    notes = _blocking(Scheduler.notes)
+    set_note = _blocking(Scheduler.set_note)
 
     @property
     def timezone(self) -> str:
-        return self._scheduler.timezone
+        return self.aio.timezone
+
+    @property
+    def location(self) -> str:
+        return self.aio.location
+
+    @property
+    def handler_names(self) -> frozenset[str]:
+        return self.aio.handler_names
+
+    @property
+    def sync(self) -> Self:
+        return self
 
     def parse(self, text: str) -> SyncChain:
         """The chain that a line such as `'every 1month minus 1day at 6pm'` spells."""
@@ -80,7 +99,7 @@ class SyncScheduler(Steps[SyncChain]):
         exclude_own: bool = False,
     ) -> SyncSubscription:
         """Begin a subscription to the events that pass every filter that is given."""
-        return SyncSubscription(self._scheduler, plan_for(type, entity, ancestor, exclude_own))
+        return SyncSubscription(self.aio, plan_for(type, entity, ancestor, exclude_own))
 
     def __enter__(self) -> Self:
         self.start()
@@ -90,7 +109,7 @@ class SyncScheduler(Steps[SyncChain]):
         self.stop()
 
     def __repr__(self) -> str:
-        return f"{self._scheduler!r}.sync"
+        return f"{self.aio!r}.sync"
 
     def _chain(self, plan: Plan) -> SyncChain:
-        return SyncChain(self._scheduler, plan)
+        return SyncChain(self.aio, plan)

@@ -1,9 +1,9 @@
 """The admin page, `/healthz` and `/metrics`, as an ASGI app."""
 
-from fluentsched import Scheduler as _Scheduler
+from fluentsched import Scheduler, SyncScheduler
 
 try:
-    from starlette.types import ASGIApp as _ASGIApp
+    from starlette.types import ASGIApp
 
     from fluentsched.admin import app
 except ModuleNotFoundError as error:
@@ -15,8 +15,8 @@ __all__ = ["create_app"]
 
 
 def create_app(
-    scheduler: _Scheduler, token: str | None = None, read_only: bool = False
-) -> _ASGIApp:
+    scheduler: Scheduler | SyncScheduler, token: str | None = None, read_only: bool = False
+) -> ASGIApp:
     """An app that works under any mount path. It neither starts nor stops the scheduler.
 
     Args:

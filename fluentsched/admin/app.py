@@ -13,7 +13,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from fluentsched import FluentschedError, Scheduler, StoreError
+from fluentsched import FluentschedError, Scheduler, StoreError, SyncScheduler
 from fluentsched.admin import forms, probes, views
 from fluentsched.admin.guards import Guard
 from fluentsched.admin.jobs import Jobs
@@ -36,16 +36,16 @@ _READS: dict[str, Endpoint] = {
 
 
 def build(
-    scheduler: Scheduler,
+    scheduler: Scheduler | SyncScheduler,
     *,
     token: str | None,
     read_only: bool,
     jobs: Jobs | None = None,
     local: bool = False,
 ) -> ASGIApp:
-    if not isinstance(scheduler, Scheduler):
+    if not isinstance(scheduler, Scheduler | SyncScheduler):
         raise FluentschedError(f"the admin page needs a Scheduler, not {type(scheduler).__name__}")
-    site = Site(scheduler, None if token is None else Token(token), read_only, jobs)
+    site = Site(scheduler.sync.aio, None if token is None else Token(token), read_only, jobs)
     app = Starlette(
         routes=[
             *(Route(path, _impatient(endpoint)) for path, endpoint in _READS.items()),

@@ -10,23 +10,32 @@ from fluentsched.client.store_client import StoreClient
 from fluentsched.codec import export_lines
 from fluentsched.errors import FluentschedError
 from fluentsched.runtime.threads import pause
-from fluentsched.stores.rows import ON_EVENT, Backlog, Delivery, Dumped, Hold, NewTimer, Restoring
+from fluentsched.stores.rows import (
+    ON_EVENT,
+    Backlog,
+    Delivery,
+    Dumped,
+    Hold,
+    NewTimer,
+    Restoring,
+    RunRow,
+)
 
 
 class Writable(Protocol):
     def write(self, text: str, /) -> object: ...
 
 
-async def export(client: StoreClient, file: Writable) -> int:
+async def export(client: StoreClient, file: Writable, history: bool) -> int:
     count = 0
 
-    def take(row: Dumped | Backlog) -> None:
+    def take(row: Dumped | Backlog | RunRow) -> None:
         nonlocal count
         for line in export_lines.write(row):
             file.write(line)
             count += 1
 
-    await client.read(client.store.dump, take)
+    await client.read(client.store.dump, take, history)
     return count
 
 
@@ -50,12 +59,13 @@ class _Gathered:
         self._timers = BulkBuffer(NewTimer._make)
         self._holds = BulkBuffer(Hold._make)
         self._deliveries = BulkBuffer(Delivery._make)
+        self._runs = BulkBuffer(RunRow._make)
         self._subscriptions: set[str] = set()
-        self.rows = Restoring(self._timers, self._holds, self._deliveries)
+        self.rows = Restoring(self._timers, self._holds, self._deliveries, self._runs)
 
     @property
     def count(self) -> int:
-        return self._timers.count + self._deliveries.count
+        return self._timers.count + self._deliveries.count + self._runs.count
 
     def add(self, line: str, number: int) -> bool:
         """Says whether this is a good moment to let other tasks run."""
@@ -67,11 +77,13 @@ class _Gathered:
             raise type(error)(f"line {number}: {error}{ending} was stored") from None
 
     def close(self) -> None:
-        for buffer in (self._timers, self._holds, self._deliveries):
+        for buffer in (self._timers, self._holds, self._deliveries, self._runs):
             buffer.close()
 
     def _add(self, line: str) -> bool:
         record = export_lines.read_record(line)
+        if "run_of" in record:
+            return self._runs.add(export_lines.read_run(record, self._runs.count), len(line))
         if "backlog_of" in record:
             delivery = export_lines.read_delivery(record, self._subscriptions)
             return self._deliveries.add(delivery, len(line))

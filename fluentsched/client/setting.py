@@ -56,7 +56,7 @@ class Setter:
         note_cause(began)
         return count
 
-    def rehearse(self, plan: Plan, zone: str, handler: str, context: Any) -> None:
+    def rehearse(self, plan: Plan, zone: str, handler: str | Function, context: Any) -> None:
         """Raise what `set_one` would raise for its arguments, and store nothing."""
         name = self._name_for(plan, handler)
         Template(plan, zone, self._client.now()).cast(name, context, self._client.new_id())

@@ -21,7 +21,7 @@ class UnknownHandlers:
         self.checked: set[str] = set()
         self._client = client
         self._registry = registry
-        self.warns_of_no_worker = True
+        self._warns_of_no_worker = True
 
     async def check(self, handler: str, visit: Visit | None) -> None:
         """Callers skip this for a name in `checked`, so the hot path reads nothing."""
@@ -36,8 +36,8 @@ class UnknownHandlers:
         if handler in self.checked:
             return
         self.checked.add(handler)
-        if self.warns_of_no_worker and not roster.ever_served:
-            self.warns_of_no_worker = False
+        if self._warns_of_no_worker and not roster.ever_served:
+            self._warns_of_no_worker = False
             log.warning(
                 "no worker has served %s yet, so its timers will not fire until one is started",
                 self._client.store.location,

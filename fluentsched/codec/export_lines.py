@@ -1,4 +1,4 @@
-"""Timers and backlogs as lines of JSON, for moving them between stores. This is a stored format."""
+"""Timers, backlogs and runs as lines of JSON, to move between stores. This is a stored format."""
 
 import difflib
 import json
@@ -8,13 +8,13 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, get_args
 
-from fluentsched.choices import IfMissed
-from fluentsched.codec.checks import check_choice, check_name, storable
+from fluentsched.choices import IfMissed, Outcome
+from fluentsched.codec.checks import check_choice, check_count, check_name, storable
 from fluentsched.codec.events import check_ancestors, check_interest, write_event
 from fluentsched.codec.options import Options, read_options
 from fluentsched.codec.plan import Plan, Template
 from fluentsched.errors import ChainError, ParseError, StoreError
-from fluentsched.stores.rows import NO_INSTANT, Backlog, Delivery, Dumped, Hold, NewTimer
+from fluentsched.stores.rows import NO_INSTANT, Backlog, Delivery, Dumped, Hold, NewTimer, RunRow
 from fluentsched.syntax import Interest, read_duration, read_expression, read_instant, read_zone
 from fluentsched.timemath import Expression, to_datetime
 
@@ -26,10 +26,16 @@ _TIMER_FIELDS = {
     *_TIMED_FIELDS,
 }
 _EVENT_FIELDS = ("id", "timestamp", "type", "entity", "ancestors", "status", "source", "data")
+_RUN_FIELDS = (
+    *("id", "run_of", "handler", "timezone", "due", "attempt", "started", "finished", "outcome"),
+    *("error", "worker"),
+)
 _GENERATION = re.compile("[0-9a-f]{16}")
 
 
-def write(row: Dumped | Backlog) -> list[str]:
+def write(row: Dumped | Backlog | RunRow) -> list[str]:
+    if isinstance(row, RunRow):
+        return [_write_run(row)]
     try:
         return [_write_timer(row)] if isinstance(row, Dumped) else list(_write_backlog(row))
     except (OverflowError, TypeError, ValueError) as error:
@@ -62,6 +68,12 @@ def _write_backlog(row: Backlog) -> Iterator[str]:
     for id, at, *rest in json.loads(row.events):
         event = dict(zip(_EVENT_FIELDS, (id, _instant(at), *rest), strict=True))
         yield json.dumps({"backlog_of": row.subscription} | event) + "\n"
+
+
+def _write_run(row: RunRow) -> str:
+    record = {"run_of": row.key, **dict(zip(_RUN_FIELDS, row[1:], strict=True))}
+    instants = {name: _instant(getattr(row, name)) for name in ("due", "started", "finished")}
+    return json.dumps(record | instants) + "\n"
 
 
 def read_record(line: str) -> dict[str, Any]:
@@ -117,6 +129,26 @@ def read_delivery(record: dict[str, Any], subscriptions: Container[str]) -> Deli
     fields: dict[str, Any] = {name: record.get(name) for name in _EVENT_FIELDS[2:]}
     fields["ancestors"] = check_ancestors(record.get("ancestors", ()))
     return Delivery(write_event(check_name(record["id"], "id"), at, **fields), key, at)
+
+
+def read_run(record: dict[str, Any], position: int) -> RunRow:
+    _check_fields(record, {*_RUN_FIELDS}, required=tuple(n for n in _RUN_FIELDS if n != "error"))
+    check_choice(record["outcome"], get_args(Outcome), "outcome")
+    zone = read_zone(record["timezone"])
+    return RunRow(
+        position,
+        run_id=check_name(record["id"], "id"),
+        key=check_name(record["run_of"], "key"),
+        handler=check_name(record["handler"], "handler name"),
+        zone=zone,
+        due=_read_instant(record["due"], zone),
+        attempt=check_count(record["attempt"], "attempt", least=0),
+        started=_read_instant(record["started"], zone),
+        finished=_read_instant(record["finished"], zone),
+        outcome=record["outcome"],
+        error=storable(_text(record, "error")) or None,
+        worker=check_name(record["worker"], "worker"),
+    )
 
 
 def _check_fields(record: dict[str, Any], known: set[str], required: tuple[str, ...]) -> None:

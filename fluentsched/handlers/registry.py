@@ -5,7 +5,6 @@ import inspect
 import warnings
 from collections.abc import Awaitable, Callable, Iterator
 from itertools import count, filterfalse
-from typing import Any
 
 from fluentsched.codec.checks import check_name
 from fluentsched.codec.plan import Plan
@@ -15,11 +14,8 @@ from fluentsched.handlers.identity import Occasion, are_stacked, are_twins, full
 from fluentsched.handlers.limits import Limits, read_limits
 from fluentsched.handlers.signature import Function, bind
 from fluentsched.handlers.wrappers import Wrapper, read_wrapper
-from fluentsched.model import Event
 from fluentsched.runtime.callers import depth_of_caller
 
-Fill = Callable[[str, Any, list[Event]], Any]
-"""From a subscription's key, its context and a batch to the context that the handler gets."""
 Feed = Callable[[asyncio.Event], Awaitable[None]]
 """Publishes until it is cancelled. It sets the event once it has first tried to connect."""
 
@@ -51,7 +47,6 @@ class Registry:
         self.declarations: dict[str, Declaration] = {}
         self.wrappers: dict[str, Wrapper] = {}
         self.feeds: dict[str, Feed] = {}
-        self.fill: Fill | None = None
         self._handlers: list[Handler] = []
         """Oldest first. Of several with one name the last has it, and the rest are displaced."""
 

@@ -6,21 +6,30 @@ from typing import NamedTuple
 
 from fluentsched.errors import ChainError
 from fluentsched.handlers.identity import Occasion
-from fluentsched.handlers.signature import Function, read_signature
+from fluentsched.handlers.signature import Argument, Function, read_signature
+
+_OFFERED: tuple[Argument, ...] = ("context", "events")
 
 
 class Wrapper(NamedTuple):
     function: Function
     make_manager: Function
+    keywords: list[Argument]
+    """What it asks for by name, after the run."""
     occasion: Occasion
 
 
 def read_wrapper(function: Function) -> Wrapper:
     """From a maker of context managers, or a generator that could be made into one."""
     try:
-        read_signature(function).bind(None)
+        signature = read_signature(function)
+        required = [p.name for p in signature.parameters.values() if p.default is p.empty]
+        keywords = [name for name in _OFFERED if name in required[1:]]
+        signature.bind(None, **dict.fromkeys(keywords))
     except TypeError:
-        raise ChainError(f"{function!r:.80} must take one argument, the Run") from None
+        raise ChainError(
+            f"{function!r:.80} must take one argument, the Run, and may take context and events"
+        ) from None
     make_manager = function
     if inspect.isgeneratorfunction(function):
         make_manager = contextmanager(function)
@@ -28,4 +37,4 @@ def read_wrapper(function: Function) -> Wrapper:
         make_manager = asynccontextmanager(function)
     elif inspect.iscoroutinefunction(function):
         raise ChainError(f"{function!r:.80} must yield, or return a context manager")
-    return Wrapper(function, make_manager, Occasion(function))
+    return Wrapper(function, make_manager, keywords, Occasion(function))

@@ -4,8 +4,8 @@ A job's own timer cannot carry this: its context is its handler's, and it is gon
 out. So each file has a note in the store.
 """
 
-import json
 import os
+import re
 from collections.abc import Mapping
 from hashlib import blake2b
 from pathlib import Path
@@ -34,7 +34,8 @@ class Ledger:
     async def refresh(self) -> None:
         self.files = {
             Path(note["file"]): {key: Entry(**each) for key, each in note["jobs"].items()}
-            for note in map(json.loads, await self._scheduler._notes())
+            for name, note in (await self._scheduler.notes()).items()
+            if re.fullmatch("[0-9a-f]{16}", name)  # Others are the application's.
         }
 
     def of(self, path: Path) -> Mapping[str, Entry]:
@@ -60,8 +61,8 @@ class Ledger:
         note = digest(os.fsencode(path))
         if entries:
             jobs = {name: entry._asdict() for name, entry in entries.items()}
-            await self._scheduler._note(note, json.dumps({"file": str(path), "jobs": jobs}))
+            await self._scheduler.set_note(note, {"file": str(path), "jobs": jobs})
             self.files[path] = dict(entries)
         else:
-            await self._scheduler._note(note, None)
+            await self._scheduler.set_note(note, None)
             del self.files[path]

@@ -35,8 +35,8 @@ class Job:
     labels: Mapping[str, str]
     find_line: Callable[[], int | None]
     find_action_line: Callable[[], int | None]
-    fill: Callable[[Any, list[Event]], Any] = lambda context, _: context
-    """The context that its handler gets with a batch."""
+    fill: Callable[[Any, list[Event]], Mapping[str, str]] | None = None
+    """What its handler finds in the context with a batch, in place of what was stored."""
     why_disabled: Problem | None = None
     """Set if its author may not have meant it to be."""
     if_key_is_taken: str | None = None

@@ -1,12 +1,12 @@
 """Bringing the store into line with one file, among others that may want the same names."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fluentsched import Event, FluentschedError, NeverFires, Scheduler, StoreError
+from fluentsched import Event, FluentschedError, NeverFires, Run, Scheduler, StoreError
 from fluentsched.jobfiles import disk, remarks, storing
 from fluentsched.jobfiles.ledger import Entry, Ledger
 from fluentsched.jobfiles.model import Command, Job, JobFile
@@ -50,14 +50,15 @@ class Reconciler:
         file.served = reading
         return await self._drop_others(file)
 
-    def fill(self, key: str, context: Any, events: list[Event]) -> Any:
-        job = self._current(key)
-        return job.fill(context, events) if job else context
+    def _fill(self, run: Run, context: Any, events: list[Event]) -> Iterator[None]:
+        if context and events and (job := self._current(run.key)) and job.fill:
+            context.update(job.fill(context, events))
+        yield
 
     async def _objection(self, path: Path, job: Job) -> str | None:
         """Asked of every job before any is stored, so that an invalid file changes nothing."""
         try:
-            self._scheduler._rehearse(job.when, job.handler, job.context)
+            self._scheduler.check(job.when, job.handler, job.context)
         except NeverFires:
             pass  # It has run out, which is no fault of its file.
         except ValueError as error:
@@ -88,6 +89,8 @@ class Reconciler:
             if isinstance(job.action, Command):  # Its timer may fire as soon as it is stored.
                 self.served[job.key] = file, job
                 self._register(job, job.action)
+            elif job.fill and job.context:
+                self._scheduler.around(self._fill)
             entry = await storing.store(self._scheduler, job, before)
         except StoreError:
             raise

@@ -38,10 +38,8 @@ def check(text: str) -> None:
             raise Invalid(unknown("variable", _name(found), NOTIFICATION_NAMES))
 
 
-def filled(variables: dict[str, str] | None, events: list[Event]) -> dict[str, str] | None:
+def filled(variables: dict[str, str], events: list[Event]) -> dict[str, str]:
     """A workflow's variables are data and never code, so here values are pasted in."""
-    if not variables:
-        return variables
     values = notification_variables(events)
     return {
         name: PATTERN.sub(lambda found: values[_name(found)], text)

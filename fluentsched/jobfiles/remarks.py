@@ -28,7 +28,7 @@ def tell_of_change(job: Job, entry: Entry, before: Entry | None, served: Job | N
 
 
 async def warn_of_idle(scheduler: Scheduler, jobs: Collection[Job]) -> None:
-    known = scheduler._handler_names()
+    known = set(scheduler.handler_names)
     if any(job.handler not in known for job in jobs):
         known.update(*(worker.handlers for worker in (await scheduler.health()).workers))
     for job in jobs:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from fluentsched import FluentschedError, Scheduler, StoreError
+from fluentsched import FluentschedError, Scheduler, StoreError, SyncScheduler
 from fluentsched.jobfiles import disk, watching
 from fluentsched.jobfiles.problems import Invalid, Problem
 from fluentsched.jobfiles.reconciling import Reconciler
@@ -23,18 +23,17 @@ RETRY_SECONDS = 5.0
 class JobFiles:
     """Enter it before the scheduler starts, and leave it after the scheduler has stopped."""
 
-    def __init__(self, scheduler: Scheduler, paths: Sequence[Path]) -> None:
-        self._scheduler = scheduler
+    def __init__(self, scheduler: Scheduler | SyncScheduler, paths: Sequence[Path]) -> None:
+        self._scheduler = scheduler.sync.aio
         # Links are not followed: a path is a file's identity, and a deploy may redirect a link.
         self._targets = [Path(os.path.normpath(Path(path).absolute())) for path in paths]
         self._files: dict[Path, Watched] = {}
-        self._reconciler = Reconciler(scheduler, self._files)
+        self._reconciler = Reconciler(self._scheduler, self._files)
         self._unfinished: set[Path] = set()
         self._retry_at = 0.0
         self._lock = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
-        self._scheduler._host_jobs(self._reconciler.fill)
         await self._reconciler.ledger.refresh()
         await self._settle()
         self._task = asyncio.create_task(self._watch(), name="fluentsched-job-files")

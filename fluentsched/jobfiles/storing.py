@@ -24,7 +24,7 @@ def is_timer_of(job: Job, timer: Timer) -> bool:
 
 async def store(scheduler: Scheduler, job: Job, before: Entry | None) -> Entry:
     # The scheduler's own warning of an unknown handler could name no file or line.
-    scheduler._vouch_for(job.handler, _NOBODY)
+    scheduler.expect_handler(job.handler)
     settings = json.dumps([job.context, job.options, scheduler.timezone], sort_keys=True)
     entry = Entry(job.handler, str(job.when), digest(settings.encode()), job.enabled)
     timer = await scheduler.get(job.key)
@@ -72,6 +72,7 @@ async def _hold(scheduler: Scheduler, job: Job) -> bool:
     """
     if isinstance(job.when, Chain) and _fires_once(job.when):
         return job.when.preview(1) > scheduler.after("5s").preview(1)
+    scheduler.expect_handler(_NOBODY)
     await job.when.call(_NOBODY)
     await scheduler.pause(job.key)
     return True

@@ -2,21 +2,26 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+
+ECHO_SECONDS = 0.5
+"""One request may come as several signals: to the process, to its group, and through a wrapper."""
 
 
-@contextmanager
-def on_signals(callback: Callable[[], None]) -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread():
-        yield  # Signals go to the main thread alone.
-        return
-    earlier = {
-        number: signal.signal(number, lambda *_: callback())
-        for number in (signal.SIGINT, signal.SIGTERM)
-    }
-    try:
-        yield
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
+def on_signals(callback: Callable[[], None]) -> ExitStack:
+    """Call back once for each request to stop, until the result is closed."""
+    deaf_until = 0.0
+
+    def hear(*_: object) -> None:
+        nonlocal deaf_until
+        if (now := time.monotonic()) >= deaf_until:
+            deaf_until = now + ECHO_SECONDS
+            callback()
+
+    hearing = ExitStack()
+    if threading.current_thread() is threading.main_thread():  # No other gets signals.
+        for number in signal.SIGINT, signal.SIGTERM:
+            hearing.callback(signal.signal, number, signal.signal(number, hear))
+    return hearing

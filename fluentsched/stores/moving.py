@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from fluentsched.stores.queries import Fetch
-from fluentsched.stores.rows import ON_EVENT, Backlog, Dumped, Restoring
+from fluentsched.stores.rows import ON_EVENT, Backlog, Dumped, Restoring, RunRow
 
 _TIMERS = """
 SELECT key, generation, expression, zone, anchor, handler, context, options, lane, due, paused,
@@ -13,13 +13,8 @@ FROM fluentsched_timers WHERE parent IS NULL ORDER BY id
 """
 _BATCHES = "SELECT parent, events FROM fluentsched_timers WHERE parent IS NOT NULL ORDER BY id"
 _WAITING = "SELECT subscription, '[' || event || ']' FROM fluentsched_deliveries ORDER BY 1, id"
-
-DUMPS: dict[str, Callable[[Any], Dumped | Backlog]] = {
-    _TIMERS: Dumped._make,
-    _BATCHES: Backlog._make,
-    _WAITING: Backlog._make,
-}
-"""Queries to run in this order on one snapshot, and what their rows are."""
+_OF_A_RUN = "run_id, key, handler, zone, due, attempt, started, finished, outcome, error, worker"
+_HISTORY = f"SELECT id, {_OF_A_RUN} FROM fluentsched_runs ORDER BY id"
 
 _HOLD = """
 UPDATE fluentsched_timers AS t SET
@@ -36,6 +31,13 @@ INSERT INTO fluentsched_deliveries (event, subscription, at, bytes)
 SELECT column1, column2, CAST(column3 AS bigint), length(column1) FROM (VALUES {}) AS given
 """
 
+_REMEMBER = f"""
+INSERT INTO fluentsched_runs ({_OF_A_RUN})
+SELECT column2, column3, column4, column5, CAST(column6 AS bigint), CAST(column7 AS integer),
+       CAST(column8 AS bigint), CAST(column9 AS bigint), column10, column11, column12
+FROM (VALUES {{}}) AS given
+"""
+
 _NUDGE = f"""
 INSERT INTO fluentsched_nudges (subscription, handler, at)
 SELECT key, handler, 0 FROM fluentsched_timers t
@@ -46,22 +48,28 @@ ON CONFLICT DO NOTHING
 _ROWS_A_STATEMENT = 100
 
 
+def dumps(history: bool) -> list[tuple[str, Callable[[Any], Dumped | Backlog | RunRow]]]:
+    """Queries to run in this order on one snapshot, and what their rows are."""
+    runs = [(_HISTORY, RunRow._make)] if history else []
+    return [(_TIMERS, Dumped._make), (_BATCHES, Backlog._make), (_WAITING, Backlog._make), *runs]
+
+
 def finish_restoring(fetch: Fetch, rows: Restoring) -> None:
     """The timers have been put."""
-    for holds in rows.holds:
-        _with_values(fetch, _HOLD, [(key, str(paused), failure) for key, paused, failure in holds])
-    for deliveries in rows.deliveries:
-        _with_values(fetch, _DELIVER, [(text, key, str(at)) for text, key, at in deliveries])
+    for sql, batches in (_HOLD, rows.holds), (_DELIVER, rows.deliveries), (_REMEMBER, rows.runs):
+        for batch in batches:
+            _with_values(fetch, sql, batch)
     fetch(_NUDGE, {})
 
 
-def _with_values(fetch: Fetch, sql: str, rows: Sequence[Sequence[str | None]]) -> None:
+def _with_values(fetch: Fetch, sql: str, rows: Sequence[Sequence[str | int | None]]) -> None:
     """Values go as text, the one type that a list of them has in every dialect."""
     for start in range(0, len(rows), _ROWS_A_STATEMENT):
         parameters: dict[str, Any] = {}
         marks = []
         for place, row in enumerate(rows[start : start + _ROWS_A_STATEMENT]):
-            named = {f"v{place}_{column}": value for column, value in enumerate(row)}
+            texts = (None if value is None else str(value) for value in row)
+            named = {f"v{place}_{column}": text for column, text in enumerate(texts)}
             parameters |= named
             marks.append(f"(:{', :'.join(named)})")
         fetch(sql.format(", ".join(marks)), parameters)

@@ -38,7 +38,7 @@ Action = Literal["remove", "pause", "resume", "trigger", "retry"]
 
 Decide = Callable[[list[Declared], list[WorkerRow]], Revision]
 
-Take = Callable[[Dumped | Backlog], None]
+Take = Callable[[Dumped | Backlog | RunRow], None]
 
 Hint = Callable[[dict[str, int] | None], None]
 """Hears when each handler has new work, or with None that anything may have changed."""
@@ -117,11 +117,11 @@ class Store(Protocol):
     def control(self, action: Action, selection: Selection, now: int, run_id: str) -> int:
         """Act on the selected timers and count them. `run_id` names a triggered firing."""
 
-    def dump(self, take: Take) -> None:
-        """Hand over every timer in the order of setting, then every backlog, as of one moment."""
+    def dump(self, take: Take, history: bool) -> None:
+        """Hand over timers in order of setting, backlogs, and maybe history, as of one moment."""
 
     def restore(self, rows: Restoring) -> None:
-        """Like `put`, and then pause or fail some of them, and add to backlogs."""
+        """Like `put`, and then pause or fail some of them, and add to backlogs and history."""
 
     def migration_sql(self) -> str:
         """What makes a new store. Does no I/O on it."""
@@ -129,7 +129,7 @@ class Store(Protocol):
     def note(self, name: str, body: str | None) -> None:
         """Keep a text under a name or, with None, drop it."""
 
-    def notes(self) -> list[str]: ...
+    def notes(self) -> dict[str, str]: ...
 
     def revise(self, decide: Decide) -> None:
         """Show `decide` the declarations and the live workers, and apply its answer, under lock."""

@@ -258,8 +258,10 @@ class Reads(ABC):
             SELECT 1 FROM fluentsched_timers t WHERE key = :key AND {_STATE} <> 'failed'"""
         return bool(self._fetch(sql, {"key": key}))
 
-    def notes(self) -> list[str]:
-        return [body for (body,) in self._fetch("SELECT body FROM fluentsched_notes", {})]
+    def notes(self) -> dict[str, str]:
+        return {
+            row[0]: row[1] for row in self._fetch("SELECT name, body FROM fluentsched_notes", {})
+        }
 
     def roster(self) -> Roster:
         return roster(self._fetch, self.now())

@@ -342,3 +342,4 @@ class Restoring(NamedTuple):
     timers: Iterable[Sequence[NewTimer]]
     holds: Iterable[Sequence[Hold]]
     deliveries: Iterable[Sequence[Delivery]]
+    runs: Iterable[Sequence[RunRow]]

@@ -63,7 +63,8 @@ class Caller:
 
     def _managers(self, attempt: Attempt) -> Iterator[tuple[str, Any]]:
         for name, wrapper in self._registry.wrappers.items():
-            manager = wrapper.make_manager(self._argument(attempt, "run"))
+            asked = {each: self._argument(attempt, each) for each in wrapper.keywords}
+            manager = wrapper.make_manager(self._argument(attempt, "run"), **asked)
             if not (hasattr(manager, "__enter__") or hasattr(manager, "__aenter__")):
                 raise ChainError(f"the around function {name} returned {manager!r:.80}; {_YIELD}")
             yield name, manager
@@ -80,8 +81,6 @@ class Caller:
     def _argument(self, attempt: Attempt, argument: Argument) -> Any:
         claim = attempt.firing.claim
         match argument:
-            case "context" if attempt.events and self._registry.fill:
-                return self._registry.fill(claim.name, attempt.context, attempt.events)
             case "context":
                 return attempt.context
             case "run":

@@ -2,7 +2,6 @@
 
 import sys
 import threading
-from contextlib import AbstractContextManager
 from functools import partial
 
 from fluentsched.client.causes import note_cause
@@ -16,6 +15,8 @@ from fluentsched.syntax import DurationLike, read_duration
 from fluentsched.worker.background import start_in_background
 from fluentsched.worker.lifecycle import Worker
 from fluentsched.worker.settings import Settings
+
+_GRACE_SECONDS = 30
 
 _started_in_ipython: dict[str, "Serving"] = {}
 
@@ -59,18 +60,24 @@ class Serving:
             await follow(worker.stopped)
         await self._client.close()
 
-    async def ended(self) -> None:
-        if self.worker is not None:
-            await follow(self.worker.stopped)
+    async def serve(self) -> None:
+        self.check_not_held_up("serve")
+        requests = 0
 
-    def stopped_by_signals(self) -> AbstractContextManager[None]:
-        graces = [30.0]
+        def heed(more: int = 1) -> None:
+            nonlocal requests
+            requests += more
+            if requests and self.worker is not None:
+                self.worker.stop(_GRACE_SECONDS if requests == 1 else 0)
 
-        def on_signal() -> None:
-            if self.worker is not None:
-                self.worker.stop(graces.pop() if graces else 0)
-
-        return on_signals(on_signal)
+        with on_signals(heed):
+            try:
+                await self.start()
+                heed(0)  # A signal may have come before there was a worker.
+                if self.worker is not None:
+                    await follow(self.worker.stopped)
+            finally:
+                await self.stop(f"{_GRACE_SECONDS}s")
 
     def check_not_held_up(self, method: str) -> None:
         if self.worker is not None and self.worker.is_working and self.worker.is_held_up:

@@ -15,7 +15,7 @@ log = logging.getLogger("fluentsched")
 class Source(Protocol):
     """Two with the same `repr` are the same source."""
 
-    async def _feed(self, scheduler: Any, ready: asyncio.Event) -> None:
+    async def feed(self, scheduler: Any, ready: asyncio.Event) -> None:
         """Publish until cancelled. Set `ready` after the first attempt to connect."""
 
 

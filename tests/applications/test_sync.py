@@ -9,10 +9,15 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import psycopg
 import pytest
 
 from fluentsched import ChainError, Scheduler, StoreError
+from fluentsched.admin import create_app
+from fluentsched.cli.running.targets import Program, load
+from fluentsched.jobfiles import JobFiles
+from fluentsched.testing import override
 from tests.waiting import until
 
 THREADS = 16
@@ -37,12 +42,49 @@ def in_threads(function):
         return list(pool.map(go, range(THREADS)))
 
 
-def test_every_coroutine_has_a_blocking_twin():
-    scheduler = Scheduler(":memory:")
-    coroutines = inspect.getmembers(Scheduler, inspect.iscoroutinefunction)
-    names = [name for name, _ in coroutines if not name.startswith("_")]
-    assert "call_many" in names
-    assert [name for name in names if not hasattr(scheduler.sync, name)] == []
+def test_it_has_every_public_member_and_none_is_awaited():
+    scheduler = Scheduler(":memory:", timezone="UTC")
+    names = [name for name in dir(scheduler) if not name.startswith("_")]
+    assert {"call_many", "location", "migration_sql"} <= {*names}
+    for name in names:
+        ours, twin = getattr(scheduler, name), getattr(scheduler.sync, name)
+        if callable(ours):
+            assert not inspect.iscoroutinefunction(twin), name
+            assert (
+                inspect.signature(twin).parameters.keys()
+                == inspect.signature(ours).parameters.keys()
+            )
+        else:
+            assert repr(twin) == repr(ours)
+
+
+async def test_it_will_do_wherever_a_scheduler_is_asked_for(tmp_path):
+    sync, ran = Scheduler(tmp_path / "unused.db", timezone="UTC").sync, []
+    sync.handler(name="note")(lambda run: ran.append(run.key))
+    (file := tmp_path / "jobs.toml").write_text('[jobs.tidy]\nwhen = "every 1h"\nhandler = "note"')
+    page = httpx.AsyncClient(transport=httpx.ASGITransport(create_app(sync)), base_url="http://x")
+    async with override(sync) as clock, JobFiles(sync, [file]), page:
+        await clock.advance("1h")
+        assert "tidy" in (await page.get("/timers")).text
+    assert ran == ["tidy"]
+
+
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [
+        ("timers = Scheduler('it.db').sync", None),
+        ("a, b = Scheduler('other.db'), Scheduler('it.db').sync", "b"),
+        ("a = Scheduler('it.db').sync; b = a.sync.aio.sync", None),
+        ("a, b = Scheduler('it.db'), Scheduler('other.db').sync", None),
+    ],
+)
+def test_run_finds_it(source, name, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    (file := tmp_path / "blocking_app.py").write_text(f"from fluentsched import *\n{source}")
+    found = load(Program(file, name))
+    del sys.modules["blocking_app"]
+    assert isinstance(found, Scheduler)
+    assert found.location.endswith("it.db")
 
 
 def test_many_threads_share_one_worker_and_each_timer_runs_once(sync):

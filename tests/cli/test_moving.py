@@ -30,6 +30,10 @@ async def test_from_sqlite_to_postgres(cli, empty_postgres_url, open_scheduler, 
     days = [day.format("MM-DD") for day in (await new.get("bill")).preview(9)]
     assert days == ["02-28", "03-31", "04-30"]
 
+    Path("timers.jsonl").write_text(cli("export", "--history").out)
+    assert cli("import", "timers.jsonl", "--url", "copy.db").out.startswith("Imported 2,504 lines")
+    assert await open_scheduler("copy.db").history() == await old.history()
+
 
 def test_the_file_is_never_held_whole(cli):
     line = json.dumps({"expression": "after 1h", "handler": "h", "context": "x" * 500_000})

@@ -14,6 +14,7 @@ import pytest
 from fluentsched.cli.running.service import Orders
 from fluentsched.cli.running.supervisor import _Seat
 from fluentsched.cli.running.targets import classify
+from fluentsched.runtime.signals import ECHO_SECONDS
 from tests.cli.conftest import Result
 from tests.waiting import until
 
@@ -69,7 +70,7 @@ import gc, os, runpy, sys
 from fluentsched import Scheduler
 def report(*_, **__):
     os._exit(40 + gc.isenabled())
-Scheduler.migrate = Scheduler._timers = report
+Scheduler.migrate = Scheduler.timers = report
 sys.argv[1:] = {arguments}
 runpy.run_module("fluentsched", run_name="__main__")
 """
@@ -93,7 +94,7 @@ async def test_targets_share_a_process_and_sigterm_drains_them(start, open_sched
     await one.now().with_key("too late").call("hold", "third")
     Path("first").touch()
     await until(one.history)
-    await asyncio.sleep(0.1)  # Any sooner, a second signal is taken for an echo of the first.
+    await asyncio.sleep(ECHO_SECONDS)
     assert service.poll() is None
     service.send_signal(signal.SIGINT)  # The other run is not waited for.
     assert await service.status() == 0

@@ -266,7 +266,7 @@ async def test_a_moved_folder_keeps_its_jobs(serve, folder, clock):
     service = await serve(folder.rename(folder.with_name("moved")))
     assert service.jobs.problems() == []
     assert (await service.scheduler.get("a")).due.minute == 0
-    assert len(await service.scheduler._notes()) == 1
+    assert len(await service.scheduler.notes()) == 1
 
 
 async def test_workers_share_the_files(url, serve, folder, clock, caplog):

@@ -21,7 +21,10 @@ _MOST_READ_AT_ONCE = 16 << 20
 _STDIN = 0
 
 
-def export(url: Url = None) -> None:
+def export(
+    history: Annotated[bool, typer.Option("--history", help="The ended runs too.")] = False,
+    url: Url = None,
+) -> None:
     """Write all timers, subscriptions and backlogs as JSON Lines.
 
     Examples:
@@ -33,8 +36,9 @@ def export(url: Url = None) -> None:
     with opened(url) as scheduler, Bar(is_shown=is_shown) as bar:
         if is_shown:
             health = scheduler.sync.health()
-            bar.begin("Exporting", sum(health.timers.values()) + health.backlog)
-        count = scheduler.sync.export(_Lines(bar))
+            total = sum(health.timers.values()) + health.backlog
+            bar.begin("Exporting", None if history else total)
+        count = scheduler.sync.export(_Lines(bar), history=history)
     if is_shown:
         output.remark(f"Exported {counted(count, 'line')} from {scheduler.location}")
 

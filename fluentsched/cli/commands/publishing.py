@@ -1,5 +1,6 @@
 """Sending one event."""
 
+from itertools import accumulate, product
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,7 +9,7 @@ from fluentsched.cli import output
 from fluentsched.cli.options import AsJson, Url, opened, read_json
 
 if TYPE_CHECKING:
-    from fluentsched import Event, Timer
+    from fluentsched import Event, Scheduler, Timer
 
 _MOST_CHECKED = 1_000  # Publishing must stay quick however many subscriptions there are.
 
@@ -53,15 +54,15 @@ def publish(
         output.write_json(event)
     elif event is None:
         output.say(f"Dropped: {dedupe!r} was seen in the last hour")
-    elif _is_unheard(event, subscriptions):
+    elif _is_unheard(scheduler, event, subscriptions):
         output.say(f"Dropped: no subscription matches this {event.type} event")
     else:
         output.say(f"Published {event.type} as {event.id}")
 
 
-def _is_unheard(event: "Event", subscriptions: "list[Timer]") -> bool:
-    from fluentsched.syntax import topics
-
-    matching = set(topics(event.type, event.entity, event.ancestors))
+def _is_unheard(scheduler: "Scheduler", event: "Event", subscriptions: "list[Timer]") -> bool:
+    types = accumulate(event.type.split("."), "{}.{}".format)
+    filters = product([None, *types], [None, event.entity], [None, *event.ancestors])
+    matching = {str(scheduler.subscribe(t, entity=e, ancestor=a)) for t, e, a in filters}
     is_all = len(subscriptions) < _MOST_CHECKED
     return is_all and matching.isdisjoint(each.expression for each in subscriptions)

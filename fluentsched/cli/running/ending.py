@@ -2,16 +2,14 @@
 
 import asyncio
 import faulthandler
-import signal
 import sys
-import time
-from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 
+from fluentsched.runtime.signals import on_signals
+
 GRACE_SECONDS = 30
 CLOSING_SECONDS = 10
-_ECHO_SECONDS = 0.05
 
 
 class Ending:
@@ -38,20 +36,6 @@ class Ending:
         # Counted apart from a supervisor's requests: Ctrl-C and systemd signal both of us at once.
         steps = iter([self.begin])
         on_signals(lambda: next(steps, self.hurry)())
-
-
-def on_signals(callback: Callable[[], None]) -> None:
-    """Two at once count as one: timeout(1), for one, signals a process and then its group."""
-    deaf_until = 0.0
-
-    def hear(*_: object) -> None:
-        nonlocal deaf_until
-        if (now := time.monotonic()) >= deaf_until:
-            deaf_until = now + _ECHO_SECONDS
-            callback()
-
-    for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, hear)
 
 
 def _announce(step: Future[None], seconds_left: float) -> None:

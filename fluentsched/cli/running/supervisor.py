@@ -17,8 +17,9 @@ from fluentsched import FluentschedError
 from fluentsched.cli import logs
 from fluentsched.cli.logs import log
 from fluentsched.cli.output import BadInput, Failure
-from fluentsched.cli.running.ending import CLOSING_SECONDS, GRACE_SECONDS, Ending, on_signals
+from fluentsched.cli.running.ending import CLOSING_SECONDS, GRACE_SECONDS, Ending
 from fluentsched.cli.running.service import Orders, work
+from fluentsched.runtime.signals import on_signals
 
 _FIRST_DELAY_SECONDS = 0.5
 _LONGEST_DELAY_SECONDS = 30.0

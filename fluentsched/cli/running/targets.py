@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 import fluentsched
-from fluentsched import Scheduler
+from fluentsched import Scheduler, SyncScheduler
 from fluentsched.cli.output import BadInput
 
 _JOB_SUFFIXES = (".toml", ".noth")
@@ -59,9 +59,14 @@ def load(program: Program) -> Scheduler:
         module = _import_file(source) if isinstance(source, Path) else _import_module(source)
     except (Exception, SystemExit) as error:
         raise BadInput(f"cannot load {source}: {_cause(error)}") from None
-    found = {key: value for key, value in vars(module).items() if isinstance(value, Scheduler)}
-    if name is None and len(set(found.values())) == 1:
-        return next(iter(found.values()))
+    named = vars(module).items()
+    found = {
+        key: each.sync.aio for key, each in named if isinstance(each, Scheduler | SyncScheduler)
+    }
+    # A `.sync` of another store, beside a scheduler, is most likely there only to set timers.
+    foremost = {each for _, each in named if isinstance(each, Scheduler)} or {*found.values()}
+    if name is None and len(foremost) == 1:
+        return foremost.pop()
     if scheduler := found.get(name or "scheduler"):
         return scheduler
     if not found:

@@ -123,10 +123,10 @@ class PostgresStore(queries.Reads):
                 session.execute(f"NOTIFY {CHANNEL}")
             return count
 
-    def dump(self, take: Take) -> None:
+    def dump(self, take: Take, history: bool) -> None:
         with self._pool.session() as session:
             session.execute(_BEGIN_DUMP)
-            for sql, make in moving.DUMPS.items():
+            for sql, make in moving.dumps(history):
                 session.execute(f"DECLARE dumped NO SCROLL CURSOR FOR {sql}")
                 while rows := session.fetch("FETCH 200 FROM dumped", {}):
                     for row in rows:

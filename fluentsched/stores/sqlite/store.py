@@ -66,11 +66,11 @@ class SqliteStore(queries.Reads):
         query = queries.control(action, selection, now, run_id)
         return self._database.write(lambda db: db.execute(*query).rowcount, synced=True)
 
-    def dump(self, take: Take) -> None:
+    def dump(self, take: Take, history: bool) -> None:
         def work(db: Connection) -> None:
             with db:
                 db.execute("BEGIN")
-                for sql, make in moving.DUMPS.items():
+                for sql, make in moving.dumps(history):
                     with closing(db.execute(sql)) as rows:
                         for row in rows:
                             take(make(row))
