@@ -90,6 +90,7 @@ async def test_an_error_that_cannot_be_formatted_is_one_failure(fire, kind, is_c
     assert ("ValueError: no luck" if is_cause else kind.__name__) in run.error
     assert "in ask_the_api" in run.error
     assert "giving up" in caplog.text
+    assert "in ask_the_api" in caplog.text
 
 
 async def test_what_can_be_read_of_its_cause_is_kept(fire, caplog):

@@ -150,10 +150,12 @@ class Runner:
         self._on_finish()
 
     def _finish(self, attempt: Attempt, error: BaseException | None) -> None:
-        """Never raises: an attempt without a settlement would be run again, or held, for ever."""
+        """Whatever goes wrong: an attempt without a settlement would spin, or be held for ever."""
         claim = attempt.firing.claim
         try:
             settlement = self._settlement(attempt, error)
+        except KeyboardInterrupt:
+            raise
         except BaseException as fault:
             reason = f"its run could not be recorded: {describe(fault).text}"
             settlement = halted(claim, attempt.firing.started, storable(reason))
@@ -188,7 +190,8 @@ class Runner:
             claim.attempt,
             "giving up" if settlement.progress and settlement.progress.gave_up else "will retry",
             "" if is_printable else f"\n{text}",
-            exc_info=error if is_printable else None,
+            # As a tuple, since logging drops an exception that is falsy.
+            exc_info=(type(error), error, error.__traceback__) if is_printable else None,
         )
         if self._client.clock is not None:
             self._client.clock.handler_errors.append(error)
