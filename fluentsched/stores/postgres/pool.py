@@ -1,4 +1,8 @@
-"""A process's connections to one database, and its reading of that database's clock."""
+"""A process's connections to one database, and its reading of that database's clock.
+
+Not psycopg_pool: it hands out psycopg's own connections, whose queries have no time limit, and it
+connects in the background, so that a wrong password would reach the caller as a timeout.
+"""
 
 import json
 import logging
