@@ -10,7 +10,7 @@ import threading
 import weakref
 
 _on_files: weakref.WeakSet["Slot"] = weakref.WeakSet()
-_registry = threading.Lock()
+_registry = threading.RLock()  # A child may make slots before `_after_fork` has had its turn.
 _emptied: list["Slot"] = []
 
 
