@@ -16,8 +16,7 @@ from starlette.types import ASGIApp
 from fluentsched import FluentschedError, Scheduler, StoreError, SyncScheduler
 from fluentsched.admin import forms, probes, views
 from fluentsched.admin.guards import Guard
-from fluentsched.admin.jobs import Jobs
-from fluentsched.admin.site import Site, site_of
+from fluentsched.admin.site import Jobs, Site, site_of
 from fluentsched.admin.token import Token
 
 PATIENCE_SECONDS = 10
@@ -40,7 +39,7 @@ def build(
     *,
     token: str | None,
     read_only: bool,
-    jobs: Jobs | None = None,
+    jobs: Jobs = None,
     local: bool = False,
 ) -> ASGIApp:
     if not isinstance(scheduler, Scheduler | SyncScheduler):

@@ -10,7 +10,7 @@ import uvicorn
 from fluentsched import FluentschedError, Scheduler
 from fluentsched.admin.app import build
 from fluentsched.admin.guards import is_loopback
-from fluentsched.admin.jobs import Jobs
+from fluentsched.admin.site import Jobs
 from fluentsched.admin.token import check_token
 
 _GRACE_SECONDS = 2
@@ -41,7 +41,7 @@ async def serve(
     *,
     token: str | None,
     read_only: bool,
-    jobs: Jobs | None = None,
+    jobs: Jobs = None,
     stop: asyncio.Event,
 ) -> None:
     """Answer on `listener` until `stop` is set, then close it."""

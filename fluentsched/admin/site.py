@@ -1,10 +1,10 @@
 """One admin page's settings, and how it turns a template into an answer."""
 
 import asyncio
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
+from typing import TYPE_CHECKING, TypeAlias
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
@@ -12,7 +12,6 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 
 from fluentsched import Scheduler
 from fluentsched.admin import charts, links, status, text
-from fluentsched.admin.jobs import Jobs, Problem
 from fluentsched.admin.token import Token
 from fluentsched.display.text import line
 from fluentsched.display.verdict import (
@@ -23,6 +22,12 @@ from fluentsched.display.verdict import (
     problems,
     served,
 )
+
+if TYPE_CHECKING:  # They need an extra of their own.
+    from fluentsched.jobfiles import JobFiles
+    from fluentsched.jobfiles.problems import Problem
+
+Jobs: TypeAlias = "JobFiles | None"
 
 _TEMPLATES = Environment(
     loader=PackageLoader("fluentsched.admin"),
@@ -44,9 +49,9 @@ class Site:
     scheduler: Scheduler
     token: Token | None
     read_only: bool
-    jobs: Jobs | None
+    jobs: Jobs
 
-    def job_problems(self) -> Sequence[Problem]:
+    def job_problems(self) -> "list[Problem]":
         return self.jobs.problems() if self.jobs else []
 
     async def render(
