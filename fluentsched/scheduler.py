@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 
@@ -13,7 +13,7 @@ from fluentsched.client.setting import Setter, Wanted
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.checks import check_name
 from fluentsched.codec.plan import Plan
-from fluentsched.errors import ChainError
+from fluentsched.errors import ChainError, StoreError
 from fluentsched.handlers.limits import read_limits
 from fluentsched.handlers.registry import Registry
 from fluentsched.handlers.signature import Function
@@ -378,7 +378,12 @@ class Scheduler(Steps[Chain]):
     async def _set(
         self, plan: Plan, handler: str | Function, context: Any, connection: object
     ) -> Timer:
-        return await self._setter.set_one(plan, self._zone_of(plan), handler, context, connection)
+        timer = await self._setter.set_one(plan, self._zone_of(plan), handler, context, connection)
+        if timer.backlog is not None and connection is None:
+            # A subscription that is set again has a backlog, which only a read counts.
+            with suppress(StoreError):  # It is stored all the same.
+                return await self.get(timer.key) or timer
+        return timer
 
     def _declare(self, plan: Plan, function: Function) -> None:
         self._registry.declare(function, plan, self._zone_of(plan), self._now())
