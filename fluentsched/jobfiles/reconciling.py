@@ -1,18 +1,15 @@
 """Bringing the store into line with one file, among others that may want the same names."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from fluentsched import Event, FluentschedError, NeverFires, Run, Scheduler, StoreError
+from fluentsched import FluentschedError, NeverFires, Scheduler, StoreError
 from fluentsched.jobfiles import disk, remarks, storing
 from fluentsched.jobfiles.ledger import Entry, Ledger
 from fluentsched.jobfiles.model import Command, Job, JobFile
 from fluentsched.jobfiles.problems import Invalid, Problem
-from fluentsched.jobfiles.shell import shell_handler
-from fluentsched.jobfiles.variables import store_variables
+from fluentsched.jobfiles.registering import registrar_of
 from fluentsched.jobfiles.watching import Watched
 
 
@@ -22,9 +19,7 @@ class Reconciler:
         self.served: dict[str, tuple[Watched, Job]] = {}
         self._scheduler = scheduler
         self._files = files
-        self._limits: dict[str, Mapping[str, object]] = {}
-        self._handlers: dict[str, Callable[..., Awaitable[None]]] = {}
-        self._env = store_variables(scheduler.location)
+        self._registrar = registrar_of(scheduler)
 
     def is_ready(self, file: Watched) -> bool:
         """A job on its way from one file to another needs both to have settled."""
@@ -49,11 +44,6 @@ class Reconciler:
             await remarks.warn_of_idle(self._scheduler, file.jobs.values())
         file.served = reading
         return await self._drop_others(file)
-
-    def _fill(self, run: Run, context: Any, events: list[Event]) -> Iterator[None]:
-        if context and events and (job := self._current(run.key)) and job.fill:
-            context.update(job.fill(context, events))
-        yield
 
     async def _objection(self, path: Path, job: Job) -> str | None:
         """Asked of every job before any is stored, so that an invalid file changes nothing."""
@@ -88,9 +78,7 @@ class Reconciler:
         try:
             if isinstance(job.action, Command):  # Its timer may fire as soon as it is stored.
                 self.served[job.key] = file, job
-                self._register(job, job.action)
-            elif job.fill and job.context:
-                self._scheduler.around(self._fill)
+            self._registrar.register(job, self._current)
             entry = await storing.store(self._scheduler, job, before)
         except StoreError:
             raise
@@ -99,13 +87,6 @@ class Reconciler:
         self.served[job.key] = file, job
         remarks.tell_of_change(job, entry, before, served)
         return entry
-
-    def _register(self, job: Job, command: Command) -> None:
-        if self._limits.get(job.key) != command.limits:  # Each time costs the worker a heartbeat.
-            handler = shell_handler(job.key, partial(self._current, job.key), self._env)
-            handler = self._handlers.setdefault(job.key, handler)  # Another would draw a warning.
-            self._scheduler.handler(job.handler, **command.limits)(handler)
-            self._limits[job.key] = command.limits
 
     async def _drop_others(self, file: Watched) -> bool:
         wanted = {key for each in self._files.values() for key in each.jobs}

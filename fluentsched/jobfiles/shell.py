@@ -11,11 +11,11 @@ from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from fluentsched import Event, FluentschedError, Run
+from fluentsched import Event, FluentschedError, Run, Scheduler
 from fluentsched.display.text import line
 from fluentsched.jobfiles.model import Command, Job
 from fluentsched.jobfiles.processes import Tail, run_group
-from fluentsched.jobfiles.variables import EVENTS, run_variables
+from fluentsched.jobfiles.variables import EVENTS, run_variables, store_variables
 
 log = logging.getLogger("fluentsched")
 
@@ -40,15 +40,17 @@ def is_shell(interpreter: Sequence[str]) -> bool:
 
 
 def shell_handler(
-    key: str, current: Callable[[], Job | None], env: Mapping[str, str]
+    scheduler: Scheduler, key: str, current: Callable[[str], Job | None]
 ) -> Callable[..., Awaitable[None]]:
     """A handler cannot be unregistered, so at each run it asks what the job is by then."""
 
     async def shell_job(run: Run, context: Any, events: list[Event]) -> None:
-        found = current()
+        found = current(key)
         if found is None or not isinstance(found.action, Command):
             raise FluentschedError(f"no job file has a command for {key!r} any more")
-        command = replace(found.action, env={**env, **found.action.env})
+        command = replace(
+            found.action, env={**store_variables(scheduler.location), **found.action.env}
+        )
         await _run(found, command, run, context, events)
 
     return shell_job

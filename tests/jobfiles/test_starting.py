@@ -1,7 +1,11 @@
 import itertools
 import time
 
-from fluentsched.jobfiles import disk, nothfile, watching
+import pytest
+
+from fluentsched import Scheduler
+from fluentsched.jobfiles import JobFiles, disk, nothfile, watching
+from fluentsched.testing import override
 from tests.jobfiles.files import job, noth
 
 
@@ -45,3 +49,22 @@ async def test_files_found_together_are_taken_in_order_of_name(serve, folder, mo
     for name in "a.noth", "b.noth":
         (folder / name).write_text(noth())
     assert [problem.path.name for problem in (await serve()).jobs.problems()] == ["b.noth"]
+
+
+@pytest.mark.filterwarnings("error")
+async def test_one_scheduler_serves_its_files_again_without_a_warning(folder):
+    scheduler, seen = Scheduler(":memory:", timezone="UTC"), []
+    scheduler.handler(name="load")(lambda context, events: seen.append(context))
+    (folder / "a.noth").write_text(
+        '<notificationHandler enabled="true"><subscription subscriptionId="s" ackLimit="1"/>'
+        '<job class="WorkflowJob" workflow="load.ewf"><variables>'
+        '<variable name="a" value="${ewf_NotificationEvents}"/></variables></job>'
+        "</notificationHandler>"
+    )
+    for word in "first", "second":
+        (folder / "b.toml").write_text(f'[jobs.b]\nwhen = "after 1s"\nshell = "touch {word}"')
+        async with override(scheduler) as clock, JobFiles(scheduler, [folder]):
+            event = await scheduler.publish(word)
+            await clock.advance("1min")
+        assert (folder / word).exists()
+        assert event.id in seen.pop()["a"]
