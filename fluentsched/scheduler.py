@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 
@@ -13,7 +13,7 @@ from fluentsched.client.setting import Setter, Wanted
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.checks import check_name
 from fluentsched.codec.plan import Plan
-from fluentsched.errors import ChainError, StoreError
+from fluentsched.errors import ChainError
 from fluentsched.handlers.limits import read_limits
 from fluentsched.handlers.registry import Registry
 from fluentsched.handlers.signature import Function
@@ -331,9 +331,11 @@ class Scheduler(Steps[Chain]):
         """Create the store or bring it up to date now, as its first use would."""
         await self._client.ask(self._client.store.open)
 
-    def migration_sql(self) -> str:
-        """The script that creates a store of this kind, for those who run their own."""
-        return self._client.store.migration_sql()
+    def migration_sql(self, since: int = 0) -> str:
+        """The script that creates a store of this kind, for those who run their own. With `since`,
+        the one that upgrades a store of that schema version.
+        """
+        return self._client.store.migration_sql(since)
 
     async def export(self, file: exporting.Writable, *, history: bool = False) -> int:
         """Write every timer, subscription and unacknowledged event, and with `history` every ended
@@ -378,12 +380,7 @@ class Scheduler(Steps[Chain]):
     async def _set(
         self, plan: Plan, handler: str | Function, context: Any, connection: object
     ) -> Timer:
-        timer = await self._setter.set_one(plan, self._zone_of(plan), handler, context, connection)
-        if timer.backlog is not None and connection is None:
-            # A subscription that is set again has a backlog, which only a read counts.
-            with suppress(StoreError):  # It is stored all the same.
-                return await self.get(timer.key) or timer
-        return timer
+        return await self._setter.set_one(plan, self._zone_of(plan), handler, context, connection)
 
     def _declare(self, plan: Plan, function: Function) -> None:
         self._registry.declare(function, plan, self._zone_of(plan), self._now())

@@ -13,7 +13,7 @@ from fluentsched.errors import FluentschedError
 from fluentsched.handlers.registry import Registry
 from fluentsched.handlers.signature import Function
 from fluentsched.model import Timer
-from fluentsched.stores.rows import NO_INSTANT, NewTimer
+from fluentsched.stores.rows import NewTimer
 
 Wanted = tuple[Plan, str, str | Function, Any]
 """A plan, its zone, a handler and a context."""
@@ -38,7 +38,7 @@ class Setter:
         kept = await client.put(new, visit)
         if name not in self.unknown_handlers.checked:
             await self.unknown_handlers.check(name, visit)
-        if not client.now() < new.due < NO_INSTANT:  # One that is due later has set off nothing.
+        if new.kind != "timer" or new.due <= client.now():  # A later one has set off nothing.
             note_cause(began)
         return bound(client, snapshots.timer(kept) if kept else snapshots.timer_just_set(new))
 

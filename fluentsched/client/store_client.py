@@ -17,8 +17,9 @@ from fluentsched.runtime.arrival_order import ArrivalOrder
 from fluentsched.runtime.clock import Clock
 from fluentsched.runtime.threads import Reply, Threads, is_blocking, pause
 from fluentsched.stores.guests import guest
-from fluentsched.stores.protocol import Action, Store, Visit
+from fluentsched.stores.protocol import Action, Visit
 from fluentsched.stores.rows import NewEvent, NewTimer, Selection, TimerRow
+from fluentsched.stores.store import Store
 
 T = TypeVar("T")
 

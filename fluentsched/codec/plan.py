@@ -8,7 +8,7 @@ from fluentsched.codec.context import to_json
 from fluentsched.codec.options import Options, digest, write_options
 from fluentsched.errors import ChainError
 from fluentsched.runtime.clock import system_now
-from fluentsched.stores.rows import NO_INSTANT, ON_EVENT, ON_START, NewTimer
+from fluentsched.stores.rows import STANDING_DUES, NewTimer, RowKind
 from fluentsched.syntax import write_expression
 from fluentsched.timemath import Expression, series
 
@@ -30,11 +30,15 @@ class Plan(NamedTuple):
         return self.expression.repeats or self.options.events is not None
 
     @property
-    def standing_due(self) -> int | None:
-        """What it is always due at, if no instant makes it fire."""
+    def kind(self) -> RowKind:
         if self.options.events is not None:
-            return ON_EVENT
-        return None if self.expression.start_delay is None else ON_START
+            return "subscription"
+        return "timer" if self.expression.start_delay is None else "start"
+
+    @property
+    def format(self) -> int:
+        """The lowest that can hold it, so that a new word hides no other timer from old workers."""
+        return 1
 
     def checked(self) -> "Plan":
         if self.lane is not None and self.options.jitter:
@@ -47,11 +51,23 @@ class Plan(NamedTuple):
 class Template:
     """What all the timers share that are set from one plan at one instant."""
 
-    __slots__ = ("_due", "_now", "_options", "_repeats", "_text", "_zone", "plan")
+    __slots__ = (
+        "_due",
+        "_format",
+        "_kind",
+        "_now",
+        "_options",
+        "_repeats",
+        "_text",
+        "_zone",
+        "plan",
+    )
 
     def __init__(self, plan: Plan, zone: str, now: int) -> None:
-        due = plan.standing_due
         self.plan = plan
+        self._kind = plan.kind
+        self._format = plan.format
+        due = STANDING_DUES.get(self._kind)
         self._due = series(plan.expression, now, zone).first() if due is None else due
         self._now = now
         self._options = write_options(plan.options)
@@ -61,7 +77,7 @@ class Template:
 
     def cast(self, handler: str, context: Any, generation: str) -> NewTimer:
         _, key, if_exists, options, lane = self.plan
-        due = self._due
+        due, kind = self._due, self._kind
         context_json = to_json(context)
         if not self._repeats:
             # Keys in the order of setting, also within one `call_many`, let a backlog be written
@@ -70,7 +86,7 @@ class Template:
             if_exists = "restart" if if_exists == "update" else if_exists
         elif key is None:
             # A subscription is the same one in any zone.
-            place = None if due == ON_EVENT else self._zone
+            place = None if kind == "subscription" else self._zone
             identity = json.dumps([self._text, place, handler, context], sort_keys=True)
             key = f"{handler[:100]}:{digest(identity)}"
         return NewTimer(
@@ -84,7 +100,9 @@ class Template:
             context_json,
             self._options,
             due,
-            due + options.delay(generation, due) if options.jitter and due < NO_INSTANT else due,
+            due + options.delay(generation, due) if options.jitter and kind == "timer" else due,
             lane,
+            self._format,
+            kind,
             if_exists,
         )

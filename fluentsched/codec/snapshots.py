@@ -8,7 +8,7 @@ from typing import Any, get_args
 from fluentsched.choices import Outcome, State
 from fluentsched.codec.options import read_options
 from fluentsched.model import Health, Run, Timer, Worker
-from fluentsched.stores.rows import NO_INSTANT, ON_EVENT, NewTimer, Roster, RunRow, Stats, TimerRow
+from fluentsched.stores.rows import NewTimer, Roster, RunRow, Stats, TimerRow
 from fluentsched.timemath import to_datetime
 
 STATES: tuple[State, ...] = get_args(State)
@@ -18,9 +18,8 @@ _LAST_SHOWN = 253_402_300_799_000_000  # The end of the year 9999.
 
 
 def timer_just_set(new: NewTimer) -> Timer:
-    where = (new.key, new.handler, new.context, new.expression, new.zone, new.due)
-    backlog = 0 if new.due == ON_EVENT else None
-    return timer(TimerRow(*where, "scheduled", None, new.options, new.lane, new.anchor, 0, backlog))
+    where = (new.kind, new.key, new.handler, new.context, new.expression, new.zone, new.due)
+    return timer(TimerRow(*where, "scheduled", None, new.options, new.lane, new.anchor, 0, None))
 
 
 def timer(row: TimerRow) -> Timer:
@@ -34,7 +33,7 @@ def timer(row: TimerRow) -> Timer:
         context=_context(row.context),
         expression=row.expression,
         timezone=row.zone,
-        due=_datetime(row.due, row.zone) if row.due < NO_INSTANT else None,
+        due=_datetime(row.due, row.zone) if row.kind == "timer" else None,
         state=row.state,
         paused=bool(row.paused),
         error=row.error,

@@ -49,7 +49,7 @@ def check_declarable(plan: Plan, zone: str, now: int) -> None:
         raise ChainError(
             "only a repeating chain is a decorator; to run once at each start, use cron('@start')"
         )
-    if plan.standing_due:
+    if plan.kind != "timer":
         return
     for anchor in _OTHER_TIMES:
         with suppress(NeverFires):

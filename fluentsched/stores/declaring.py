@@ -1,10 +1,9 @@
-"""Revising declarations, in standard SQL. The caller holds the transaction and the lock."""
+"""Revising declarations, in standard SQL."""
 
-from collections.abc import Callable
-
-from fluentsched.stores.protocol import Decide
-from fluentsched.stores.queries import Fetch, live_workers
-from fluentsched.stores.rows import Declared, NewTimer
+from fluentsched.stores.protocol import Decide, Transaction
+from fluentsched.stores.queries import live_workers
+from fluentsched.stores.rows import Declared
+from fluentsched.stores.rules import CLOSE_FAILURES
 
 _READ = """
 SELECT key, handler, expression, zone, options, lane, anchor, superseded,
@@ -15,6 +14,7 @@ FROM fluentsched_declarations d
 # A declared timer's options say that it is one, so setting its key by hand changes them.
 _DROP = (
     "DELETE FROM fluentsched_timers WHERE key = :key AND options = :options",
+    f"{CLOSE_FAILURES} AND t.key = :key",
     "DELETE FROM fluentsched_declarations WHERE key = :key",
 )
 
@@ -32,15 +32,14 @@ ON CONFLICT (key) DO UPDATE SET
 """
 
 
-def revise(
-    fetch: Fetch, put: Callable[[list[NewTimer]], object], decide: Decide, real_now: int
-) -> None:
+def revise(transaction: Transaction, decide: Decide, real_now: int) -> None:
+    fetch = transaction.fetch
     stored = [Declared(*row) for row in fetch(_READ, {})]
     revision = decide(stored, live_workers(fetch, real_now))
     for declared in revision.dropped:
         for statement in _DROP:
             fetch(statement, declared._asdict())
     if revision.timers:
-        put(revision.timers)
+        transaction.put(revision.timers)
     for declared in revision.declared:
         fetch(_RECORD, declared._asdict())

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fluentsched.stores.queries import Fetch
+from fluentsched.stores.protocol import Fetch
 from fluentsched.stores.rows import ON_EVENT, Backlog, Dumped, Restoring, RunRow
 
 _TIMERS = """

@@ -1,8 +1,9 @@
-"""The verbs of a store."""
+"""The verbs that a store needs of its database."""
 
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from fluentsched.errors import StoreError
 from fluentsched.runtime.clock import HOUR
@@ -20,12 +21,11 @@ from fluentsched.stores.rows import (
     Revision,
     Roster,
     RunRow,
-    Selection,
-    Stats,
-    TallyRow,
     TimerRow,
     WorkerRow,
 )
+
+T = TypeVar("T")
 
 PATIENCE = 5.0
 """How many seconds a request waits for a lock or a connection before it fails."""
@@ -35,6 +35,13 @@ SWEEP_STEP = 1_000
 DEDUPE_SPAN = HOUR
 
 Action = Literal["remove", "pause", "resume", "trigger", "retry"]
+
+Purpose = Literal["one", "many", "declare"]
+"""What a transaction changes, and so how long it waits for a lock: one timer, any number of rows,
+or declarations, which one process at a time may change."""
+
+Parameters = dict[str, Any]
+Fetch = Callable[[str, Parameters], Sequence[Sequence[Any]]]
 
 Decide = Callable[[list[Declared], list[WorkerRow]], Revision]
 
@@ -61,6 +68,17 @@ class Rejected(StoreError):
     """The store refuses this data, so the same write would fail again."""
 
 
+class Transaction(NamedTuple):
+    """Its SQL is standard, with parameters as `:name`."""
+
+    fetch: Fetch
+    change: Callable[[str, Parameters], int]
+    """Says how many rows it changed."""
+    put: Callable[[Sequence[NewTimer]], object]
+    announce: Callable[[], None]
+    """Has workers look again, once it commits."""
+
+
 class Visit(Protocol):
     """The store's writes, made in the application's transaction and on its thread."""
 
@@ -75,96 +93,91 @@ class Visit(Protocol):
     async def roster(self) -> Roster: ...
 
 
-class Store(Protocol):
+class Dialect(ABC):
     """Every verb but `now` blocks, is safe from any thread, and fails only with `StoreError`.
 
     Each is one transaction. A store opens and migrates itself on first use, also after `close`.
     """
 
-    @property
-    def location(self) -> str:
-        """Where the store is, fit to be shown: in full, and with no password."""
+    location: str
+    """Where the store is, fit to be shown: in full, and with no password."""
+
+    has_statistics = True
+    """Whether its planner can tell how many rows a filter matches."""
 
     @property
     def is_ready(self) -> bool:
         """Whether `now` can be trusted. If not, call `open`."""
+        return True
 
+    @abstractmethod
     def now(self) -> int:
         """The time by the clock that all of the store's workers share."""
 
+    @abstractmethod
     def open(self) -> None: ...
 
+    @abstractmethod
     def close(self) -> None: ...
 
+    @abstractmethod
+    def migration_sql(self, version: int) -> str:
+        """What brings a store of this version, 0 for none, up to date. Does no I/O on it."""
+
+    @abstractmethod
+    def fetch(self, sql: str, parameters: Parameters) -> Sequence[Sequence[Any]]:
+        """Read, with standard SQL."""
+
+    @abstractmethod
+    def transact(self, purpose: Purpose, work: Callable[[Transaction], T]) -> T:
+        """Write, with standard SQL, synced to disk."""
+
+    @abstractmethod
     def visit(self, guest: Guest) -> Visit:
         """Does no I/O. The store must be ready."""
 
+    @abstractmethod
     def put(self, batches: Iterable[Sequence[NewTimer]], *, report: bool) -> list[TimerRow]:
         """Store all the timers or none, synced to disk. Keys are distinct within a batch.
 
-        With `report`, returns the timers that were there already and were not replaced.
+        With `report`, returns the subscriptions, and the timers that were there and stay.
         """
 
+    @abstractmethod
     def remove(self, keys: Sequence[str]) -> list[str]:
         """Delete timers, and return the keys that were there."""
 
+    @abstractmethod
     def publish(self, published: Sequence[NewEvent]) -> list[str]:
         """Add events to every backlog that they match, synced to disk.
 
         Their `dedupe` values are distinct. Returns those that had not been seen of late.
         """
 
-    def control(self, action: Action, selection: Selection, now: int, run_id: str) -> int:
-        """Act on the selected timers and count them. `run_id` names a triggered firing."""
-
+    @abstractmethod
     def dump(self, take: Take, history: bool) -> None:
         """Hand over timers in order of setting, backlogs, and maybe history, as of one moment."""
 
+    @abstractmethod
     def restore(self, rows: Restoring) -> None:
         """Like `put`, and then pause or fail some of them, and add to backlogs and history."""
 
-    def migration_sql(self) -> str:
-        """What makes a new store. Does no I/O on it."""
-
-    def note(self, name: str, body: str | None) -> None:
-        """Keep a text under a name or, with None, drop it."""
-
-    def notes(self) -> dict[str, str]: ...
-
-    def revise(self, decide: Decide) -> None:
-        """Show `decide` the declarations and the live workers, and apply its answer, under lock."""
-
+    @abstractmethod
     def exchange(self, turn: Exchange) -> Exchanged:
         """Settle finished runs, claim due ones, and look ahead for each of the handlers."""
 
+    @abstractmethod
     def heartbeat(self, beat: Heartbeat) -> list[tuple[str, str]]:
         """Renew a worker's lease, and return the key and token of each claim that it holds."""
 
-    def leave(self, worker: str) -> None: ...
-
+    @abstractmethod
     def reap(self, now: int) -> int:
         """Drop workers whose lease ran out, record their runs as lost, and count those."""
 
+    @abstractmethod
     def sweep(self, now: int, max_age: int, max_rows: int) -> bool:
         """Prune one step of history, and say whether there may be more."""
 
+    @abstractmethod
     def watch(self, on_change: Hint, until: threading.Event) -> None:
         """Report that other processes may have set timers. A hint: polling must suffice."""
-
-    def timers(
-        self, selection: Selection, limit: int, after: tuple[int, str] | None
-    ) -> list[TimerRow]:
-        """A page in order of due time, then key."""
-
-    def runs(self, selection: Selection, limit: int, before: int | None) -> list[RunRow]:
-        """A page of history, newest first."""
-
-    def will_run(self, key: str) -> bool:
-        """Whether a run under this key is under way or still to come."""
-
-    def roster(self) -> Roster: ...
-
-    def stats(self, now: int) -> Stats: ...
-
-    def tallies(self, period: int | None, since: int) -> list[TallyRow]:
-        """Runs from a minute on, by periods of so many minutes, or with None by handler."""

@@ -1,12 +1,10 @@
-"""Queries that are standard SQL, and so the same in every dialect. Parameters are `:name`."""
+"""Reads that are standard SQL, and so the same in every dialect. Parameters are `:name`."""
 
 import sys
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from fluentsched.runtime.clock import DAY, HOUR, MINUTE
-from fluentsched.stores.protocol import Action
+from fluentsched.stores.protocol import Dialect, Fetch, Parameters
 from fluentsched.stores.rows import (
     ON_EVENT,
     Count,
@@ -19,32 +17,23 @@ from fluentsched.stores.rows import (
     WorkerRow,
 )
 
-Parameters = dict[str, Any]
-Fetch = Callable[[str, Parameters], Sequence[Sequence[Any]]]
+# Spelled as in the partial indexes, so that planners use them.
+SUBSCRIBES = f"t.due = {ON_EVENT}"
 
+BATCHES = "FROM fluentsched_timers b WHERE b.parent = t.key"
 
-class Query(NamedTuple):
-    sql: str
-    parameters: Parameters
-
-
-_SUBSCRIBES = f"t.due = {ON_EVENT}"
-
-_BATCHES = "FROM fluentsched_timers b WHERE b.parent = t.key"
-
-_RUNNING = f"""(
+IS_RUNNING = f"""(
     EXISTS (SELECT 1 FROM fluentsched_claims c WHERE c.key = t.key AND c.generation = t.generation)
-    OR {_SUBSCRIBES} AND EXISTS (SELECT 1 FROM fluentsched_claims c WHERE c.parent = t.key)
+    OR {SUBSCRIBES} AND EXISTS (SELECT 1 FROM fluentsched_claims c WHERE c.parent = t.key)
 )"""
 
-# Spelled as in the partial index, so that planners use it.
-_MAYBE_HALTED = f"(t.paused = 1 OR t.run_at IS NULL OR {_SUBSCRIBES})"
+_MAYBE_HALTED = f"(t.paused = 1 OR t.run_at IS NULL OR {SUBSCRIBES})"
 
 _STATE = f"""CASE
-    WHEN {_RUNNING} THEN 'running'
+    WHEN {IS_RUNNING} THEN 'running'
     WHEN t.paused = 1 THEN 'paused'
     WHEN t.run_at IS NULL AND t.extra_id IS NULL THEN 'failed'
-    WHEN {_SUBSCRIBES} AND EXISTS (SELECT 1 {_BATCHES} AND b.run_at IS NULL AND b.extra_id IS NULL)
+    WHEN {SUBSCRIBES} AND EXISTS (SELECT 1 {BATCHES} AND b.run_at IS NULL AND b.extra_id IS NULL)
         THEN 'failed'
     ELSE 'scheduled'
 END"""
@@ -54,7 +43,7 @@ _CLAIMED = "t.key IN (SELECT coalesce(parent, key) FROM fluentsched_claims)"
 # What leads a search for the rarer states to a few rows.
 _STATE_SHORTCUTS = {"running": _CLAIMED, "paused": _MAYBE_HALTED, "failed": _MAYBE_HALTED}
 
-_KINDS = {"timer": f" AND NOT {_SUBSCRIBES}", "subscription": f" AND {_SUBSCRIBES}", None: ""}
+_KINDS = {"timer": f" AND NOT {SUBSCRIBES}", "subscription": f" AND {SUBSCRIBES}", None: ""}
 
 # Its columns have no table's name, so that it serves for a timer and for a batch.
 _RETRY_AT = """CASE
@@ -63,53 +52,30 @@ _RETRY_AT = """CASE
 END"""
 
 TIMER_COLUMNS = f"""
-    t.key, t.handler, t.context, t.expression, t.zone, t.due, {_STATE},
-    CASE WHEN {_SUBSCRIBES} THEN (SELECT max(b.error) {_BATCHES}) ELSE t.error END,
+    t.kind, t.key, t.handler, t.context, t.expression, t.zone, t.due, {_STATE},
+    CASE WHEN {SUBSCRIBES} THEN (SELECT max(b.error) {BATCHES}) ELSE t.error END,
     t.options, t.lane, t.anchor, t.paused,
-    CASE WHEN {_SUBSCRIBES} THEN
+    CASE WHEN {SUBSCRIBES} THEN
         (SELECT count(*) FROM fluentsched_deliveries WHERE subscription = t.key)
-        + (SELECT coalesce(sum(b.size), 0) {_BATCHES})
+        + (SELECT coalesce(sum(b.size), 0) {BATCHES})
     END,
-    CASE WHEN {_SUBSCRIBES} THEN (SELECT min({_RETRY_AT}) {_BATCHES}) ELSE {_RETRY_AT} END
+    CASE WHEN {SUBSCRIBES} THEN (SELECT min({_RETRY_AT}) {BATCHES}) ELSE {_RETRY_AT} END
 """
 
-# Such a retry serves as the run that a trigger asks for, rather than being dropped for it.
-_RETRY_WAITS = f"t.extra_id = t.failed_id AND NOT {_RUNNING}"
-
-_ACTIONS: dict[Action, str] = {
-    "remove": "DELETE FROM fluentsched_timers AS t WHERE TRUE",
-    "pause": "UPDATE fluentsched_timers AS t SET paused = 1, extra_at = NULL WHERE TRUE",
-    "resume": """
-        UPDATE fluentsched_timers AS t
-        SET paused = 0,
-            extra_at = CASE WHEN extra_id IS NOT NULL THEN coalesce(extra_at, :now) END
-        WHERE TRUE""",
-    "trigger": f"""
-        UPDATE fluentsched_timers AS t
-        SET extra_id = CASE WHEN {_RETRY_WAITS} THEN extra_id ELSE :run_id END,
-            extra_due = CASE WHEN {_RETRY_WAITS} THEN extra_due ELSE :now END,
-            extra_at = :now, extra_attempts = 0
-        WHERE TRUE""",
-    "retry": f"""
-        UPDATE fluentsched_timers AS t
-        SET extra_id = failed_id, extra_due = failed_due, extra_at = :now, extra_attempts = 0
-        WHERE (
-            failed_id IS NOT NULL
-            OR {_SUBSCRIBES} AND EXISTS (SELECT 1 {_BATCHES} AND b.failed_id IS NOT NULL)
-        )""",
-}
-
-_TIMER_FILTERS = {
+_NAME_FILTERS = {
     "key": "t.key = :key",
     "prefix": "t.key >= :prefix",
     "prefix_end": "t.key < :prefix_end",
     "handler": "t.handler = :handler",
+}
+
+_TIMER_FILTERS = _NAME_FILTERS | {
     "state": f"{_STATE} = :state",
     "token": """t.generation = (
         SELECT generation FROM fluentsched_claims WHERE key = :key AND token = :token
     )""",
     "batch": f"""EXISTS (
-        SELECT 1 {_BATCHES} AND b.key = :batch AND b.generation LIKE t.generation || '.%'
+        SELECT 1 {BATCHES} AND b.key = :batch AND b.generation LIKE t.generation || '.%'
     )""",
     "after_key": "(t.due, t.key) > (:after_due, :after_key)",
 }
@@ -147,7 +113,7 @@ WITH RECURSIVE handlers (name) AS (
 )
 SELECT min((
     SELECT ready_at FROM fluentsched_timers t
-    WHERE handler = name AND ready_at IS NOT NULL AND NOT {_RUNNING}
+    WHERE handler = name AND ready_at IS NOT NULL AND NOT {IS_RUNNING}
     ORDER BY ready_at LIMIT 1
 ))
 FROM handlers
@@ -157,7 +123,7 @@ _OLDEST_EVENTS = f"""
 SELECT options, min((
     SELECT at FROM fluentsched_deliveries WHERE subscription = t.key ORDER BY id LIMIT 1
 ))
-FROM fluentsched_timers t WHERE {_SUBSCRIBES} AND {_STATE} IN ('scheduled', 'running')
+FROM fluentsched_timers t WHERE {SUBSCRIBES} AND {_STATE} IN ('scheduled', 'running')
 GROUP BY options
 """
 
@@ -167,10 +133,10 @@ SELECT 'all', count(*) FROM fluentsched_timers
 UNION ALL
 SELECT 'batches', count(*) FROM fluentsched_timers WHERE parent IS NOT NULL
 UNION ALL
-SELECT 'running', count(*) FROM fluentsched_timers t WHERE {_CLAIMED} AND {_RUNNING}
+SELECT 'running', count(*) FROM fluentsched_timers t WHERE {_CLAIMED} AND {IS_RUNNING}
 UNION ALL
 SELECT {_STATE}, count(*) FROM fluentsched_timers t
-WHERE {_MAYBE_HALTED} AND t.parent IS NULL AND NOT {_RUNNING} GROUP BY 1
+WHERE {_MAYBE_HALTED} AND t.parent IS NULL AND NOT {IS_RUNNING} GROUP BY 1
 UNION ALL
 SELECT 'backlog', count(*) + (
     SELECT coalesce(sum(size), 0) FROM fluentsched_timers WHERE parent IS NOT NULL
@@ -187,37 +153,15 @@ FROM fluentsched_tallies GROUP BY outcome
 """
 
 
-def control(action: Action, selection: Selection, now: int, run_id: str) -> Query:
-    parameters = _parameters(selection, now=now, run_id=run_id)
-    return Query(_ACTIONS[action] + _timer_conditions(selection, parameters), parameters)
-
-
-def note(name: str, body: str | None) -> Query:
-    sql = """
-        INSERT INTO fluentsched_notes (name, body) VALUES (:name, :body)
-        ON CONFLICT (name) DO UPDATE SET body = excluded.body"""
-    if body is None:
-        sql = "DELETE FROM fluentsched_notes WHERE name = :name"
-    return Query(sql, {"name": name, "body": body})
-
-
-class Reads(ABC):
+class Reads(Dialect):
     """The verbs of a store that only read."""
-
-    has_statistics = True
-    """Whether its planner can tell how many rows a filter matches."""
-
-    @abstractmethod
-    def now(self) -> int: ...
-
-    @abstractmethod
-    def _fetch(self, sql: str, parameters: Parameters) -> Sequence[Sequence[Any]]: ...
 
     def timers(
         self, selection: Selection, limit: int, after: tuple[int, str] | None
     ) -> list[TimerRow]:
+        """A page in order of due time, then key."""
         after_due, after_key = after or (None, None)
-        parameters = _parameters(selection, limit=limit, after_due=after_due, after_key=after_key)
+        parameters = bind(selection, limit=limit, after_due=after_due, after_key=after_key)
         if self.has_statistics:
             filters = _HINTED_FILTERS
         else:
@@ -225,22 +169,23 @@ class Reads(ABC):
         sql = f"""
             SELECT {TIMER_COLUMNS} FROM fluentsched_timers t
             WHERE {_STATE_SHORTCUTS.get(selection.state or "", "TRUE")}
-            {_timer_conditions(selection, parameters, filters)}
+            {timer_conditions(selection, parameters, filters)}
             ORDER BY t.due, t.key LIMIT :limit"""
-        return [TimerRow(*row) for row in self._fetch(sql, parameters)]
+        return [TimerRow(*row) for row in self.fetch(sql, parameters)]
 
     def _is_too_broad(self, prefix: str | None) -> bool:
         """Left to itself, SQLite would fetch and sort all that a prefix matches."""
         if not prefix:
             return False
-        parameters = _parameters(Selection(prefix=prefix))
+        parameters = bind(Selection(prefix=prefix))
         sql = f"""
             SELECT 1 FROM fluentsched_timers t WHERE TRUE {_conditions(_TIMER_FILTERS, parameters)}
             LIMIT 1 OFFSET {_MOST_SORTED}"""
-        return bool(self._fetch(sql, parameters))
+        return bool(self.fetch(sql, parameters))
 
     def runs(self, selection: Selection, limit: int, before: int | None) -> list[RunRow]:
-        parameters = _parameters(selection, limit=limit, before=before)
+        """A page of history, newest first."""
+        parameters = bind(selection, limit=limit, before=before)
         troubled = selection.outcome not in (None, "succeeded") and selection.key is None
         sql = f"""
             SELECT id, run_id, key, handler, zone, due, attempt, started, finished, outcome, error,
@@ -249,42 +194,44 @@ class Reads(ABC):
             WHERE {"outcome <> 'succeeded'" if troubled else "TRUE"}
             {_conditions(_RUN_FILTERS, parameters)}
             ORDER BY id DESC LIMIT :limit"""
-        return [RunRow(*row) for row in self._fetch(sql, parameters)]
+        return [RunRow(*row) for row in self.fetch(sql, parameters)]
 
     def will_run(self, key: str) -> bool:
+        """Whether a run under this key is under way or still to come."""
         sql = f"""
             SELECT 1 FROM fluentsched_claims WHERE key = :key OR parent = :key
             UNION ALL
             SELECT 1 FROM fluentsched_timers t WHERE key = :key AND {_STATE} <> 'failed'"""
-        return bool(self._fetch(sql, {"key": key}))
+        return bool(self.fetch(sql, {"key": key}))
 
     def notes(self) -> dict[str, str]:
         return {
-            row[0]: row[1] for row in self._fetch("SELECT name, body FROM fluentsched_notes", {})
+            row[0]: row[1] for row in self.fetch("SELECT name, body FROM fluentsched_notes", {})
         }
 
     def roster(self) -> Roster:
-        return roster(self._fetch, self.now())
+        return roster(self.fetch, self.now())
 
     def stats(self, now: int) -> Stats:
-        counts = {state: count for state, count in self._fetch(_STATE_COUNTS, {})}  # noqa: C416
+        counts = {state: count for state, count in self.fetch(_STATE_COUNTS, {})}  # noqa: C416
         counts.pop("scheduled", None)
         total, backlog = counts.pop("all") - counts.pop("batches"), counts.pop("backlog")
         counts["scheduled"] = total - sum(counts.values())
-        [(oldest_ready,)] = self._fetch(_OLDEST_READY, {})
+        [(oldest_ready,)] = self.fetch(_OLDEST_READY, {})
         windows = {"hour_ago": (now - HOUR) // MINUTE, "day_ago": (now - DAY) // MINUTE}
-        sums = self._fetch(_TALLIES, windows)
+        sums = self.fetch(_TALLIES, windows)
         runs = [Count(name, *map(int, rest)) for name, *rest in sums]
-        events = {terms: at for terms, at in self._fetch(_OLDEST_EVENTS, {}) if at is not None}
+        events = {terms: at for terms, at in self.fetch(_OLDEST_EVENTS, {}) if at is not None}
         return Stats(counts, oldest_ready, events, backlog, runs)
 
     def tallies(self, period: int | None, since: int) -> list[TallyRow]:
+        """Runs from a minute on, by periods of so many minutes, or with None by handler."""
         sql = f"""
             SELECT {"handler" if period is None else f"minute / {period:d}"}, outcome, late_digits,
                    time_digits, CAST(sum(runs) AS bigint), sum(late_sum), sum(time_sum),
                    CAST(sum(events) AS bigint)
             FROM fluentsched_tallies WHERE minute >= :since GROUP BY 1, 2, 3, 4"""
-        return [TallyRow(*row) for row in self._fetch(sql, {"since": since})]
+        return [TallyRow(*row) for row in self.fetch(sql, {"since": since})]
 
 
 def roster(fetch: Fetch, real_now: int) -> Roster:
@@ -299,15 +246,20 @@ def live_workers(fetch: Fetch, real_now: int) -> list[WorkerRow]:
     return [WorkerRow(*row) for row in fetch(sql, {"now": real_now})]
 
 
-def _parameters(selection: Selection, **others: Any) -> Parameters:
+def bind(selection: Selection, **others: Any) -> Parameters:
     given = selection._asdict() | others | {"prefix_end": _prefix_end(selection.prefix or "")}
     return {name: value for name, value in given.items() if value is not None}
 
 
-def _timer_conditions(
+def timer_conditions(
     selection: Selection, parameters: Parameters, filters: dict[str, str] = _TIMER_FILTERS
 ) -> str:
     return f"{_conditions(filters, parameters)}{_KINDS[selection.kind]} AND t.parent IS NULL"
+
+
+def name_conditions(parameters: Parameters) -> str:
+    """For any table `t` that has a key and a handler."""
+    return _conditions(_NAME_FILTERS, parameters)
 
 
 def _conditions(filters: dict[str, str], parameters: Parameters) -> str:

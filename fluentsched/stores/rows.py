@@ -1,13 +1,20 @@
 """What passes between the engine and a store. Instants are UTC microseconds, JSON is text."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from fluentsched.choices import IfExists, Kind, Outcome, State
 from fluentsched.runtime.clock import SECOND
 
 FORMAT = 1
-"""The version of the expression text and options in the rows that this code writes and reads."""
+"""The newest format of a row that this code can run. Each row has the lowest that can hold it."""
+
+RowKind = Literal["timer", "subscription", "batch", "start"]
+"""A batch is a one-shot that takes events to their handler, and that users never see. A start is
+an `@start` timer: each worker asks for its own firing of it, with a `Summons`."""
+
+HEAVY = 16_384
+"""A row whose context and events are longer than this counts against a worker's memory."""
 
 SUSPECT_DEATHS = 2
 """A timer whose worker died under it this often is a suspect: a worker runs one at a time."""
@@ -16,16 +23,16 @@ NO_INSTANT = 2**62
 """Rows that no instant makes due are due at this or later, which no clock reaches."""
 
 ON_EVENT = NO_INSTANT
-"""When a subscription is due. Each of its batches is a one-shot row that users never see."""
+ON_START = NO_INSTANT + 1
+
+STANDING_DUES: dict[RowKind, int] = {"subscription": ON_EVENT, "start": ON_START}
+"""What the other kinds are due at. Schema 1 has no other mark of them, so they cannot change."""
 
 BATCH_MARK = "\x1f"
 """What a batch's key starts with, and a user's cannot."""
 
 BATCH_BYTES = 4 << 20
 """A batch is full once its events take up this much."""
-
-ON_START = NO_INSTANT + 1
-"""When an `@start` timer is due. Each worker asks for its own firing, with a `Summons`."""
 
 
 class NewTimer(NamedTuple):
@@ -41,6 +48,8 @@ class NewTimer(NamedTuple):
     due: int
     run_at: int
     lane: str | None
+    format: int
+    kind: RowKind
     if_exists: IfExists
 
 
@@ -72,6 +81,7 @@ class Delivery(NamedTuple):
 
 
 class TimerRow(NamedTuple):
+    kind: RowKind
     key: str
     handler: str
     context: str
@@ -145,6 +155,14 @@ class Claim(NamedTuple):
     parent: str | None
     """The key of the subscription, if this is one of its batches."""
     events: str | None
+    kind: RowKind
+    checkpoint: str | None
+
+    @property
+    def weight(self) -> int:
+        """Its length if it is heavy, and else nothing."""
+        length = len(self.context) + len(self.events or "")
+        return length if length > HEAVY else 0
 
     @property
     def name(self) -> str:
@@ -164,6 +182,8 @@ class Progress(NamedTuple):
     extra_at: int | None = None
     """When to try an extra firing again; None if it is over."""
     extra_attempts: int = 0
+    checkpoint: str | None = None
+    """None keeps the one that it has."""
 
 
 class Settlement(NamedTuple):
@@ -196,6 +216,7 @@ class Want(NamedTuple):
     limit: int | None
     """How many may be under way on all workers together."""
     summonses: tuple[Summons, ...] = ()
+    takes_heavy: bool = True
 
 
 class Exchange(NamedTuple):
@@ -209,6 +230,8 @@ class Exchange(NamedTuple):
     settlements: list[Settlement]
     wants: list[Want]
     takes_suspect: bool
+    allowance: int
+    """Once the heavy rows that it has claimed weigh this much, it claims no more of them."""
 
 
 class Outlook(NamedTuple):
@@ -223,7 +246,7 @@ class Exchanged(NamedTuple):
     deferred: list[str]
     """Keys whose settlement met someone else's lock and must be offered again."""
     has_more: bool = False
-    """Whether lanes or subscriptions still wait for a look, so another exchange should follow."""
+    """Whether lanes, subscriptions or heavy rows were left, so another exchange should follow."""
 
 
 class Heartbeat(NamedTuple):

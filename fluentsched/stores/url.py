@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 from fluentsched.errors import StoreError
-from fluentsched.stores.protocol import Store
 from fluentsched.stores.sqlite import SqliteStore
 from fluentsched.stores.sqlite.database import MEMORY
+from fluentsched.stores.store import Store
 
 DEFAULT_URL = "fluentsched.db"
 

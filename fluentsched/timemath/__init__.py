@@ -3,10 +3,20 @@
 An instant is a count of microseconds since 1970 in UTC, and a zone is an IANA name.
 """
 
+from fluentsched.timemath.counting import Checkpoint
 from fluentsched.timemath.duration import Duration
 from fluentsched.timemath.expression import Expression
 from fluentsched.timemath.firings import Series, series
 from fluentsched.timemath.point import add
 from fluentsched.timemath.zones import to_datetime, to_instant
 
-__all__ = ["Duration", "Expression", "Series", "add", "series", "to_datetime", "to_instant"]
+__all__ = [
+    "Checkpoint",
+    "Duration",
+    "Expression",
+    "Series",
+    "add",
+    "series",
+    "to_datetime",
+    "to_instant",
+]

@@ -1,5 +1,7 @@
 """Stopping after a number of firings."""
 
+from typing import NamedTuple
+
 from fluentsched.errors import ChainError
 from fluentsched.timemath.cadences import Cadence
 from fluentsched.timemath.duration import DAY
@@ -8,6 +10,13 @@ from fluentsched.timemath.zones import resolve, to_wall
 
 # The most firings that are counted one by one, and the most days that are counted day by day.
 MOST_COUNTED = 10_000
+
+
+class Checkpoint(NamedTuple):
+    """A firing, and how many are left after it."""
+
+    firing: int
+    left: int
 
 
 class Counted:
@@ -30,13 +39,13 @@ class Counted:
         self._zone = zone
         self._spacing = spacing
         # One value, so that threads never see a beat with the count of another.
-        self._progress = first, times - 1
+        self.checkpoint = Checkpoint(first, times - 1)
 
     def next_after(self, instant: int) -> int | None:
         beat = self._beats.next_after(instant)
         if beat is None:
             return None
-        counted, left = self._progress
+        counted, left = self.checkpoint
         while left and counted < beat:
             if stride := min(self._rest_of_day(counted), left):
                 counted, left = counted + stride * (self._spacing or 0), left - stride
@@ -44,7 +53,7 @@ class Counted:
                 counted, left = following, left - 1
             else:
                 break
-        self._progress = counted, left
+        self.checkpoint = Checkpoint(counted, left)
         return beat if beat <= counted else None
 
     def _rest_of_day(self, beat: int) -> int:

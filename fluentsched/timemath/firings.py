@@ -5,7 +5,7 @@ from typing import Protocol, assert_never
 
 from fluentsched.errors import ChainError, NeverFires
 from fluentsched.timemath.cadences import Cadence, CalendarCadence, ElapsedCadence
-from fluentsched.timemath.counting import Counted
+from fluentsched.timemath.counting import Checkpoint, Counted
 from fluentsched.timemath.cron import CronRule, OnStart
 from fluentsched.timemath.duration import MILLISECOND, MINUTE, Duration
 from fluentsched.timemath.exclusions import Excluding
@@ -31,8 +31,14 @@ class Series(Protocol):
     def next_after(self, instant: int) -> int | None:
         """The first firing strictly after an instant, or None if the series has ended."""
 
+    @property
+    def checkpoint(self) -> Checkpoint | None:
+        """How far `times` has been counted, if it must be. `series` can go on from there."""
 
-def series(expression: Expression, anchor: int, zone: str) -> Series:
+
+def series(
+    expression: Expression, anchor: int, zone: str, checkpoint: Checkpoint | None = None
+) -> Series:
     """The firings of a timer that is set at `anchor`, by the calendar of `zone`.
 
     Raises ChainError for steps that cannot work together, and NeverFires if bounds leave nothing.
@@ -41,7 +47,11 @@ def series(expression: Expression, anchor: int, zone: str) -> Series:
     if expression.shifts:
         start = start.moved_by_each(expression.shifts, zone)
     firings = _unbounded(expression, start, anchor, zone)
-    return _bounded(firings, expression, start, anchor) if expression.is_bounded else firings
+    if expression.is_bounded:
+        firings = _bounded(firings, expression, start, anchor)
+    if checkpoint and isinstance(firings.cadence, Counted):
+        firings.cadence.checkpoint = checkpoint
+    return firings
 
 
 def _unbounded(expression: Expression, start: Point, anchor: int, zone: str) -> "_Firings":
@@ -94,7 +104,7 @@ def _at_intervals(
     return _Firings(cadence.next_after(anchor), cadence, zone)
 
 
-def _bounded(firings: "_Firings", expression: Expression, start: Point, anchor: int) -> Series:
+def _bounded(firings: "_Firings", expression: Expression, start: Point, anchor: int) -> "_Firings":
     zone, first = firings.zone, firings.first()
     beats: Cadence = firings
     if expression.excluded:
@@ -126,6 +136,10 @@ class _Firings:
     cadence: Cadence | None
     zone: str
     end: int | None = None
+
+    @property
+    def checkpoint(self) -> Checkpoint | None:
+        return self.cadence.checkpoint if isinstance(self.cadence, Counted) else None
 
     def first(self) -> int:
         if self.opening is None or not is_representable(self.opening, self.zone):

@@ -12,7 +12,7 @@ from fluentsched.codec.plan import Template
 from fluentsched.errors import NeverFires
 from fluentsched.handlers.declarations import Declaration, fingerprint
 from fluentsched.runtime.log import log
-from fluentsched.stores.rows import NO_INSTANT, Declared, Revision, WorkerRow
+from fluentsched.stores.rows import NO_INSTANT, STANDING_DUES, Declared, Revision, WorkerRow
 from fluentsched.timemath import series
 
 _VERSIONS_REMEMBERED = 8
@@ -95,7 +95,7 @@ def _fires_first_at(wanted: Declaration, instant: int) -> bool:
 
 
 def _next_firing(wanted: Declaration, anchor: int, after: int) -> int | None:
-    if due := wanted.plan.standing_due:
+    if due := STANDING_DUES.get(wanted.plan.kind):
         return due
     try:
         return series(wanted.plan.expression, anchor, wanted.row.zone).next_after(after)

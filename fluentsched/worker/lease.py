@@ -8,8 +8,8 @@ from collections import deque
 from fluentsched.handlers.declarations import fingerprint
 from fluentsched.handlers.registry import Registry
 from fluentsched.runtime.clock import SECOND
-from fluentsched.stores.protocol import Store
 from fluentsched.stores.rows import Heartbeat
+from fluentsched.stores.store import Store
 
 _LONGEST_RETRY_SECONDS = 0.5
 

@@ -144,7 +144,7 @@ class Worker:
         self._turns.owe(ours, self.started_at)
 
     def _on_change(self, timers: list[NewTimer] | None) -> None:
-        if timers and any(timer.due == ON_START for timer in timers):
+        if timers and any(timer.kind == "start" for timer in timers):
             self._upkeep.request()
         self._turns.hint(None if timers is None else soonest(timers, self._client.now()))
 

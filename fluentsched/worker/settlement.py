@@ -4,24 +4,26 @@ from functools import lru_cache
 from typing import get_args
 
 from fluentsched.choices import IfMissed, Outcome
+from fluentsched.codec.checkpoints import read_checkpoint, write_checkpoint
+from fluentsched.codec.expression_text import read_stored
 from fluentsched.codec.options import Options, read_options
 from fluentsched.handlers.limits import Limits
-from fluentsched.stores.rows import NO_INSTANT, SUSPECT_DEATHS, Claim, Progress, Settlement
+from fluentsched.stores.rows import SUSPECT_DEATHS, Claim, Progress, Settlement
 from fluentsched.syntax import read_expression
-from fluentsched.timemath import Series, series, to_datetime
+from fluentsched.timemath import Checkpoint, Series, series, to_datetime
 from fluentsched.worker.retries import after_failure
 
 FATAL_DEATHS = SUSPECT_DEATHS + 3
 
 
 @lru_cache(maxsize=1_024)
-def _series(expression: str, anchor: int, zone: str) -> Series:
-    return series(read_expression(expression), anchor, zone)
+def _series(expression: str, anchor: int, zone: str, checkpoint: Checkpoint | None) -> Series:
+    return series(read_stored(expression, zone), anchor, zone, checkpoint)
 
 
 @lru_cache(maxsize=1_024)
 def _usable_options(text: str, zone: str) -> Options:
-    """Refuse damage up front: a settlement that the store rejects would block all the others."""
+    """Refuse damage up front, before the handler runs."""
     to_datetime(0, zone)
     options = read_options(text)
     are_spans = all(
@@ -73,7 +75,7 @@ class Firing:
 
     def _find_following(self) -> Progress | None:
         claim, options = self.claim, self.options
-        if claim.due >= NO_INSTANT:
+        if claim.kind == "start":
             read_expression(claim.expression)  # Only to refuse a damaged one.
             return Progress(claim.due, claim.due)
         if claim.is_extra and claim.run_at is not None:
@@ -88,10 +90,14 @@ class Firing:
         claim = self.claim
         if not claim.repeats:
             return None
-        due = _series(claim.expression, claim.anchor, claim.zone).next_after(instant)
-        if due is None:
+        counted = read_checkpoint(claim.checkpoint, claim.generation)
+        firings = _series(claim.expression, claim.anchor, claim.zone, counted)
+        if (due := firings.next_after(instant)) is None:
             return None
-        return Progress(due, due + self.options.delay(claim.generation, due))
+        run_at = due + self.options.delay(claim.generation, due)
+        return Progress(
+            due, run_at, checkpoint=write_checkpoint(firings.checkpoint, claim.generation)
+        )
 
     def _settle(
         self, now: int, outcome: Outcome | None, error: str | None, progress: Progress | None

@@ -1,4 +1,4 @@
-"""Sharing a worker's concurrency among its handlers."""
+"""Sharing a worker's concurrency and memory among its handlers."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -8,6 +8,12 @@ from math import isqrt
 from fluentsched.handlers.registry import Handler
 from fluentsched.stores.rows import SUSPECT_DEATHS, Claim, Want
 
+_MIB = 1 << 20
+_WEIGHT_OF_A_TURN = 4 * _MIB
+_MOST_WEIGHT = 32 * _MIB
+_SHARED_WEIGHT = 24 * _MIB
+"""Past this, only a handler that has no heavy run under way may begin some."""
+
 
 class Slots:
     def __init__(self, concurrency: int) -> None:
@@ -15,6 +21,8 @@ class Slots:
         self.has_suspect = False
         self._most_kept = isqrt(concurrency)
         self._busy: Counter[str] = Counter()
+        self._weights: Counter[str] = Counter()
+        self._weight = 0
         self._last_turn: dict[str, int] = {}
         self._turns = count(1)
 
@@ -22,16 +30,25 @@ class Slots:
     def is_busy(self) -> bool:
         return self._busy.total() > 0
 
+    @property
+    def allowance(self) -> int:
+        """How much in heavy contexts and events the next turn may claim."""
+        return min(_WEIGHT_OF_A_TURN, _MOST_WEIGHT - self._weight)
+
     def take(self, claim: Claim) -> None:
         self.free -= 1
         self._busy[claim.handler] += 1
         self._last_turn[claim.handler] = next(self._turns)
         self.has_suspect |= claim.deaths >= SUSPECT_DEATHS
+        if weight := claim.weight:
+            self._weigh(claim.handler, weight)
 
     def release(self, claim: Claim) -> None:
         self.free += 1
         self._busy[claim.handler] -= 1
         self.has_suspect &= claim.deaths < SUSPECT_DEATHS
+        if self._weight:
+            self._weigh(claim.handler, -claim.weight)
 
     def share(self, due: Iterable[str], handlers: Mapping[str, Handler]) -> list[Want]:
         """Divide the free slots among the handlers that have work, the least busy first.
@@ -55,4 +72,14 @@ class Slots:
             if portion > 0:
                 rooms[name] = rooms.get(name, 0) + portion
                 left -= portion
-        return [Want(name, room, handlers[name].limits.concurrency) for name, room in rooms.items()]
+        return [
+            Want(name, room, handlers[name].limits.concurrency, (), self._takes_heavy(name))
+            for name, room in rooms.items()
+        ]
+
+    def _takes_heavy(self, handler: str) -> bool:
+        return self._weight < _SHARED_WEIGHT or not self._weights[handler]
+
+    def _weigh(self, handler: str, weight: int) -> None:
+        self._weights[handler] += weight
+        self._weight += weight

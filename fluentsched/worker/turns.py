@@ -9,7 +9,7 @@ from fluentsched.client.store_client import StoreClient
 from fluentsched.handlers.registry import Registry
 from fluentsched.runtime.clock import SECOND
 from fluentsched.runtime.threads import Reply, Threads, call_on
-from fluentsched.stores.protocol import PATIENCE
+from fluentsched.stores.protocol import PATIENCE, Rejected
 from fluentsched.stores.rows import Exchange, Exchanged, Settlement, TimerRow, Want
 from fluentsched.worker.due_times import DueTimes
 from fluentsched.worker.outage import Outage
@@ -17,6 +17,7 @@ from fluentsched.worker.runs import Runner
 from fluentsched.worker.settlement import handed_back
 from fluentsched.worker.slots import Slots
 from fluentsched.worker.start_timers import StartTimers
+from fluentsched.worker.unsettled import Unsettled
 
 POLL_SECONDS = 0.5
 """The longest sleep: clocks step, laptops doze, and hints of other processes' timers get lost."""
@@ -49,7 +50,7 @@ class Turns:
         self._start_timers = StartTimers(worker)
         self._slots = Slots(concurrency)
         self._thread = Threads("exchange", most=1)
-        self._unsettled: list[Settlement] = []
+        self._unsettled = Unsettled()
         self._catching_up: list[Reply[int | None]] = []
         self._next_poll = 0.0
         self._is_over = False
@@ -104,15 +105,16 @@ class Turns:
         """After `work`, on a thread that may block: hand over what has finished since."""
         self._collect()
         deadline = time.monotonic() + PATIENCE
-        while self._unsettled and time.monotonic() < deadline:
-            self._keep_deferred(self._client.store.exchange(self._offer([])))
-            time.sleep(RETRY_SECONDS if self._unsettled else 0)
+        while self._unsettled.waiting and time.monotonic() < deadline:
+            self._unsettled.sift(self._settle)
+            time.sleep(RETRY_SECONDS if self._unsettled.waiting else 0)
 
     async def _turn(self) -> float:
         """Go to the store if there is cause to. Returns how long to sleep before the next turn."""
         due_times, start_timers = self._due_times, self._start_timers
         if self._collect() or time.monotonic() >= self._next_poll:
             self._next_poll = time.monotonic() + POLL_SECONDS
+            self._unsettled.recall()
             due_times.refresh()
         if due_times.is_stale:
             start_timers.refresh()
@@ -126,7 +128,7 @@ class Turns:
         answer = await self._exchange(wants)
         due_times.learn(wants, answer, now)
         if self.stop_by is not None:  # Told to stop while the claims were on their way.
-            self._unsettled += [handed_back(claim, now) for claim in answer.claims]
+            self._unsettled.waiting += [handed_back(claim, now) for claim in answer.claims]
             due_times.is_stale |= bool(answer.claims)
             return 0
         for claim in answer.claims:
@@ -138,34 +140,37 @@ class Turns:
         return 0
 
     async def _exchange(self, wants: list[Want]) -> Exchanged:
-        turn = self._offer(wants)
+        turn = self._offer(list(self._unsettled.waiting), wants)
         try:
             answer = await self._thread.run(self._client.store.exchange, turn)
         except BaseException as error:
+            if isinstance(error, Rejected) and turn.settlements:
+                await self._thread.run(self._unsettled.sift, self._settle)
+                return Exchanged([], [], [], has_more=True)
             # Claims that we never heard of would otherwise be held for as long as we live.
             if wants and getattr(error, "maybe_stored", True):
                 self._on_void(turn.token)
             raise
-        self._keep_deferred(answer)
+        self._unsettled.keep_deferred(answer)
+        if answer.deferred:
+            self._next_poll = min(self._next_poll, time.monotonic() + RETRY_SECONDS)
         return answer
 
-    def _offer(self, wants: list[Want]) -> Exchange:
+    def _settle(self, settlements: list[Settlement]) -> Exchanged:
+        return self._client.store.exchange(self._offer(settlements, []))
+
+    def _offer(self, settlements: list[Settlement], wants: list[Want]) -> Exchange:
         clock = self._client.clock
         return Exchange(
             worker=self._worker,
             token=self._client.new_id(),
             now=clock.instant if clock else None,
             handlers=list(self._registry.by_name),
-            settlements=list(self._unsettled),
+            settlements=settlements,
             wants=wants,
             takes_suspect=not self._slots.has_suspect,
+            allowance=self._slots.allowance,
         )
-
-    def _keep_deferred(self, answer: Exchanged) -> None:
-        deferred = set(answer.deferred)
-        self._unsettled = [each for each in self._unsettled if each.key in deferred]
-        if deferred:
-            self._next_poll = min(self._next_poll, time.monotonic() + RETRY_SECONDS)
 
     def _collect(self) -> bool:
         finished = self.runner.finished
@@ -174,14 +179,14 @@ class Turns:
             claim, settlement = finished.popleft()
             self._slots.release(claim)
             self._start_timers.ended(claim, settlement)
-            self._unsettled.append(settlement)
+            self._unsettled.waiting.append(settlement)
             if claim.parent is not None:  # The next batch can come with the same exchange.
                 self._due_times.expect({claim.handler: 0})
         return count > 0
 
     def _rest(self, now: int) -> float:
         upcoming = self._due_times.next_after(now)
-        if self._catching_up and not (self._slots.is_busy or self._unsettled):
+        if self._catching_up and not (self._slots.is_busy or self._unsettled.waiting):
             self._release_waiters(upcoming)
         until_poll = self._next_poll - time.monotonic()
         if upcoming is None or self._client.clock is not None:

@@ -117,3 +117,18 @@ async def test_the_nudges_of_a_long_downtime_are_cleared_in_steps(url, scheduler
     await scheduler.start()
     await clock.advance("0s")
     assert (seen, leftovers(url)) == ([1], [])
+
+
+@each_library
+async def test_a_failed_subscription_that_is_set_again_says_so(url, library, scheduler, clock):
+    def subscribe(scheduler, connection=None):
+        return scheduler.subscribe("t").with_key("k").call("fail", connection=connection)
+
+    scheduler.handler(name="fail", retries=0)(lambda events: 1 / 0)
+    await subscribe(scheduler)
+    await scheduler.publish("t")
+    await clock.advance("0s", raise_errors=False)
+    await scheduler.publish("t")
+    for again in await transact(library(url), scheduler, subscribe), await subscribe(scheduler):
+        assert (again.state, again.backlog) == ("failed", 2)
+        assert again == await scheduler.get("k")

@@ -10,6 +10,7 @@ import pytest
 
 from fluentsched import Scheduler
 from fluentsched.runtime import threads
+from fluentsched.stores.postgres.routines import name_of
 from fluentsched.stores.rows import FORMAT
 from tests.promises.helpers import Gate, drained, outcomes
 from tests.sql import execute
@@ -24,9 +25,10 @@ async def test_a_worker_that_stops_reading_its_claims_loses_its_locks(open_sched
     # An answer that fits in the sockets' buffers is committed whether or not it is read.
     await scheduler.call_many((scheduler.now(), "big", "x" * 1_000_000) for _ in range(count))
     beat = {"worker": "w", "handlers": "[]", "declarations": "{}", "lease": 10**8}
-    turn = {"worker": "w", "token": "t", "format": FORMAT, "wants": [["big", count, count, []]]}
-    execute(postgres_url, f"SELECT fluentsched_heartbeat('{json.dumps(beat)}')")
-    claim = f"SELECT fluentsched_exchange('{json.dumps(turn)}') FROM fluentsched_begin('5s')"
+    turn = {"worker": "w", "token": "t", "format": FORMAT, "allowance": 2**30}
+    turn["wants"] = [["big", count, count, [], True]]
+    execute(postgres_url, f"SELECT {name_of('heartbeat')}('{json.dumps(beat)}')")
+    claim = f"SELECT {name_of('exchange')}('{json.dumps(turn)}') FROM fluentsched_begin('5s')"
     frozen = psycopg.connect(postgres_url)
     try:
         frozen.pgconn.send_query(claim.encode())

@@ -59,6 +59,9 @@ def migrate(
     sql: Annotated[
         bool, typer.Option("--sql", help="Print the script for a new store, and change nothing.")
     ] = False,
+    since: Annotated[
+        int, typer.Option(metavar="VERSION", help="With --sql, upgrade from this schema version.")
+    ] = 0,
     url: Url = None,
 ) -> None:
     """Create the store, or bring it up to date.
@@ -66,11 +69,14 @@ def migrate(
     Examples:
       fluentsched migrate --url postgresql://shop@localhost/shop
       fluentsched migrate --sql > fluentsched.sql
+      fluentsched migrate --sql --since 1 > upgrade.sql
     """
+    if since and not sql:
+        raise BadInput("--since goes with --sql; without it, the store's own version counts")
     try:
         with opened(url) as scheduler:
             if sql:
-                output.write(scheduler.migration_sql().rstrip() + "\n")
+                output.write(scheduler.migration_sql(since).rstrip() + "\n")
             else:
                 scheduler.sync.migrate()
                 output.say(f"{scheduler.location} is up to date")

@@ -16,6 +16,7 @@ from typing import Any
 from fluentsched.runtime.clock import MINUTE, system_now
 from fluentsched.stores.postgres.address import Address
 from fluentsched.stores.postgres.connecting import Connector
+from fluentsched.stores.postgres.routines import name_of
 from fluentsched.stores.postgres.schema import migrate
 from fluentsched.stores.postgres.session import BRIEF, ReadOnly, Session
 from fluentsched.stores.protocol import PATIENCE, Rejected
@@ -113,7 +114,7 @@ class Pool:
         self, session: Session, routine: str, argument: object, lock_wait: str = PATIENT
     ) -> Any:
         sql = f"""
-            SELECT fluentsched_{routine}($1::text::jsonb)::text, fluentsched_now()
+            SELECT {name_of(routine)}($1::text::jsonb)::text, fluentsched_now()
             FROM fluentsched_begin('{lock_wait}')"""
         text = to_argument(argument)
         sent = system_now()

@@ -1,85 +1,86 @@
-"""Bringing a database up to date.
+"""Bringing a database's tables and routines up to date."""
 
-Each verb on the hot path is a routine in the database: it takes one round trip, and keeps its
-plans even behind a pooler. The routines belong to the schema, and are made by its first migration.
-"""
+import re
+import time
+from functools import cache
 
-from importlib.resources import files
-
+from fluentsched.stores.postgres import routines
 from fluentsched.stores.postgres.session import LENGTHY, Session
-from fluentsched.stores.protocol import DEDUPE_SPAN
-from fluentsched.stores.rows import BATCH_BYTES, BATCH_MARK, ON_EVENT, ON_START
-from fluentsched.stores.schema import COUNT_MIGRATION, load_migrations, no_store, pending_migrations
-
-_ROUTINES = (
-    "common",
-    "writes",
-    "lanes",
-    "subscriptions",
-    "events",
-    "settling",
-    "claiming",
-    "upkeep",
+from fluentsched.stores.protocol import Contended
+from fluentsched.stores.schema import (
+    as_one_script,
+    known_version,
+    load_migrations,
+    no_store,
+    steps_after,
 )
 
-_MACROS = {
-    # These tables swing between empty and huge, and a plan that is kept must suit both.
-    "BY_INDEX": """
-        SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off
-        SET enable_bitmapscan = off SET enable_sort = off SET enable_hashjoin = off
-        SET enable_mergejoin = off""",
-    # OFFSET 0 keeps a subquery from being turned into a join.
-    "IS_CLAIMABLE": """
-        t.format <= known_format
-        AND NOT EXISTS (SELECT FROM fluentsched_claims WHERE key = t.key OFFSET 0)
-        AND NOT EXISTS (SELECT FROM fluentsched_claims WHERE parent = t.key OFFSET 0)
-        AND (t.lane IS NULL OR (
-            NOT EXISTS (SELECT FROM fluentsched_claims WHERE lane = t.lane OFFSET 0)
-            AND t.id = (
-                SELECT id FROM fluentsched_timers
-                WHERE lane = t.lane AND turn IS NOT NULL ORDER BY turn, id LIMIT 1
-            )
-        ))""",
-    "ON_START": str(ON_START),
-    "ON_EVENT": str(ON_EVENT),
-    "BATCH_BYTES": str(BATCH_BYTES),
-    "BATCH_MARK": f"chr({ord(BATCH_MARK)})",
-    "DEDUPE_SPAN": str(DEDUPE_SPAN),
-}
-
-_LOCK = "SELECT pg_advisory_xact_lock(hashtext('fluentsched schema'), 0)"
+# Everyone else queues behind a wait for a table, so we give way soon, and try again.
+_BEGIN = """
+BEGIN ISOLATION LEVEL READ COMMITTED;
+SET LOCAL statement_timeout = 0;
+SELECT pg_advisory_xact_lock(hashtext('fluentsched schema'), 0);
+SET LOCAL lock_timeout = '200ms'
+"""
+_PAUSE_SECONDS = 0.3
+_PATIENCE_SECONDS = 30.0
 
 # Not to_regclass, whose cache may predate the wait for the lock.
-_HAS_META = """
-SELECT 1 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-WHERE relname = 'fluentsched_meta' AND nspname = ANY (current_schemas(false))
+_FOUND = """
+SELECT name FROM (
+    SELECT relname, relnamespace FROM pg_class WHERE relname = 'fluentsched_meta'
+    UNION ALL
+    SELECT proname, pronamespace FROM pg_proc WHERE proname = :routine
+) found (name, namespace) JOIN pg_namespace n ON n.oid = namespace
+WHERE nspname = ANY (current_schemas(false))
 """
 
+# The shared migrations write a trigger's statements in place, as the SQL standard does.
+_INLINE_TRIGGER = re.compile(r"^CREATE TRIGGER (\w+) ([^;]*?)\n(BEGIN\n.*?^END);", re.M | re.S)
+_TRIGGER_AND_FUNCTION = rf"""
+CREATE FUNCTION \1() RETURNS trigger LANGUAGE plpgsql {routines.BY_INDEX} AS $$
+BEGIN
+\3;
+RETURN NULL;
+END $$;
 
-def migrations() -> list[str]:
-    first, *later = load_migrations(__package__)
-    folder = files(__package__) / "routines"
-    routines = "\n".join((folder / f"{name}.sql").read_text("utf-8") for name in _ROUTINES)
-    for name, text in _MACROS.items():
-        routines = routines.replace(name, text)
-    return [f"{first}\n{routines}", *later]
+CREATE TRIGGER \1 \2
+EXECUTE FUNCTION \1();"""
+
+
+@cache
+def _migrations() -> list[str]:
+    scripts = load_migrations(__package__)
+    return [_INLINE_TRIGGER.sub(_TRIGGER_AND_FUNCTION, script) for script in scripts]
+
+
+def script(version: int) -> str:
+    return as_one_script(version, _migrations(), routines.script())
 
 
 def migrate(session: Session, location: str, *, create: bool) -> None:
-    if not (create or session.fetch(_HAS_META, {})):
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while pending(session, location, create=create):
+        try:
+            session.execute(_BEGIN, timeout=LENGTHY)
+            # Asked again under the lock: another process may have got here first.
+            for step in pending(session, location):
+                session.execute(step, timeout=LENGTHY)
+            session.execute("COMMIT")
+        except Contended as error:
+            if time.monotonic() > deadline:
+                raise Contended(f"{error}, so it cannot be migrated") from error
+            session.execute("ROLLBACK")
+            time.sleep(_PAUSE_SECONDS)
+
+
+def pending(session: Session, location: str, *, create: bool = True) -> list[str]:
+    routine = routines.name_of("exchange")
+    found = {name for (name,) in session.fetch(_FOUND, {"routine": routine})}
+    version = 0
+    if "fluentsched_meta" in found:
+        meta = session.fetch("SELECT version, min_reader FROM fluentsched_meta", {})
+        version = known_version(location, meta, len(_migrations()))
+    elif not create:
         raise no_store(location)
-    if not pending(session, location):
-        return
-    session.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; {_LOCK}", timeout=LENGTHY / 10)
-    # Asked again under the lock: another process may have got here first.
-    for script in pending(session, location):
-        session.execute(script, timeout=LENGTHY)
-        session.execute(COUNT_MIGRATION)
-    session.execute("COMMIT")
-
-
-def pending(session: Session, location: str) -> list[str]:
-    if not session.fetch(_HAS_META, {}):
-        return migrations()
-    meta = session.fetch("SELECT version, min_reader FROM fluentsched_meta", {})
-    return pending_migrations(location, meta, migrations())
+    return steps_after(version, _migrations()) + ([] if routine in found else [routines.script()])

@@ -17,8 +17,7 @@ from psycopg.pq.abc import PGresult
 
 from fluentsched.errors import StoreError
 from fluentsched.stores.postgres.connecting import READ, WRITE, Connector, wait
-from fluentsched.stores.protocol import PATIENCE, Contended, Rejected
-from fluentsched.stores.queries import Parameters
+from fluentsched.stores.protocol import PATIENCE, Contended, Parameters, Rejected
 
 BRIEF = 2 * PATIENCE
 LENGTHY = 600.0

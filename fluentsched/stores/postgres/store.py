@@ -2,30 +2,31 @@
 
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import chain, islice
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import psycopg
 
 from fluentsched.runtime.clock import DAY, MINUTE
-from fluentsched.stores import declaring, moving, queries
+from fluentsched.stores import moving
 from fluentsched.stores.guests import Guest
-from fluentsched.stores.postgres import writes
+from fluentsched.stores.postgres import schema, writes
 from fluentsched.stores.postgres.address import read_address
 from fluentsched.stores.postgres.hints import CHANNEL, Hints
 from fluentsched.stores.postgres.pool import PATIENT, Pool
-from fluentsched.stores.postgres.schema import migrations, pending
 from fluentsched.stores.postgres.session import BRIEF, LENGTHY, Session
 from fluentsched.stores.postgres.visit import PostgresVisit
 from fluentsched.stores.protocol import (
     SWEEP_STEP,
-    Action,
     Blocked,
     Contended,
-    Decide,
     Hint,
+    Parameters,
+    Purpose,
     Take,
+    Transaction,
     Visit,
     most_elected,
 )
@@ -39,18 +40,27 @@ from fluentsched.stores.rows import (
     NewTimer,
     Outlook,
     Restoring,
-    Selection,
     TimerRow,
 )
-from fluentsched.stores.schema import as_one_script
+from fluentsched.stores.store import Store
+
+T = TypeVar("T")
 
 # Requests that share a commit give way at once, and are tried again apart.
 _HASTY = "20ms"
+# An application's lock on a declared timer must not keep a worker from starting.
+_LOCK_WAITS: dict[Purpose, str] = {"one": _HASTY, "many": PATIENT, "declare": "200ms"}
 _RESUME_SECONDS = 0.25
 
 # Keys are locked in order only within a batch, so two loads of many batches could deadlock.
 _ONE_LOAD_AT_A_TIME = """
 SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock(hashtext('fluentsched load'), 0)
+"""
+
+_ONE_DECLARER_AT_A_TIME = f"""
+SET LOCAL lock_timeout = '{PATIENT}';
+SELECT pg_advisory_xact_lock(hashtext('fluentsched declarations'), 0);
+SET LOCAL lock_timeout = '{_LOCK_WAITS["declare"]}'
 """
 
 # It holds no lock, so a slow reader may take its time.
@@ -59,7 +69,7 @@ BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL idle_in_transaction_session_tim
 """
 
 
-class PostgresStore(queries.Reads):
+class PostgresStore(Store):
     """Every write is synced: a claim lost in the server's crash would outlive it in its worker."""
 
     def __init__(self, url: str, *, create: bool = True) -> None:
@@ -84,6 +94,26 @@ class PostgresStore(queries.Reads):
         self._hints.drop_unsent()
         self._pool.close()
 
+    def migration_sql(self, version: int) -> str:
+        return schema.script(version)
+
+    def fetch(self, sql: str, parameters: Parameters) -> Sequence[Sequence[Any]]:
+        with self._pool.session() as session:
+            return session.fetch(sql, parameters)
+
+    def transact(self, purpose: Purpose, work: Callable[[Transaction], T]) -> T:
+        lock_wait = _LOCK_WAITS[purpose]
+        with self._pool.transaction(lock_wait) as session:
+            if purpose == "declare":
+                session.execute(_ONE_DECLARER_AT_A_TIME)
+            transaction = Transaction(
+                fetch=session.fetch,
+                change=partial(session.count, timeout=LENGTHY if purpose == "many" else BRIEF),
+                put=partial(self._put, session, report=False, lock_wait=lock_wait),
+                announce=partial(session.execute, f"NOTIFY {CHANNEL}"),
+            )
+            return work(transaction)
+
     def visit(self, guest: Guest) -> Visit:
         return PostgresVisit(self._pool, self._hints, guest)
 
@@ -92,7 +122,7 @@ class PostgresStore(queries.Reads):
         first = list(islice(rest, 2))
         if len(first) == 1:
             request = writes.request(first[0], self.now(), report=report)
-            return writes.kept(self._pool.call("put", request, _HASTY if report else PATIENT))
+            return writes.reported(self._pool.call("put", request, _HASTY if report else PATIENT))
         with self._pool.transaction() as session:
             session.execute(_ONE_LOAD_AT_A_TIME, timeout=LENGTHY)
             return [
@@ -114,15 +144,6 @@ class PostgresStore(queries.Reads):
             raise Blocked(str(error)) from error.__cause__
         return unseen
 
-    def control(self, action: Action, selection: Selection, now: int, run_id: str) -> int:
-        is_bulk = selection.key is None
-        with self._pool.transaction(PATIENT if is_bulk else _HASTY) as session:
-            query = queries.control(action, selection, now, run_id)
-            count = session.count(*query, timeout=LENGTHY if is_bulk else BRIEF)
-            if count and action != "remove":
-                session.execute(f"NOTIFY {CHANNEL}")
-            return count
-
     def dump(self, take: Take, history: bool) -> None:
         with self._pool.session() as session:
             session.execute(_BEGIN_DUMP)
@@ -142,25 +163,6 @@ class PostgresStore(queries.Reads):
             session.execute("SET LOCAL enable_seqscan = off")  # Statistics have not seen them yet.
             moving.finish_restoring(session.fetch, rows)
 
-    def migration_sql(self) -> str:
-        return as_one_script(migrations())
-
-    def note(self, name: str, body: str | None) -> None:
-        with self._pool.transaction() as session:
-            session.fetch(*queries.note(name, body))
-
-    def revise(self, decide: Decide) -> None:
-        with self._pool.transaction() as session:
-            session.execute("SELECT pg_advisory_xact_lock(hashtext('fluentsched declarations'), 0)")
-            # An application's lock on a declared timer must not keep the lease's thread waiting.
-            session.execute("SET LOCAL lock_timeout = '200ms'")
-            declaring.revise(
-                session.fetch,
-                lambda timers: self._put(session, timers, False, "200ms"),
-                decide,
-                self.now(),
-            )
-
     def exchange(self, turn: Exchange) -> Exchanged:
         if time.monotonic() > self._resumes_expire:
             # What became due behind the resuming points waits no longer than this.
@@ -177,12 +179,8 @@ class PostgresStore(queries.Reads):
 
     def heartbeat(self, beat: Heartbeat) -> list[tuple[str, str]]:
         with self._pool.session() as session:
-            pending(session, self.location)  # A newer release may have shut us out since.
+            schema.pending(session, self.location)  # A newer release may have shut us out since.
         return [(key, token) for key, token in self._pool.call("heartbeat", beat._asdict())]
-
-    def leave(self, worker: str) -> None:
-        with self._pool.transaction() as session:
-            session.fetch("DELETE FROM fluentsched_workers WHERE id = :id", {"id": worker})
 
     def reap(self, now: int) -> int:
         return int(self._pool.call("reap", {"now": now}))
@@ -204,8 +202,4 @@ class PostgresStore(queries.Reads):
         self, session: Session, timers: Sequence[NewTimer], report: bool, lock_wait: str = PATIENT
     ) -> list[TimerRow]:
         request = writes.request(timers, self.now(), report=report)
-        return writes.kept(self._pool.call_in(session, "put", request, lock_wait))
-
-    def _fetch(self, sql: str, parameters: queries.Parameters) -> Sequence[Sequence[Any]]:
-        with self._pool.session() as session:
-            return session.fetch(sql, parameters)
+        return writes.reported(self._pool.call_in(session, "put", request, lock_wait))

@@ -10,6 +10,7 @@ from fluentsched.stores.guests import Guest, driver_errors, elsewhere
 from fluentsched.stores.postgres import writes
 from fluentsched.stores.postgres.hints import Hints, Times
 from fluentsched.stores.postgres.pool import IDENTITY, Pool, to_argument
+from fluentsched.stores.postgres.routines import name_of
 from fluentsched.stores.rows import NewEvent, NewTimer, Roster, TimerRow, WorkerRow
 
 _ROSTER = """json_build_array(ever_served, ARRAY(
@@ -32,16 +33,14 @@ class PostgresVisit:
         async with self._all_or_nothing() if len(first) > 1 else nullcontext():
             for batch in chain(first, rest):
                 request = writes.request(batch, self._pool.now(), report=report)
-                kept += writes.kept(
-                    await self._select("fluentsched_put({})", request, request["soon"])
-                )
+                kept += writes.reported(await self._select(_call("put"), request, request["soon"]))
         return kept
 
     async def remove(self, key: str) -> bool:
-        return bool(await self._select("fluentsched_remove({})", [key], {}))
+        return bool(await self._select(_call("remove"), [key], {}))
 
     async def publish(self, event: NewEvent) -> list[str]:
-        unseen: list[str] = await self._select("fluentsched_publish({})", [event], None)
+        unseen: list[str] = await self._select(_call("publish"), [event], None)
         return unseen
 
     async def roster(self) -> Roster:
@@ -67,8 +66,8 @@ class PostgresVisit:
     async def _select(self, expression: str, argument: object, hint: Times) -> Any:
         guest, pool = self._guest, self._pool
         with driver_errors():
-            # Asked apart, since naming a table that is missing would abort their transaction.
-            if await guest.on_postgres("SELECT to_regclass({}) IS NOT NULL", "fluentsched_meta"):
+            # Asked apart, since naming a routine that is missing would abort their transaction.
+            if await guest.on_postgres("SELECT to_regproc({}) IS NOT NULL", name_of("put")):
                 value = expression.format("CAST(CAST({} AS text) AS jsonb)")
                 sql = f"""
                     SELECT json_build_array({value}, txid_current())::text FROM fluentsched_meta
@@ -78,3 +77,7 @@ class PostgresVisit:
                     self._hints.send_after(transaction, hint)
                     return result
         raise elsewhere(pool.address.location)
+
+
+def _call(routine: str) -> str:
+    return f"{name_of(routine)}({{}})"

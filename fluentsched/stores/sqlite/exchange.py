@@ -1,9 +1,11 @@
 """Settling and claiming. Batches travel as JSON, so each step is one statement of any size."""
 
 import json
+from contextlib import closing
 from sqlite3 import Connection
 
 from fluentsched.runtime.clock import MINUTE, system_now
+from fluentsched.stores import rules
 from fluentsched.stores.protocol import most_elected
 from fluentsched.stores.rows import (
     FORMAT,
@@ -16,7 +18,6 @@ from fluentsched.stores.rows import (
     Want,
 )
 from fluentsched.stores.sqlite import events
-from fluentsched.stores.sqlite.lanes import HEAD
 from fluentsched.stores.sqlite.upkeep import ADD_TO_TALLY, INTO_TALLIES
 
 SESSION_SQL = """
@@ -37,42 +38,21 @@ FROM json_each(?) CROSS JOIN fluentsched_claims c
 WHERE c.key = json_extract(value, '$[0]') AND c.token = json_extract(value, '$[1]')
 """
 
-_END = """
+_END = f"""
 DELETE FROM fluentsched_timers WHERE id IN (
     SELECT t.id FROM settled s CROSS JOIN fluentsched_timers t
     WHERE s.progress IS NULL AND t.key = s.key AND t.generation = s.generation
-      AND coalesce(t.extra_id, s.run_id) = s.run_id  -- A trigger during the run keeps it.
+      AND {rules.HAS_NOTHING_MORE}
 )
 """
 
-_ADVANCE = """
-UPDATE fluentsched_timers AS t SET
-    due = coalesce(s.next_due, t.due),
-    run_at = s.run_at,
-    attempts = coalesce(s.attempts, 0),
-    deaths = coalesce(s.deaths, 0),
-    error = CASE s.outcome
-        WHEN 'succeeded' THEN NULL WHEN 'lost' THEN t.error ELSE coalesce(s.error, t.error)
-    END,
-    failed_id = CASE
-        WHEN s.gave_up THEN s.run_id
-        WHEN s.outcome = 'succeeded' THEN nullif(t.failed_id, s.run_id)
-        ELSE t.failed_id
-    END,
-    failed_due = iif(s.gave_up, s.due, t.failed_due),
-    extra_id = iif(t.extra_id = s.run_id AND s.extra_at IS NULL, NULL, t.extra_id),
-    extra_at = iif(t.extra_id = s.run_id, iif(t.paused, NULL, s.extra_at), t.extra_at),
-    extra_attempts = iif(t.extra_id = s.run_id, coalesce(s.extra_attempts, 0), t.extra_attempts)
-FROM (
-    SELECT *, json_extract(progress, '$[0]') AS next_due,
-              json_extract(progress, '$[1]') AS run_at,
-              json_extract(progress, '$[2]') AS attempts,
-              json_extract(progress, '$[3]') AS deaths,
-              json_extract(progress, '$[4]') AS gave_up,
-              json_extract(progress, '$[5]') AS extra_at,
-              json_extract(progress, '$[6]') AS extra_attempts
-    FROM settled
-) s
+_PROGRESS = ", ".join(
+    f"json_extract(progress, '$[{place}]') AS {name}" for place, name in enumerate(rules.PROGRESS)
+)
+
+_ADVANCE = f"""
+UPDATE fluentsched_timers AS t SET {rules.ADVANCE}
+FROM (SELECT *, {_PROGRESS} FROM settled) s
 WHERE t.key IN (SELECT key FROM settled) AND t.key = s.key AND t.generation = s.generation
 """
 
@@ -100,14 +80,7 @@ _CLOSE = (
     "DELETE FROM settled",
 )
 
-_CLAIMABLE = f"""
-    t.format <= {FORMAT} AND NOT EXISTS (SELECT 1 FROM fluentsched_claims c WHERE c.key = t.key)
-    AND NOT EXISTS (SELECT 1 FROM fluentsched_claims c WHERE c.parent = t.key)
-    AND (t.lane IS NULL OR (
-        NOT EXISTS (SELECT 1 FROM fluentsched_claims c WHERE c.lane = t.lane)
-        AND t.id = {HEAD.format(lane="t.lane")}
-    ))
-"""
+_CLAIMABLE = rules.is_claimable(str(FORMAT))
 
 _GRANT = """
 INSERT INTO fluentsched_claims (
@@ -116,17 +89,23 @@ INSERT INTO fluentsched_claims (
 )
 SELECT key, :token, :worker, generation, handler, lane, parent, size, zone"""
 
-_CLAIM = f"""{_GRANT},
-       iif(extra_at <= :now, extra_id, generation || '-' || due),
-       iif(extra_at <= :now, extra_due, due),
-       iif(extra_at <= :now, extra_attempts, attempts) + 1,
-       ready_at, :now
-FROM fluentsched_timers t
-WHERE handler = :handler AND ready_at <= :now AND {{deaths}} AND {_CLAIMABLE}
+_DUE = f"""
+FROM fluentsched_timers t {{index}}
+WHERE handler = :handler AND ready_at <= :now AND {{which}} AND {_CLAIMABLE}
 ORDER BY ready_at, id LIMIT :room
 """
-_CLAIM_TRUSTED = _CLAIM.format(deaths=f"deaths < {SUSPECT_DEATHS}")
-_CLAIM_SUSPECT = _CLAIM.format(deaths=f"deaths >= {SUSPECT_DEATHS}")
+_CLAIM = f"{_GRANT}, {rules.next_run(':now')}, ready_at, :now {_DUE}"
+_IS_TRUSTED = f"deaths < {SUSPECT_DEATHS}"
+_CLAIM_SUSPECT = _CLAIM.format(index="", which=f"deaths >= {SUSPECT_DEATHS}")
+_CLAIM_TRUSTED = _CLAIM.format(index="", which=_IS_TRUSTED)
+_CLAIM_BEFORE = _CLAIM.format(
+    index="", which=f"{_IS_TRUSTED} AND (ready_at, id) < (:ready_at, :id)"
+)
+
+_HEAVY = f"SELECT ready_at, id, {rules.weight('length')} {_DUE}".format(
+    index="INDEXED BY fluentsched_timers_heavy",
+    which=f"{_IS_TRUSTED} AND {rules.is_heavy('length')}",
+)
 
 _CLAIM_SUMMONED = f"""{_GRANT}, :run_id, :due, :attempt, :now, :now
 FROM fluentsched_timers t
@@ -135,9 +114,7 @@ WHERE key = :key AND handler = :handler AND ready_at = {ON_START} AND {_CLAIMABL
 
 _CLAIMED = f"""
 SELECT json_group_array(json_array(
-    c.key, c.token, c.run_id, c.due, c.attempt, c.run_id IS t.extra_id OR t.due = {ON_START},
-    t.generation, t.handler, t.context, t.expression, t.zone, t.anchor, t.repeats, t.options,
-    t.due, t.run_at, t.attempts, t.deaths, t.id, t.parent, t.events
+    c.key, c.token, c.run_id, c.due, c.attempt, {rules.claimed("c.run_id")}
 ))
 FROM fluentsched_claims c CROSS JOIN fluentsched_timers t ON t.key = c.key
 WHERE c.token = ?
@@ -165,10 +142,10 @@ FROM json_each(:handlers)
 _LEASE_HOLDS = "SELECT 1 FROM fluentsched_workers WHERE id = ? AND expires > ?"
 _UNDER_WAY = "SELECT count(*) FROM fluentsched_claims WHERE handler = ?"
 
-_STAGE_ORPHANS = """
+_STAGE_ORPHANS = f"""
 INSERT INTO settled
 SELECT key, worker, generation, handler, zone, run_id, due, attempt, ready_at,
-       parent, size, claimed, ?, 'lost', 'its worker died or lost its lease', NULL
+       parent, size, claimed, ?, 'lost', '{rules.LOST}', NULL
 FROM fluentsched_claims WHERE worker NOT IN (SELECT id FROM fluentsched_workers)
 """
 
@@ -203,10 +180,11 @@ def gather(connection: Connection, turn: Exchange, now: int) -> bool:
     return has_more
 
 
-def claim(connection: Connection, turn: Exchange, now: int) -> list[Claim]:
+def claim(connection: Connection, turn: Exchange, now: int) -> tuple[list[Claim], bool]:
+    """Also says whether they used up the turn's allowance."""
     if not connection.execute(_LEASE_HOLDS, (turn.worker, system_now())).fetchall():
-        return []
-    takes_suspect = turn.takes_suspect
+        return [], False
+    takes_suspect, allowance = turn.takes_suspect, turn.allowance
     for want in turn.wants:
         room = _room(connection, want)
         given = {"token": turn.token, "worker": turn.worker, "handler": want.handler, "now": now}
@@ -217,14 +195,29 @@ def claim(connection: Connection, turn: Exchange, now: int) -> list[Claim]:
             takes_suspect = False
             room -= 1
         if room > 0:
-            connection.execute(_CLAIM_TRUSTED, given | {"room": room})
+            ours = allowance if want.takes_heavy else 0
+            allowance -= _claim_in_order(connection, given | {"room": room}, ours)
     [(rows,)] = connection.execute(_CLAIMED, (turn.token,))
-    return list(map(Claim._make, json.loads(rows)))
+    claims = list(map(Claim._make, json.loads(rows)))
+    return claims, bool(claims) and allowance <= 0 < turn.allowance
 
 
 def outlooks(connection: Connection, handlers: list[str], now: int) -> list[Outlook]:
     [(rows,)] = connection.execute(_OUTLOOKS, {"handlers": json.dumps(handlers), "now": now})
     return list(map(Outlook._make, json.loads(rows)))
+
+
+def _claim_in_order(connection: Connection, given: dict[str, object], allowance: int) -> int:
+    """Stop short of the first heavy row that the allowance does not reach. Returns what it used."""
+    used, statement = 0, _CLAIM_TRUSTED
+    with closing(connection.execute(_HEAVY, given)) as heavy:
+        for ready_at, id, weight in heavy:
+            if used >= allowance:
+                statement, given = _CLAIM_BEFORE, given | {"ready_at": ready_at, "id": id}
+                break
+            used += weight
+    connection.execute(statement, given)
+    return used
 
 
 def _room(connection: Connection, want: Want) -> int:

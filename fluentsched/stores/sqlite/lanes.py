@@ -2,10 +2,7 @@
 
 from sqlite3 import Connection
 
-HEAD = """(
-    SELECT id FROM fluentsched_timers WHERE lane = {lane} AND turn IS NOT NULL
-    ORDER BY turn, id LIMIT 1
-)"""
+from fluentsched.stores.rules import LANE_HEAD
 
 # The newest go first, so that a lane that has just moved on is not behind a bulk load.
 _NEWEST = """
@@ -17,11 +14,11 @@ _ELECT = (
     UPDATE fluentsched_timers SET parked = 1 WHERE id IN (
         SELECT t.id FROM fluentsched_stirred s CROSS JOIN fluentsched_timers t
         WHERE s.id >= ? AND t.lane = s.lane AND t.parked = 0
-          AND t.id IS NOT {HEAD.format(lane="s.lane")}
+          AND t.id IS NOT {LANE_HEAD.format(lane="s.lane")}
     )""",
     f"""
     UPDATE fluentsched_timers SET parked = 0 WHERE parked AND id IN (
-        SELECT {HEAD.format(lane="s.lane")} FROM fluentsched_stirred s WHERE s.id >= ?
+        SELECT {LANE_HEAD.format(lane="s.lane")} FROM fluentsched_stirred s WHERE s.id >= ?
     )""",
     "DELETE FROM fluentsched_stirred WHERE id >= ?",
 )

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 
 from fluentsched.stores.guests import Execute
 from fluentsched.stores.schema import (
-    COUNT_MIGRATION,
     as_one_script,
+    known_version,
     load_migrations,
     no_store,
-    pending_migrations,
+    steps_after,
 )
 
 
-def whole() -> str:
-    return as_one_script(load_migrations(__package__))
+def script(version: int) -> str:
+    return as_one_script(version, load_migrations(__package__))
 
 
 def pending(execute: Execute, path: str, *, create: bool = True) -> list[str]:
@@ -22,17 +22,16 @@ def pending(execute: Execute, path: str, *, create: bool = True) -> list[str]:
     if not execute("SELECT 1 FROM sqlite_master WHERE name = 'fluentsched_meta'", ()).fetchall():
         if not create:
             raise no_store(path)
-        return scripts
+        return steps_after(0, scripts)
     meta = execute("SELECT version, min_reader FROM fluentsched_meta", ()).fetchall()
-    return pending_migrations(path, meta, scripts)
+    return steps_after(known_version(path, meta, len(scripts)), scripts)
 
 
 def migrate(execute: Execute, path: str) -> None:
     """The caller holds a transaction, in which what is pending is asked anew."""
-    for script in pending(execute, path):
-        for statement in _statements(script):
+    for step in pending(execute, path):
+        for statement in _statements(step):
             execute(statement, ())
-        execute(COUNT_MIGRATION, ())
 
 
 def _statements(script: str) -> Iterator[str]:

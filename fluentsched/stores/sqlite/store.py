@@ -1,16 +1,24 @@
 """The store's verbs, each as a transaction on a SQLite file."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from sqlite3 import Connection
-from typing import Any
+from typing import Any, TypeVar
 
 from fluentsched.errors import StoreError
 from fluentsched.runtime.clock import system_now
-from fluentsched.stores import declaring, moving, queries
+from fluentsched.stores import moving
 from fluentsched.stores.guests import Guest
-from fluentsched.stores.protocol import Action, Decide, Hint, Take, Visit, most_elected
+from fluentsched.stores.protocol import (
+    Hint,
+    Parameters,
+    Purpose,
+    Take,
+    Transaction,
+    Visit,
+    most_elected,
+)
 from fluentsched.stores.rows import (
     Exchange,
     Exchanged,
@@ -18,12 +26,14 @@ from fluentsched.stores.rows import (
     NewEvent,
     NewTimer,
     Restoring,
-    Selection,
     TimerRow,
 )
 from fluentsched.stores.sqlite import events, exchange, lanes, schema, upkeep, writes
 from fluentsched.stores.sqlite.database import Database
 from fluentsched.stores.sqlite.visit import SqliteVisit
+from fluentsched.stores.store import Store
+
+T = TypeVar("T")
 
 # Each look wakes a thread, which is most of what an idle worker costs.
 _BUSY_WATCH_SECONDS = 0.05
@@ -31,10 +41,9 @@ _QUIET_WATCH_SECONDS = 0.15
 _WATCH_SLOWING = 1.05
 
 
-class SqliteStore(queries.Reads):
+class SqliteStore(Store):
     """What users write is synced. What workers write is not: a power cut ends them too."""
 
-    is_ready = True
     has_statistics = False
     now = staticmethod(system_now)
 
@@ -47,6 +56,15 @@ class SqliteStore(queries.Reads):
 
     def close(self) -> None:
         self._database.close()
+
+    def migration_sql(self, version: int) -> str:
+        return schema.script(version)
+
+    def fetch(self, sql: str, parameters: Parameters) -> list[Any]:
+        return self._database.read(lambda db: db.execute(sql, parameters).fetchall())
+
+    def transact(self, purpose: Purpose, work: Callable[[Transaction], T]) -> T:
+        return self._database.write(lambda db: work(_transaction(db)), synced=True)
 
     def visit(self, guest: Guest) -> Visit:
         return SqliteVisit(self.location, guest)
@@ -62,10 +80,6 @@ class SqliteStore(queries.Reads):
     def publish(self, published: Sequence[NewEvent]) -> list[str]:
         return self._database.write(lambda db: events.publish(db.execute, published), synced=True)
 
-    def control(self, action: Action, selection: Selection, now: int, run_id: str) -> int:
-        query = queries.control(action, selection, now, run_id)
-        return self._database.write(lambda db: db.execute(*query).rowcount, synced=True)
-
     def dump(self, take: Take, history: bool) -> None:
         def work(db: Connection) -> None:
             with db:
@@ -80,24 +94,7 @@ class SqliteStore(queries.Reads):
     def restore(self, rows: Restoring) -> None:
         def work(db: Connection) -> None:
             writes.put(db.execute, rows.timers, report=False)
-            moving.finish_restoring(_fetcher(db), rows)
-
-        self._database.write(work, synced=True)
-
-    def migration_sql(self) -> str:
-        return schema.whole()
-
-    def note(self, name: str, body: str | None) -> None:
-        self._database.write(lambda db: db.execute(*queries.note(name, body)), synced=True)
-
-    def revise(self, decide: Decide) -> None:
-        def work(db: Connection) -> None:
-            declaring.revise(
-                _fetcher(db),
-                lambda timers: writes.put(db.execute, [timers], report=False),
-                decide,
-                system_now(),
-            )
+            moving.finish_restoring(_transaction(db).fetch, rows)
 
         self._database.write(work, synced=True)
 
@@ -116,7 +113,8 @@ class SqliteStore(queries.Reads):
                 exchange.settle(db, turn.settlements)
             has_more = lanes.elect(db, most_elected(turn))
             has_more |= exchange.gather(db, turn, instant)
-            claims = exchange.claim(db, turn, instant) if turn.wants else []
+            claims, is_laden = exchange.claim(db, turn, instant) if turn.wants else ([], False)
+            has_more |= is_laden
             return Exchanged(claims, exchange.outlooks(db, turn.handlers, instant), [], has_more)
 
         seen = None if turn.settlements or turn.wants else self._database.glance(look)
@@ -128,9 +126,6 @@ class SqliteStore(queries.Reads):
             return upkeep.heartbeat(db, beat)
 
         return self._database.write(work, synced=False)
-
-    def leave(self, worker: str) -> None:
-        self._database.write(lambda db: upkeep.leave(db, worker), synced=False)
 
     def reap(self, now: int) -> int:
         asked = system_now()  # A lock that keeps us waiting keeps the others from renewing too.
@@ -151,14 +146,16 @@ class SqliteStore(queries.Reads):
                     seen, pause = version, _BUSY_WATCH_SECONDS
                     on_change(None)
 
-    def _fetch(self, sql: str, parameters: queries.Parameters) -> list[Any]:
-        return self._database.read(lambda db: db.execute(sql, parameters).fetchall())
-
 
 def _data_version(db: Connection) -> object:
     """Changes whenever another connection commits."""
     return db.execute("PRAGMA data_version").fetchall()
 
 
-def _fetcher(db: Connection) -> queries.Fetch:
-    return lambda sql, parameters: db.execute(sql, parameters).fetchall()
+def _transaction(db: Connection) -> Transaction:
+    return Transaction(
+        fetch=lambda sql, parameters: db.execute(sql, parameters).fetchall(),
+        change=lambda sql, parameters: db.execute(sql, parameters).rowcount,
+        put=lambda timers: writes.put(db.execute, [timers], report=False),
+        announce=lambda: None,  # Workers watch the file for every commit.
+    )

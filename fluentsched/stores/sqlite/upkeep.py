@@ -62,10 +62,6 @@ def heartbeat(connection: Connection, beat: Heartbeat) -> list[tuple[str, str]]:
     return [(key, token) for key, token in json.loads(held)]
 
 
-def leave(connection: Connection, worker: str) -> None:
-    connection.execute("DELETE FROM fluentsched_workers WHERE id = ?", (worker,))
-
-
 def sweep(connection: Connection, now: int, max_age: int, max_rows: int) -> bool:
     for statement in _FOLD_TALLIES:
         connection.execute(statement, ((now - DAY) // MINUTE,))

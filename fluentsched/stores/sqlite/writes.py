@@ -9,40 +9,35 @@ from operator import attrgetter
 from fluentsched.choices import IfExists
 from fluentsched.stores.guests import Execute
 from fluentsched.stores.queries import TIMER_COLUMNS
-from fluentsched.stores.rows import FORMAT, NewTimer, TimerRow
+from fluentsched.stores.rows import NewTimer, TimerRow
+from fluentsched.stores.rules import (
+    CLOSE_FAILURES,
+    IS_SAME_SERIES,
+    IS_WORTH_REPORTING,
+    KEEP_PLACE,
+    START_OVER,
+)
 
-_COLUMNS = NewTimer._fields[:-1]
+_COLUMNS = NewTimer._fields[:-2]
 _LARGEST_STATEMENT = 256
-
-_START_OVER = """
-    id = excluded.id, generation = excluded.generation, format = excluded.format,
-    expression = excluded.expression, zone = excluded.zone, anchor = excluded.anchor,
-    repeats = excluded.repeats, handler = excluded.handler, context = excluded.context,
-    options = excluded.options, due = excluded.due, run_at = excluded.run_at,
-    lane = excluded.lane, parked = 1,
-    attempts = 0, deaths = 0, failed_id = NULL, failed_due = NULL, error = NULL, paused = 0,
-    extra_id = NULL, extra_due = NULL, extra_at = NULL, extra_attempts = 0
-"""
-
-_SAME_SERIES = "expression = excluded.expression AND zone = excluded.zone AND run_at IS NOT NULL"
 
 # What to do about a key that is taken: one pass over the batch for each entry.
 _ON_CONFLICT: dict[IfExists, tuple[str, ...]] = {
-    "restart": (f"UPDATE SET {_START_OVER}",),
+    "restart": (f"UPDATE SET {START_OVER}",),
     "keep": ("NOTHING",),
     "update": (
-        f"UPDATE SET {_START_OVER} WHERE NOT ({_SAME_SERIES})",
-        """UPDATE SET
-            handler = excluded.handler, context = excluded.context, options = excluded.options,
-            lane = excluded.lane, parked = 1
-        WHERE generation <> excluded.generation""",
+        f"UPDATE SET {START_OVER} WHERE NOT {IS_SAME_SERIES}",
+        f"UPDATE SET {KEEP_PLACE} WHERE t.generation <> excluded.generation",
     ),
 }
 
-_KEPT = f"""
+_REPORT = f"""
 SELECT {TIMER_COLUMNS}
-FROM json_each(?) given CROSS JOIN fluentsched_timers t ON t.key = json_extract(given.value, '$[0]')
-WHERE t.generation <> json_extract(given.value, '$[1]')
+FROM (
+    SELECT json_extract(value, '$[0]') AS given_key, json_extract(value, '$[1]') AS given_generation
+    FROM json_each(?)
+)
+CROSS JOIN fluentsched_timers t ON t.key = given_key WHERE {IS_WORTH_REPORTING}
 """
 
 _STIR = "INSERT INTO fluentsched_stirred (lane) SELECT value FROM json_each(?)"
@@ -50,27 +45,30 @@ _STIR = "INSERT INTO fluentsched_stirred (lane) SELECT value FROM json_each(?)"
 _REMOVE = """
 DELETE FROM fluentsched_timers WHERE key IN (SELECT value FROM json_each(?)) RETURNING key
 """
+_CLOSE_FAILURES = f"{CLOSE_FAILURES} AND t.key IN (SELECT value FROM json_each(?))"
 
 
 def put(execute: Execute, batches: Iterable[Sequence[NewTimer]], *, report: bool) -> list[TimerRow]:
     kept: list[TimerRow] = []
     for if_exists, timers in chain.from_iterable(map(_pieces, batches)):
-        values = tuple([value for timer in timers for value in timer[:-1]])
+        values = tuple([value for timer in timers for value in timer[:-2]])
         if lanes := {timer.lane for timer in timers if timer.lane}:
             execute(_STIR, (json.dumps(list(lanes)),))
         first, *others = _upserts(if_exists, len(timers))
-        if execute(first, values).rowcount == len(timers):
-            continue
-        for statement in others:
+        are_all_new = execute(first, values).rowcount == len(timers)
+        for statement in () if are_all_new else others:
             execute(statement, values)
-        if report:
+        if report and (not are_all_new or any(each.kind == "subscription" for each in timers)):
             given = json.dumps([(timer.key, timer.generation) for timer in timers])
-            kept += map(TimerRow._make, execute(_KEPT, (given,)).fetchall())
+            kept += map(TimerRow._make, execute(_REPORT, (given,)).fetchall())
     return kept
 
 
 def remove(execute: Execute, keys: Sequence[str]) -> list[str]:
-    return [key for (key,) in execute(_REMOVE, (json.dumps(keys),)).fetchall()]
+    given = (json.dumps(keys),)
+    removed = execute(_REMOVE, given).fetchall()
+    execute(_CLOSE_FAILURES, given)
+    return [key for (key,) in removed]
 
 
 def _pieces(batch: Sequence[NewTimer]) -> Iterator[tuple[IfExists, Sequence[NewTimer]]]:
@@ -89,8 +87,8 @@ def _pieces(batch: Sequence[NewTimer]) -> Iterator[tuple[IfExists, Sequence[NewT
 
 @cache
 def _upserts(if_exists: IfExists, size: int) -> list[str]:
-    row = f"({FORMAT}{', ?' * len(_COLUMNS)})"
+    row = f"({', '.join('?' * len(_COLUMNS))})"
     insert = f"""
-        INSERT INTO fluentsched_timers (format, {", ".join(_COLUMNS)})
+        INSERT INTO fluentsched_timers AS t ({", ".join(_COLUMNS)})
         VALUES {", ".join([row] * size)}"""
     return [f"{insert} ON CONFLICT (key) DO {action}" for action in _ON_CONFLICT[if_exists]]

@@ -8,17 +8,11 @@ DECLARE
     claims json;
 BEGIN
     WITH picked AS MATERIALIZED (
-        SELECT t.*,
-               coalesce(p.run_id, CASE WHEN t.is_extra THEN extra_id END, generation || '-' || t.due)
-                   AS run_id,
-               coalesce(p.due, CASE WHEN t.is_extra THEN extra_due END, t.due) AS run_due,
-               coalesce(p.attempt, CASE WHEN t.is_extra THEN extra_attempts + 1 END, attempts + 1)
-                   AS attempt,
-               p.run_id IS NOT NULL AS is_summoned
-        FROM unnest(picks) p, LATERAL (
-            SELECT *, coalesce(extra_at <= now, false) AS is_extra
-            FROM fluentsched_timers WHERE ctid = p.timer_row OFFSET 0
-        ) t
+        SELECT t.*, coalesce(p.run_id, next.run_id) AS run_id,
+               coalesce(p.due, next.run_due) AS run_due, coalesce(p.attempt, next.attempt) AS attempt
+        FROM unnest(picks) p,
+             LATERAL (SELECT * FROM fluentsched_timers WHERE ctid = p.timer_row OFFSET 0) t,
+             LATERAL (SELECT NEXT_RUN) next
     ), granted AS (
         INSERT INTO fluentsched_claims (
             key, token, worker, generation, handler, is_limited, lane, parent, size, zone, run_id,
@@ -30,13 +24,9 @@ BEGIN
         ON CONFLICT DO NOTHING
         RETURNING key
     )
-    SELECT json_agg(json_build_array(
-        key, turn_token, run_id, run_due, attempt, is_extra OR is_summoned, generation, handler,
-        context, expression, zone, anchor, repeats, options, due, run_at, attempts, deaths, id,
-        parent, events
-    ))
+    SELECT json_agg(json_build_array(key, turn_token, run_id, run_due, attempt, CLAIMED_FIELDS))
     INTO claims
-    FROM picked WHERE (key IN (SELECT key FROM granted)) IS TRUE;  -- Spelled so, it is hashed.
+    FROM picked t WHERE (key IN (SELECT key FROM granted)) IS TRUE;  -- Spelled so, it is hashed.
     RETURN coalesce(claims, '[]');
 END $$;
 
@@ -46,6 +36,9 @@ CREATE FUNCTION fluentsched_exchange(given jsonb) RETURNS json LANGUAGE plpgsql 
 DECLARE
     known_format integer := given->'format';
     takes_suspect boolean := given->'takes_suspect';
+    allowance bigint := given->'allowance';
+    ours bigint;
+    used bigint;
     now bigint := coalesce((given->>'now')::bigint, fluentsched_now());
     wants jsonb := given->'wants';
     want jsonb;
@@ -120,19 +113,27 @@ BEGIN
         -- going on from where the last turn ended saves stepping over them all each time.
         room := room - cardinality(picks);
         resume := ARRAY[(given->'resumes'->name->>0)::bigint, (given->'resumes'->name->>1)::bigint];
+        ours := CASE WHEN want->4 = 'true' THEN allowance ELSE 0 END;
         LOOP
-            SELECT array_agg(ROW(ctid, NULL, NULL, NULL)::fluentsched_pick),
+            SELECT array_agg(ROW(ctid, NULL, NULL, NULL)::fluentsched_pick), sum(weight),
                    CASE WHEN count(*) = room THEN max(ARRAY[ready_at, id]) ELSE resume END
-            INTO more, resume
+            INTO more, used, resume
             FROM (
-                SELECT ctid, ready_at, id FROM fluentsched_timers t
-                WHERE handler = name AND ready_at <= now AND deaths < 2 AND IS_CLAIMABLE
-                  AND (ready_at, id) > (coalesce(resume[1], -ON_START), coalesce(resume[2], 0))
-                ORDER BY ready_at, id LIMIT room FOR UPDATE SKIP LOCKED
-            ) due;
+                SELECT *, sum(weight) OVER (ROWS UNBOUNDED PRECEDING) AS so_far FROM (
+                    SELECT ctid, ready_at, id, HEAVY_WEIGHT AS weight FROM fluentsched_timers t
+                    WHERE handler = name AND ready_at <= now AND deaths < 2 AND IS_CLAIMABLE
+                      AND (ready_at, id) > (coalesce(resume[1], -ON_START), coalesce(resume[2], 0))
+                    ORDER BY ready_at, id LIMIT room FOR UPDATE SKIP LOCKED
+                ) due
+            ) weighed
+            WHERE so_far = 0 OR so_far - weight < ours;
             EXIT WHEN cardinality(more) = room OR resume[1] IS NULL;
             resume := NULL;
         END LOOP;
+        IF used > 0 THEN
+            allowance := allowance - used;
+            has_more := has_more OR allowance <= 0;
+        END IF;
         IF resume[1] IS NOT NULL THEN
             resumes := resumes || jsonb_build_object(name, resume);
         END IF;

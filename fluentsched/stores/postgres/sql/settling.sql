@@ -45,24 +45,22 @@ BEGIN
     FROM (
         SELECT
             ROW(
-                c.ctid, t.ctid,
-                -- A trigger during the run keeps the timer.
-                s->6 = 'null' AND coalesce(t.extra_id, c.run_id) = c.run_id,
-                c.key, c.worker, c.handler, c.zone, c.run_id, c.due, c.attempt, c.ready_at,
-                (s->2)::bigint, (s->3)::bigint, s->>4, s->>5, nullif(s->6, 'null'), c.parent, c.size
+                s.ctid, t.ctid, e->6 = 'null' AND HAS_NOTHING_MORE,
+                s.key, s.worker, s.handler, s.zone, s.run_id, s.due, s.attempt, s.ready_at,
+                (e->2)::bigint, (e->3)::bigint, e->>4, e->>5, nullif(e->6, 'null'), s.parent, s.size
             )::fluentsched_ending AS ending,
             t.ctid IS NOT NULL OR NOT EXISTS (
-                SELECT FROM fluentsched_timers WHERE key = c.key AND generation = c.generation
+                SELECT FROM fluentsched_timers WHERE key = s.key AND generation = s.generation
                 OFFSET 0
             ) AS is_free
-        FROM jsonb_array_elements(settlements) s
+        FROM jsonb_array_elements(settlements) e
         -- The fence: only a settlement whose claim still stands gets past this join.
         CROSS JOIN LATERAL (
-            SELECT ctid, * FROM fluentsched_claims WHERE key = s->>0 AND token = s->>1 FOR UPDATE
-        ) c
+            SELECT ctid, * FROM fluentsched_claims WHERE key = e->>0 AND token = e->>1 FOR UPDATE
+        ) s
         LEFT JOIN LATERAL (
             SELECT ctid, extra_id FROM fluentsched_timers
-            WHERE key = c.key AND generation = c.generation FOR UPDATE SKIP LOCKED
+            WHERE key = s.key AND generation = s.generation FOR UPDATE SKIP LOCKED
         ) t ON true
         OFFSET 0
     ) fenced;
@@ -77,32 +75,8 @@ BEGIN
     GET DIAGNOSTICS ended = ROW_COUNT;
 
     IF ended < cardinality(endings) THEN
-        UPDATE fluentsched_timers t SET
-            due = coalesce((s.progress->>0)::bigint, t.due),
-            run_at = (s.progress->>1)::bigint,
-            attempts = coalesce((s.progress->>2)::int, 0),
-            deaths = coalesce((s.progress->>3)::int, 0),
-            error = CASE s.outcome
-                WHEN 'succeeded' THEN NULL WHEN 'lost' THEN t.error ELSE coalesce(s.error, t.error)
-            END,
-            failed_id = CASE
-                WHEN s.progress->4 = 'true' THEN s.run_id
-                WHEN s.outcome = 'succeeded' THEN nullif(t.failed_id, s.run_id)
-                ELSE t.failed_id
-            END,
-            failed_due = CASE WHEN s.progress->4 = 'true' THEN s.due ELSE t.failed_due END,
-            extra_id = CASE
-                WHEN t.extra_id = s.run_id AND s.progress->>5 IS NULL THEN NULL ELSE t.extra_id
-            END,
-            extra_at = CASE
-                WHEN t.extra_id IS DISTINCT FROM s.run_id THEN t.extra_at
-                WHEN t.paused = 0 THEN (s.progress->>5)::bigint
-            END,
-            extra_attempts = CASE
-                WHEN t.extra_id = s.run_id THEN coalesce((s.progress->>6)::int, 0)
-                ELSE t.extra_attempts
-            END
-        FROM unnest(endings) s
+        UPDATE fluentsched_timers t SET ADVANCE
+        FROM (SELECT *, PROGRESS_FIELDS FROM unnest(endings)) s
         WHERE t.ctid = s.timer_row AND NOT s.ends_timer;
     END IF;
 
@@ -121,8 +95,7 @@ BEGIN
     );
     SELECT array_agg(ROW(
         c.ctid, t.ctid, false, c.key, c.worker, c.handler, c.zone, c.run_id, c.due, c.attempt,
-        c.ready_at, c.claimed, (given->'now')::bigint, 'lost', 'its worker died or lost its lease',
-        NULL, c.parent, c.size
+        c.ready_at, c.claimed, (given->'now')::bigint, 'lost', LOST, NULL, c.parent, c.size
     )::fluentsched_ending)
     INTO endings
     FROM (

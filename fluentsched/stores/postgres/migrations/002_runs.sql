@@ -1,0 +1,101 @@
+-- First, since a publication refuses any update of a table that has no primary key.
+ALTER TABLE fluentsched_meta ADD PRIMARY KEY (store_id);
+
+ALTER TABLE fluentsched_timers
+    ADD COLUMN kind text NOT NULL DEFAULT 'timer',
+    ADD COLUMN checkpoint text;  -- how far `times` has been counted
+
+-- Schema 1 told the kinds apart by these due times, and its writers go on doing so.
+-- A generated column would have to rewrite the table.
+CREATE FUNCTION fluentsched_classify() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    NEW.kind := CASE
+        WHEN NEW.parent IS NOT NULL THEN 'batch'
+        WHEN NEW.due = 4611686018427387904 THEN 'subscription'
+        WHEN NEW.due = 4611686018427387905 THEN 'start'
+        ELSE 'timer'
+    END;
+    RETURN NEW;
+END $$;
+
+CREATE TRIGGER fluentsched_classify BEFORE INSERT OR UPDATE OF generation ON fluentsched_timers
+FOR EACH ROW WHEN (NEW.due >= 4611686018427387904 OR NEW.parent IS NOT NULL OR NEW.kind <> 'timer')
+EXECUTE FUNCTION fluentsched_classify();
+
+UPDATE fluentsched_timers SET generation = generation
+WHERE due >= 4611686018427387904 OR parent IS NOT NULL;
+
+-- Runs outside the series, in order. The first also stands in its timer's `extra_` columns.
+CREATE TABLE fluentsched_requests (
+    id       bigint GENERATED ALWAYS AS IDENTITY,
+    key      text COLLATE "C" NOT NULL,
+    run_id   text NOT NULL,
+    due      bigint NOT NULL,
+    at       bigint NOT NULL,
+    attempts integer NOT NULL DEFAULT 0,
+    context  text,  -- null for the timer's
+    PRIMARY KEY (key, run_id)
+);
+
+-- The last run of each firing that gave up. It outlives history, and a series that ends.
+CREATE TABLE fluentsched_failures (
+    id       bigint GENERATED ALWAYS AS IDENTITY,
+    key      text COLLATE "C" NOT NULL,
+    run_id   text NOT NULL,
+    handler  text COLLATE "C" NOT NULL,
+    zone     text NOT NULL,
+    due      bigint NOT NULL,
+    attempt  integer NOT NULL,
+    started  bigint NOT NULL,
+    finished bigint NOT NULL,
+    outcome  text NOT NULL,
+    worker   text NOT NULL,
+    error    text,
+    context  text NOT NULL,
+    PRIMARY KEY (key, run_id)
+);
+
+-- Whoever may change timers may change what follows from them, or the triggers would fail for a
+-- restricted role that works today.
+DO $$
+DECLARE
+    held record;
+BEGIN
+    FOR held IN
+        SELECT DISTINCT grantee, privilege_type = 'SELECT' AS only_reads
+        FROM pg_class, aclexplode(relacl || acldefault('r', relowner))
+        WHERE oid = 'fluentsched_timers'::regclass
+          AND privilege_type IN ('SELECT', 'INSERT', 'UPDATE', 'DELETE')
+    LOOP
+        EXECUTE format(
+            'GRANT %s ON fluentsched_requests, fluentsched_failures TO %s',
+            CASE WHEN held.only_reads THEN 'SELECT' ELSE 'SELECT, INSERT, UPDATE, DELETE' END,
+            CASE WHEN held.grantee = 0 THEN 'PUBLIC' ELSE held.grantee::regrole::text END
+        );
+    END LOOP;
+END $$;
+
+-- Opens every transaction of our own. A pooler would not keep settings made for the session.
+CREATE OR REPLACE FUNCTION fluentsched_begin(lock_wait text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    ignored text;
+BEGIN
+    ignored := set_config('fluentsched.own_transaction', 'on', true);
+    ignored := set_config('lock_timeout', lock_wait, true);
+    -- An answer is sent before its commit, so a client that stops reading would keep its locks.
+    ignored := set_config('tcp_user_timeout', '5s', true);
+    IF current_setting('synchronous_commit') = 'off' THEN
+        ignored := set_config('synchronous_commit', 'on', true);
+    END IF;
+END $$;
+
+-- Tells workers when each handler has new work. An empty hint says to look at everything.
+-- In the application's transaction, NOTIFY would serialise its commits and forbid PREPARE.
+CREATE OR REPLACE FUNCTION fluentsched_hint(times json) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF times IS NOT NULL AND current_setting('fluentsched.own_transaction', true) = 'on' THEN
+        PERFORM pg_notify(
+            'fluentsched', CASE WHEN octet_length(times::text) < 7000 THEN times::text ELSE '' END
+        );
+    END IF;
+END $$;

@@ -1,0 +1,127 @@
+"""What setting, claiming and settling do to a timer's row, said once for every dialect.
+
+They are pieces of standard SQL, so that each verb stays one round trip. A timer is `t`.
+"""
+
+from fluentsched.stores.rows import HEAVY
+
+# Setting a key that is taken. The new timer is `excluded`.
+
+START_OVER = """
+    id = excluded.id, generation = excluded.generation, format = excluded.format,
+    expression = excluded.expression, zone = excluded.zone, anchor = excluded.anchor,
+    repeats = excluded.repeats, handler = excluded.handler, context = excluded.context,
+    options = excluded.options, due = excluded.due, run_at = excluded.run_at,
+    lane = excluded.lane, parked = 1, checkpoint = NULL,
+    attempts = 0, deaths = 0, failed_id = NULL, failed_due = NULL, error = NULL, paused = 0,
+    extra_id = NULL, extra_due = NULL, extra_at = NULL, extra_attempts = 0"""
+
+IS_SAME_SERIES = """
+    (t.expression = excluded.expression AND t.zone = excluded.zone AND t.run_at IS NOT NULL)"""
+
+KEEP_PLACE = """
+    handler = excluded.handler, context = excluded.context, options = excluded.options,
+    lane = excluded.lane, parked = 1,
+    format = CASE WHEN t.extra_id IS NULL OR excluded.format > t.format
+        THEN excluded.format ELSE t.format END"""
+
+# One that is replaced by another subscription keeps its backlog.
+IS_WORTH_REPORTING = "(t.generation <> given_generation OR t.kind = 'subscription')"
+
+# Claiming.
+
+LANE_HEAD = """(
+    SELECT id FROM fluentsched_timers WHERE lane = {lane} AND turn IS NOT NULL
+    ORDER BY turn, id LIMIT 1
+)"""
+
+
+def is_claimable(known_format: str, fence: str = "") -> str:
+    """A `fence` ends each subquery, for a planner that would make a join of it."""
+    return f"""
+        t.format <= {known_format}
+        AND NOT EXISTS (SELECT 1 FROM fluentsched_claims c WHERE c.key = t.key {fence})
+        AND NOT EXISTS (SELECT 1 FROM fluentsched_claims c WHERE c.parent = t.key {fence})
+        AND (t.lane IS NULL OR (
+            NOT EXISTS (SELECT 1 FROM fluentsched_claims c WHERE c.lane = t.lane {fence})
+            AND t.id = {LANE_HEAD.format(lane="t.lane")}
+        ))"""
+
+
+def next_run(now: str) -> str:
+    """The run that a claim is for: an extra firing goes before the series."""
+    is_extra = f"t.extra_at <= {now}"
+    return f"""
+        CASE WHEN {is_extra} THEN t.extra_id ELSE t.generation || '-' || t.due END AS run_id,
+        CASE WHEN {is_extra} THEN t.extra_due ELSE t.due END AS run_due,
+        CASE WHEN {is_extra} THEN t.extra_attempts ELSE t.attempts END + 1 AS attempt"""
+
+
+def claimed(run_id: str) -> str:
+    """The fields of a `Claim` that come after its attempt."""
+    return f"""
+        coalesce({run_id} = t.extra_id, FALSE) OR t.kind = 'start', t.generation, t.handler,
+        coalesce(CASE WHEN {run_id} = t.extra_id THEN (
+            SELECT r.context FROM fluentsched_requests r
+            WHERE r.key = t.key AND r.run_id = t.extra_id
+        ) END, t.context),
+        t.expression, t.zone, t.anchor, t.repeats, t.options, t.due, t.run_at, t.attempts, t.deaths,
+        t.id, t.parent, t.events, t.kind, t.checkpoint"""
+
+
+def weight(length: str) -> str:
+    return f"{length}(context) + coalesce({length}(events), 0)"
+
+
+def is_heavy(length: str) -> str:
+    return f"{weight(length)} > {HEAVY}"
+
+
+# Settling. The claim is `s`, with its settlement's outcome and error, and the fields of `Progress`.
+
+# A trigger during the run, or a request that waits behind it, keeps a timer that would have ended.
+HAS_NOTHING_MORE = """(t.extra_id IS NULL OR t.extra_id = s.run_id AND NOT EXISTS (
+    SELECT 1 FROM fluentsched_requests r WHERE r.key = s.key AND r.run_id <> s.run_id
+))"""
+
+ADVANCE = """
+    due = coalesce(s.next_due, t.due),
+    run_at = s.run_at,
+    attempts = coalesce(s.attempts, 0),
+    deaths = coalesce(s.deaths, 0),
+    checkpoint = coalesce(s.checkpoint, t.checkpoint),
+    error = CASE s.outcome
+        WHEN 'succeeded' THEN NULL WHEN 'lost' THEN t.error ELSE coalesce(s.error, t.error)
+    END,
+    failed_id = CASE
+        WHEN s.gave_up THEN s.run_id
+        WHEN s.outcome = 'succeeded' THEN nullif(t.failed_id, s.run_id)
+        ELSE t.failed_id
+    END,
+    failed_due = CASE WHEN s.gave_up THEN s.due ELSE t.failed_due END,
+    extra_id = CASE WHEN t.extra_id = s.run_id AND s.extra_at IS NULL THEN NULL ELSE t.extra_id END,
+    extra_at = CASE
+        WHEN t.extra_id = s.run_id THEN CASE WHEN t.paused = 0 THEN s.extra_at END ELSE t.extra_at
+    END,
+    extra_attempts = CASE
+        WHEN t.extra_id = s.run_id THEN coalesce(s.extra_attempts, 0) ELSE t.extra_attempts
+    END"""
+
+PROGRESS = {
+    "next_due": "bigint",
+    "run_at": "bigint",
+    "attempts": "integer",
+    "deaths": "integer",
+    "gave_up": "boolean",
+    "extra_at": "bigint",
+    "extra_attempts": "integer",
+    "checkpoint": "text",
+}
+"""What `ADVANCE` calls the fields of a `Progress`, in their order."""
+
+CLOSE_FAILURES = """
+DELETE FROM fluentsched_failures AS t
+WHERE NOT EXISTS (SELECT 1 FROM fluentsched_timers WHERE key = t.key)"""
+"""Of timers that have been unscheduled. Conditions that say which follow."""
+
+LOST = "its worker died or lost its lease"

@@ -1,0 +1,46 @@
+-- Schema 1 told the kinds apart by these due times, and its writers go on doing so.
+ALTER TABLE fluentsched_timers ADD COLUMN kind TEXT AS (
+    CASE
+        WHEN parent IS NOT NULL THEN 'batch'
+        WHEN due = 4611686018427387904 THEN 'subscription'
+        WHEN due = 4611686018427387905 THEN 'start'
+        ELSE 'timer'
+    END
+);
+
+-- How far `times` has been counted.
+ALTER TABLE fluentsched_timers ADD COLUMN checkpoint TEXT;
+
+-- The few rows that a claim has to weigh.
+CREATE INDEX fluentsched_timers_heavy ON fluentsched_timers (handler, ready_at)
+    WHERE length(context) + coalesce(length(events), 0) > 16384;
+
+-- Runs outside the series, in order. The first also stands in its timer's `extra_` columns.
+CREATE TABLE fluentsched_requests (
+    id       INTEGER PRIMARY KEY,
+    key      TEXT NOT NULL,
+    run_id   TEXT NOT NULL,
+    due      INTEGER NOT NULL,
+    at       INTEGER NOT NULL,
+    attempts INTEGER NOT NULL DEFAULT 0,
+    context  TEXT,  -- null for the timer's
+    UNIQUE (key, run_id)
+) STRICT;
+
+-- The last run of each firing that gave up. It outlives history, and a series that ends.
+CREATE TABLE fluentsched_failures (
+    id       INTEGER PRIMARY KEY AUTOINCREMENT,
+    key      TEXT NOT NULL,
+    run_id   TEXT NOT NULL,
+    handler  TEXT NOT NULL,
+    zone     TEXT NOT NULL,
+    due      INTEGER NOT NULL,
+    attempt  INTEGER NOT NULL,
+    started  INTEGER NOT NULL,
+    finished INTEGER NOT NULL,
+    outcome  TEXT NOT NULL,
+    worker   TEXT NOT NULL,
+    error    TEXT,
+    context  TEXT NOT NULL,
+    UNIQUE (key, run_id)
+) STRICT;
