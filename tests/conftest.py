@@ -30,7 +30,8 @@ def require(program):
 def postgres():
     """Shared by many tests. One that crashes a server starts its own."""
     require("initdb")
-    with closing(Postgres(fsync="off", full_page_writes="off", autovacuum="off")) as server:
+    hasty = {"fsync": "off", "full_page_writes": "off", "autovacuum": "off"}
+    with closing(Postgres(**hasty, max_prepared_transactions=2)) as server:
         yield server
 
 

@@ -43,3 +43,28 @@ async def test_a_commit_is_heard(worker, open_scheduler, postgres_url, write, se
         await WRITES[write](scheduler, connection=connection)
         await asyncio.sleep(0.1)  # Time for a hint that came too soon to be wasted.
     await until(worker.history)
+
+
+@pytest.mark.parametrize("write", WRITES)
+async def test_the_applications_transaction_sends_no_notification(worker, postgres_url, write):
+    async with await psycopg.AsyncConnection.connect(postgres_url, autocommit=True) as connection:
+        senders = []
+        connection.add_notify_handler(lambda notification: senders.append(notification.pid))
+        await connection.execute("LISTEN fluentsched")
+        async with connection.transaction():
+            await WRITES[write](worker, connection=connection)
+        await until(worker.history)
+        await connection.execute("SELECT")  # Its own would have come by now.
+        assert connection.info.backend_pid not in senders
+
+
+@pytest.mark.parametrize("write", WRITES)
+async def test_two_phase_commit(worker, postgres_url, write):
+    async with await psycopg.AsyncConnection.connect(postgres_url) as connection:
+        await connection.tpc_begin(f"order by {write}")
+        await WRITES[write](worker, connection=connection)
+        await connection.tpc_prepare()
+        early = await worker.history()
+        await connection.tpc_commit()
+    assert not early
+    await until(worker.history)
