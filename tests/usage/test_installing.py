@@ -15,28 +15,32 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 @pytest.fixture
 def source(tmp_path):
-    """What packaging reads, as it stands in the working tree, committed or not."""
+    """What packaging reads, committed or not, as git checks it out where there are no symlinks."""
     source = tmp_path / "source"
     for folder in "fluentsched", "grammar":
         ignore = shutil.ignore_patterns("__pycache__")
         shutil.copytree(ROOT / folder, source / folder, symlinks=True, ignore=ignore)
     for file in "pyproject.toml", "README.md", ".gitignore":
         shutil.copy(ROOT / file, source)
+    for link in [path for path in source.rglob("*") if path.is_symlink()]:
+        target = link.readlink()
+        link.unlink()
+        link.write_text(str(target))
     return source
 
 
-def check_installation(requirement, folder):
+def check_installation(folder, *requirement, home="venv"):
     venv.create(folder / "venv", symlinks=True)
     python = folder / "venv" / "bin" / "python"
     pip = sys.executable, "-m", "pip", "--python", python
-    run(*pip, "install", "--no-compile", requirement, cwd=folder, timeout=250)
+    run(*pip, "install", "--no-compile", *requirement, cwd=folder, timeout=250)
 
     example = examples(ROOT / "README.md")[0]
     (folder / "example.py").write_text(example.code)
     assert output_of("example.py", cwd=folder, python=python) == example.output
     assert (folder / "fluentsched.db").exists()
     where = "import fluentsched.testing as it; print(it.__file__)"
-    assert output_of("-c", where, cwd=folder, python=python).startswith(str(folder / "venv"))
+    assert output_of("-c", where, cwd=folder, python=python).startswith(str(folder / home))
 
 
 def test_a_wheel_built_from_the_sdist(source, tmp_path):
@@ -45,7 +49,7 @@ def test_a_wheel_built_from_the_sdist(source, tmp_path):
     [wheel] = source.glob("dist/*.whl")
     with zipfile.ZipFile(wheel) as archive:
         assert "fluentsched/py.typed" in archive.namelist()
-    check_installation(wheel, tmp_path)
+    check_installation(tmp_path, wheel)
 
 
 def test_a_git_url(source, tmp_path, monkeypatch):
@@ -55,4 +59,14 @@ def test_a_git_url(source, tmp_path, monkeypatch):
     git = "git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"
     for arguments in ["init"], ["add", "."], ["commit", "--message=Snapshot"]:
         run(*git, *arguments, cwd=source)
-    check_installation(f"git+{source.as_uri()}", tmp_path)
+    check_installation(tmp_path, f"git+{source.as_uri()}")
+
+
+def test_an_editable_install(source, tmp_path):
+    check_installation(tmp_path, "--editable", source, home="source")
+
+
+def test_a_plain_checkout(source):
+    code = "import fluentsched as it; print(it.__file__, it.Scheduler().after('90min'))"
+    expected = f"{source / 'fluentsched' / '__init__.py'} after 1h30min"
+    assert output_of("-c", code, cwd=source).strip() == expected

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fluentsched.errors import ParseError
@@ -111,5 +112,8 @@ def _build_grammar() -> Grammar:
 
     from parsimonious.grammar import Grammar
 
-    sources = sorted((files("fluentsched") / "grammar").iterdir(), key=lambda file: file.name)
+    # A wheel has the folder inside the package, and a checkout beside it.
+    packaged = files("fluentsched") / "grammar"
+    folder = packaged if packaged.is_dir() else Path(__file__).parents[3] / "grammar"
+    sources = sorted(folder.iterdir(), key=lambda file: file.name)
     return Grammar("\n".join(s.read_text("utf-8") for s in sources if s.name.endswith(".peg")))
