@@ -122,6 +122,26 @@ def test_too_few_or_too_many_days(days, cause):
         build([("excluding", *days)])
 
 
+@pytest.mark.parametrize(
+    "make",
+    [holidays.US, holidays.NYSE, lambda **years: holidays.US(**years) + holidays.CA(**years)],
+    ids=["country", "market", "sum"],
+)
+def test_a_calendar_that_only_lookups_have_filled_is_refused(make):
+    asked, given = make(), make(years=2027)
+    assert date(2027, 1, 1) in asked
+    assert date(2027, 1, 1) in given
+    with pytest.raises(ChainError, match="only the years that it has been asked about"):
+        build([("excluding", asked)])
+    assert build([("excluding", given)]) == build([("excluding", list(asked))])
+
+
+def test_a_calendar_of_ones_own_dates_needs_no_years():
+    closed = holidays.HolidayBase()
+    closed.append("2027-03-03")
+    assert build([("excluding", closed)]) == build([("excluding", "2027-03-03")])
+
+
 def test_only_a_start_rule_has_a_start_delay():
     texts = ["@start+15", "@reboot", "@daily", "after 15s"]
     assert [read_expression(text).start_delay for text in texts] == [15 * SECOND, 0, None, None]

@@ -32,6 +32,7 @@ _NTH_WORDS = {
 }
 # The most of each kind of day that a month has.
 _MOST_IN_A_MONTH = {ALL_WEEK: 31, WORKDAYS: 23}
+_YEARS = "years, as in holidays.US(years=range(2027, 2037))"
 
 
 def read_days(values: Iterable[DaysLike]) -> frozenset[ExcludedDay]:
@@ -65,12 +66,31 @@ def _items(value: object) -> list[object]:
     if not items:
         raise ChainError(
             f"excluding() was given an empty {type(value).__name__} object, which excludes "
-            "nothing. A calendar of the holidays package is empty until it is given years, "
-            "as in holidays.US(years=range(2027, 2037))"
+            f"nothing. A calendar of the holidays package is empty until it is given {_YEARS}"
+        )
+    if _was_given_no_years(value):
+        raise ChainError(
+            "excluding() was given a calendar that holds only the years that it has been asked "
+            f"about. Give it {_YEARS}"
         )
     if len(items) > MAX_EXCLUDED:
         raise ChainError(f"excluding() takes at most {MAX_EXCLUDED:,} days")
     return items
+
+
+def _was_given_no_years(calendar: object) -> bool:
+    """Whether this is a calendar of the `holidays` package that only lookups have filled.
+
+    It keeps no record of its arguments. The one trace is the order of its attributes: it sets
+    `_year` when it fills a year, and `_initialized` at the end of its constructor.
+    """
+    attributes = list(getattr(calendar, "__dict__", ()))
+    if "_initialized" not in attributes:
+        return False
+    if parts := getattr(calendar, "holidays", None):  # A sum of calendars.
+        return all(map(_was_given_no_years, parts))
+    has_rules = hasattr(calendar, "country") or hasattr(calendar, "market")
+    return has_rules and "_year" in attributes[attributes.index("_initialized") :]
 
 
 def _read(value: object) -> Iterable[ExcludedDay]:
