@@ -195,6 +195,15 @@ async def test_the_page_alone_with_a_token(start, store, monkeypatch):
     assert token not in service.log
 
 
+@pytest.mark.parametrize("token", ["", " \n"], ids=["empty", "blank"])
+@pytest.mark.parametrize("command", [["admin", "0"], ["run", "app.py", "--admin", "0"]])
+def test_an_empty_token_is_refused(cli, monkeypatch, command, token):
+    Path("app.py").touch()
+    assert "token is empty" in cli(*command, "--token", token).refusal()
+    monkeypatch.setenv("FLUENTSCHED_ADMIN_TOKEN", token)
+    assert "token is empty" in cli(*command).refusal()
+
+
 @pytest.mark.usefixtures("_own_imports")
 @pytest.mark.parametrize(
     ("code", "arguments", "cause"),

@@ -1,6 +1,7 @@
 """Commands that stay up: workers, and the admin page."""
 
 import gc
+import os
 from typing import Annotated
 
 import typer
@@ -10,12 +11,20 @@ from fluentsched.cli.options import Url
 from fluentsched.cli.output import BadInput
 
 _MOST_WORKERS = 256
+_TOKEN_VARIABLE = "FLUENTSCHED_ADMIN_TOKEN"
+
+
+def _even_if_empty(token: str | None) -> str | None:
+    """Typer takes an empty variable for an unset one, which would leave the page open."""
+    return os.environ.get(_TOKEN_VARIABLE) if token is None else token
+
 
 Token = Annotated[
     str | None,
     typer.Option(
         metavar="SECRET",
-        envvar="FLUENTSCHED_ADMIN_TOKEN",
+        envvar=_TOKEN_VARIABLE,
+        callback=_even_if_empty,
         help="What the page asks for. Required unless HOST is loopback.",
     ),
 ]

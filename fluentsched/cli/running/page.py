@@ -42,7 +42,6 @@ def bind(address: str, token: str | None, read_only: bool) -> Site:
         from fluentsched.admin.server import listen
 
     host = (match["host"] or "127.0.0.1").strip("[]")
-    token = (token or "").strip() or None  # One read from a file ends in a newline.
     return Site(listen(host, int(match["port"]), token), token, read_only)
 
 
