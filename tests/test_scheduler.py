@@ -22,6 +22,9 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
         ("sqlite:///a.db", "a.db"),
         (" SQLite+aiosqlite:///a b.db\n", "a b.db"),
         ("sqlite:///{folder}/a.db", "a.db"),
+        ("sqlite:///a.db?timeout=30", "a.db"),
+        ("sqlite:///a.db?check_same_thread=False&mode=rwc&", "a.db"),
+        ("a.db?timeout=30", "a.db?timeout=30"),
     ],
 )
 async def test_first_use_creates_the_file_that_the_url_names(tmp_path, monkeypatch, url, file):
@@ -31,6 +34,21 @@ async def test_first_use_creates_the_file_that_the_url_names(tmp_path, monkeypat
     await scheduler.after("1h").call("h")
     await scheduler.stop()
     assert [path.name for path in tmp_path.iterdir()] == [file]
+
+
+@pytest.mark.parametrize("option", ["mode=ro", "mode=memory", "uri=true", "key=secret"])
+def test_a_sqlite_option_that_would_change_the_store_is_refused(option):
+    with pytest.raises(StoreError, match=f"option '{option.partition('=')[0]}'") as caught:
+        Scheduler(f"sqlite:///a.db?timeout=30&{option}")
+    assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize("name", ["a.db?timeout=30", "a.db?uri=true"])
+async def test_a_store_with_the_query_in_its_name_stays_in_use(open_scheduler, caplog, name):
+    await open_scheduler(name).after("1h").with_key("old").call("h")
+    await open_scheduler("a.db").after("1h").with_key("other").call("h")
+    assert [timer.key for timer in await open_scheduler(f"sqlite:///{name}").timers()] == ["old"]
+    assert "query in its name" in caplog.text
 
 
 def test_the_environment_names_the_default_store(monkeypatch):

@@ -1,5 +1,6 @@
 """Which store a URL names."""
 
+import logging
 import os
 import re
 from pathlib import Path
@@ -20,6 +21,15 @@ _MEANT_FOR_A_SERVER = re.compile(
     r"^postgres(ql)?(:|//)|://|^\w+:[^/\\]*@|(^|[\s;])(host|dbname|password) ?=", re.IGNORECASE
 )
 
+# These tune the application's own connections, in a URL that it shares with us.
+_IGNORED_SQLITE_OPTION = re.compile(
+    r"(timeout|check_same_thread|isolation_level|detect_types|cached_statements|cache)=.*"
+    r"|mode=rwc|",
+    re.IGNORECASE,
+)
+
+log = logging.getLogger("fluentsched")
+
 
 def resolve_url(url: str | os.PathLike[str] | None) -> str:
     """Settle the default, and fix a path so that a later `chdir` cannot move the store."""
@@ -33,12 +43,33 @@ def resolve_url(url: str | os.PathLike[str] | None) -> str:
             raise StoreError(f"unknown kind of store {scheme!r}: give {_FORMS}")
         if not rest.startswith("/"):
             raise StoreError("a SQLite URL is sqlite:///relative/path or sqlite:////absolute/path")
-        text = rest[1:]
+        text = _sqlite_path(rest[1:])
     elif _MEANT_FOR_A_SERVER.search(text):
         raise StoreError(f"that is neither a path nor a URL: give {_FORMS}")
     if not text or "\0" in text:
         raise StoreError(f"{text!r} is not a path; for a store that is not kept, use ':memory:'")
     return text if text == MEMORY else str(Path(text).expanduser().absolute())
+
+
+def _sqlite_path(text: str) -> str:
+    """The path in what follows `sqlite:///`."""
+    path, has_query, query = text.partition("?")
+    if has_query and os.path.isfile(Path(text).expanduser()):  # noqa: PTH113
+        # Version 0.1.0 took the query for part of the name, and that file has the timers.
+        log.warning(
+            "using the file %r, which has the URL's query in its name; to use %r, "
+            "export the timers, import them there and delete this file",
+            text,
+            path,
+        )
+        return text
+    for option in query.split("&"):
+        if not _IGNORED_SQLITE_OPTION.fullmatch(option):
+            raise StoreError(
+                f"the SQLite option {option.partition('=')[0]!r} is not supported: "
+                "leave it out, or give a plain path if the file has a '?' in its name"
+            )
+    return path
 
 
 def make_store(url: str, *, create: bool) -> Store:
