@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from fluentsched.errors import StoreError
-from fluentsched.stores.protocol import PATIENCE
+from fluentsched.stores.protocol import PATIENCE, Rejected
 from fluentsched.stores.schema import no_store
 from fluentsched.stores.sqlite import schema
-from fluentsched.stores.sqlite.slots import Slot
+from fluentsched.stores.sqlite.connections import SharedConnection
+from fluentsched.stores.sqlite.files import Files, first_lost, open_files
 
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
@@ -29,33 +30,41 @@ _CAUSES = {
     sqlite3.SQLITE_NOTADB: "the file is not a database",
     sqlite3.SQLITE_READONLY: "the file or its folder is read-only",
 }
+# The last two are how the driver refuses a value that SQLite has no form for.
+_BAD_DATA = (sqlite3.DataError, sqlite3.IntegrityError, OverflowError, UnicodeEncodeError)
 
 
 class Database:
-    """One connection that writes, and one for reads that may take long."""
+    """One connection that writes, and one for each read that is under way."""
 
     def __init__(self, path: str, session_sql: str, *, create: bool) -> None:
         self._create = create
         self.path = path
         self._session_sql = session_sql
-        self._writer = Slot(is_file=path != MEMORY)
-        self._reader = self._writer if path == MEMORY else Slot(is_file=True)
+        self._writer = SharedConnection(is_file=path != MEMORY)
+        self._connections = [self._writer]
+        self._idle_readers: list[SharedConnection] = []
+        self._file: Files = {}
+        """The main file, remembered across the closings that the user did not ask for."""
 
     def write(self, work: Work[T], *, synced: bool) -> T:
         """Run `work` in a transaction. Unless `synced`, a power cut may undo it."""
-        slot = self._writer
+        shared = self._writer
 
         def transact(connection: sqlite3.Connection) -> T:
-            if slot.synced != synced:
+            if shared.synced != synced:
                 connection.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
-                slot.synced = synced
-            return self._transact(connection, work)
+                shared.synced = synced
+            try:
+                return self._transact(connection, work)
+            except _BAD_DATA as error:
+                raise Rejected(f"{self.path} refused the data: {error}") from error
 
         try:
-            return self._use(slot, transact)
+            return self._use(shared, transact)
         except StoreError as error:
             if _code(error.__cause__) == sqlite3.SQLITE_READONLY:
-                self.close()  # What was opened read-only stays so, even once the file is not.
+                self._disconnect()  # What was opened read-only stays so, even once the file is not.
             raise
 
     def glance(self, work: Work[T]) -> T:
@@ -63,31 +72,66 @@ class Database:
         return self._use(self._writer, work)
 
     def read(self, work: Work[T]) -> T:
-        return self._use(self._reader, work)
+        """However long it takes, this holds up nothing else on a file."""
+        if self.path == MEMORY:
+            return self.glance(work)  # No other connection can reach it.
+        try:
+            reader = self._idle_readers.pop()
+        except IndexError:
+            reader = SharedConnection(is_file=True)
+            self._connections.append(reader)
+        try:
+            return self._use(reader, work)
+        finally:
+            self._idle_readers.append(reader)
 
     def close(self) -> None:
+        self._disconnect()
+        self._file = {}
+
+    def _disconnect(self) -> None:
         if self.path == MEMORY:
             return  # Closing would discard it.
-        for slot in (self._reader, self._writer):
-            with slot.lock:
-                slot.close()
+        for shared in self._connections:
+            with shared.lock:
+                shared.close()
 
-    def _use(self, slot: Slot, work: Work[T]) -> T:
+    def _use(self, shared: SharedConnection, work: Work[T]) -> T:
         deadline = time.monotonic() + PATIENCE
-        if not slot.lock.acquire(timeout=PATIENCE):
+        if not shared.lock.acquire(timeout=PATIENCE):
             raise self._failure(f"this process kept it locked for {PATIENCE:g} s")
         try:
             while True:
                 try:
-                    if slot.connection is None:
-                        slot.connection = self._connect()
-                    return work(slot.connection)
+                    return work(self._checked(shared))
                 except sqlite3.Error as error:
                     if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                         raise self._failure(_cause(error)) from error
                     time.sleep(_BUSY_NAP / 10)  # Some statements report a lock without waiting.
         finally:
-            slot.lock.release()
+            shared.lock.release()
+
+    def _checked(self, shared: SharedConnection) -> sqlite3.Connection:
+        """The connection, open on the files that others will find at this path."""
+        if shared.connection is not None:
+            self._refuse_if_lost(first_lost(shared.files))
+            return shared.connection
+        # Connecting would put an empty file in the place of a lost one.
+        self._refuse_if_lost(first_lost(self._file))
+        for other in self._connections:
+            lost = first_lost(files := other.files)
+            if other.files is files:  # Else it has closed meanwhile, which removes the log.
+                self._refuse_if_lost(lost)
+        shared.connection, shared.files = self._connect()
+        self._file = {name: file for name, file in shared.files.items() if name == self.path}
+        return shared.connection
+
+    def _refuse_if_lost(self, name: str | None) -> None:
+        if name is not None:
+            raise self._failure(
+                f"{Path(name).name} was deleted or replaced while it was in use, "
+                "so stop every process that uses the store before starting any again"
+            )
 
     def _transact(self, connection: sqlite3.Connection, work: Work[T]) -> T:
         # Locking up front means that a busy file can only turn us away before `work` begins.
@@ -96,6 +140,8 @@ class Database:
             result = work(connection)
             try:
                 connection.execute("COMMIT")
+            except sqlite3.IntegrityError:
+                raise  # A deferred constraint, which leaves no doubt.
             except sqlite3.Error as error:
                 in_doubt = _code(error) != sqlite3.SQLITE_FULL
                 raise self._failure(_cause(error), maybe_stored=in_doubt) from error
@@ -105,7 +151,7 @@ class Database:
                 with suppress(sqlite3.Error):
                     connection.execute("ROLLBACK")
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self) -> tuple[sqlite3.Connection, Files]:
         if sqlite3.sqlite_version_info < OLDEST_SQLITE:
             raise self._failure(f"SQLite 3.37 is needed, and this is {sqlite3.sqlite_version}")
         if not (self._create or Path(self.path).exists()):
@@ -128,10 +174,10 @@ class Database:
             if outdated:
                 self._transact(connection, lambda db: schema.migrate(db.execute, self.path))
             connection.execute(self._session_sql)
+            return connection, {} if self.path == MEMORY else open_files(connection, self.path)
         except BaseException:
             connection.close()
             raise
-        return connection
 
     def _failure(self, cause: str, *, maybe_stored: bool = False) -> StoreError:
         return StoreError(f"cannot use {self.path}: {cause}", maybe_stored=maybe_stored)

@@ -1,4 +1,4 @@
-"""Holders of connections, which are emptied around a fork.
+"""Connections that threads take turns at, and that are closed around a fork.
 
 SQLite keeps one record of a file's locks for each process, but the locks themselves are not
 inherited. A child with an open connection would take none, even on connections of its own.
@@ -9,24 +9,29 @@ import sqlite3
 import threading
 import weakref
 
-_on_files: weakref.WeakSet["Slot"] = weakref.WeakSet()
-_registry = threading.RLock()  # A child may make slots before `_after_fork` has had its turn.
-_emptied: list["Slot"] = []
+from fluentsched.stores.sqlite.files import Files
+
+_on_files: weakref.WeakSet["SharedConnection"] = weakref.WeakSet()
+# Reentrant: in a child, another fork hook may make a store before ours has let go.
+_registry = threading.RLock()
+_closed: list["SharedConnection"] = []
 
 
-class Slot:
+class SharedConnection:
     """A connection that is opened on demand and used by one thread at a time."""
 
     def __init__(self, *, is_file: bool) -> None:
         self.lock = threading.Lock()
         self.connection: sqlite3.Connection | None = None
         self.synced: bool | None = None
+        self.files: Files = {}
         if is_file:
             with _registry:
                 _on_files.add(self)
 
     def close(self) -> None:
         """The caller holds the lock."""
+        self.files = {}
         if self.connection is not None:
             self.connection.close()
         self.connection = self.synced = None
@@ -34,15 +39,15 @@ class Slot:
 
 def _before_fork() -> None:
     _registry.acquire()
-    for slot in list(_on_files):
-        slot.lock.acquire()
-        _emptied.append(slot)
-        slot.close()
+    for shared in list(_on_files):
+        shared.lock.acquire()
+        _closed.append(shared)
+        shared.close()
 
 
 def _after_fork() -> None:
-    while _emptied:
-        _emptied.pop().lock.release()
+    while _closed:
+        _closed.pop().lock.release()
     _registry.release()
 
 
