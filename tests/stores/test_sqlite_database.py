@@ -91,7 +91,7 @@ async def test_a_slow_export_holds_up_no_read(open_scheduler, sqlite_url):
         may_end.wait()
 
     with closing(SqliteStore(sqlite_url)) as store:
-        export = asyncio.create_task(asyncio.to_thread(store.dump, take))
+        export = asyncio.create_task(asyncio.to_thread(store.dump, take, history=False))
         try:
             await until(began.is_set)
             assert not store.roster().workers
