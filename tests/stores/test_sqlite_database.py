@@ -40,6 +40,8 @@ def sqlite_database(sqlite_url):
 async def test_a_lost_file_fails_writes_and_reads(open_scheduler, sqlite_url, lose, suffix):
     scheduler = open_scheduler(sqlite_url)
     await scheduler.after("1h").call("note")
+    os.utime(Path(sqlite_url).parent, (0, 0))  # As a folder in which nothing has changed of late.
+    await scheduler.after("1h").call("note")
     lose(name := sqlite_url + suffix)
     with pytest.raises(StoreError, match=f"{Path(name).name} was {LOST}.*nothing was stored"):
         await scheduler.after("1h").call("note")

@@ -25,9 +25,13 @@ class SharedConnection:
         self.connection: sqlite3.Connection | None = None
         self.synced: bool | None = None
         self.files: Files = {}
+        self.checked_at: object = None
         if is_file:
             with _registry:
                 _on_files.add(self)
+
+    def __del__(self) -> None:
+        self.close()  # `:memory:` stays open as long as its scheduler, and Python warns of that.
 
     def close(self) -> None:
         """The caller holds the lock."""

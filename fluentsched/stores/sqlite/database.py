@@ -12,7 +12,7 @@ from fluentsched.stores.protocol import PATIENCE, Rejected
 from fluentsched.stores.schema import no_store
 from fluentsched.stores.sqlite import schema
 from fluentsched.stores.sqlite.connections import SharedConnection
-from fluentsched.stores.sqlite.files import Files, first_lost, open_files
+from fluentsched.stores.sqlite.files import Files, first_lost, folder_mark, open_files
 
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
@@ -114,7 +114,9 @@ class Database:
     def _checked(self, shared: SharedConnection) -> sqlite3.Connection:
         """The connection, open on the files that others will find at this path."""
         if shared.connection is not None:
-            self._refuse_if_lost(first_lost(shared.files))
+            if (mark := folder_mark(shared.files)) != shared.checked_at:
+                self._refuse_if_lost(first_lost(shared.files))
+                shared.checked_at = mark
             return shared.connection
         # Connecting would put an empty file in the place of a lost one.
         self._refuse_if_lost(first_lost(self._file))

@@ -5,7 +5,10 @@ SQLite goes on writing to such a file, and nobody can read it afterwards.
 
 import os
 import sqlite3
+import time
 from contextlib import suppress
+
+_STAMP_GRAIN_NS = 20_000_000
 
 Files = dict[str, os.stat_result]
 """What each path led to when it was opened."""
@@ -33,3 +36,17 @@ def first_lost(files: Files) -> str | None:
         except OSError:
             return name
     return None
+
+
+def folder_mark(files: Files) -> object:
+    """Equal to an earlier mark only if, within this second, no file beside them has come or gone.
+
+    Looking at the log itself has Linux stamp its next write anew, which slows the sync by a sixth.
+    """
+    now = time.time_ns()
+    with suppress(OSError):
+        folders = dict.fromkeys(map(os.path.dirname, files))
+        stamps = [os.stat(folder).st_mtime_ns for folder in folders]  # noqa: PTH116
+        if now - max(stamps, default=0) > _STAMP_GRAIN_NS:
+            return stamps, now // 10**9
+    return object()
