@@ -107,6 +107,15 @@ ADVANCE = """
         WHEN t.extra_id = s.run_id THEN coalesce(s.extra_attempts, 0) ELSE t.extra_attempts
     END"""
 
+# A trigger opens a failure as its timer advances. The run that failed, `s`, then describes it.
+IS_OF_FAILURE = """
+    s.outcome IN ('failed', 'timed_out') AND f.key = coalesce(s.parent, s.key)
+    AND f.run_id = s.run_id"""
+
+DESCRIBE_FAILURE = """
+    handler = s.handler, attempt = s.attempt, started = s.started, finished = s.finished,
+    outcome = s.outcome, worker = s.worker, error = s.error"""
+
 PROGRESS = {
     "next_due": "bigint",
     "run_at": "bigint",

@@ -10,14 +10,14 @@ FOR EACH ROW WHEN (
     OR OLD.extra_id IS NOT NULL AND NEW.extra_id IS NULL
 )
 BEGIN
-    -- It gave up. History has the details, unless the run is about to be added or was pruned.
+    -- It gave up. These details are those that history has so far, and a settlement adds its own.
     INSERT INTO fluentsched_failures (
         key, run_id, handler, zone, due, attempt, started, finished, outcome, worker, error, context
     )
     SELECT coalesce(NEW.parent, NEW.key), NEW.failed_id, NEW.handler, NEW.zone, NEW.failed_due,
            coalesce(run.attempt, 1), coalesce(run.started, NEW.failed_due),
            coalesce(run.finished, NEW.failed_due), coalesce(run.outcome, 'failed'),
-           coalesce(run.worker, ''), coalesce(run.error, NEW.error),
+           coalesce(run.worker, ''), coalesce(NEW.error, run.error),
            coalesce(request.context, NEW.context)
     FROM (SELECT 1) AS once
     LEFT JOIN fluentsched_requests request
@@ -59,15 +59,6 @@ BEGIN
     WHERE key = coalesce(OLD.parent, OLD.key)
       AND run_id IN (OLD.extra_id, CASE WHEN OLD.run_at IS NULL THEN OLD.failed_id END);
     DELETE FROM fluentsched_requests WHERE key = OLD.key;
-END;
-
-CREATE TRIGGER fluentsched_run_failed AFTER INSERT ON fluentsched_runs
-FOR EACH ROW WHEN (NEW.outcome IN ('failed', 'timed_out', 'lost'))
-BEGIN
-    UPDATE fluentsched_failures SET
-        handler = NEW.handler, attempt = NEW.attempt, started = NEW.started,
-        finished = NEW.finished, outcome = NEW.outcome, worker = NEW.worker, error = NEW.error
-    WHERE key = NEW.key AND run_id = NEW.run_id;
 END;
 
 -- Takes in the failures that schema 1 knows of: the latest of each timer.

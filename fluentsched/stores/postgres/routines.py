@@ -36,6 +36,8 @@ _MACROS = {
     f"THEN {rules.weight('octet_length')} ELSE 0 END",
     "HAS_NOTHING_MORE": rules.HAS_NOTHING_MORE,
     "ADVANCE": rules.ADVANCE,
+    "IS_OF_FAILURE": rules.IS_OF_FAILURE,
+    "DESCRIBE_FAILURE": rules.DESCRIBE_FAILURE,
     "PROGRESS_FIELDS": ", ".join(
         f"(progress->>{place})::{kind} AS {name}"
         for place, (name, kind) in enumerate(rules.PROGRESS.items())

@@ -56,6 +56,11 @@ FROM (SELECT *, {_PROGRESS} FROM settled) s
 WHERE t.key IN (SELECT key FROM settled) AND t.key = s.key AND t.generation = s.generation
 """
 
+_DESCRIBE_FAILURES = f"""
+UPDATE fluentsched_failures AS f SET {rules.DESCRIBE_FAILURE}
+FROM settled s WHERE {rules.IS_OF_FAILURE}
+"""
+
 _CLOSE = (
     """
     INSERT INTO fluentsched_runs
@@ -159,6 +164,8 @@ def settle(connection: Connection, settlements: list[Settlement]) -> None:
     staged = connection.execute(_STAGE, (json.dumps(settlements),)).rowcount
     if connection.execute(_END).rowcount < staged:
         connection.execute(_ADVANCE)
+    if any(each.error for each in settlements):
+        connection.execute(_DESCRIBE_FAILURES)
     _close(connection)
 
 

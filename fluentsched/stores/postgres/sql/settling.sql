@@ -78,6 +78,11 @@ BEGIN
         UPDATE fluentsched_timers t SET ADVANCE
         FROM (SELECT *, PROGRESS_FIELDS FROM unnest(endings)) s
         WHERE t.ctid = s.timer_row AND NOT s.ends_timer;
+
+        UPDATE fluentsched_failures failure SET DESCRIBE_FAILURE
+        FROM unnest(endings) s,
+             LATERAL (SELECT ctid FROM fluentsched_failures f WHERE IS_OF_FAILURE OFFSET 0) found
+        WHERE failure.ctid = found.ctid AND s.error IS NOT NULL;
     END IF;
 
     PERFORM fluentsched_close(endings);
