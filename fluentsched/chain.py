@@ -107,6 +107,10 @@ class Steps(ABC, Generic[C]):
         """Drop the firings on these local days: `'weekend'`, `'dec/25'`, dates, lists of them."""
         return self._when(steps.excluding(self._plan.expression, *days))
 
+    def in_calendar(self, name: str) -> C:
+        """Take business days from a stored calendar, or a country's or market's: `'US'`."""
+        return self._when(steps.in_calendar(self._plan.expression, name))
+
     def in_timezone(self, name: ZoneLike) -> C:
         """Do the calendar math in this IANA zone rather than the scheduler's."""
         return self._when(steps.in_timezone(self._plan.expression, name))

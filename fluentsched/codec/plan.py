@@ -9,7 +9,7 @@ from fluentsched.codec.options import Options, digest, write_options
 from fluentsched.errors import ChainError
 from fluentsched.runtime.clock import system_now
 from fluentsched.stores.rows import STANDING_DUES, NewTimer, RowKind
-from fluentsched.syntax import write_expression
+from fluentsched.syntax import format_of, write_expression
 from fluentsched.timemath import Expression, series
 
 
@@ -38,7 +38,7 @@ class Plan(NamedTuple):
     @property
     def format(self) -> int:
         """The lowest that can hold it, so that a new word hides no other timer from old workers."""
-        return 1
+        return format_of(self.expression)
 
     def checked(self) -> "Plan":
         if self.lane is not None and self.options.jitter:

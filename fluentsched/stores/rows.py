@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from fluentsched.choices import IfExists, Kind, Outcome, State
 from fluentsched.runtime.clock import SECOND
 
-FORMAT = 1
+FORMAT = 2
 """The newest format of a row that this code can run. Each row has the lowest that can hold it."""
 
 RowKind = Literal["timer", "subscription", "batch", "start"]

@@ -8,6 +8,7 @@ from fluentsched.syntax.format.canonical import followed_by
 from fluentsched.syntax.format.expressions import write_expression, write_start
 from fluentsched.syntax.limits import MAX_MATCH_SHIFTS, MAX_TIMES
 from fluentsched.timemath.cron import CronRule, OnStart
+from fluentsched.timemath.days import DayPattern
 from fluentsched.timemath.duration import Duration
 from fluentsched.timemath.expression import (
     After,
@@ -21,7 +22,6 @@ from fluentsched.timemath.expression import (
     Repeat,
     Start,
 )
-from fluentsched.timemath.patterns import DayPattern
 from fluentsched.timemath.starts import time_of_day
 
 _ON_START_STANDS_ALONE = (

@@ -19,16 +19,16 @@ from fluentsched.syntax.chain_rules import (
 )
 from fluentsched.syntax.limits import CACHE_SIZE
 from fluentsched.syntax.parse.cron import read_cron
-from fluentsched.syntax.parse.days import DaysLike, read_days, visit_repeat
+from fluentsched.syntax.parse.days import DaysLike, read_calendar_name, read_days, visit_repeat
 from fluentsched.syntax.parse.durations import DurationLike, read_duration
 from fluentsched.syntax.parse.moments import MomentLike, read_moment
 from fluentsched.syntax.parse.parser import parse
 from fluentsched.syntax.parse.pitfalls import looks_like_a_weekday, warn_month_is_not_monday
 from fluentsched.syntax.parse.zones import ZoneLike, name_of, read_zone
 from fluentsched.timemath.cron import CronRule, OnStart
+from fluentsched.timemath.days import DayPattern
 from fluentsched.timemath.duration import Duration
 from fluentsched.timemath.expression import After, Expression, Now
-from fluentsched.timemath.patterns import DayPattern
 
 
 def now(expression: Expression) -> Expression:
@@ -90,6 +90,11 @@ def times(expression: Expression, count: int) -> Expression:
 def excluding(expression: Expression, *days: DaysLike) -> Expression:
     """Drop the firings on these local days, as well as any that were excluded before."""
     return checked(with_excluded(expression, read_days(days)))
+
+
+def in_calendar(expression: Expression, name: str) -> Expression:
+    """Take the open days from this calendar, in place of any that the chain named before."""
+    return checked(expression._replace(calendar=read_calendar_name(name)))
 
 
 def in_timezone(expression: Expression, value: ZoneLike) -> Expression:

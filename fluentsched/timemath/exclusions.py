@@ -1,9 +1,9 @@
 """Dropping the firings that fall on certain local days."""
 
 from fluentsched.timemath.cadences import Cadence
+from fluentsched.timemath.days import DaySet, masks_of, whole
 from fluentsched.timemath.duration import DAY
 from fluentsched.timemath.expression import Date, ExcludedDay
-from fluentsched.timemath.patterns import DayPattern
 from fluentsched.timemath.walls import EARLIEST, LATEST, start_of_day, to_naive
 from fluentsched.timemath.zones import resolve, to_wall
 
@@ -19,7 +19,7 @@ class Excluding:
     def __init__(self, beats: Cadence, days: frozenset[ExcludedDay], zone: str) -> None:
         self._beats = beats
         self._zone = zone
-        self._patterns = [day for day in days if isinstance(day, DayPattern)]
+        self._excluded = DaySet(masks_of(days, whole))
         self._days = days
 
     def next_after(self, instant: int) -> int | None:
@@ -46,9 +46,4 @@ class Excluding:
         return next((day for day in days if not self._excludes(day)), None)
 
     def _excludes(self, midnight: int) -> bool:
-        date = to_naive(midnight)
-        return (
-            Date(None, date.month, date.day) in self._days
-            or Date(date.year, date.month, date.day) in self._days
-            or any(date.day in each.days_in(date.year, date.month) for each in self._patterns)
-        )
+        return midnight // DAY in self._excluded

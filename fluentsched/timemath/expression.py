@@ -4,17 +4,9 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from fluentsched.timemath.cron import CronRule, OnStart
+from fluentsched.timemath.days import Date as Date
+from fluentsched.timemath.days import DayPattern
 from fluentsched.timemath.duration import Duration
-from fluentsched.timemath.patterns import DayPattern
-
-
-@dataclass(frozen=True, slots=True)
-class Date:
-    """As much of a date as was given: a year, a month, June 13, October 2027 or all of it."""
-
-    year: int | None = None
-    month: int | None = None
-    day: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +99,8 @@ class Expression(NamedTuple):
     until: Moment | Fixed | None = None
     times: int | None = None
     excluded: frozenset[ExcludedDay] = frozenset()
+    calendar: str | None = None
+    """The name of the calendar that says which days are open."""
 
     @property
     def repeats(self) -> bool:

@@ -5,6 +5,7 @@ from typing import Protocol, assert_never
 
 from fluentsched.errors import ChainError, NeverFires
 from fluentsched.timemath.cadences import Cadence, CalendarCadence, ElapsedCadence
+from fluentsched.timemath.calendars import MONDAY_TO_FRIDAY, Calendar
 from fluentsched.timemath.counting import Checkpoint, Counted
 from fluentsched.timemath.cron import CronRule, OnStart
 from fluentsched.timemath.duration import MILLISECOND, MINUTE, Duration
@@ -14,7 +15,7 @@ from fluentsched.timemath.matches import matches
 from fluentsched.timemath.point import Point
 from fluentsched.timemath.starts import locate, locate_end, time_of_day
 from fluentsched.timemath.walls import start_of_year
-from fluentsched.timemath.zones import is_representable, to_datetime, to_wall
+from fluentsched.timemath.zones import is_representable, resolve, to_datetime, to_wall
 
 SHORTEST_INTERVAL = MILLISECOND
 
@@ -31,15 +32,31 @@ class Series(Protocol):
     def next_after(self, instant: int) -> int | None:
         """The first firing strictly after an instant, or None if the series has ended."""
 
+    def intent(self, firing: int) -> int:
+        """A mark of the latest intended firing that has come by an instant.
+
+        It does not depend on zone data or the calendar, so it can be given to `next_beyond` of
+        the same timer under other rules.
+        """
+
+    def next_beyond(self, intent: int) -> int | None:
+        """The first firing whose intent is later, or None if the series has ended."""
+
     @property
     def checkpoint(self) -> Checkpoint | None:
         """How far `times` has been counted, if it must be. `series` can go on from there."""
 
 
 def series(
-    expression: Expression, anchor: int, zone: str, checkpoint: Checkpoint | None = None
+    expression: Expression,
+    anchor: int,
+    zone: str,
+    checkpoint: Checkpoint | None = None,
+    calendar: Calendar = MONDAY_TO_FRIDAY,
 ) -> Series:
-    """The firings of a timer that is set at `anchor`, by the calendar of `zone`.
+    """The firings of a timer that is set at `anchor`, by the clocks of `zone`.
+
+    `calendar` is the one that the expression names.
 
     Raises ChainError for steps that cannot work together, and NeverFires if bounds leave nothing.
     """
@@ -140,6 +157,12 @@ class _Firings:
     @property
     def checkpoint(self) -> Checkpoint | None:
         return self.cadence.checkpoint if isinstance(self.cadence, Counted) else None
+
+    def intent(self, firing: int) -> int:
+        return to_wall(firing, self.zone)
+
+    def next_beyond(self, intent: int) -> int | None:
+        return self.next_after(resolve(intent, self.zone))
 
     def first(self) -> int:
         if self.opening is None or not is_representable(self.opening, self.zone):

@@ -13,9 +13,9 @@ from typing import TypeAlias
 
 from fluentsched.timemath.cadences import Cadence
 from fluentsched.timemath.cron import CronRule
+from fluentsched.timemath.days import DayPattern, DaySet, masks_of, whole
 from fluentsched.timemath.duration import DAY
 from fluentsched.timemath.expression import Matching
-from fluentsched.timemath.patterns import DayPattern
 from fluentsched.timemath.walls import add_months, start_of_day
 from fluentsched.timemath.zones import LONGEST_CHANGE, resolve, to_wall
 
@@ -35,7 +35,7 @@ def matches(repeat: Matching, time: int, zone: str) -> Cadence:
     # As with a Point, calendar units count from the intended wall time while there is one.
     walls: Search | None
     if isinstance(rule, DayPattern):
-        walls = partial(rule.next_wall, time=time)
+        walls = partial(_on_days, DaySet(masks_of([rule], whole)), time)
         instants: Search = partial(_resolved, walls, zone)
     else:
         walls = None if rule.follows_real_time else rule.next_wall
@@ -51,6 +51,11 @@ def matches(repeat: Matching, time: int, zone: str) -> Cadence:
         if micros:
             walls, instants = None, partial(_later, instants, micros)
     return _Matches(instants)
+
+
+def _on_days(days: DaySet, time: int, after: int) -> int | None:
+    day = days.after((after - time) // DAY)
+    return None if day is None else day * DAY + time
 
 
 def _matched(rule: CronRule, zone: str, after: int) -> int | None:

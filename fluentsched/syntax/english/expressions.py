@@ -14,6 +14,7 @@ from fluentsched.syntax.format.days import ordinal
 from fluentsched.syntax.format.expressions import write_clock
 from fluentsched.timemath.cron import CronRule, OnStart
 from fluentsched.timemath.cron_fields import ANY, MINUTES, numbers
+from fluentsched.timemath.days import DayPattern
 from fluentsched.timemath.duration import DAY, ZERO, Duration
 from fluentsched.timemath.expression import (
     After,
@@ -29,7 +30,6 @@ from fluentsched.timemath.expression import (
     RelativeDay,
     Weekday,
 )
-from fluentsched.timemath.patterns import DayPattern
 from fluentsched.timemath.starts import time_of_day
 from fluentsched.timemath.walls import EARLIEST, LATEST, to_naive
 from fluentsched.timemath.zones import to_wall
@@ -61,6 +61,8 @@ def explain(expression: Expression, zone: str, *, is_set: bool = False) -> str:
     if expression.times is not None and expression.repeats:
         count = {1: "once", 2: "twice"}.get(expression.times, f"{expression.times:,} times")
         clauses.append(f"{count} in all" if expression.until is None else f"{count} at most")
+    if expression.calendar is not None:
+        clauses.append(f"by the {expression.calendar} calendar")
     text = ", ".join(clauses)
     text = text[0].upper() + text[1:]
     return f"{text} ({zone})" if _depends_on_zone(expression) else text

@@ -5,9 +5,9 @@ from typing import assert_never
 
 from fluentsched.syntax.format.days import ordinal, sort_days
 from fluentsched.syntax.names import MONTHS, RELATIVE_DAYS, WEEKDAYS
+from fluentsched.timemath.days import ALL_WEEK, WEEKEND, WORKDAYS, DayPattern
 from fluentsched.timemath.duration import HOUR, MILLISECOND, MINUTE, SECOND, Duration
 from fluentsched.timemath.expression import Date, Day, ExcludedDay, RelativeDay, Weekday
-from fluentsched.timemath.patterns import ALL_WEEK, WEEKEND, WORKDAYS, DayPattern
 
 # More excluded dates than this are summed up.
 _MOST_LISTED = 3

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from fluentsched.syntax.names import MONTHS, WEEKDAYS
+from fluentsched.timemath.days import ALL_WEEK, LAST, WEEKEND, WORKDAYS, DayPattern
 from fluentsched.timemath.expression import Date, ExcludedDay
-from fluentsched.timemath.patterns import ALL_WEEK, LAST, WEEKEND, WORKDAYS, DayPattern
 
 # A year with more dates than this is written in the compact form.
 _MOST_SPELLED_OUT = 2

@@ -11,6 +11,7 @@ from fluentsched.syntax.format.days import write_days, write_pattern
 from fluentsched.syntax.limits import CACHE_SIZE, MAX_TEXT_LENGTH, MAX_YEARS, is_too_long
 from fluentsched.syntax.names import MONTHS, RELATIVE_DAYS, WEEKDAYS
 from fluentsched.timemath.cron import OnStart
+from fluentsched.timemath.days import DayPattern
 from fluentsched.timemath.duration import HOUR, MILLISECOND, MINUTE, SECOND, ZERO, Duration
 from fluentsched.timemath.expression import (
     After,
@@ -28,7 +29,6 @@ from fluentsched.timemath.expression import (
     Start,
     Weekday,
 )
-from fluentsched.timemath.patterns import DayPattern
 from fluentsched.timemath.walls import to_naive
 from fluentsched.timemath.zones import is_representable, to_wall
 
@@ -40,7 +40,8 @@ def write_expression(expression: Expression) -> str:
     Raises ChainError if the text would be past the limits of reading. Every step checks that, so
     this never fails for an expression that the steps have built.
     """
-    start, shifts, repeat, zone, until, times, excluded = canonical(expression)
+    expression = canonical(expression)
+    start, shifts, repeat, zone, until, times, excluded = expression[:7]
     clauses = [] if start is None else [write_start(start, zone)]
     clauses += map(_write_move, shifts)
     if repeat is not None:
@@ -52,6 +53,8 @@ def write_expression(expression: Expression) -> str:
     if excluded:
         clauses.append(f"excluding {write_days(excluded)}")
     text = " ".join(clauses) or "once"
+    if expression.calendar is not None:
+        text += f" in calendar {expression.calendar}"
     if zone is not None:
         text += f" in {zone}"
     if len(text) > MAX_TEXT_LENGTH:

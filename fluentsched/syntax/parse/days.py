@@ -14,9 +14,9 @@ from fluentsched.syntax.parse.durations import visit_duration
 from fluentsched.syntax.parse.moments import visit_day
 from fluentsched.syntax.parse.parser import parse
 from fluentsched.syntax.parse.peg import Phrase
+from fluentsched.timemath.days import ALL_WEEK, LAST, WEEKEND, WORKDAYS, DayPattern
 from fluentsched.timemath.duration import Duration
 from fluentsched.timemath.expression import Date, ExcludedDay
-from fluentsched.timemath.patterns import ALL_WEEK, LAST, WEEKEND, WORKDAYS, DayPattern
 
 DaysLike: TypeAlias = str | date | Iterable[str | date]
 """Text, a date, or an iterable of them, such as a calendar of the `holidays` package."""
@@ -41,6 +41,13 @@ def read_days(values: Iterable[DaysLike]) -> frozenset[ExcludedDay]:
     if not days:
         raise ChainError("excluding() needs at least one day, such as 'weekend' or 'dec/25'")
     return days
+
+
+def read_calendar_name(value: str) -> str:
+    """The name as a chain's text holds it. Raises ParseError."""
+    if not isinstance(value, str):
+        raise unreadable(value, "expected the name of a calendar", "give text such as 'US'")
+    return parse("calendar_text", value)["calendar_name"].text
 
 
 def visit_days(phrase: Phrase) -> frozenset[ExcludedDay]:

@@ -72,6 +72,8 @@ def _visit_step(expression: Expression, step: Phrase) -> Expression:
             return with_times(expression, int(step["firing_count"].text))
         case "excluding_step":
             return with_excluded(expression, visit_days(step))
+        case "calendar_step":
+            return expression._replace(calendar=step["calendar_name"].text)
         case "zone_step":
             return expression._replace(zone=visit_zone(step["zone_name"]))
         case _:

@@ -32,6 +32,7 @@ _EXAMPLES = {
     "moment_text": "moments look like '9:05', 'tuesday 3pm' or '2027-12-31 08:30'",
     "repeat_text": "repeats look like '5min', '1h30m', 'tuesday', 'mon-fri' or 'last friday'",
     "day_list_text": "days look like 'weekend', 'last friday', 'dec/25' or '2027-12-31'",
+    "calendar_text": "a calendar's name is one word, such as 'acme', 'US' or 'DE-BY'",
     "expression_text": "chains look like 'after 5min' or 'every 1day at 9am'",
 }
 

@@ -1,0 +1,194 @@
+"""Sets of days, however they were named. A set is asked for one month at a time, as a bit mask.
+
+A day is a count of days since 1970, and a month a count of months since the year 0. Bit 0 of a
+mask is the 1st.
+"""
+
+from calendar import monthrange
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import MAXYEAR, MINYEAR, date
+from functools import cache, lru_cache
+from typing import NamedTuple, TypeAlias, assert_never
+
+WORKDAYS = frozenset(range(5))
+WEEKEND = frozenset({5, 6})
+ALL_WEEK = WORKDAYS | WEEKEND
+LAST = -1
+
+MONTHS = range(MINYEAR * 12, (MAXYEAR + 1) * 12)
+# Every date falls on every day of the week within 40 years.
+LONGEST_WAIT = 41 * 12
+
+_EPOCH = date(1970, 1, 1).toordinal()
+_LAST_ORDINAL = date.max.toordinal()
+
+
+@dataclass(frozen=True, slots=True)
+class Date:
+    """As much of a date as was given: a year, a month, June 13, October 2027 or all of it."""
+
+    year: int | None = None
+    month: int | None = None
+    day: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class DateRange:
+    """From one date to another, both included. Without years it recurs, and may wrap round."""
+
+    first: Date
+    last: Date
+
+
+@dataclass(frozen=True, slots=True)
+class DayPattern:
+    """Some days of the week (Monday is 0), or only the nth or LAST such day of each month."""
+
+    weekdays: frozenset[int] = ALL_WEEK
+    nth: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class BusinessDay:
+    """The open days of the timer's calendar, or only the nth or LAST of each month."""
+
+    nth: int | None = None
+
+
+Pattern: TypeAlias = DayPattern | BusinessDay
+NamedDay: TypeAlias = Pattern | Date | DateRange
+"""A Date here is a day or a whole month. Without a year, it is that in every year."""
+Days: TypeAlias = frozenset[NamedDay]
+
+Masks: TypeAlias = Callable[[int], int]
+"""For a month, the mask of some of its days."""
+
+
+class Shape(NamedTuple):
+    first_day: int
+    first_weekday: int
+    length: int
+
+
+class DaySet:
+    """Days that can be tested and searched. Each month is worked out once.
+
+    After `settled`, a month, the set only recurs: a search may end once it has seen every case.
+    """
+
+    def __init__(self, masks: Masks, settled: int = 0, patience: int = LONGEST_WAIT) -> None:
+        self.mask: Masks = lru_cache(4 * LONGEST_WAIT)(masks)
+        self.settled = settled
+        self._patience = patience
+
+    def __contains__(self, day: int) -> bool:
+        month, bit = place_of(day)
+        return month in MONTHS and bool(self.mask(month) >> bit & 1)
+
+    def after(self, day: int, count: int = 1) -> int | None:
+        """The `count`th of these days strictly after a day or, if that is negative, before it."""
+        forwards = count > 0
+        month, bit = place_of(day + (1 if forwards else -1))
+        ahead = -1 << bit if forwards else (2 << bit) - 1
+        if month not in MONTHS:
+            month, ahead = month + (1 if forwards else -1), -1
+        left, waited = abs(count), 0
+        while month in MONTHS and waited <= self._patience:
+            if mask := self.mask(month) & ahead:
+                if mask.bit_count() >= left:
+                    bit = nth_bit(mask, left if forwards else -left).bit_length() - 1
+                    return shape_of(month).first_day + bit
+                left, waited = left - mask.bit_count(), 0
+            waited += month > self.settled or not forwards
+            month, ahead = month + (1 if forwards else -1), -1
+        return None
+
+
+def masks_of(days: Iterable[NamedDay], open_days: Masks) -> Masks:
+    """The days that any of these name. Full dates cost nothing in the months of others."""
+    dated: dict[int, int] = {}
+    others = []
+    for day in days:
+        if isinstance(day, Date) and day.year and day.month and day.day:
+            month = day.year * 12 + day.month - 1
+            dated[month] = dated.get(month, 0) | 1 << day.day - 1
+        else:
+            others.append(day)
+
+    def masks(month: int) -> int:
+        mask = dated.get(month, 0)
+        for day in others:
+            mask |= _mask(day, month, open_days)
+        return mask & whole(month)
+
+    return masks
+
+
+def last_dated_month(days: Iterable[NamedDay]) -> int:
+    """The latest month that any of these name with its year, or 0."""
+    ends = (day.last if isinstance(day, DateRange) else day for day in days)
+    dates = (end for end in ends if isinstance(end, Date))
+    return max((end.year * 12 + (end.month or 12) - 1 for end in dates if end.year), default=0)
+
+
+def whole(month: int) -> int:
+    return (1 << shape_of(month).length) - 1
+
+
+def nth_bit(mask: int, nth: int | None) -> int:
+    """The mask's nth day alone, counted from the end if negative. With None, all of them."""
+    if nth is None:
+        return mask
+    skipped = nth - 1 if nth > 0 else mask.bit_count() + nth
+    for _ in range(skipped):
+        mask &= mask - 1
+    return mask & -mask
+
+
+@lru_cache(4_096)
+def shape_of(month: int) -> Shape:
+    year, index = divmod(month, 12)
+    return Shape(day_of(date(year, index + 1, 1)), *monthrange(year, index + 1))
+
+
+def day_of(value: date) -> int:
+    return value.toordinal() - _EPOCH
+
+
+def place_of(day: int) -> tuple[int, int]:
+    """A day's month and bit. Any day beyond the years 1 to 9999 is in a month just outside."""
+    if not 1 <= (ordinal := day + _EPOCH) <= _LAST_ORDINAL:
+        return MONTHS.start - 1 if ordinal < 1 else MONTHS.stop, 0
+    value = date.fromordinal(ordinal)
+    return value.year * 12 + value.month - 1, value.day - 1
+
+
+def _mask(day: NamedDay, month: int, open_days: Masks) -> int:
+    match day:
+        case DayPattern():
+            _, first_weekday, length = shape_of(month)
+            return _pattern_mask(day, first_weekday, length)
+        case BusinessDay():
+            return nth_bit(open_days(month), day.nth)
+        case Date():
+            return _range_mask(day, day, month)
+        case DateRange():
+            return _range_mask(day.first, day.last, month)
+        case _:
+            assert_never(day)
+
+
+@cache
+def _pattern_mask(pattern: DayPattern, first_weekday: int, length: int) -> int:
+    mask = sum(1 << n for n in range(length) if (first_weekday + n) % 7 in pattern.weekdays)
+    return nth_bit(mask, pattern.nth)
+
+
+def _range_mask(first: Date, last: Date, month: int) -> int:
+    opens = (first.year or 0) * 12 + (first.month or 1) - 1, first.day or 1
+    closes = (last.year or 0) * 12 + (last.month or 12) - 1, last.day or 31
+    month = month if first.year else month % 12
+    since = -1 << opens[1] - 1 if month == opens[0] else -(month > opens[0])
+    up_to = (1 << closes[1]) - 1 if month == closes[0] else -(month < closes[0])
+    return since & up_to if opens <= closes else since | up_to
