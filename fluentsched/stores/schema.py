@@ -45,10 +45,11 @@ def steps_after(version: int, scripts: list[str]) -> list[str]:
     return [*scripts[version:], f"UPDATE fluentsched_meta SET version = {len(scripts)};\n"]
 
 
-def as_one_script(version: int, scripts: list[str], *more: str) -> str:
+def as_one_script(database: str, version: int, scripts: list[str], *more: str) -> str:
     if type(version) is not int or not 0 <= version <= len(scripts):
         raise ChainError(f"a schema version is 0 to {len(scripts)}, not {version!r:.60}")
-    return "\n".join(["BEGIN;", *steps_after(version, scripts), *more, "COMMIT;\n"])
+    title = f"-- fluentsched on {database}: from schema version {version} to {len(scripts)}"
+    return "\n".join([title, "BEGIN;", *steps_after(version, scripts), *more, "COMMIT;\n"])
 
 
 def no_store(location: str) -> StoreError:

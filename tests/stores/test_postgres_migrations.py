@@ -5,7 +5,7 @@ import asyncio
 import psycopg
 import pytest
 
-from fluentsched import ChainError, Scheduler
+from fluentsched import ChainError, Scheduler, StoreError
 from fluentsched.stores.postgres import routines
 from fluentsched.stores.schema import load_migrations
 from tests.promises.helpers import drained
@@ -62,8 +62,10 @@ async def test_the_upgrade_as_a_script_keeps_a_restricted_role_working(open_sche
         GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO {role};
         GRANT USAGE ON ALL SEQUENCES IN SCHEMA public TO {role}""",
     )
-    execute(schema_1, Scheduler(schema_1).migration_sql(since=1))
     restricted = open_scheduler(f"{schema_1}?role={role}")
+    with pytest.raises(StoreError, match="run `fluentsched migrate` as its owner"):
+        await restricted.timers()
+    execute(schema_1, Scheduler(schema_1).migration_sql(since=1))
     restricted.handler(name="fail", retries=0)(lambda: 1 / 0)
     await assert_works(restricted)
     await restricted.now().call("fail")

@@ -4,6 +4,9 @@ import re
 import time
 from functools import cache
 
+from psycopg.errors import InsufficientPrivilege
+
+from fluentsched.errors import StoreError
 from fluentsched.stores.postgres import routines
 from fluentsched.stores.postgres.session import LENGTHY, Session
 from fluentsched.stores.protocol import Contended
@@ -55,7 +58,7 @@ def _migrations() -> list[str]:
 
 
 def script(version: int) -> str:
-    return as_one_script(version, _migrations(), routines.script())
+    return as_one_script("PostgreSQL", version, _migrations(), routines.script())
 
 
 def migrate(session: Session, location: str, *, create: bool) -> None:
@@ -72,6 +75,13 @@ def migrate(session: Session, location: str, *, create: bool) -> None:
                 raise Contended(f"{error}, so it cannot be migrated") from error
             session.execute("ROLLBACK")
             time.sleep(_PAUSE_SECONDS)
+        except StoreError as error:
+            if not isinstance(error.__cause__, InsufficientPrivilege):
+                raise
+            remedy = (
+                "the store is missing or out of date, so run `fluentsched migrate` as its owner"
+            )
+            raise StoreError(f"{error}; {remedy}") from error
 
 
 def pending(session: Session, location: str, *, create: bool = True) -> list[str]:

@@ -14,7 +14,7 @@ from fluentsched.stores.schema import (
 
 
 def script(version: int) -> str:
-    return as_one_script(version, load_migrations(__package__))
+    return as_one_script("SQLite", version, load_migrations(__package__))
 
 
 def pending(execute: Execute, path: str, *, create: bool = True) -> list[str]:
