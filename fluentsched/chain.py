@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Coroutine
-from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, Self, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar, get_args
 
-from fluentsched.choices import IfExists, IfMissed
+from fluentsched.choices import Dialect, IfExists, IfMissed
 from fluentsched.codec.checks import check_choice, check_count, check_name
 from fluentsched.codec.plan import Plan
 from fluentsched.errors import ChainError
@@ -91,8 +91,10 @@ class Steps(ABC, Generic[C]):
         """Repeat at an interval or on days: `'5min'`, `'1month'`, `'mon-fri'`, `'last day'`."""
         return self._when(steps.every(self._plan.expression, interval))
 
-    def cron(self, rule: str, dialect: Literal["unix", "quartz"] | None = None) -> C:
-        """Repeat by `'[second] minute hour day month weekday [year]'`, or an `@` name."""
+    def cron(self, rule: str, dialect: Dialect | None = None) -> C:
+        """Repeat by `'[second] minute hour day month weekday [year]'`, or an `@` name. Also takes
+        `'CRON_TZ=…'`, `'@every 1h'`, `'rate(…)'`, `'cron(…)'` and `'OnCalendar=…'`.
+        """
         return self._when(steps.cron(self._plan.expression, rule, dialect))
 
     def until(self, moment: MomentLike) -> C:
@@ -112,7 +114,7 @@ class Steps(ABC, Generic[C]):
         return self._when(steps.in_calendar(self._plan.expression, name))
 
     def in_timezone(self, name: ZoneLike) -> C:
-        """Do the calendar math in this IANA zone rather than the scheduler's."""
+        """Do the calendar math in this zone, not the scheduler's: `'Asia/Tokyo'`, `'UTC+3'`."""
         return self._when(steps.in_timezone(self._plan.expression, name))
 
     def with_key(self, key: str, if_exists: IfExists = "update") -> C:

@@ -66,7 +66,7 @@ class Template:
     def __init__(self, plan: Plan, zone: str, now: int) -> None:
         self.plan = plan
         self._kind = plan.kind
-        self._format = plan.format
+        self._format = max(plan.format, format_of(Expression(zone=zone)))
         due = STANDING_DUES.get(self._kind)
         self._due = series(plan.expression, now, zone).first() if due is None else due
         self._now = now

@@ -7,7 +7,8 @@ from fluentsched.syntax.error_messages import quote
 from fluentsched.syntax.format.canonical import followed_by
 from fluentsched.syntax.format.expressions import write_expression, write_start
 from fluentsched.syntax.limits import MAX_MATCH_SHIFTS, MAX_TIMES
-from fluentsched.timemath.cron import CronRule, OnStart
+from fluentsched.syntax.parse.pasted import Pasted
+from fluentsched.timemath.cron import OnStart
 from fluentsched.timemath.days import DayPattern
 from fluentsched.timemath.duration import Duration
 from fluentsched.timemath.expression import (
@@ -72,8 +73,21 @@ def with_every(expression: Expression, step: Duration | DayPattern) -> Expressio
     return with_repeat(expression, Monthly(step.months) if step.is_whole_months else Interval(step))
 
 
-def with_cron(expression: Expression, rule: CronRule | OnStart) -> Expression:
+def with_cron(expression: Expression, pasted: Pasted) -> Expression:
+    rule, zone = pasted
+    if zone is not None:
+        expression = with_zone(expression._replace(zone_is_pinned=True), zone)
+    if isinstance(rule, Duration):
+        return with_every(expression, rule)
     return with_repeat(expression, rule if isinstance(rule, OnStart) else Matching(rule))
+
+
+def with_zone(expression: Expression, zone: str) -> Expression:
+    if expression.zone_is_pinned and expression.zone not in (None, zone):
+        raise ChainError(
+            f"a rule that names its time zone takes no other: {expression.zone} is not {zone}"
+        )
+    return expression._replace(zone=zone)
 
 
 def with_repeat(expression: Expression, repeat: Repeat) -> Expression:

@@ -37,6 +37,15 @@ def nearest(word: str, spellings: Iterable[str]) -> list[str]:
     return sorted(close, key=lambda spelling: -likeness[spelling])
 
 
+def is_slip_for(word: str, spelling: str) -> bool:
+    """Whether two words differ by no more than one letter, or two that have changed places."""
+    while word and word[0] == spelling[:1]:
+        word, spelling = word[1:], spelling[1:]
+    while word and word[-1] == spelling[-1:]:
+        word, spelling = word[:-1], spelling[:-1]
+    return max(len(word), len(spelling)) <= 1 or (len(word) == 2 and word[::-1] == spelling)
+
+
 def _likeness(word: str, spelling: str) -> float:
     # quick_ratio ignores order, which makes swapped letters the smallest slip: 'mni' is 'min'.
     matcher = SequenceMatcher(None, word, spelling)

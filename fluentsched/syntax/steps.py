@@ -16,16 +16,16 @@ from fluentsched.syntax.chain_rules import (
     with_start,
     with_times,
     with_until,
+    with_zone,
 )
 from fluentsched.syntax.limits import CACHE_SIZE
-from fluentsched.syntax.parse.cron import read_cron
 from fluentsched.syntax.parse.days import DaysLike, read_calendar_name, read_days, visit_repeat
 from fluentsched.syntax.parse.durations import DurationLike, read_duration
 from fluentsched.syntax.parse.moments import MomentLike, read_moment
 from fluentsched.syntax.parse.parser import parse
+from fluentsched.syntax.parse.pasted import Pasted, read_pasted
 from fluentsched.syntax.parse.pitfalls import looks_like_a_weekday, warn_month_is_not_monday
 from fluentsched.syntax.parse.zones import ZoneLike, name_of, read_zone
-from fluentsched.timemath.cron import CronRule, OnStart
 from fluentsched.timemath.days import DayPattern
 from fluentsched.timemath.duration import Duration
 from fluentsched.timemath.expression import After, Expression, Now
@@ -74,7 +74,7 @@ def every(expression: Expression, value: DurationLike) -> Expression:
 
 def cron(expression: Expression, rule: str, dialect: str | None = None) -> Expression:
     """Repeat by a cron rule."""
-    return _cron(expression, read_cron(rule, dialect))
+    return _cron(expression, read_pasted(rule, dialect))
 
 
 def until(expression: Expression, value: MomentLike) -> Expression:
@@ -99,7 +99,7 @@ def in_calendar(expression: Expression, name: str) -> Expression:
 
 def in_timezone(expression: Expression, value: ZoneLike) -> Expression:
     """Use the calendar of a zone, in place of any that the chain named before."""
-    return checked(expression._replace(zone=read_zone(value)))
+    return checked(with_zone(expression, read_zone(value)))
 
 
 @lru_cache(CACHE_SIZE)
@@ -123,7 +123,7 @@ def _every(expression: Expression, step: Duration | DayPattern) -> Expression:
 
 
 @lru_cache(CACHE_SIZE)
-def _cron(expression: Expression, rule: CronRule | OnStart) -> Expression:
+def _cron(expression: Expression, rule: Pasted) -> Expression:
     return checked(with_cron(expression, rule))
 
 

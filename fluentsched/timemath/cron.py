@@ -44,6 +44,8 @@ class CronRule:
     months: Terms
     weekdays: Terms
     years: Terms
+    insists_on_both: bool = field(default=False, kw_only=True)
+    """Whether a day must match both day fields, though neither starts with a star."""
 
     follows_real_time: bool = field(init=False, repr=False, compare=False)
     """Whether it matches in both copies of a repeated hour, and not at all in a skipped one."""
@@ -55,7 +57,8 @@ class CronRule:
         derive = partial(object.__setattr__, self)
         derive("follows_real_time", starts_with_star(self.minutes) or starts_with_star(self.hours))
         derive("_hash", hash(self.fields))
-        derive("_calendar", CronCalendar(self.days, self.months, self.weekdays, self.years))
+        dates = self.days, self.months, self.weekdays, self.years
+        derive("_calendar", CronCalendar(*dates, both=self.needs_both_days))
         derive("_clock", _Clock(self.seconds, self.minutes, self.hours))
 
     def __hash__(self) -> int:
@@ -65,6 +68,11 @@ class CronRule:
     def fields(self) -> tuple[Terms, ...]:
         clock = self.seconds, self.minutes, self.hours
         return *clock, self.days, self.months, self.weekdays, self.years
+
+    @property
+    def needs_both_days(self) -> bool:
+        # Debian cron looks only at the first character, so `*/2` is as much a star as `*`.
+        return self.insists_on_both or any(map(starts_with_star, (self.days, self.weekdays)))
 
     def next_wall(self, wall: int) -> int | None:
         """The first match strictly after a wall time, or None if the year 9999 ends first."""

@@ -13,7 +13,6 @@ from fluentsched.timemath.cron_fields import (
     days_by_date,
     days_by_weekday,
     numbers,
-    starts_with_star,
 )
 
 _EPOCH = date(1970, 1, 1).toordinal()
@@ -24,7 +23,10 @@ _LENGTHS = (0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 class CronCalendar:
     """Finds days by the shape of a month: its length and its opening weekday. There are 28."""
 
-    def __init__(self, days: Terms, months: Terms, weekdays: Terms, years: Terms) -> None:
+    def __init__(
+        self, days: Terms, months: Terms, weekdays: Terms, years: Terms, *, both: bool
+    ) -> None:
+        self._both = both
         self._days = days
         self._weekdays = weekdays
         self._months = numbers(months, MONTHS)
@@ -66,8 +68,6 @@ class CronCalendar:
         if days is None:
             by_date = days_by_date(self._days, opening, length)
             by_weekday = days_by_weekday(self._weekdays, opening, length)
-            # Debian cron looks only at the first character, so `*/2` is as much a star as `*`.
-            both = starts_with_star(self._days) or starts_with_star(self._weekdays)
-            days = sorted(by_date & by_weekday if both else by_date | by_weekday)
+            days = sorted(by_date & by_weekday if self._both else by_date | by_weekday)
             self._by_shape[opening, length] = days
         return days

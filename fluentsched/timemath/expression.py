@@ -101,6 +101,8 @@ class Expression(NamedTuple):
     excluded: frozenset[ExcludedDay] = frozenset()
     calendar: str | None = None
     """The name of the calendar that says which days are open."""
+    zone_is_pinned: bool = False
+    """Whether the zone came with the rule, so that another would contradict it."""
 
     @property
     def repeats(self) -> bool:

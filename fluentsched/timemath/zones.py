@@ -57,9 +57,24 @@ def to_instant(value: datetime) -> int:
     return datetime.__sub__(value, _EPOCH) // _MICROSECOND
 
 
+def fixed_zone(minutes_east: int) -> str:
+    """The name of a fixed offset: IANA's for whole hours, whose sign is the other way round."""
+    hours, minutes = divmod(abs(minutes_east), 60)
+    if minutes:
+        return f"UTC{'+' if minutes_east > 0 else '-'}{hours:02}:{minutes:02}"
+    return f"Etc/GMT{-minutes_east // 60:+}" if hours else "UTC"
+
+
+def is_iana(zone: str) -> bool:
+    return not zone.startswith(("UTC+", "UTC-"))
+
+
 @cache
-def _timezone(zone: str) -> pendulum.Timezone:
-    return pendulum.Timezone(zone)
+def _timezone(zone: str) -> pendulum.Timezone | pendulum.FixedTimezone:
+    if is_iana(zone):
+        return pendulum.Timezone(zone)
+    offset = datetime.strptime(zone, "UTC%z").utcoffset()
+    return pendulum.FixedTimezone(_micros(offset) // SECOND, zone)
 
 
 @cache

@@ -90,7 +90,7 @@ def test_matches_increase_and_a_jump_equals_the_walk(text, start, zone, fraction
 @given(all_rules, st.sampled_from([None, "unix"]))
 def test_any_rule_is_written_read_back_and_explained(text, dialect):
     rule = read_cron(text, dialect)
-    again = read_cron(write_cron(rule).lower(), "quartz")
+    again = read_cron(write_cron(rule).lower())
     assert (again, hash(again), write_cron(again)) == (rule, hash(rule), write_cron(rule))
     assert explain_cron(rule).startswith(("at ", "every "))
 

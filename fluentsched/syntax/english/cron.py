@@ -22,7 +22,6 @@ from fluentsched.timemath.cron_fields import (
     NthWeekday,
     Terms,
     numbers,
-    starts_with_star,
 )
 from fluentsched.timemath.duration import SECOND
 
@@ -100,7 +99,7 @@ def _days(rule: CronRule) -> str:
         of_months, in_months = f" of every month from {named}", f" from {named}"
     any_date = len(numbers(rule.days, DAYS)) == DAYS.size
     any_weekday = len(numbers(rule.weekdays, WEEKDAYS)) == WEEKDAYS.size
-    both = starts_with_star(rule.days) or starts_with_star(rule.weekdays)
+    both = rule.needs_both_days
 
     if (any_date and any_weekday) if both else (any_date or any_weekday):
         return f"every day{in_months}" if named else ""

@@ -8,6 +8,7 @@ from fluentsched.syntax.english.phrases import (
     describe_days,
     describe_duration,
     describe_pattern,
+    describe_zone,
 )
 from fluentsched.syntax.format.canonical import canonical
 from fluentsched.syntax.format.days import ordinal
@@ -65,7 +66,7 @@ def explain(expression: Expression, zone: str, *, is_set: bool = False) -> str:
         clauses.append(f"by the {expression.calendar} calendar")
     text = ", ".join(clauses)
     text = text[0].upper() + text[1:]
-    return f"{text} ({zone})" if _depends_on_zone(expression) else text
+    return f"{text} ({describe_zone(zone)})" if _depends_on_zone(expression) else text
 
 
 def _firings(expression: Expression, view: _View) -> str:

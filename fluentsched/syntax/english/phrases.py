@@ -90,3 +90,9 @@ def _amounts(duration: Duration) -> str:
     amounts.append((micros / length, unit))
     parts = [f"{n:,.12g} {unit}{'' if n == 1 else 's'}" for n, unit in amounts if n]
     return listed(parts or ["0 seconds"])
+
+
+def describe_zone(zone: str) -> str:
+    """IANA's 'Etc/GMT-3' is east of Greenwich, so it is said as everyone else says that."""
+    hours_west = zone.removeprefix("Etc/GMT")
+    return f"UTC{-int(hours_west):+03}:00" if hours_west.startswith(("+", "-")) else zone

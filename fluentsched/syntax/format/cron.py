@@ -28,6 +28,8 @@ def write_cron(rule: CronRule | OnStart) -> str:
     if isinstance(rule, OnStart):
         return f"@start+{rule.delay // SECOND}" if rule.delay else "@start"
     fields = list(map(write_field, rule.fields, FIELDS))
+    if rule.insists_on_both:
+        fields[FIELDS.index(WEEKDAYS)] = f"+{write_field(rule.weekdays, WEEKDAYS)}"
     if rule.years == ANY:
         fields = fields[1:-1] if rule.seconds == ON_THE_MINUTE else fields[:-1]
     return " ".join(fields)

@@ -1,11 +1,19 @@
 """Which releases can read an expression's text."""
 
-from fluentsched.timemath.expression import Expression
+from fluentsched.timemath.cron import CronRule
+from fluentsched.timemath.expression import Expression, Matching
+from fluentsched.timemath.zones import is_iana
 
 
 def format_of(expression: Expression) -> int:
     """The lowest format of a row that can hold it: 1 if the first release reads every word."""
-    return 2 if _has_words_of_format_2(expression) else 1
+    is_new = _has_words_of_format_2(expression) or _has_new_cron(expression)
+    return 2 if is_new or not is_iana(expression.zone or "UTC") else 1
+
+
+def _has_new_cron(expression: Expression) -> bool:
+    rule = expression.repeat.rule if isinstance(expression.repeat, Matching) else None
+    return isinstance(rule, CronRule) and rule.insists_on_both
 
 
 def _has_words_of_format_2(expression: Expression) -> bool:

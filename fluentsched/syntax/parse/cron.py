@@ -1,26 +1,30 @@
 """Reading cron rules."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from typing import get_args
 
+from fluentsched.choices import Dialect
 from fluentsched.errors import ChainError, ParseError
 from fluentsched.syntax.error_messages import either, nearest, quote, unreadable
 from fluentsched.syntax.format.cron import ON_THE_MINUTE, write_cron, write_field
-from fluentsched.syntax.limits import CACHE_SIZE, MAX_YEARS, is_too_long
+from fluentsched.syntax.limits import MAX_YEARS, is_too_long
 from fluentsched.syntax.parse import peg
-from fluentsched.syntax.parse.cron_fields import visit_field
+from fluentsched.syntax.parse.cron_fields import respellings, visit_field
 from fluentsched.syntax.parse.parser import parse
 from fluentsched.syntax.parse.peg import Phrase
+from fluentsched.syntax.parse.systemd import visit_event
+from fluentsched.syntax.parse.zones import USE_IANA_NAME, looks_like_a_zone, zone_of_city
 from fluentsched.timemath.cron import CronRule, OnStart
 from fluentsched.timemath.cron_fields import ANY, DAYS, FIELDS, HOURS, MINUTES, WEEKDAYS, Field
+from fluentsched.timemath.cron_overlap import on_both
 from fluentsched.timemath.duration import SECOND, Duration
 
-__all__ = ["DIALECTS", "read_cron", "write_cron"]
+__all__ = ["checked_text", "read_cron", "read_dialect", "visit_cron", "write_cron"]
 
-DIALECTS = ("quartz", "unix")
+_SHAPE = "a rule is '[second] minute hour day month weekday [year]', as in '30 4 * * MON-FRI'"
 
 _LAYOUTS = {5: FIELDS[1:-1], 6: FIELDS[:-1], 7: FIELDS}
-_SHAPE = "a rule is '[second] minute hour day month weekday [year]', as in '30 4 * * MON-FRI'"
+_ONLY_LAYOUT = {"aws": FIELDS[1:], "spring": FIELDS[:-1]}
 
 # By the names of their rules in the grammar.
 _NICKNAMES = {
@@ -33,37 +37,42 @@ _NICKNAMES = {
 
 
 def read_cron(text: str, dialect: str | None = None) -> CronRule | OnStart:
-    """The rule that a text stands for. Raises ParseError, or ChainError for a bad dialect."""
-    if dialect is not None:
-        if not isinstance(dialect, str) or dialect.strip().lower() not in DIALECTS:
-            choices = either([repr(name) for name in DIALECTS])
-            raise ChainError(f"dialect must be {choices}, not {quote(dialect)}")
-        dialect = dialect.strip().lower()
+    """The rule that a text stands for, with nothing around it. Raises ParseError."""
+    return visit_cron(parse("cron_text", checked_text(text)), read_dialect(dialect))
+
+
+def checked_text(text: str) -> str:
     if not isinstance(text, str):
         raise unreadable(text, "expected a cron rule as text", _SHAPE)
-    return _read_text(text, dialect)
+    return text
 
 
-@lru_cache(CACHE_SIZE)
-def _read_text(text: str, dialect: str | None) -> CronRule | OnStart:
-    phrase = parse("cron_text", text)
+def read_dialect(dialect: str | None) -> str | None:
+    if dialect is None:
+        return None
+    if not isinstance(dialect, str) or dialect.strip().lower() not in get_args(Dialect):
+        choices = either([repr(name) for name in get_args(Dialect)])
+        raise ChainError(f"dialect must be {choices}, not {quote(dialect)}")
+    return dialect.strip().lower()
+
+
+def visit_cron(phrase: Phrase, dialect: str | None) -> CronRule | OnStart:
     if on_start := phrase.find("cron_on_start"):
         return _visit_on_start(on_start)
     if nickname := phrase.find(*_NICKNAMES):
-        return _read_text(_NICKNAMES[nickname.rule], None)
+        return read_cron(_NICKNAMES[nickname.rule])
     if unknown := phrase.find("cron_unknown_name"):
         raise _unknown_name(unknown)
-
-    fields = list(phrase.find_all("cron_field"))
+    if hashed := phrase.find("cron_hashed"):
+        raise hashed.error(
+            f"Jenkins's {quote(hashed.text)}", "write a number, and spread the timers with jitter"
+        )
     try:
-        rule = _visit_fields(text, fields, dialect)
+        return _visit_fields(phrase, dialect)
     except ParseError as error:
-        if remedy := _rearrangement(text, fields, dialect):
-            raise ParseError(f"{error}; {remedy}") from None
+        if remedy := _remedy(phrase, dialect):
+            raise ParseError(f"{str(error).removesuffix(f'; {_SHAPE}')}; {remedy}") from None
         raise
-    if dialect is None:
-        _refuse_ambiguous_weekday(dict(zip(_LAYOUTS[len(fields)], fields, strict=True)))
-    return rule
 
 
 def _visit_on_start(phrase: Phrase) -> OnStart:
@@ -74,17 +83,33 @@ def _visit_on_start(phrase: Phrase) -> OnStart:
     return OnStart(delay)
 
 
-def _visit_fields(text: str, fields: Sequence[Phrase], dialect: str | None) -> CronRule:
-    layout = _LAYOUTS.get(len(fields))
-    if layout is None:
-        counted = f"{len(fields)} field{'' if len(fields) == 1 else 's'}"
-        raise unreadable(text, f"it has {counted}, expected 5, 6 or 7", _SHAPE)
-    terms = [visit_field(*pair, dialect) for pair in zip(fields, layout, strict=True)]
-    if len(terms) == 5:
-        terms.insert(0, ON_THE_MINUTE)
-    if len(terms) == 6:
-        terms.append(ANY)
-    return CronRule(*terms)
+def _visit_fields(phrase: Phrase, dialect: str | None) -> CronRule:
+    fields = _by_field(phrase, dialect)
+    if not fields:
+        raise _miscounted(phrase, dialect)
+    terms = {field: visit_field(part, field, dialect) for field, part in fields.items()}
+    if dialect is None:
+        _refuse_ambiguous_weekday(fields)
+    if dialect == "aws" and ANY not in (terms[DAYS], terms[WEEKDAYS]):
+        raise fields[WEEKDAYS].error("both a day and a weekday", "EventBridge needs '?' for one")
+    rule = CronRule(terms.get(FIELDS[0], ON_THE_MINUTE), *(terms.get(f, ANY) for f in FIELDS[1:]))
+    return on_both(rule) if dialect == "spring" or phrase.find("cron_also") else rule
+
+
+def _by_field(phrase: Phrase, dialect: str | None) -> dict[Field, Phrase]:
+    """The parts of a rule, or none if there are too many or too few."""
+    parts = list(phrase.find_all("cron_field"))
+    layout = _ONLY_LAYOUT.get(dialect or "") or _LAYOUTS.get(len(parts), ())
+    return dict(zip(layout, parts, strict=True)) if len(layout) == len(parts) else {}
+
+
+def _miscounted(phrase: Phrase, dialect: str | None) -> ParseError:
+    count = len(list(phrase.find_all("cron_field")))
+    counted = f"it has {count} field{'' if count == 1 else 's'}"
+    if layout := _ONLY_LAYOUT.get(dialect or ""):
+        shape = " ".join(field.name for field in layout)
+        return unreadable(phrase.source, f"{counted}, and the dialect {dialect} has 6: {shape}")
+    return unreadable(phrase.source, f"{counted}, expected 5, 6 or 7", _SHAPE)
 
 
 def _refuse_ambiguous_weekday(fields: dict[Field, Phrase]) -> None:
@@ -93,7 +118,7 @@ def _refuse_ambiguous_weekday(fields: dict[Field, Phrase]) -> None:
     if not (fields[DAYS].find("cron_unset") and weekday.find("cron_number")):
         return
     readings = []
-    for dialect in DIALECTS:
+    for dialect in ("quartz", "unix"):
         try:
             reading = write_field(visit_field(weekday, WEEKDAYS, dialect), WEEKDAYS)
         except ParseError:
@@ -105,41 +130,74 @@ def _refuse_ambiguous_weekday(fields: dict[Field, Phrase]) -> None:
     )
 
 
-def _rearrangement(text: str, fields: list[Phrase], dialect: str | None) -> str:
-    """A remedy for the usual slips, offered only if the rule would then be read."""
+def _remedy(phrase: Phrase, dialect: str | None) -> str:
+    """A remedy for the usual slips, offered only if the text would then be read."""
+    fields = _by_field(phrase, dialect)
+    if HOURS in fields and fields[HOURS].text == "24":
+        return "midnight is hour 0"
+    for remedy, text, its_dialect in _mendings(phrase, fields, dialect):
+        if _reads(text, its_dialect):
+            return remedy.format(quote(text.strip()))
+    parts = list(phrase.find_all("cron_field"))
+    return f"for a zone, {USE_IANA_NAME}" if parts and looks_like_a_zone(parts[-1].text) else ""
 
-    def reads(candidate: list[Phrase]) -> bool:
-        try:
-            _visit_fields(text, candidate, dialect)
-        except ParseError:
-            return False
-        return True
 
-    def shown(candidate: list[Phrase]) -> str:
-        return quote(" ".join(field.text for field in candidate))
-
-    if layout := _LAYOUTS.get(len(fields)):
-        minute, hour = layout.index(MINUTES), layout.index(HOURS)
-        swapped = [*fields[:minute], fields[hour], fields[minute], *fields[hour + 1 :]]
-        if fields[hour].text == "24":
-            return "midnight is hour 0"
-        if reads(swapped):
-            return f"the minute comes before the hour, so did you mean {shown(swapped)}?"
-    if len(fields) == 6:
-        with_seconds = [parse("cron_field", "0"), *fields]
-        if reads(with_seconds):
-            return f"a rule with a year starts with seconds, so did you mean {shown(with_seconds)}?"
+def _mendings(
+    phrase: Phrase, fields: dict[Field, Phrase], dialect: str | None
+) -> Iterator[tuple[str, str, str | None]]:
+    """Each remedy, with the text that it offers and the dialect of that text."""
+    text, parts = phrase.source, list(phrase.find_all("cron_field"))
+    if not parts:
+        return
+    for field, part in fields.items():
+        for slip, spelling in respellings(part, field):
+            yield "did you mean {}?", slip.replaced_by(spelling), dialect
+    if zone := zone_of_city(parts[-1].text):
+        yield "did you mean {}?", parts[-1].replaced_by(zone), dialect
+    if fields and fields[HOURS].text.isdecimal():
+        minute, hour = fields[MINUTES], fields[HOURS]
+        swapped = f"{text[: minute.start]}{hour.text} {minute.text}{text[hour.end :]}"
+        yield "the minute comes before the hour, so did you mean {}?", swapped, dialect
+    if len(parts) == 6:
+        with_seconds = parts[0].replaced_by(f"0 {parts[0].text}")
+        yield "a rule with a year starts with seconds, so did you mean {}?", with_seconds, dialect
+    if dialect is None:
+        if "?" in (part.text for part in parts[2::2]):
+            wrapped = f"{text[: parts[0].start]}cron({text[parts[0].start : parts[-1].end]})"
+            yield "if it is from EventBridge, write {}", wrapped + text[parts[-1].end :], "aws"
+        event = parts[0].replaced_by(f"OnCalendar={parts[0].text}")
+        yield "if it is from systemd, write {}", event, "systemd"
     for count in _LAYOUTS:
-        rest = fields[count : count + 1]
-        if rest and rest[0].find("cron_word", "cron_other") and reads(fields[:count]):
-            return f"if the rest is a command or a comment, give only {shown(fields[:count])}"
-    return ""
+        if _is_a_command(parts[count:]):
+            rule = text[: parts[count - 1].end]
+            yield "if the rest is a command or a comment, give only {}", rule, dialect
+
+
+def _is_a_command(parts: Sequence[Phrase]) -> bool:
+    if not parts or not parts[0].find("cron_word", "cron_other"):
+        return False
+    is_schedule = any(
+        part.find("cron_weekday", "month_name") or looks_like_a_zone(part.text) for part in parts
+    )
+    return parts[0].text.startswith("#") or not is_schedule
+
+
+def _reads(text: str, dialect: str | None) -> bool:
+    phrase = peg.match("systemd_text" if dialect == "systemd" else "pasted_text", text)
+    if isinstance(phrase, int):
+        return False
+    try:
+        visit_event(phrase) if dialect == "systemd" else _visit_fields(phrase, dialect)
+    except ParseError:
+        return False
+    return True
 
 
 def _unknown_name(phrase: Phrase) -> ParseError:
     known = [f"@{word}" for word in peg.vocabulary() if peg.matches("cron_named", f"@{word}")]
     close = nearest(phrase.text, known)
-    remedy = f"expected {either([*known, '@start+N (whole seconds)'])}, and nothing after it"
+    forms = either([*known, "@every and a duration", "@start+N (whole seconds)"])
+    remedy = f"expected {forms}, and nothing after it"
     if close and phrase.find("cron_lone_name"):
         remedy = f"did you mean {close[0]!r}?"
     return phrase.error(f"unknown rule {quote(phrase.text.rstrip())}", remedy)

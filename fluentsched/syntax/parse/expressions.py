@@ -12,14 +12,15 @@ from fluentsched.syntax.chain_rules import (
     with_start,
     with_times,
     with_until,
+    with_zone,
 )
 from fluentsched.syntax.error_messages import quote, unreadable
 from fluentsched.syntax.limits import CACHE_SIZE
-from fluentsched.syntax.parse.cron import read_cron
 from fluentsched.syntax.parse.days import visit_days, visit_repeat
 from fluentsched.syntax.parse.durations import visit_duration
 from fluentsched.syntax.parse.moments import visit_moment
 from fluentsched.syntax.parse.parser import parse
+from fluentsched.syntax.parse.pasted import read_pasted
 from fluentsched.syntax.parse.peg import Phrase
 from fluentsched.syntax.parse.pitfalls import looks_like_a_weekday, warn_month_is_not_monday
 from fluentsched.syntax.parse.zones import visit_zone
@@ -65,7 +66,7 @@ def _visit_step(expression: Expression, step: Phrase) -> Expression:
         case "cron_step" | "cron_clause":
             name = step.find("dialect_name")
             dialect = name.text.lower() if name else None
-            return with_cron(expression, read_cron(step["cron_rule"].text, dialect))
+            return with_cron(expression, read_pasted(step["cron_rule"].text, dialect))
         case "until_step":
             return with_until(expression, visit_moment(step))
         case "times_step":
@@ -75,6 +76,6 @@ def _visit_step(expression: Expression, step: Phrase) -> Expression:
         case "calendar_step":
             return expression._replace(calendar=step["calendar_name"].text)
         case "zone_step":
-            return expression._replace(zone=visit_zone(step["zone_name"]))
+            return with_zone(expression, visit_zone(step["zone_name"]))
         case _:
             raise AssertionError(f"the grammar has a step with no meaning: {step.rule}")

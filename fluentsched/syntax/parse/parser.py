@@ -33,6 +33,9 @@ _EXAMPLES = {
     "repeat_text": "repeats look like '5min', '1h30m', 'tuesday', 'mon-fri' or 'last friday'",
     "day_list_text": "days look like 'weekend', 'last friday', 'dec/25' or '2027-12-31'",
     "calendar_text": "a calendar's name is one word, such as 'acme', 'US' or 'DE-BY'",
+    "cron_text": "rules look like '30 4 * * MON-FRI' or '@daily'",
+    "pasted_text": "rules look like '30 4 * * MON-FRI', 'cron(0 12 ? * 2 *)' or 'rate(5 minutes)'",
+    "systemd_text": "events look like 'OnCalendar=Mon..Fri 09:00' or 'OnCalendar=*-*-01 04:00:00'",
     "expression_text": "chains look like 'after 5min' or 'every 1day at 9am'",
 }
 

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 _PLAIN = str.maketrans(
     dict(zip(string.ascii_uppercase, string.ascii_lowercase, strict=True))
     # What comes along with text that is pasted from a file or a page.
-    | {"\N{BYTE ORDER MARK}": " ", "\N{EN DASH}": "-", "\N{NON-BREAKING HYPHEN}": "-"}
+    | {"\N{BYTE ORDER MARK}": " "}
+    | dict.fromkeys("\N{EN DASH}\N{NON-BREAKING HYPHEN}\N{MINUS SIGN}", "-")
 )
 _building = threading.Lock()
 
@@ -59,6 +60,10 @@ class Phrase:
     def __getitem__(self, rule: str) -> Phrase:
         """The match of a rule that the grammar requires here."""
         return next(self.find_all(rule))
+
+    def replaced_by(self, text: str) -> str:
+        """The whole source, with this text in the phrase's place."""
+        return self.source[: self.start] + text + self.source[self.end :]
 
     def error(self, problem: str, remedy: str = "") -> ParseError:
         """The error for a phrase that is well formed but means nothing."""

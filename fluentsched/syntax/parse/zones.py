@@ -6,11 +6,13 @@ from functools import cache
 from typing import TypeAlias
 from zoneinfo import available_timezones
 
-from fluentsched.syntax.error_messages import nearest, quote, unreadable
+from fluentsched.syntax.error_messages import is_slip_for, nearest, quote, unreadable
+from fluentsched.syntax.parse import peg
 from fluentsched.syntax.parse.peg import Phrase
+from fluentsched.timemath.zones import fixed_zone
 
 ZoneLike: TypeAlias = str | tzinfo
-"""An IANA name, or a timezone object that has one."""
+"""An IANA name, a timezone object that has one, or an offset such as `UTC+3`."""
 
 _UTC_ALIASES = frozenset(
     prefix + name for prefix in ("", "etc/") for name in ("utc", "uct", "universal", "zulu")
@@ -18,7 +20,7 @@ _UTC_ALIASES = frozenset(
 # Files in the zone folder that name no place. The first differs from machine to machine.
 _NOT_ZONES = frozenset({"localtime", "posixrules", "Factory"})
 _ABBREVIATION = re.compile(r"[ecmp]t|([a-z]|[cew]e|a[cekw]|nz)[sd]t|(utc|gmt)[-+][0-9]+")
-_USE_IANA_NAME = "expected an IANA name such as 'Europe/Paris'"
+USE_IANA_NAME = "expected an IANA name such as 'Europe/Paris'"
 
 
 def read_zone(value: ZoneLike) -> str:
@@ -26,20 +28,33 @@ def read_zone(value: ZoneLike) -> str:
     if isinstance(value, str):
         if name := _look_up(value):
             return name
+        if isinstance(offset := peg.match("utc_offset_text", value), Phrase):
+            return _visit_offset(offset)
         raise unreadable(value, "unknown time zone", _suggestion(value))
     if isinstance(value, tzinfo):
         if name := name_of(value):
             return name
         if value.utcoffset(None) == timedelta(0):
             return "UTC"
-        raise unreadable(value, "this time zone has no name", _USE_IANA_NAME)
-    raise unreadable(value, "it is not a time zone", _USE_IANA_NAME)
+        raise unreadable(value, "this time zone has no name", USE_IANA_NAME)
+    raise unreadable(value, "it is not a time zone", USE_IANA_NAME)
 
 
 def visit_zone(phrase: Phrase) -> str:
     if name := _look_up(phrase.text):
         return name
+    if offset := phrase.find("utc_offset"):
+        return _visit_offset(offset)
     raise phrase.error(f"unknown time zone {quote(phrase.text)}", _suggestion(phrase.text))
+
+
+def _visit_offset(phrase: Phrase) -> str:
+    past = phrase.find("minutes")
+    minutes = int(past.text) if past else 0
+    east = (int(phrase["hours"].text) * 60 + minutes) * (-1 if phrase.find("west") else 1)
+    if minutes > 59 or not -12 * 60 <= east <= 14 * 60:
+        raise phrase.error("an offset out of range (-12:00 to +14:00)")
+    return fixed_zone(east)
 
 
 def name_of(zone: tzinfo | None) -> str | None:
@@ -55,6 +70,12 @@ def looks_like_a_zone(word: str) -> bool:
     return is_named or _ABBREVIATION.fullmatch(key) is not None
 
 
+def zone_of_city(word: str) -> str | None:
+    """The zone of a city's name, if only one has it."""
+    found = [name for key, name in _names().items() if key.endswith(f"/{word.lower()}")]
+    return found[0] if len(found) == 1 else None
+
+
 def _look_up(name: str) -> str | None:
     key = name.strip().lower()
     return "UTC" if key in _UTC_ALIASES else _names().get(key)
@@ -66,7 +87,12 @@ def _names() -> dict[str, str]:
 
 
 def _suggestion(text: str) -> str:
-    # People often give only the city.
-    spellings = {key.rpartition("/")[2]: name for key, name in _names().items()} | _names()
-    close = nearest(text.strip(), spellings)
-    return f"did you mean {spellings[close[0]]!r}?" if close else _USE_IANA_NAME
+    """A near name is offered only for a place: 'PST' is near 'EST', and three hours from it."""
+    places = {key: name for key, name in _names().items() if "/" in key and key[:4] != "etc/"}
+    if "/" not in text:  # People often give only the city.
+        places = {key.rpartition("/")[2]: name for key, name in places.items()}
+    city = text.strip().lower().rpartition("/")[2]
+    for key in [] if _ABBREVIATION.fullmatch(city) else nearest(text.strip(), places):
+        if is_slip_for(city.replace(" ", "_"), key.rpartition("/")[2]):
+            return f"did you mean {places[key]!r}?"
+    return USE_IANA_NAME
