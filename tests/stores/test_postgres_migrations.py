@@ -1,6 +1,7 @@
 """Migrating a PostgreSQL database that is in use, replicated, or run by a DBA."""
 
 import asyncio
+from contextlib import closing
 
 import psycopg
 import pytest
@@ -9,6 +10,7 @@ from fluentsched import ChainError, Scheduler, StoreError
 from fluentsched.stores.postgres import routines
 from fluentsched.stores.schema import load_migrations
 from tests.promises.helpers import drained
+from tests.servers import Postgres
 from tests.sql import execute
 from tests.waiting import until
 
@@ -42,6 +44,11 @@ async def test_a_publication_of_all_tables(open_scheduler, request, before):
     assert execute(url, keyless) == []
 
 
+async def test_a_primary_key_that_was_added_by_hand(open_scheduler, schema_1):
+    execute(schema_1, "ALTER TABLE fluentsched_meta ADD PRIMARY KEY (store_id)")
+    await assert_works(open_scheduler(schema_1))
+
+
 async def test_a_migration_that_waits_for_a_lock_lets_others_by(open_scheduler, schema_1):
     waits = "SELECT 1 FROM pg_locks WHERE relation = 'fluentsched_timers'::regclass AND NOT granted"
     with psycopg.connect(schema_1) as report:
@@ -52,6 +59,24 @@ async def test_a_migration_that_waits_for_a_lock_lets_others_by(open_scheduler, 
         assert not migrating.done()
     await migrating
     assert execute(schema_1, VERSION) == [(len(SCRIPTS),)]
+
+
+@pytest.mark.slow
+async def test_autovacuum_gives_way_to_a_migration(open_scheduler):
+    with closing(Postgres(fsync="off", autovacuum_naptime="1s")) as server:
+        execute(
+            url := server.url("postgres"),
+            f"""{FIRST} UPDATE fluentsched_meta SET version = 1;
+            ALTER TABLE fluentsched_runs
+                SET (autovacuum_vacuum_cost_delay = 100, autovacuum_vacuum_cost_limit = 1);
+            INSERT INTO fluentsched_runs
+                (run_id, key, handler, zone, due, attempt, started, finished, outcome, worker)
+            SELECT n, n, 'h', 'UTC', 0, 1, 0, 0, 'succeeded', 'w' FROM generate_series(1, 5e4) n""",
+        )
+        vacuums = "SELECT 1 FROM pg_stat_activity WHERE query LIKE 'autovacuum%fluentsched_runs%'"
+        await until(lambda: execute(url, vacuums))
+        await open_scheduler(url).migrate()
+        assert execute(url, VERSION) == [(len(SCRIPTS),)]
 
 
 async def test_the_upgrade_as_a_script_keeps_a_restricted_role_working(open_scheduler, schema_1):

@@ -18,11 +18,22 @@ from fluentsched.stores.schema import (
     steps_after,
 )
 
-# Everyone else queues behind a wait for a table, so we give way soon, and try again.
+# Everyone else queues behind a wait for a table, so we give way soon, and try again. Autovacuum
+# gives way only to a longer wait, so first we take the lock that it needs, and that workers do not.
 _BEGIN = """
 BEGIN ISOLATION LEVEL READ COMMITTED;
 SET LOCAL statement_timeout = 0;
 SELECT pg_advisory_xact_lock(hashtext('fluentsched schema'), 0);
+SET LOCAL lock_timeout = '10s';
+DO $$DECLARE name regclass; BEGIN
+    FOR name IN
+        SELECT oid FROM pg_class
+        WHERE starts_with(relname, 'fluentsched_') AND relkind = 'r' AND pg_table_is_visible(oid)
+          AND pg_has_role(relowner, 'USAGE')
+    LOOP
+        EXECUTE format('LOCK %s IN SHARE UPDATE EXCLUSIVE MODE', name);
+    END LOOP;
+END$$;
 SET LOCAL lock_timeout = '200ms'
 """
 _PAUSE_SECONDS = 0.3

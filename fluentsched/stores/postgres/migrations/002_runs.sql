@@ -1,5 +1,6 @@
--- First, since a publication refuses any update of a table that has no primary key.
-ALTER TABLE fluentsched_meta ADD PRIMARY KEY (store_id);
+-- First, since a publication refuses any update of a table that has no primary key. So its
+-- owner may have added one.
+ALTER TABLE fluentsched_meta DROP CONSTRAINT IF EXISTS fluentsched_meta_pkey, ADD PRIMARY KEY (store_id);
 
 ALTER TABLE fluentsched_timers
     ADD COLUMN kind text NOT NULL DEFAULT 'timer',
