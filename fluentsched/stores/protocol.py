@@ -125,6 +125,10 @@ class Dialect(ABC):
         """What brings a store of this version, 0 for none, up to date. Does no I/O on it."""
 
     @abstractmethod
+    def prefix_bound(self, prefix: str) -> Parameters:
+        """Where the keys that start with `prefix` end: a `prefix_end`, or a `pattern` for LIKE."""
+
+    @abstractmethod
     def fetch(self, sql: str, parameters: Parameters) -> Sequence[Sequence[Any]]:
         """Read, with standard SQL."""
 

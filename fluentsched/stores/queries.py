@@ -1,6 +1,5 @@
 """Reads that are standard SQL, and so the same in every dialect. Parameters are `:name`."""
 
-import sys
 from typing import Any
 
 from fluentsched.runtime.clock import DAY, HOUR, MINUTE
@@ -66,6 +65,7 @@ _NAME_FILTERS = {
     "key": "t.key = :key",
     "prefix": "t.key >= :prefix",
     "prefix_end": "t.key < :prefix_end",
+    "pattern": "t.key LIKE :pattern",
     "handler": "t.handler = :handler",
 }
 
@@ -161,7 +161,7 @@ class Reads(Dialect):
     ) -> list[TimerRow]:
         """A page in order of due time, then key."""
         after_due, after_key = after or (None, None)
-        parameters = bind(selection, limit=limit, after_due=after_due, after_key=after_key)
+        parameters = self._bind(selection, limit=limit, after_due=after_due, after_key=after_key)
         if self.has_statistics:
             filters = _HINTED_FILTERS
         else:
@@ -177,7 +177,7 @@ class Reads(Dialect):
         """Left to itself, SQLite would fetch and sort all that a prefix matches."""
         if not prefix:
             return False
-        parameters = bind(Selection(prefix=prefix))
+        parameters = self._bind(Selection(prefix=prefix))
         sql = f"""
             SELECT 1 FROM fluentsched_timers t WHERE TRUE {_conditions(_TIMER_FILTERS, parameters)}
             LIMIT 1 OFFSET {_MOST_SORTED}"""
@@ -185,7 +185,7 @@ class Reads(Dialect):
 
     def runs(self, selection: Selection, limit: int, before: int | None) -> list[RunRow]:
         """A page of history, newest first."""
-        parameters = bind(selection, limit=limit, before=before)
+        parameters = self._bind(selection, limit=limit, before=before)
         troubled = selection.outcome not in (None, "succeeded") and selection.key is None
         sql = f"""
             SELECT id, run_id, key, handler, zone, due, attempt, started, finished, outcome, error,
@@ -233,6 +233,11 @@ class Reads(Dialect):
             FROM fluentsched_tallies WHERE minute >= :since GROUP BY 1, 2, 3, 4"""
         return [TallyRow(*row) for row in self.fetch(sql, {"since": since})]
 
+    def _bind(self, selection: Selection, **others: Any) -> Parameters:
+        bounds = self.prefix_bound(selection.prefix) if selection.prefix else {}
+        given = selection._asdict() | others | bounds
+        return {name: value for name, value in given.items() if value is not None}
+
 
 def roster(fetch: Fetch, real_now: int) -> Roster:
     [(ever_served,)] = fetch("SELECT ever_served FROM fluentsched_meta", {})
@@ -244,11 +249,6 @@ def live_workers(fetch: Fetch, real_now: int) -> list[WorkerRow]:
         SELECT id, handlers, declarations, started FROM fluentsched_workers
         WHERE expires > :now ORDER BY id"""
     return [WorkerRow(*row) for row in fetch(sql, {"now": real_now})]
-
-
-def bind(selection: Selection, **others: Any) -> Parameters:
-    given = selection._asdict() | others | {"prefix_end": _prefix_end(selection.prefix or "")}
-    return {name: value for name, value in given.items() if value is not None}
 
 
 def timer_conditions(
@@ -264,12 +264,3 @@ def name_conditions(parameters: Parameters) -> str:
 
 def _conditions(filters: dict[str, str], parameters: Parameters) -> str:
     return "".join(f" AND {sql}" for name, sql in filters.items() if name in parameters)
-
-
-def _prefix_end(prefix: str) -> str | None:
-    """The first text past all that starts with `prefix`. Unlike LIKE, a range has no wildcards."""
-    stem = prefix.rstrip(chr(sys.maxunicode))
-    if not stem:
-        return None
-    following = ord(stem[-1]) + 1
-    return stem[:-1] + chr(0xE000 if following == 0xD800 else following)  # Past the surrogates.

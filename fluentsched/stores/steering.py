@@ -1,11 +1,10 @@
 """Pausing, triggering and removing timers, in standard SQL."""
 
-from fluentsched.stores.protocol import Action, Transaction
+from fluentsched.stores.protocol import Action, Parameters, Transaction
 from fluentsched.stores.queries import (
     BATCHES,
     IS_RUNNING,
     SUBSCRIBES,
-    bind,
     name_conditions,
     timer_conditions,
 )
@@ -40,9 +39,8 @@ _ACTIONS: dict[Action, str] = {
 
 
 def act(
-    transaction: Transaction, action: Action, selection: Selection, now: int, run_id: str
+    transaction: Transaction, action: Action, selection: Selection, parameters: Parameters
 ) -> int:
-    parameters = bind(selection, now=now, run_id=run_id)
     sql = _ACTIONS[action] + timer_conditions(selection, parameters)
     count = transaction.change(sql, parameters)
     if action == "remove":

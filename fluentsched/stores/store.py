@@ -16,9 +16,10 @@ _LEAVE = "DELETE FROM fluentsched_workers WHERE id = :id"
 class Store(Reads):
     def control(self, action: Action, selection: Selection, now: int, run_id: str) -> int:
         """Act on the selected timers and count them. `run_id` names a triggered firing."""
+        parameters = self._bind(selection, now=now, run_id=run_id)
         return self.transact(
             "many" if selection.key is None else "one",
-            lambda transaction: steering.act(transaction, action, selection, now, run_id),
+            lambda transaction: steering.act(transaction, action, selection, parameters),
         )
 
     def revise(self, decide: Decide) -> None:

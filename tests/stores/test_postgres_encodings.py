@@ -9,7 +9,7 @@ from tests.applications.libraries import transact, with_asyncpg, with_psycopg
 from tests.sql import execute
 from tests.waiting import until
 
-HELD = {"LATIN1": "café", "SQL_ASCII": "残高€"}
+HELD = {"LATIN1": "café", "SQL_ASCII": "残高€", "KOI8R": "хлеб"}
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +60,29 @@ async def test_through_a_connection(urls, open_scheduler, encoding, text, librar
 
     await transact(library(urls[encoding]), scheduler, call)
     assert (await scheduler.get(key)).context == text
+
+
+@pytest.mark.parametrize(
+    ("encoding", "prefix", "other"),
+    [("LATIN1", "ÿ", "þ"), ("KOI8R", "б", "д"), ("LATIN1", "%_\\", "a%_\\")],  # noqa: RUF001
+)
+async def test_a_prefix_selects_its_own_keys_alone(urls, open_scheduler, encoding, prefix, other):
+    """In KOI8R, other letters lie between one and the next of the alphabet."""
+    scheduler = open_scheduler(urls[encoding])
+    for key in f"{prefix}1", other:
+        await scheduler.after("1h").with_key(key).call("note")
+    assert await scheduler.unschedule_all(prefix=prefix) == 1
+    assert await scheduler.timers(prefix=prefix) == []
+    assert [timer.key for timer in await scheduler.timers(prefix=other)] == [other]
+
+
+async def test_a_name_that_it_cannot_hold_is_not_found(urls, open_scheduler):
+    scheduler = open_scheduler(urls["LATIN1"])
+    assert await scheduler.get("残") is None
+    assert await scheduler.wait("残") is None
+    assert await scheduler.timers(handler="残") == await scheduler.history("残") == []
+    assert await scheduler.pause("残") is await scheduler.unschedule("残") is False
+    assert await scheduler.unschedule_all(prefix="残") == 0
 
 
 async def test_a_name_that_it_cannot_hold_stops_no_worker(urls, open_scheduler, caplog):

@@ -76,3 +76,21 @@ async def test_a_first_host_that_stays_silent_is_waited_for_once(
         silent.accept()[0].close()
         with pytest.raises(BlockingIOError):
             silent.accept()
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda scheduler: scheduler.unschedule("k"),
+        lambda scheduler: scheduler.pause("k"),
+        lambda scheduler: scheduler.call_many([(scheduler.after("1h"), "note", None)] * 2_001),
+    ],
+)
+async def test_a_write_that_meets_a_read_only_session_takes_another(
+    open_scheduler, postgres_url, write
+):
+    scheduler = open_scheduler(postgres_url)
+    await scheduler.after("1h").with_key("k").call("note")
+    for session in scheduler._client.store._pool.sessions:
+        session.execute("SET default_transaction_read_only = on")
+    assert await write(scheduler)

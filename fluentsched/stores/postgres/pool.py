@@ -10,7 +10,7 @@ import os
 import weakref
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from fluentsched.runtime.clock import MINUTE, system_now
@@ -27,16 +27,23 @@ IDENTITY = "store_id || '/' || (SELECT oid FROM pg_database WHERE datname = curr
 """What tells this database from all others, its own copies included."""
 
 _ABOUT = f"""
-SELECT {IDENTITY}, pg_backend_pid(), current_setting('transaction_isolation') = 'read committed'
+SELECT {IDENTITY}, pg_backend_pid(), current_setting('transaction_isolation') = 'read committed',
+       current_setting('server_encoding') IN ('UTF8', 'SQL_ASCII')
 FROM fluentsched_meta
 """
 
 PATIENT = f"{PATIENCE:g}s"
 
-# The timeout frees our locks if this process is frozen halfway.
+# The timeout frees our locks if this process is frozen halfway. A server that takes no writes must
+# say so here, while the work can still go to another session.
 _BEGIN = """
 BEGIN ISOLATION LEVEL READ COMMITTED;
 SET LOCAL idle_in_transaction_session_timeout = '{idle:g}s';
+DO $$BEGIN
+    IF current_setting('transaction_read_only') = 'on' THEN
+        RAISE read_only_sql_transaction USING MESSAGE = 'the server is read-only';
+    END IF;
+END$$;
 SELECT fluentsched_begin('{lock_wait}')
 """
 
@@ -53,6 +60,7 @@ class Pool:
         self._idle: deque[Session] = deque()
         self._reads_committed = True
         """Whether the database's default isolation is the one that the routines need."""
+        self._holds_any_text = False
         self._holds: dict[str, bool] = {}
         self._offset = 0
         self._sampled = 0
@@ -86,8 +94,11 @@ class Pool:
 
     @contextmanager
     def transaction(self, lock_wait: str = PATIENT) -> Iterator[Session]:
-        with self.session() as session:
-            session.execute(_BEGIN.format(idle=BRIEF, lock_wait=lock_wait))
+        with ExitStack() as stack:
+            try:
+                session = stack.enter_context(self._begun(lock_wait))
+            except ReadOnly:
+                session = stack.enter_context(self._begun(lock_wait))
             try:
                 yield session
             except Exception:
@@ -124,7 +135,25 @@ class Pool:
 
     def holdable(self, handlers: list[str]) -> list[str]:
         """Those whose names the database's encoding can hold. No timer can name another."""
-        return [name for name in handlers if name.isascii() or self._can_hold(name)]
+        for name in set(handlers) - self._holds.keys():
+            self._holds[name] = self.can_hold(name)
+            if not self._holds[name]:
+                log.warning(
+                    "the handler %r can have no timers: the database's encoding lacks its name",
+                    name,
+                )
+        return list(filter(self._holds.get, handlers))
+
+    def can_hold(self, value: object) -> bool:
+        """False of text that is outside the database's encoding, and so in no row."""
+        if self._holds_any_text or not isinstance(value, str) or value.isascii():
+            return True
+        try:
+            with self.session() as session:
+                session.fetch("SELECT :text::text", {"text": value})
+        except Rejected:
+            return False
+        return True
 
     def read_clock(self, session: Session) -> None:
         sent = system_now()
@@ -137,7 +166,8 @@ class Pool:
         self.sessions.add(session)
         try:
             migrate(session, self.address.location, create=self._create)
-            [(self.identity, pid, self._reads_committed)] = session.fetch(_ABOUT, {})
+            [about] = session.fetch(_ABOUT, {})
+            self.identity, pid, self._reads_committed, self._holds_any_text = about
         except BaseException:
             self.discard(session)
             raise
@@ -148,16 +178,11 @@ class Pool:
         self.sessions.discard(session)
         session.close()
 
-    def _can_hold(self, handler: str) -> bool:
-        if handler not in self._holds:
-            try:
-                with self.session() as session:
-                    session.fetch("SELECT :name::text", {"name": handler})
-                self._holds[handler] = True
-            except Rejected as error:
-                log.warning("the handler %r can have no timers: %s", handler, error)
-                self._holds[handler] = False
-        return self._holds[handler]
+    @contextmanager
+    def _begun(self, lock_wait: str) -> Iterator[Session]:
+        with self.session() as session:
+            session.execute(_BEGIN.format(idle=BRIEF, lock_wait=lock_wait))
+            yield session
 
     def _take(self) -> Session:
         while True:

@@ -1,5 +1,6 @@
 """The store's verbs, each as a transaction on a PostgreSQL database."""
 
+import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -20,6 +21,7 @@ from fluentsched.stores.postgres.session import BRIEF, LENGTHY, Session
 from fluentsched.stores.postgres.visit import PostgresVisit
 from fluentsched.stores.protocol import (
     SWEEP_STEP,
+    Action,
     Blocked,
     Contended,
     Hint,
@@ -40,6 +42,7 @@ from fluentsched.stores.rows import (
     NewTimer,
     Outlook,
     Restoring,
+    Selection,
     TimerRow,
 )
 from fluentsched.stores.store import Store
@@ -97,7 +100,17 @@ class PostgresStore(Store):
     def migration_sql(self, version: int) -> str:
         return schema.script(version)
 
+    def prefix_bound(self, prefix: str) -> Parameters:
+        """Keys are in the order of the database's encoding, which need not be Unicode's."""
+        return {"pattern": re.sub(r"[%_\\]", r"\\\g<0>", prefix) + "%"}
+
+    def control(self, action: Action, selection: Selection, now: int, run_id: str) -> int:
+        may_match = all(map(self._pool.can_hold, selection))
+        return super().control(action, selection, now, run_id) if may_match else 0
+
     def fetch(self, sql: str, parameters: Parameters) -> Sequence[Sequence[Any]]:
+        if not all(map(self._pool.can_hold, parameters.values())):
+            return []
         with self._pool.session() as session:
             return session.fetch(sql, parameters)
 
@@ -130,7 +143,9 @@ class PostgresStore(Store):
             ]
 
     def remove(self, keys: Sequence[str]) -> list[str]:
-        removed: list[str] = self._pool.call("remove", keys, _HASTY)
+        removed: list[str] = self._pool.call(
+            "remove", list(filter(self._pool.can_hold, keys)), _HASTY
+        )
         return removed
 
     def publish(self, published: Sequence[NewEvent]) -> list[str]:

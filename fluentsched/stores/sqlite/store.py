@@ -1,5 +1,6 @@
 """The store's verbs, each as a transaction on a SQLite file."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
@@ -59,6 +60,14 @@ class SqliteStore(Store):
 
     def migration_sql(self, version: int) -> str:
         return schema.script(version)
+
+    def prefix_bound(self, prefix: str) -> Parameters:
+        """SQLite's LIKE ignores case."""
+        if not (stem := prefix.rstrip(chr(sys.maxunicode))):
+            return {}
+        following = ord(stem[-1]) + 1
+        past_surrogates = 0xE000 if following == 0xD800 else following
+        return {"prefix_end": stem[:-1] + chr(past_surrogates)}
 
     def fetch(self, sql: str, parameters: Parameters) -> list[Any]:
         return self._database.read(lambda db: db.execute(sql, parameters).fetchall())
