@@ -8,10 +8,9 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 
 
-def run(*command, cwd, timeout=100):
+def run(*command, cwd, timeout=100, sees_checkout=False):
     # TZ: a machine whose zone has no name would add a warning to every example.
-    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    env["TZ"] = "UTC"
+    env = os.environ | {"TZ": "UTC", "PYTHONPATH": str(ROOT) if sees_checkout else ""}
     done = subprocess.run(
         command, cwd=cwd, env=env, capture_output=True, text=True, timeout=timeout
     )
@@ -21,6 +20,8 @@ def run(*command, cwd, timeout=100):
 
 def output_of(*arguments, cwd, python=sys.executable):
     """What a script prints. It must succeed, and neither warn nor log."""
-    done = run(python, "-W", "error", "-W", "ignore::DeprecationWarning", *arguments, cwd=cwd)
+    strict = "-W", "error", "-W", "ignore::DeprecationWarning"
+    # Our own Python may have another checkout installed. Any other is to find its own copy.
+    done = run(python, *strict, *arguments, cwd=cwd, sees_checkout=python == sys.executable)
     assert not done.stderr, done.stderr
     return done.stdout
