@@ -355,20 +355,6 @@ class Scheduler(Steps[Chain]):
         """Keep a JSON value under a name, for any process to read. None removes it."""
         await notes.write(self._client, name, value)
 
-    @contextmanager
-    def diverted(self, clock: Clock) -> Iterator[None]:
-        """Within the block, use an empty memory store and a `FakeClock`, as `override` does."""
-        if self._serving.is_working:
-            # Its handlers would set their timers in the other store.
-            raise ChainError("this scheduler is running; stop it before you override it")
-        real = self._url, self._client, self._setter, self._serving
-        self._connect(":memory:", clock)
-        self._client.is_stand_in = True
-        try:
-            yield
-        finally:
-            self._url, self._client, self._setter, self._serving = real
-
     # What its chains and subscriptions call
 
     def _chain(self, plan: Plan) -> Chain:
@@ -393,6 +379,20 @@ class Scheduler(Steps[Chain]):
         self._client = StoreClient(make_store(url, create=self._create or url == ":memory:"), clock)
         self._setter = Setter(self._client, self._registry)
         self._serving = Serving(url, self._client, self._registry, self._settings)
+
+    @contextmanager
+    def _diverted(self, clock: Clock) -> Iterator[None]:
+        """Within the block, use an empty memory store and this clock."""
+        if self._serving.is_working:
+            # Its handlers would set their timers in the other store.
+            raise ChainError("this scheduler is running; stop it before you override it")
+        real = self._url, self._client, self._setter, self._serving
+        self._connect(":memory:", clock)
+        self._client.is_stand_in = True
+        try:
+            yield
+        finally:
+            self._url, self._client, self._setter, self._serving = real
 
     def _start_afresh(self) -> None:
         forks.never_free((self._client, self._serving))

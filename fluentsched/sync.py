@@ -44,7 +44,6 @@ class SyncScheduler(Steps[SyncChain]):
         self.check = scheduler.check
         self.listen = scheduler.listen
         self.migration_sql = scheduler.migration_sql
-        self.diverted = scheduler.diverted
 
     start = _blocking(Scheduler.start)
     stop = _blocking(Scheduler.stop)

@@ -1,28 +1,6 @@
 """Test code that uses timers, on the real worker and a clock that moves only when told to."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from datetime import date, time
-
-from fluentsched import Scheduler, SyncScheduler
 from fluentsched.fake_clock import FakeClock
+from fluentsched.overriding import override
 
 __all__ = ["FakeClock", "override"]
-
-
-@asynccontextmanager
-async def override(
-    scheduler: Scheduler | SyncScheduler, now: str | date | time | None = None
-) -> AsyncIterator[FakeClock]:
-    """Run an application's own scheduler on a memory store and a `FakeClock`, then put it back.
-
-    The clock keeps the scheduler's calendar. The scheduler's real store is not touched.
-    """
-    scheduler = scheduler.sync.aio
-    clock = FakeClock(now, timezone=scheduler.timezone)
-    with scheduler.diverted(clock):
-        await scheduler.start()
-        try:
-            yield clock
-        finally:
-            await scheduler.stop(grace="1s")

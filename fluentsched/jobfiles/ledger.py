@@ -5,13 +5,14 @@ out. So each file has a note in the store.
 """
 
 import os
-import re
 from collections.abc import Mapping
 from hashlib import blake2b
 from pathlib import Path
 from typing import NamedTuple
 
 from fluentsched import Scheduler
+
+_NOTE_PREFIX = "fluentsched:file:"
 
 
 class Entry(NamedTuple):
@@ -35,7 +36,7 @@ class Ledger:
         self.files = {
             Path(note["file"]): {key: Entry(**each) for key, each in note["jobs"].items()}
             for name, note in (await self._scheduler.notes()).items()
-            if re.fullmatch("[0-9a-f]{16}", name)  # Others are the application's.
+            if name.startswith(_NOTE_PREFIX)
         }
 
     def of(self, path: Path) -> Mapping[str, Entry]:
@@ -58,7 +59,7 @@ class Ledger:
     async def _record(self, path: Path, entries: Mapping[str, Entry]) -> None:
         if entries == self.of(path):
             return
-        note = digest(os.fsencode(path))
+        note = _NOTE_PREFIX + digest(os.fsencode(path))
         if entries:
             jobs = {name: entry._asdict() for name, entry in entries.items()}
             await self._scheduler.set_note(note, {"file": str(path), "jobs": jobs})

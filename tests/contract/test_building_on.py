@@ -35,13 +35,13 @@ async def test_an_expected_handler_draws_no_warning(open_scheduler, caplog):
 
 async def test_notes_are_shared_and_job_files_leave_them_alone(open_scheduler, url, tmp_path):
     one, other = open_scheduler(url), open_scheduler(url)
-    for name, value in ("é", 1), ("é", ["\0残"]), ("gone", 0), ("gone", None):
+    for name, value in ("é", 1), ("é", ["\0残"]), ("gone", 0), ("gone", None), ("a" * 16, 2):
         await one.set_note(name, value)
     with pytest.raises(ContextError, match="the note 'é' is not JSON"):
         await one.set_note("é", {1})
     (folder := tmp_path / "jobs").mkdir()
     async with JobFiles(other, [folder]):
-        assert await other.notes() == {"é": ["\0残"]}
+        assert await other.notes() == {"é": ["\0残"], "a" * 16: 2}
 
 
 async def test_a_wrapper_may_take_the_context_and_events(open_scheduler, clock):
