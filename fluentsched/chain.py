@@ -17,6 +17,7 @@ from fluentsched.syntax import (
     DaysLike,
     DurationLike,
     MomentLike,
+    RruleLike,
     ZoneLike,
     describe_duration,
     explain,
@@ -96,6 +97,10 @@ class Steps(ABC, Generic[C]):
         `'CRON_TZ=…'`, `'@every 1h'`, `'rate(…)'`, `'cron(…)'` and `'OnCalendar=…'`.
         """
         return self._when(steps.cron(self._plan.expression, rule, dialect))
+
+    def rrule(self, rule: RruleLike) -> C:
+        """Repeat by RFC 5545: `'FREQ=WEEKLY;BYDAY=MO'`, a calendar's event, a dateutil rule."""
+        return self._when(steps.rrule(self._plan.expression, rule))
 
     def until(self, moment: MomentLike) -> C:
         """No firing after this. A day, month or year without a time counts whole."""

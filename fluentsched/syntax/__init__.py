@@ -9,6 +9,7 @@ from fluentsched.syntax.parse.days import DaysLike, read_calendar_name, read_day
 from fluentsched.syntax.parse.durations import DurationLike, read_duration
 from fluentsched.syntax.parse.expressions import read_expression
 from fluentsched.syntax.parse.moments import MomentLike, read_instant
+from fluentsched.syntax.parse.rrule import RruleLike
 from fluentsched.syntax.parse.zones import ZoneLike, read_zone
 from fluentsched.syntax.subscriptions import Interest, topics
 
@@ -17,6 +18,7 @@ __all__ = [
     "DurationLike",
     "Interest",
     "MomentLike",
+    "RruleLike",
     "ZoneLike",
     "describe_duration",
     "explain",

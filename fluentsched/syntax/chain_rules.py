@@ -23,6 +23,7 @@ from fluentsched.timemath.expression import (
     Repeat,
     Start,
 )
+from fluentsched.timemath.rrule import Recurrence
 from fluentsched.timemath.starts import time_of_day
 
 _ON_START_STANDS_ALONE = (
@@ -90,9 +91,15 @@ def with_zone(expression: Expression, zone: str) -> Expression:
     return expression._replace(zone=zone)
 
 
+def with_rrule(expression: Expression, rule: Recurrence) -> Expression:
+    if rule.zone is not None:
+        expression = with_zone(expression._replace(zone_is_pinned=True), rule.zone)
+    return with_repeat(expression, Matching(rule))
+
+
 def with_repeat(expression: Expression, repeat: Repeat) -> Expression:
     if expression.repeats:
-        raise ChainError("a chain has one every() or cron(); plus() and minus() adjust it")
+        raise ChainError("a chain has one every(), cron() or rrule(); plus() and minus() adjust it")
     return expression._replace(repeat=repeat)
 
 

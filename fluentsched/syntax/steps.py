@@ -13,6 +13,7 @@ from fluentsched.syntax.chain_rules import (
     with_every,
     with_excluded,
     with_move,
+    with_rrule,
     with_start,
     with_times,
     with_until,
@@ -25,6 +26,7 @@ from fluentsched.syntax.parse.moments import MomentLike, read_moment
 from fluentsched.syntax.parse.parser import parse
 from fluentsched.syntax.parse.pasted import Pasted, read_pasted
 from fluentsched.syntax.parse.pitfalls import looks_like_a_weekday, warn_month_is_not_monday
+from fluentsched.syntax.parse.rrule import RruleLike, read_rrule
 from fluentsched.syntax.parse.zones import ZoneLike, name_of, read_zone
 from fluentsched.timemath.days import DayPattern
 from fluentsched.timemath.duration import Duration
@@ -75,6 +77,11 @@ def every(expression: Expression, value: DurationLike) -> Expression:
 def cron(expression: Expression, rule: str, dialect: str | None = None) -> Expression:
     """Repeat by a cron rule."""
     return _cron(expression, read_pasted(rule, dialect))
+
+
+def rrule(expression: Expression, rule: RruleLike) -> Expression:
+    """Repeat by a recurrence rule."""
+    return checked(with_rrule(expression, read_rrule(rule)))
 
 
 def until(expression: Expression, value: MomentLike) -> Expression:

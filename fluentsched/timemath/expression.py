@@ -7,6 +7,7 @@ from fluentsched.timemath.cron import CronRule, OnStart
 from fluentsched.timemath.days import Date as Date
 from fluentsched.timemath.days import DayPattern
 from fluentsched.timemath.duration import Duration
+from fluentsched.timemath.rrule import Recurrence
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,9 +76,9 @@ class Monthly:
 
 @dataclass(frozen=True, slots=True)
 class Matching:
-    """A firing for each match of a day pattern or a cron rule, moved by the shifts in order."""
+    """A firing for each match of a day pattern or a rule, moved by the shifts in order."""
 
-    rule: DayPattern | CronRule
+    rule: DayPattern | CronRule | Recurrence
     shifts: tuple[Duration, ...] = ()
 
 

@@ -8,11 +8,13 @@ from fluentsched.timemath.cadences import Cadence, CalendarCadence, ElapsedCaden
 from fluentsched.timemath.calendars import MONDAY_TO_FRIDAY, Calendar
 from fluentsched.timemath.counting import Checkpoint, Counted
 from fluentsched.timemath.cron import CronRule, OnStart
-from fluentsched.timemath.duration import MILLISECOND, MINUTE, Duration
+from fluentsched.timemath.duration import MILLISECOND, MINUTE, SECOND, Duration
 from fluentsched.timemath.exclusions import Excluding
 from fluentsched.timemath.expression import Expression, Interval, Matching, Moment, Monthly, Now
 from fluentsched.timemath.matches import matches
 from fluentsched.timemath.point import Point
+from fluentsched.timemath.rrule import Recurrence
+from fluentsched.timemath.rrule_instances import dtstart
 from fluentsched.timemath.starts import locate, locate_end, time_of_day
 from fluentsched.timemath.walls import start_of_year
 from fluentsched.timemath.zones import is_representable, resolve, to_datetime, to_wall
@@ -89,16 +91,24 @@ def _at_matches(
     expression: Expression, repeat: Matching, start: Point, anchor: int, zone: str
 ) -> "_Firings":
     is_only_a_time = isinstance(expression.start, Moment) and expression.start.day is None
-    if is_only_a_time and isinstance(repeat.rule, CronRule):
+    if is_only_a_time and _has_own_times(repeat):
         raise ChainError(
-            "a cron rule has its own times, so at() cannot give it one: "
+            "this rule has its own times, so at() cannot give it one: "
             "put the time in the rule, or add the day on which to start"
         )
-    cadence = matches(repeat, time_of_day(expression.start, zone) or 0, zone)
+    time, earliest = time_of_day(expression.start, zone), start.instant
+    if isinstance(repeat.rule, Recurrence):
+        time, earliest = dtstart(repeat.rule, start.wall(zone), time), earliest - earliest % SECOND
+    cadence = matches(repeat, time or 0, zone)
     if isinstance(expression.start, Now) and start.instant >= anchor - START_GRACE:
         return _Firings(start.instant, cadence, zone)
-    passed = anchor if is_only_a_time else max(anchor, start.instant - 1)
+    passed = anchor if is_only_a_time else max(anchor, earliest - 1)
     return _Firings(cadence.next_after(passed), cadence, zone)
+
+
+def _has_own_times(repeat: Matching) -> bool:
+    rule = repeat.rule
+    return rule.has_time if isinstance(rule, Recurrence) else isinstance(rule, CronRule)
 
 
 def _at_intervals(

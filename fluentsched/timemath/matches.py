@@ -16,6 +16,8 @@ from fluentsched.timemath.cron import CronRule
 from fluentsched.timemath.days import DayPattern, DaySet, masks_of, whole
 from fluentsched.timemath.duration import DAY
 from fluentsched.timemath.expression import Matching
+from fluentsched.timemath.rrule import Recurrence
+from fluentsched.timemath.rrule_instances import Instances
 from fluentsched.timemath.walls import add_months, start_of_day
 from fluentsched.timemath.zones import LONGEST_CHANGE, resolve, to_wall
 
@@ -30,13 +32,16 @@ class _Matches:
 
 @lru_cache(1_024)
 def matches(repeat: Matching, time: int, zone: str) -> Cadence:
-    """The moved matches, in order. `time` is the time of day for a day pattern."""
+    """The moved matches, in order. `time` is a day pattern's time of day, or a rule's DTSTART."""
     rule = repeat.rule
     # As with a Point, calendar units count from the intended wall time while there is one.
     walls: Search | None
     if isinstance(rule, DayPattern):
         walls = partial(_on_days, DaySet(masks_of([rule], whole)), time)
         instants: Search = partial(_resolved, walls, zone)
+    elif isinstance(rule, Recurrence):
+        walls = Instances(rule, time, zone).next_wall
+        instants = partial(_resolved, walls, zone)
     else:
         walls = None if rule.follows_real_time else rule.next_wall
         instants = partial(_matched, rule, zone)

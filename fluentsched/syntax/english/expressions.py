@@ -10,6 +10,7 @@ from fluentsched.syntax.english.phrases import (
     describe_pattern,
     describe_zone,
 )
+from fluentsched.syntax.english.rrule import explain_rrule
 from fluentsched.syntax.format.canonical import canonical
 from fluentsched.syntax.format.days import ordinal
 from fluentsched.syntax.format.expressions import write_clock
@@ -31,6 +32,7 @@ from fluentsched.timemath.expression import (
     RelativeDay,
     Weekday,
 )
+from fluentsched.timemath.rrule import Recurrence
 from fluentsched.timemath.starts import time_of_day
 from fluentsched.timemath.walls import EARLIEST, LATEST, to_naive
 from fluentsched.timemath.zones import to_wall
@@ -132,7 +134,14 @@ def _matching(expression: Expression, repeat: Matching, view: _View) -> str:
         if _has_no_day(expression) and not expression.shifts:
             return text
         return _starting(text, _without_time(expression, view.zone), view)
-    text = explain_cron(repeat.rule)
+    if isinstance(repeat.rule, Recurrence):
+        named = time_of_day(expression.start, view.zone)
+        at_midnight = named is None and isinstance(expression.start, Moment)
+        text = explain_rrule(repeat.rule, 0 if at_midnight else named)
+        if _has_no_day(expression) and not expression.shifts:
+            expression = expression._replace(start=None)
+    else:
+        text = explain_cron(repeat.rule)
     if repeat.shifts:
         text += f", moved {_moves(repeat.shifts)}"
     return _starting(text, expression, view) if expression.start or expression.shifts else text

@@ -8,6 +8,7 @@ from fluentsched.errors import ChainError
 from fluentsched.syntax.format.canonical import canonical
 from fluentsched.syntax.format.cron import write_cron
 from fluentsched.syntax.format.days import write_days, write_pattern
+from fluentsched.syntax.format.rrule import write_rrule
 from fluentsched.syntax.limits import CACHE_SIZE, MAX_TEXT_LENGTH, MAX_YEARS, is_too_long
 from fluentsched.syntax.names import MONTHS, RELATIVE_DAYS, WEEKDAYS
 from fluentsched.timemath.cron import OnStart
@@ -29,6 +30,7 @@ from fluentsched.timemath.expression import (
     Start,
     Weekday,
 )
+from fluentsched.timemath.rrule import Recurrence
 from fluentsched.timemath.walls import to_naive
 from fluentsched.timemath.zones import is_representable, to_wall
 
@@ -59,6 +61,8 @@ def write_expression(expression: Expression) -> str:
         text += f" in {zone}"
     if len(text) > MAX_TEXT_LENGTH:
         what = "excludes too many days" if excluded else "has too many steps"
+        if isinstance(repeat, Matching) and isinstance(repeat.rule, Recurrence):
+            what = "lists too many dates or values"
         raise ChainError(
             f"this chain {what}: its text would have {len(text):,} characters, "
             f"and must fit in {MAX_TEXT_LENGTH:,} characters"
@@ -136,6 +140,8 @@ def _write_repeat(repeat: Repeat) -> Iterator[str]:
         case Matching(rule, shifts):
             if isinstance(rule, DayPattern):
                 yield f"every {write_pattern(rule)}"
+            elif isinstance(rule, Recurrence):
+                yield f"rrule {write_rrule(rule)}"
             else:
                 yield f"cron {write_cron(rule)}"
             yield from map(_write_move, shifts)

@@ -2,6 +2,7 @@
 
 from fluentsched.timemath.cron import CronRule
 from fluentsched.timemath.expression import Expression, Matching
+from fluentsched.timemath.rrule import Recurrence
 from fluentsched.timemath.zones import is_iana
 
 
@@ -17,4 +18,6 @@ def _has_new_cron(expression: Expression) -> bool:
 
 
 def _has_words_of_format_2(expression: Expression) -> bool:
+    if isinstance(expression.repeat, Matching) and isinstance(expression.repeat.rule, Recurrence):
+        return True
     return expression.calendar is not None

@@ -9,6 +9,7 @@ from fluentsched.syntax.chain_rules import (
     with_every,
     with_excluded,
     with_move,
+    with_rrule,
     with_start,
     with_times,
     with_until,
@@ -23,6 +24,8 @@ from fluentsched.syntax.parse.parser import parse
 from fluentsched.syntax.parse.pasted import read_pasted
 from fluentsched.syntax.parse.peg import Phrase
 from fluentsched.syntax.parse.pitfalls import looks_like_a_weekday, warn_month_is_not_monday
+from fluentsched.syntax.parse.rrule import read_rrule, visit_rrule
+from fluentsched.syntax.parse.rrule_lines import is_pasted
 from fluentsched.syntax.parse.zones import visit_zone
 from fluentsched.timemath.expression import After, Expression, Now
 
@@ -39,6 +42,8 @@ def read_expression(text: str) -> Expression:
 
 @lru_cache(CACHE_SIZE)
 def _read_text(text: str) -> tuple[Expression, bool]:
+    if is_pasted(text):
+        return checked(with_rrule(Expression(), read_rrule(text))), False
     phrase = parse("expression_text", text)
     expression = Expression()
     for step in phrase.find_all("step", "moment", "cron_clause"):
@@ -67,6 +72,8 @@ def _visit_step(expression: Expression, step: Phrase) -> Expression:
             name = step.find("dialect_name")
             dialect = name.text.lower() if name else None
             return with_cron(expression, read_pasted(step["cron_rule"].text, dialect))
+        case "rrule_step":
+            return with_rrule(expression, visit_rrule(step))
         case "until_step":
             return with_until(expression, visit_moment(step))
         case "times_step":

@@ -76,6 +76,12 @@ def zone_of_city(word: str) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
+def zone_of_path(path: str) -> str | None:
+    """The zone that a path ends in, such as /mozilla.org/20050126_1/Europe/Paris."""
+    endings = (path[index + 1 :] for index, character in enumerate(path) if character == "/")
+    return next(filter(None, map(_look_up, endings)), None)
+
+
 def _look_up(name: str) -> str | None:
     key = name.strip().lower()
     return "UTC" if key in _UTC_ALIASES else _names().get(key)

@@ -1,0 +1,191 @@
+"""Reading a recurrence (RFC 5545)."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import date, datetime, time
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+from fluentsched.errors import ParseError
+from fluentsched.syntax.error_messages import either, quote, unreadable
+from fluentsched.syntax.format.rrule import DAY_CODES
+from fluentsched.syntax.limits import CACHE_SIZE, MAX_TIMES
+from fluentsched.syntax.parse import peg
+from fluentsched.syntax.parse.peg import Phrase
+from fluentsched.syntax.parse.rrule_lines import line_of_object, line_of_text
+from fluentsched.syntax.parse.zones import read_zone, zone_of_path
+from fluentsched.timemath.rrule import Frequency, NthWeekday, Recurrence, Rule, Stamp
+from fluentsched.timemath.walls import EARLIEST, LATEST, midnight_of, time_of
+from fluentsched.timemath.zones import resolve
+
+RruleLike: TypeAlias = str | Iterable[datetime]
+"""Text, or a dateutil `rrule` or `rruleset`."""
+
+MAX_INTERVAL = 100_000
+# More than a chain's text has room for, even if each date has a line and a TZID of its own.
+MAX_LINE_LENGTH = 5_000
+
+# The least and the most of each part that takes numbers. One that counts from the end has no 0.
+_RANGES = {
+    "INTERVAL": (1, MAX_INTERVAL),
+    "COUNT": (1, MAX_TIMES),
+    "BYMONTH": (1, 12),
+    "BYWEEKNO": (-53, 53),
+    "BYYEARDAY": (-366, 366),
+    "BYMONTHDAY": (-31, 31),
+    "BYHOUR": (0, 23),
+    "BYMINUTE": (0, 59),
+    "BYSECOND": (0, 59),
+    "BYSETPOS": (-366, 366),
+}
+_PARTS = ("FREQ", "UNTIL", "WKST", "BYDAY", *_RANGES)
+_EXAMPLE = "rules look like 'FREQ=WEEKLY;BYDAY=MO,TH'"
+
+
+def read_rrule(value: RruleLike) -> Recurrence:
+    """Raises ParseError."""
+    return _read_text(value if isinstance(value, str) else line_of_object(value))
+
+
+@lru_cache(CACHE_SIZE)
+def _read_text(text: str) -> Recurrence:
+    line = line_of_text(text)
+    if len(line) > MAX_LINE_LENGTH:
+        problem = f"its rule and dates have {len(line):,} characters, over {MAX_LINE_LENGTH:,}"
+        raise unreadable(line, problem)
+    phrase = peg.match("rrule_text", line)
+    if isinstance(phrase, int):
+        found = quote(line[phrase:]) if line[phrase:] else "end"
+        raise unreadable(line, f"unexpected {found} at column {phrase + 1}", _EXAMPLE)
+    return visit_rrule(phrase)
+
+
+def visit_rrule(phrase: Phrase) -> Recurrence:
+    dates: dict[str, list[Phrase]] = {"DTSTART": [], "RDATE": [], "EXDATE": []}
+    for line in phrase.find_all("rrule_dates"):
+        dates[line["rrule_dates_name"].text.upper()].append(line)
+    start, zone = _visit_start(dates["DTSTART"])
+    added, removed = (frozenset(_visit_dates(dates[name], zone)) for name in ("RDATE", "EXDATE"))
+    match list(phrase.find_all("rrule_rule")):
+        case [only]:
+            rule = _visit_rule(only)
+        case [] if start and added:
+            rule = Rule(Frequency.DAILY, limit=1)  # DTSTART is the only other instance.
+        case []:
+            raise unreadable(phrase.source, "it has no RRULE, so it does not repeat", _EXAMPLE)
+        case rules:
+            raise rules[1].error("a second RRULE", "set a timer for each")
+    return Recurrence(rule, start, zone, added, removed)
+
+
+def _visit_start(lines: list[Phrase]) -> tuple[Stamp | None, str | None]:
+    values = [value for line in lines for value in line.find_all("rrule_value")]
+    if not values:
+        return None, None
+    if len(values) > 1:
+        raise values[1].error("a second DTSTART")
+    start = _visit_stamp("DTSTART", values[0])
+    if start.kind == "utc":
+        return Stamp(start.micros, "local"), "UTC"
+    return start, _visit_tzid(lines[0])
+
+
+def _visit_dates(lines: list[Phrase], zone: str | None) -> Iterator[Stamp]:
+    for line in lines:
+        own_zone = _visit_tzid(line)
+        for value in line.find_all("rrule_value"):
+            stamp = _visit_stamp(line["rrule_dates_name"].text.upper(), value)
+            if stamp.kind == "local" and own_zone and own_zone != zone:
+                stamp = Stamp(min(max(resolve(stamp.micros, own_zone), EARLIEST), LATEST), "utc")
+            yield stamp
+
+
+def _visit_tzid(line: Phrase) -> str | None:
+    for parameter in line.find_all("rrule_parameter"):
+        if parameter["rrule_name"].text.upper() == "TZID":
+            return _visit_zone(parameter["rrule_setting"])
+    return None
+
+
+def _visit_zone(setting: Phrase) -> str:
+    name = setting.text.strip('" ')
+    if name.startswith("/") and (zone := zone_of_path(name)):
+        return zone
+    with suppress(ParseError):
+        return read_zone(name)
+    cause = "Outlook writes the names that Windows uses, so " if " " in name else ""
+    raise setting.error(
+        f"the TZID {quote(name)} is no IANA time zone",
+        f"{cause}put a name such as 'Europe/Paris' in its place",
+    )
+
+
+def _visit_stamp(name: str, value: Phrase) -> Stamp:
+    if day := value.find("rrule_date"):
+        with suppress(ValueError):
+            midnight = midnight_of(date.fromisoformat(day.text))
+            if (clock := value.find("rrule_time")) is None:
+                return Stamp(midnight, "date")
+            wall = midnight + time_of(time.fromisoformat(clock.text))
+            return Stamp(wall, "utc" if value.find("rrule_utc") else "local")
+    raise _refusal(name, "a date such as 20270301, or a time such as 20270301T090000", value)
+
+
+def _visit_rule(phrase: Phrase) -> Rule:
+    parts: dict[str, Any] = {}
+    for part in phrase.find_all("rrule_part"):
+        name = part["rrule_name"].text.upper()
+        values = list(part.find_all("rrule_value"))
+        if name not in _PARTS:
+            raise part.error(f"unknown part {quote(name)}", f"expected {either(_PARTS)}")
+        if name in parts or (len(values) > 1 and not name.startswith("BY")):
+            raise part.error(f"a second {name}")
+        meanings = sorted({_visit_value(name, value) for value in values})
+        parts[name] = tuple(meanings) if name.startswith("BY") else meanings[0]
+    if "FREQ" not in parts:
+        raise phrase.error("a rule with no FREQ", _EXAMPLE)
+    limit = parts.pop("COUNT", None)
+    rule = Rule(**{name.lower(): meaning for name, meaning in parts.items()}, limit=limit)
+    if any(day.nth for day in rule.byday) and rule.freq < Frequency.MONTHLY:
+        raise phrase.error("a numbered BYDAY in the rule", "it needs FREQ=MONTHLY or FREQ=YEARLY")
+    return rule
+
+
+def _visit_value(name: str, value: Phrase) -> Any:
+    word = value.text.upper()
+    match name:
+        case "FREQ" if word in Frequency.__members__:
+            return Frequency[word]
+        case "FREQ":
+            raise _refusal(name, either(list(Frequency.__members__)), value)
+        case "WKST" if word in DAY_CODES:
+            return DAY_CODES.index(word)
+        case "WKST":
+            raise _refusal(name, either(DAY_CODES), value)
+        case "UNTIL":
+            return _visit_stamp(name, value)
+        case "BYDAY":
+            return _visit_weekday(value)
+        case _:
+            return _visit_number(name, value, *_RANGES[name])
+
+
+def _visit_weekday(value: Phrase) -> NthWeekday:
+    if (day := value.find("rrule_day_name")) is None:
+        raise _refusal("BYDAY", "days such as MO, 2TU or -1FR", value)
+    number = value.find("rrule_number")
+    nth = _visit_number("BYDAY", number, *_RANGES["BYWEEKNO"]) if number else 0
+    return NthWeekday(DAY_CODES.index(day.text.upper()), nth)
+
+
+def _visit_number(name: str, value: Phrase, least: int, most: int) -> int:
+    if peg.matches("rrule_number", value.text):
+        number = int(value.text)
+        if least <= number <= most and (number or not least):
+            return number
+    span = f"1 to {most}, or -1 to {least}" if least < 0 else f"{least} to {most:,}"
+    raise _refusal(name, f"a number from {span}", value)
+
+
+def _refusal(name: str, expected: str, value: Phrase) -> ParseError:
+    return value.error(f"{name} cannot be {quote(value.text)}", f"expected {expected}")

@@ -1,0 +1,147 @@
+"""The wall times of a recurrence. The search goes by years, never from one instance to the next."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from datetime import MAXYEAR
+
+from fluentsched.timemath.duration import DAY, SECOND
+from fluentsched.timemath.rrule import Recurrence, Rule, Stamp
+from fluentsched.timemath.rrule_days import Days, day_parts, days_of, year_numbered
+from fluentsched.timemath.rrule_periods import periods
+from fluentsched.timemath.walls import LATEST, start_of_day, year_of
+from fluentsched.timemath.zones import resolve, to_wall
+
+
+class Instances:
+    """Those of the rule up to its UNTIL, with the RDATEs and without the EXDATEs."""
+
+    def __init__(self, recurrence: Recurrence, start: int, zone: str) -> None:
+        self._zone = zone
+        self._removed = recurrence.removed
+        self._added = sorted(_wall(stamp, start % DAY, zone) for stamp in recurrence.added)
+        self._last_instant = None
+        match recurrence.rule.until:
+            case None:
+                last = LATEST
+            case Stamp(instant, "utc"):
+                last, self._last_instant = min(instant + DAY, LATEST), instant
+            case until:
+                last = _wall(until, DAY - 1, zone)
+        self._ruled = _Ruled(recurrence.rule, start, last)
+
+    def next_wall(self, after: int) -> int | None:
+        while (wall := self._next_listed(after)) is not None and self._removed:
+            if (start_of_day(wall), "date") in self._removed:
+                after = start_of_day(wall) + DAY - 1
+            elif self._removed & {(wall, "local"), (resolve(wall, self._zone), "utc")}:
+                after = wall
+            else:
+                break
+        return wall
+
+    def _next_listed(self, after: int) -> int | None:
+        ruled = self._next_ruled(after)
+        index = bisect_right(self._added, after)
+        if index < len(self._added) and (ruled is None or self._added[index] < ruled):
+            return self._added[index]
+        return ruled
+
+    def _next_ruled(self, after: int) -> int | None:
+        while (wall := self._ruled.next_wall(after)) is not None:
+            if self._last_instant is None:
+                return wall
+            if (instant := resolve(wall, self._zone)) <= self._last_instant:
+                return wall
+            if to_wall(instant, self._zone) == wall:
+                break
+            after = wall  # A skipped 02:30 is 03:30, so 03:10 may yet be in time.
+        return None
+
+
+def dtstart(recurrence: Recurrence, start: int, time: int | None) -> int:
+    """The wall time that a rule counts from, given the chain's start and the time that it names."""
+    wall = start if recurrence.start is None else _wall(recurrence.start, time or 0, "UTC")
+    return wall - wall % SECOND
+
+
+def _wall(stamp: Stamp, time_of_date: int, zone: str) -> int:
+    if stamp.kind == "utc":
+        return to_wall(stamp.micros, zone)
+    return stamp.micros + (time_of_date if stamp.kind == "date" else 0)
+
+
+class _Ruled:
+    """The wall times of a rule alone, from `start` to `last` or to the end of its COUNT."""
+
+    def __init__(self, rule: Rule, start: int, last: int) -> None:
+        self._start = start
+        self._last = last
+        self._periods = periods(rule, start)
+        self._day_parts = day_parts(rule.with_day_of(start))
+        self._times_a_day = len(self._periods.times or ()) if self._day_parts.bysetpos else 0
+        # A year that is still to be counted, and how much of COUNT is left for it. One value, so
+        # that threads never see a year with the count of another.
+        self._uncounted = None
+        if rule.limit is not None:
+            self._uncounted = year_of(start), rule.limit + self._count_before_start()
+
+    def next_wall(self, after: int) -> int | None:
+        if self._periods.times is not None and not self._periods.times:  # BYSETPOS left none.
+            return None
+        earliest = max(after + 1, self._start)
+        today, time = divmod(-(-earliest // SECOND), DAY // SECOND)
+        for year in range(year_of(earliest), MAXYEAR + 1):
+            if year_numbered(year)[0] * DAY > self._last:
+                break
+            for day, times in self._times_by_day(year, today):
+                index = bisect_left(times, time) if day == today else 0
+                if index < len(times):
+                    self._count_through(year)
+                    wall = day * DAY + times[index] * SECOND
+                    return wall if wall <= self._last else None
+        return None
+
+    def _days(self, year: int) -> Days:
+        bits, places = days_of(self._day_parts, year_numbered(year)[1], self._times_a_day)
+        return Days(bits and bits & self._periods.days_in(year), places)
+
+    def _times_by_day(self, year: int, since: int) -> Iterator[tuple[int, Sequence[int]]]:
+        new_year = year_numbered(year)[0]
+        bits, places = self._days(year)
+        if since > new_year:
+            bits &= -1 << since - new_year
+        while bits:
+            number = (bits & -bits).bit_length() - 1
+            bits &= bits - 1
+            times = self._periods.times_on(new_year + number)
+            yield new_year + number, times if places is None else [times[i] for i in places[number]]
+
+    def _count(self, year: int, since: int) -> int:
+        """How many wall times a year has from one of its days on."""
+        bits, places = self._days(year)
+        if places is None and self._periods.times is not None:
+            return (bits >> since - year_numbered(year)[0]).bit_count() * len(self._periods.times)
+        return sum(len(times) for _, times in self._times_by_day(year, since))
+
+    def _count_before_start(self) -> int:
+        year, (today, time) = year_of(self._start), divmod(self._start, DAY)
+        day, times = next(self._times_by_day(year, today), (None, ()))
+        earlier_today = bisect_left(times, time // SECOND) if day == today else 0
+        return self._count(year, year_numbered(year)[0]) - self._count(year, today) + earlier_today
+
+    def _count_through(self, year: int) -> None:
+        """Bring `_last` forward if COUNT runs out by the end of a year."""
+        while (uncounted := self._uncounted) and uncounted[0] <= year:
+            counting, left = uncounted
+            if (in_year := self._count(counting, year_numbered(counting)[0])) < left:
+                self._uncounted = counting + 1, left - in_year
+            else:
+                self._last = min(self._last, self._nth_of(counting, left))
+                self._uncounted = None
+
+    def _nth_of(self, year: int, nth: int) -> int:
+        for day, times in self._times_by_day(year, year_numbered(year)[0]):
+            if nth <= len(times):
+                return day * DAY + times[nth - 1] * SECOND
+            nth -= len(times)
+        raise AssertionError("the year has fewer instances than were counted")
