@@ -89,6 +89,7 @@ def test_in_spring_a_day_matches_both_fields(days, weekdays):
         ("cron(0 12 ? * MON/2 *)", ParseError, "a step after a name"),
         ("cron(0 12 ? * 2 *) dialect unix", ChainError, "'aws', not 'unix'"),
         ("0 9 * * * dialect spring", ParseError, "spring has 6"),
+        ("0 9 * * 1 -5", ParseError, "weekday field"),
         ("/5 * * * *", ParseError, r"did you mean '\*/5 "),
         ("cron 0 +9 * * *", ParseError, "hour field"),
         ("0 18 * * * Tokyo", ParseError, r"did you mean '0 18 \* \* \* Asia/Tokyo'"),
@@ -151,3 +152,18 @@ EVENTS = Path(__file__).with_name("systemd_events.jsonl").read_text().splitlines
 def test_an_event_fires_when_systemd_says(event, fires):
     chain = scheduler.parse(str(scheduler.parse(f"OnCalendar={event} UTC")))
     assert [f"{firing:%Y-%m-%dT%H:%M:%S}" for firing in chain.preview(6, now=NOW)] == fires
+
+
+@pytest.mark.parametrize(
+    ("words", "digits"),
+    [
+        ("five minutes", "5min"),
+        ("Sixteen days", "16days"),
+        ("forty-five seconds", "45s"),
+        ("seventy two hours", "72h"),
+        ("one hour and ten minutes", "1h10min"),
+        ("half an hour", "30min"),
+    ],
+)
+def test_an_amount_may_be_in_words(words, digits):
+    assert str(scheduler.every(words)) == f"every {digits}"

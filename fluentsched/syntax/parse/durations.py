@@ -9,6 +9,7 @@ import pendulum
 
 from fluentsched.syntax.error_messages import unreadable
 from fluentsched.syntax.limits import CACHE_SIZE, MAX_YEARS, is_too_long
+from fluentsched.syntax.parse.numbers import visit_number
 from fluentsched.syntax.parse.parser import parse
 from fluentsched.syntax.parse.peg import Phrase
 from fluentsched.timemath.duration import DAY, HOUR, MILLISECOND, MINUTE, SECOND, ZERO, Duration
@@ -61,7 +62,7 @@ def visit_duration(phrase: Phrase) -> Duration:
 def _visit_term(term: Phrase) -> Duration:
     unit = _ISO_UNITS.get(term.rule) or _UNITS[term["unit"].choice.rule]
     written = term.find("amount")
-    amount = Fraction(written.text if written else 1)
+    amount = visit_number(written) if written else Fraction(1)
     if unit.is_elapsed:
         return Duration(micros=round(amount * unit.micros))
     if amount.denominator != 1:
