@@ -15,6 +15,7 @@ from fluentsched.timemath.rrule import Frequency, Rule
 
 T = TypeVar("T")
 
+LONGEST_YEAR = 366
 _DAYS_BEFORE_1970 = 719_162
 _THURSDAY = 3  # January 1, 1970.
 
@@ -43,6 +44,8 @@ class Days(NamedTuple):
     bits: int
     places: Mapping[int, Sequence[int]] | None = None
     """With BYSETPOS, which of its times each day keeps."""
+    by_count: Mapping[int, int] | None = None
+    """With BYSETPOS, the days by how many times they keep."""
 
 
 @lru_cache(10_000)
@@ -81,7 +84,16 @@ def days_of(rule: Rule, year: Year, times_a_day: int) -> Days:
         for place in sorted(set(at_positions(range(len(named) * times_a_day), rule.bysetpos))):
             if 0 <= (day := named[place // times_a_day]) < year.length:
                 places[day].append(place % times_a_day)
-    return Days(_bits(places), dict(places))
+    return Days(_bits(places), dict(places), group_by_count(places.items()))
+
+
+def group_by_count(times: Iterable[tuple[int, Sequence[int]]]) -> dict[int, int]:
+    """The days that have each number of times, so that a year is counted without a walk."""
+    groups: dict[int, int] = {}
+    for day, of_day in times:
+        if count := len(of_day):
+            groups[count] = groups.get(count, 0) | 1 << day
+    return groups
 
 
 def at_positions(items: Sequence[T], positions: Iterable[int]) -> Iterator[T]:

@@ -3,10 +3,11 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from datetime import MAXYEAR
+from functools import partial
 
 from fluentsched.timemath.duration import DAY, SECOND
 from fluentsched.timemath.rrule import Recurrence, Rule, Stamp
-from fluentsched.timemath.rrule_days import Days, day_parts, days_of, year_numbered
+from fluentsched.timemath.rrule_days import LONGEST_YEAR, Days, day_parts, days_of, year_numbered
 from fluentsched.timemath.rrule_periods import periods
 from fluentsched.timemath.walls import LATEST, start_of_day, year_of
 from fluentsched.timemath.zones import resolve, to_wall
@@ -78,7 +79,7 @@ class _Ruled:
         self._last = last
         self._periods = periods(rule, start)
         self._day_parts = day_parts(rule.with_day_of(start))
-        self._times_a_day = len(self._periods.times or ()) if self._day_parts.bysetpos else 0
+        self._times_a_day = len(self._periods.times_on(0)) if self._day_parts.bysetpos else 0
         # A year that is still to be counted, and how much of COUNT is left for it. One value, so
         # that threads never see a year with the count of another.
         self._uncounted = None
@@ -86,8 +87,6 @@ class _Ruled:
             self._uncounted = year_of(start), rule.limit + self._count_before_start()
 
     def next_wall(self, after: int) -> int | None:
-        if self._periods.times is not None and not self._periods.times:  # BYSETPOS left none.
-            return None
         earliest = max(after + 1, self._start)
         today, time = divmod(-(-earliest // SECOND), DAY // SECOND)
         for year in range(year_of(earliest), MAXYEAR + 1):
@@ -101,47 +100,46 @@ class _Ruled:
                     return wall if wall <= self._last else None
         return None
 
-    def _days(self, year: int) -> Days:
-        bits, places = days_of(self._day_parts, year_numbered(year)[1], self._times_a_day)
-        return Days(bits and bits & self._periods.days_in(year), places)
+    def _named(self, year: int) -> Days:
+        return days_of(self._day_parts, year_numbered(year)[1], self._times_a_day)
 
     def _times_by_day(self, year: int, since: int) -> Iterator[tuple[int, Sequence[int]]]:
         new_year = year_numbered(year)[0]
-        bits, places = self._days(year)
-        if since > new_year:
-            bits &= -1 << since - new_year
+        bits, places, _ = self._named(year)
+        bits &= self._periods.days_in(year) & -1 << max(since - new_year, 0)
         while bits:
             number = (bits & -bits).bit_length() - 1
             bits &= bits - 1
             times = self._periods.times_on(new_year + number)
             yield new_year + number, times if places is None else [times[i] for i in places[number]]
 
-    def _count(self, year: int, since: int) -> int:
-        """How many wall times a year has from one of its days on."""
-        bits, places = self._days(year)
-        if places is None and self._periods.times is not None:
-            return (bits >> since - year_numbered(year)[0]).bit_count() * len(self._periods.times)
-        return sum(len(times) for _, times in self._times_by_day(year, since))
+    def _count(self, year: int, days: int = LONGEST_YEAR) -> int:
+        """How many wall times there are in the first days of a year."""
+        named = self._named(year)
+        groups, bits = named.by_count, (1 << days) - 1
+        if groups is None:
+            groups, bits = self._periods.by_count(year), bits & named.bits
+        else:
+            bits &= self._periods.days_in(year)
+        return sum(count * (bits & group).bit_count() for count, group in groups.items())
 
     def _count_before_start(self) -> int:
         year, (today, time) = year_of(self._start), divmod(self._start, DAY)
         day, times = next(self._times_by_day(year, today), (None, ()))
         earlier_today = bisect_left(times, time // SECOND) if day == today else 0
-        return self._count(year, year_numbered(year)[0]) - self._count(year, today) + earlier_today
+        return self._count(year, today - year_numbered(year)[0]) + earlier_today
 
     def _count_through(self, year: int) -> None:
         """Bring `_last` forward if COUNT runs out by the end of a year."""
         while (uncounted := self._uncounted) and uncounted[0] <= year:
             counting, left = uncounted
-            if (in_year := self._count(counting, year_numbered(counting)[0])) < left:
+            if (in_year := self._count(counting)) < left:
                 self._uncounted = counting + 1, left - in_year
             else:
                 self._last = min(self._last, self._nth_of(counting, left))
                 self._uncounted = None
 
     def _nth_of(self, year: int, nth: int) -> int:
-        for day, times in self._times_by_day(year, year_numbered(year)[0]):
-            if nth <= len(times):
-                return day * DAY + times[nth - 1] * SECOND
-            nth -= len(times)
-        raise AssertionError("the year has fewer instances than were counted")
+        days_before = bisect_left(range(LONGEST_YEAR), nth, key=partial(self._count, year)) - 1
+        day, times = next(self._times_by_day(year, year_numbered(year)[0] + days_before))
+        return day * DAY + times[nth - self._count(year, days_before) - 1] * SECOND

@@ -3,31 +3,39 @@
 Days are counted from 1970, and times in seconds from midnight.
 """
 
+from abc import ABC, abstractmethod
 from array import array
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from math import gcd
-from typing import Protocol
 
 from fluentsched.timemath.duration import DAY, SECOND
 from fluentsched.timemath.rrule import Frequency, Rule
-from fluentsched.timemath.rrule_days import at_positions, months_of, year_numbered
+from fluentsched.timemath.rrule_days import (
+    LONGEST_YEAR,
+    at_positions,
+    group_by_count,
+    months_of,
+    year_numbered,
+)
 from fluentsched.timemath.walls import to_naive, weekday_of
 
-_LONGEST_YEAR = 366
 _Clock = tuple[tuple[int, ...], ...]
 
 
-class Periods(Protocol):
-    times: Sequence[int] | None
-    """The times of each day, if all have the same."""
-
+class Periods(ABC):
+    @abstractmethod
     def days_in(self, year: int) -> int:
         """A bit for each day that is covered, from January 1. Those past the year mean nothing."""
 
+    @abstractmethod
     def times_on(self, day: int) -> Sequence[int]:
         """The times of a day that is covered, in order."""
+
+    @abstractmethod
+    def by_count(self, year: int) -> Mapping[int, int]:
+        """The days of `days_in`, by how many times they have."""
 
 
 def periods(rule: Rule, start: int) -> Periods:
@@ -36,15 +44,16 @@ def periods(rule: Rule, start: int) -> Periods:
     return _Days(rule, start) if rule.freq >= Frequency.DAILY else _PartsOfDays(rule, start)
 
 
-class _WholeDays:
-    times: Sequence[int] | None
-
+class _WholeDays(Periods):
     def __init__(self, rule: Rule, start: int) -> None:
         positions = rule.bysetpos if rule.freq == Frequency.DAILY else ()
-        self.times = self._times = _times(rule.clock_from(start), positions)
+        self._times = _times(rule.clock_from(start), positions)
 
     def times_on(self, day: int) -> Sequence[int]:
         return self._times
+
+    def by_count(self, year: int) -> Mapping[int, int]:
+        return {len(self._times): self.days_in(year)}
 
 
 class _Months(_WholeDays):
@@ -75,13 +84,13 @@ class _Days(_WholeDays):
         length = rule.freq // Frequency.DAILY
         self._first = start // DAY - (weekday_of(start) - rule.wkst) % length
         self._cycle = length * rule.interval
-        self._bits = _repeated((1 << length) - 1, self._cycle)
+        self._bits = _repeated((1 << length) - 1, self._cycle) if self._times else 0
 
     def days_in(self, year: int) -> int:
         return self._bits >> (year_numbered(year)[0] - self._first) % self._cycle
 
 
-class _PartsOfDays:
+class _PartsOfDays(Periods):
     """Hours, minutes or seconds. Where the interval does not divide a day, days differ."""
 
     def __init__(self, rule: Rule, start: int) -> None:
@@ -90,12 +99,15 @@ class _PartsOfDays:
         self._first = start // SECOND // rule.freq
         self._phases = _phases(rule.freq, rule.interval, rule.clock_from(start), rule.bysetpos)
         self._cycle = rule.interval // gcd(rule.interval, self._in_a_day)
-        covered = ("1" if self.times_on(day) else "0" for day in reversed(range(self._cycle)))
-        self._bits = _repeated(int("".join(covered), 2), self._cycle)
-        self.times = self.times_on(0) if self._cycle == 1 else None
+        groups = group_by_count((day, self.times_on(day)) for day in range(self._cycle))
+        self._groups = {count: _repeated(bits, self._cycle) for count, bits in groups.items()}
 
     def days_in(self, year: int) -> int:
-        return self._bits >> year_numbered(year)[0] % self._cycle
+        return sum(self.by_count(year).values())
+
+    def by_count(self, year: int) -> Mapping[int, int]:
+        passed = year_numbered(year)[0] % self._cycle
+        return {count: bits >> passed for count, bits in self._groups.items()}
 
     def times_on(self, day: int) -> Sequence[int]:
         return self._phases.get((self._first - day * self._in_a_day) % self._interval, ())
@@ -104,7 +116,7 @@ class _PartsOfDays:
 def _repeated(bits: int, cycle: int) -> int:
     """A cycle of days, over and over, until a whole year follows each day of the first."""
     length = cycle
-    while length < cycle + _LONGEST_YEAR:
+    while length < cycle + LONGEST_YEAR:
         bits |= bits << length
         length *= 2
     return bits

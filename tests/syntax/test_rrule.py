@@ -58,6 +58,7 @@ def fires(chain, count=4):
         EVENT.replace("\n", "\r"),
         EVENT.replace("\n", "\n\n"),
         EVENT.replace("\n ", "\n\t"),
+        EVENT.replace("\n", " \n"),
         EVENT.lower(),
         "\N{BYTE ORDER MARK}" + EVENT,
         indent(EVENT, "    "),
@@ -66,7 +67,7 @@ def fires(chain, count=4):
         EVENT.replace("=Europe/Paris", '="Europe/Paris"'),
         EVENT.replace("=Europe/Paris", "=/mozilla.org/20050126_1/Europe/Paris"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_an_event_is_read_however_it_was_saved(read, text):
     chain = read(text)

@@ -109,6 +109,7 @@ def test_every_frequency_and_part_agrees_with_dateutil(freq, part):
     "rule",
     [
         "FREQ=DAILY;COUNT=4000",
+        "FREQ=YEARLY;BYYEARDAY=1,-1;COUNT=19",  # It ends on a 366th day.
         "FREQ=WEEKLY;INTERVAL=3;BYDAY=SU,TU;WKST=SU;COUNT=401",
         "FREQ=WEEKLY;BYMONTH=1,12;BYDAY=MO,WE,SA;BYSETPOS=2,-1;COUNT=200",
         "FREQ=MONTHLY;BYDAY=MO,TU,WE,TH,FR;BYHOUR=9,17;BYSETPOS=-3,1;COUNT=301",
@@ -169,3 +170,12 @@ def test_numbered_and_plain_weekdays_add_up():
     firings = firings_of("DTSTART:20270301 RRULE:FREQ=MONTHLY;BYDAY=MO,1TU", "UTC", 0)
     first, second, third = (instant(datetime(2027, 3, day), "UTC") for day in (1, 2, 8))
     assert [firings.next_after(each) for each in (0, first, second)] == [first, second, third]
+
+
+@pytest.mark.parametrize("week", [1, 52, 53])
+def test_week_numbers_are_those_of_iso_8601(week):
+    """dateutil gives some years a week 53 that they do not have."""
+    firings = firings_of(f"DTSTART:20000101 RRULE:FREQ=YEARLY;BYWEEKNO={week}", "UTC", 0)
+    days = (datetime(2000, 1, 1) + timedelta(days=n) for n in range(30 * 365))
+    expected = [instant(day, "UTC") for day in days if day.isocalendar().week == week]
+    assert [firings.next_after(each) for each in [0, *expected[:-1]]] == expected

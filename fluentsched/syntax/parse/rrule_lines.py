@@ -63,7 +63,7 @@ def _lines(text: str) -> Iterator[Phrase]:
     if (count := len(text.splitlines())) > MAX_PASTED_LINES:
         raise unreadable(text, f"it has {count:,} lines, over {MAX_PASTED_LINES:,}")
     for folded in _matched("ical_text", dedent(text)).find_all("ical_folded"):
-        line = "".join(piece.text for piece in folded.find_all("ical_piece"))
+        line = "".join(piece.text.rstrip() for piece in folded.find_all("ical_piece"))
         yield _matched("ical_line", line).parts[-1]
 
 
