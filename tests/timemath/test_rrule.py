@@ -179,3 +179,11 @@ def test_week_numbers_are_those_of_iso_8601(week):
     days = (datetime(2000, 1, 1) + timedelta(days=n) for n in range(30 * 365))
     expected = [instant(day, "UTC") for day in days if day.isocalendar().week == week]
     assert [firings.next_after(each) for each in [0, *expected[:-1]]] == expected
+
+
+def test_an_instance_that_has_fired_is_not_due_again_under_other_zone_rules():
+    text = "DTSTART:20270301T090000 RRULE:FREQ=DAILY;COUNT=2"
+    old, new = (firings_of(text, zone, 0) for zone in ("Etc/GMT+5", "Etc/GMT+6"))
+    second = new.next_beyond(old.intent(old.first()))
+    assert second == instant(datetime(2027, 3, 2, 15), "UTC")
+    assert old.next_beyond(new.intent(second)) is None
