@@ -26,7 +26,7 @@ from fluentsched.syntax import (
     steps,
     write_expression,
 )
-from fluentsched.timemath import Duration, Expression, series, to_datetime
+from fluentsched.timemath import Calendar, Duration, Expression, series, to_datetime
 
 if TYPE_CHECKING:
     from pendulum import DateTime
@@ -45,6 +45,9 @@ class Owner(Protocol):
     def timezone(self) -> str: ...
 
     def _now(self) -> int: ...
+
+    def _calendar(self, name: str | None) -> Calendar:
+        """May read the store."""
 
     def _declare(self, plan: Plan, function: Function) -> None: ...
 
@@ -168,7 +171,7 @@ class Sentence(Steps[C]):
             return []
         zone = expression.zone or self._owner.timezone
         anchor = self._owner._now() if now is None else read_instant(now, zone)
-        firings = series(expression, anchor, zone)
+        firings = series(expression, anchor, zone, None, self._owner._calendar(expression.calendar))
         instants = [firings.first()]
         while len(instants) < count and (later := firings.next_after(instants[-1])) is not None:
             instants.append(later)
@@ -203,7 +206,9 @@ class Sentence(Steps[C]):
 
         plan, owner = self._plan, self._owner
         zone = plan.expression.zone or owner.timezone
-        return chain_card(self.explain(), plan.key, plan.expression, zone, owner._now())
+        return chain_card(
+            self.explain(), plan.key, plan.expression, zone, owner._now(), owner._calendar
+        )
 
 
 class Chain(Sentence["Chain"]):

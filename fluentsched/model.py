@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, SupportsIndex, TypeVar, o
 
 from fluentsched.choices import IfMissed, Outcome, State
 from fluentsched.syntax import explain, read_expression
-from fluentsched.timemath import series, to_datetime, to_instant
+from fluentsched.timemath import MONDAY_TO_FRIDAY, series, to_datetime, to_instant
 
 if TYPE_CHECKING:
     from pendulum import DateTime
@@ -70,9 +70,10 @@ class Timer(_Listed):
         if self.due is None or self.state == "failed":
             return []
         instants = [to_instant(self.due)]
-        with suppress(KeyError, ValueError):  # The row is damaged.
-            anchor = self.__dict__["_anchor"]
-            firings = series(read_expression(self.expression), anchor, self.timezone)
+        with suppress(KeyError, ValueError):  # The row is damaged, or its calendar not at hand.
+            anchor, expression = self.__dict__["_anchor"], read_expression(self.expression)
+            calendar = self.__dict__["_calendar"] if expression.calendar else MONDAY_TO_FRIDAY
+            firings = series(expression, anchor, self.timezone, calendar=calendar)
             while len(instants) < count and (later := firings.next_after(instants[-1])) is not None:
                 instants.append(later)
         return [self.due, *(to_datetime(at, self.timezone) for at in instants[1:])][: max(count, 0)]
@@ -89,7 +90,8 @@ class Timer(_Listed):
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "_unschedule"}
+        local = "_unschedule", "_calendar"
+        return {name: value for name, value in self.__dict__.items() if name not in local}
 
     def __repr__(self) -> str:
         due = f", due {self.due}" if self.due else ""
@@ -185,6 +187,17 @@ class Event:
     status: str | None
     source: str | None
     data: Any
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """A stored calendar. Its fields are arguments that `set_calendar` takes."""
+
+    name: str
+    base: str | None
+    closed: tuple[str, ...]
+    opened: tuple[str, ...]
+    weekend: str | None
 
 
 @dataclass(frozen=True)

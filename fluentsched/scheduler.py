@@ -6,9 +6,18 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 
+from fluentsched import timemath
 from fluentsched.chain import Chain, Sentence, Steps
 from fluentsched.choices import Kind, Outcome, State
-from fluentsched.client import exporting, notes, publishing, reading, waiting
+from fluentsched.client import (
+    calendar_keeping,
+    calendars,
+    exporting,
+    notes,
+    publishing,
+    reading,
+    waiting,
+)
 from fluentsched.client.setting import Setter, Wanted
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.checks import check_name
@@ -17,14 +26,14 @@ from fluentsched.errors import ChainError
 from fluentsched.handlers.limits import read_limits
 from fluentsched.handlers.registry import Registry
 from fluentsched.handlers.signature import Function
-from fluentsched.model import Event, Health, Run, Runs, Tally, Timer, Timers
+from fluentsched.model import Calendar, Event, Health, Run, Runs, Tally, Timer, Timers
 from fluentsched.runtime import forks
 from fluentsched.runtime.clock import Clock, machine_zone
 from fluentsched.stores.protocol import Action
 from fluentsched.stores.rows import Selection
 from fluentsched.stores.url import make_store, resolve_url
 from fluentsched.subscription import Subscription, Terms, plan_for
-from fluentsched.syntax import DurationLike, ZoneLike, read_expression, read_zone
+from fluentsched.syntax import DaysLike, DurationLike, ZoneLike, read_expression, read_zone
 from fluentsched.worker.serving import Serving
 from fluentsched.worker.settings import read_settings
 from fluentsched.worker.sources import Source
@@ -162,7 +171,9 @@ class Scheduler(Steps[Chain]):
     def check(
         self, when: Sentence[Any] | Terms, handler: str | Function, context: Any = None
     ) -> None:
-        """Raise what `when.call(handler, context)` would, without touching the store."""
+        """Raise what `when.call(handler, context)` would. It reads the store only for a
+        calendar, and writes nothing.
+        """
         if not isinstance(when, Sentence | Terms):
             raise ChainError(f"check() takes a chain or a subscription, not {when!r:.60}")
         self._setter.rehearse(when._plan, self._zone_of(when._plan), handler, context)
@@ -170,6 +181,31 @@ class Scheduler(Steps[Chain]):
     async def call_many(self, items: Iterable[Item], *, connection: object = None) -> int:
         """Store every `(chain, handler, context)`, or none of them. Returns how many."""
         return await self._setter.set_all(items, self._unpacked, connection)
+
+    # Calendars
+
+    async def set_calendar(
+        self,
+        name: str,
+        base: str | None = None,
+        closed: DaysLike = (),
+        opened: DaysLike = (),
+        weekend: DaysLike | None = None,
+    ) -> Calendar:
+        """Create or replace a calendar, and move the waiting firings of the timers that name it.
+
+        `base` is a code such as `'US'` or `'NYSE'`. `closed` and `opened` take what `excluding`
+        takes, and `opened` wins. `weekend`, as in `'fri,sat'`, replaces the base's.
+        """
+        return await calendar_keeping.write(self._client, name, base, closed, opened, weekend)
+
+    async def calendars(self) -> dict[str, Calendar]:
+        """The stored calendars, by name."""
+        return await calendar_keeping.read(self._client)
+
+    async def delete_calendar(self, name: str) -> bool:
+        """Says whether there was one. Raises `ChainError` while a timer names it."""
+        return await calendar_keeping.delete(self._client, name)
 
     # Events
 
@@ -362,6 +398,9 @@ class Scheduler(Steps[Chain]):
 
     def _now(self) -> int:
         return self._client.now()
+
+    def _calendar(self, name: str | None) -> timemath.Calendar:
+        return calendars.find(self._client.store, name).value
 
     async def _set(
         self, plan: Plan, handler: str | Function, context: Any, connection: object

@@ -4,9 +4,12 @@ from functools import partial
 from typing import get_args
 
 from fluentsched.choices import Kind
+from fluentsched.client.calendars import find_all
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec import snapshots
+from fluentsched.codec.calendars import Resolved
 from fluentsched.codec.checks import check_choice, check_count
+from fluentsched.codec.rulebook import read_stamp
 from fluentsched.codec.tallies import by_handler, by_period
 from fluentsched.errors import ChainError
 from fluentsched.model import Health, Run, Runs, Tally, Timer, Timers
@@ -28,7 +31,13 @@ async def timers(
     start = None if after is None else (_position(after, Timer), after.key)
     check_count(limit, "limit", least=0)
     rows = await client.read(client.store.timers, selection, limit, start)
-    return Timers(bound(client, snapshots.timer(row)) for row in rows)
+    stamps = {row.rules: read_stamp(row.rules) for row in rows if row.rules}
+    names = {text: stamp.calendar for text, stamp in stamps.items() if stamp and stamp.calendar}
+    found = await client.ask(find_all, client.store, names.values()) if names else {}
+    calendars: dict[str | None, Resolved | None] = {
+        text: found.get(name) for text, name in names.items()
+    }
+    return Timers(bound(client, snapshots.timer(row), calendars.get(row.rules)) for row in rows)
 
 
 async def history(client: StoreClient, selection: Selection, limit: int, after: Run | None) -> Runs:
@@ -57,8 +66,10 @@ async def tallies(client: StoreClient, by: str, zone: str) -> list[Tally]:
     return by_period(rows, range(end - count, end), minutes, zone)
 
 
-def bound(client: StoreClient, timer: Timer) -> Timer:
+def bound(client: StoreClient, timer: Timer, calendar: Resolved | None) -> Timer:
     """Let a snapshot act on its store, with or without `await`, as its caller does."""
+    if calendar and calendar.key:
+        timer.__dict__["_calendar"] = calendar.value
     unschedule = partial(client.remove, connection=None)
     return timer._bind((lambda key: run_blocking(unschedule(key))) if is_blocking() else unschedule)
 

@@ -3,9 +3,8 @@
 import random
 import threading
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from contextlib import closing
 from functools import partial
 from typing import Any, TypeVar
 
@@ -15,7 +14,7 @@ from fluentsched.client.group_commit import GroupCommit, with_fate
 from fluentsched.errors import ChainError, StoreError
 from fluentsched.runtime.arrival_order import ArrivalOrder
 from fluentsched.runtime.clock import Clock
-from fluentsched.runtime.threads import Reply, Threads, is_blocking, pause
+from fluentsched.runtime.threads import Reply, Threads, is_blocking
 from fluentsched.stores.guests import guest
 from fluentsched.stores.protocol import Action, Visit
 from fluentsched.stores.rows import NewEvent, NewTimer, Selection, TimerRow
@@ -54,6 +53,12 @@ class StoreClient:
     async def read(self, verb: Callable[..., T], *args: Any) -> T:
         await self.ready()
         return await self.ask(verb, *args)
+
+    async def in_turn(self, work: Callable[[], T]) -> T:
+        """Like `ask`, on the way to a write: those who come later do not overtake it."""
+        results: list[T] = []
+        await self._arrivals.wait([self._threads.promise(lambda: results.append(work()))])
+        return results[0]
 
     async def ready(self) -> None:
         """Make sure that `now` tells the store's time, and that declarations are in it.
@@ -96,16 +101,11 @@ class StoreClient:
             return _put_through(visit, timer)
         return self._group_commit.submit(self._put, timer.key, timer)
 
-    async def put_all(self, timers: Iterable[NewTimer], visit: Visit | None) -> int:
-        with closing(BulkBuffer(NewTimer._make)) as buffer:
-            for timer in timers:
-                if buffer.add(timer, len(timer.context)):
-                    await pause(0)
-            if buffer.count and visit:
-                await visit.put(buffer, report=False)
-            elif buffer.count:
-                await self.write_alone(partial(self.store.put, buffer, report=False))
-            return buffer.count
+    async def put_all(self, timers: BulkBuffer[NewTimer], visit: Visit | None) -> None:
+        if timers.count and visit:
+            await visit.put(timers, report=False)
+        elif timers.count:
+            await self.write_alone(partial(self.store.put, timers, report=False))
 
     async def remove(self, key: str, connection: object) -> bool:
         visit = self.visit(connection)
@@ -133,7 +133,7 @@ class StoreClient:
         else:
             # A verb of its own joins no batch, yet keeps its place among the key's requests.
             count = await self._group_commit.submit(lambda _: [write()], selection.key, None)
-            self._announce(None)
+            self.announce(None)
         if action not in ("pause", "remove"):
             note_cause(now)
         return count
@@ -145,12 +145,12 @@ class StoreClient:
             result = await self.ask(write)
         except StoreError as error:
             raise with_fate(error) from error.__cause__
-        self._announce(None)
+        self.announce(None)
         return result
 
     def _put(self, timers: list[NewTimer]) -> list[TimerRow | None]:
         kept = {row.key: row for row in self.store.put([timers], report=True)}
-        self._announce(None if kept else timers)
+        self.announce(None if kept else timers)
         return [kept.get(timer.key) for timer in timers]
 
     def _remove(self, keys: list[str]) -> list[bool]:
@@ -159,10 +159,10 @@ class StoreClient:
 
     def _publish(self, events: list[NewEvent]) -> list[bool]:
         new = {None, *self.store.publish(events)}
-        self._announce(None)
+        self.announce(None)
         return [event.dedupe in new for event in events]
 
-    def _announce(self, timers: list[NewTimer] | None) -> None:
+    def announce(self, timers: list[NewTimer] | None) -> None:
         if on_change := self.on_change:
             on_change(timers)
 

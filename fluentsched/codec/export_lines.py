@@ -114,7 +114,12 @@ def read_timer(record: dict[str, Any], zone: str, now: int, fresh_id: str) -> tu
     timer = Template(plan, zone, anchor).cast(handler, record.get("context"), generation)
     if "due" in record and timer.due < NO_INSTANT:
         due = _read_instant(record["due"], zone)
-        timer = timer._replace(due=due, run_at=due + plan.options.delay(generation, due))
+        timer = timer._replace(
+            due=due,
+            run_at=due + plan.options.delay(generation, due),
+            rules=timer.rules and "",
+            place=None,
+        )
     paused = record.get("paused", False)
     if not isinstance(paused, bool):
         raise ChainError(f"paused is true or false, not {paused!r:.60}")

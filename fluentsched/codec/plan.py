@@ -4,8 +4,11 @@ import json
 from typing import Any, NamedTuple
 
 from fluentsched.choices import IfExists
+from fluentsched.codec.calendars import UNNAMED, Resolved
 from fluentsched.codec.context import to_json
 from fluentsched.codec.options import Options, digest, write_options
+from fluentsched.codec.places import Place
+from fluentsched.codec.rulebook import has_rules, stamp_of
 from fluentsched.errors import ChainError
 from fluentsched.runtime.clock import system_now
 from fluentsched.stores.rows import STANDING_DUES, NewTimer, RowKind
@@ -57,18 +60,26 @@ class Template:
         "_kind",
         "_now",
         "_options",
+        "_place",
         "_repeats",
+        "_rules",
         "_text",
         "_zone",
         "plan",
     )
 
-    def __init__(self, plan: Plan, zone: str, now: int) -> None:
+    def __init__(self, plan: Plan, zone: str, now: int, calendar: Resolved = UNNAMED) -> None:
         self.plan = plan
         self._kind = plan.kind
         self._format = max(plan.format, format_of(Expression(zone=zone)))
-        due = STANDING_DUES.get(self._kind)
-        self._due = series(plan.expression, now, zone).first() if due is None else due
+        self._rules = self._place = None
+        if (due := STANDING_DUES.get(self._kind)) is None:
+            firings = series(plan.expression, now, zone, None, calendar.value)
+            due = firings.first()
+            if has_rules(plan.expression, zone):
+                self._rules = stamp_of(zone, calendar).text
+                self._place = Place(due, firings.intent(due)).text
+        self._due = due
         self._now = now
         self._options = write_options(plan.options)
         self._repeats = plan.repeats
@@ -103,6 +114,8 @@ class Template:
             due + options.delay(generation, due) if options.jitter and kind == "timer" else due,
             lane,
             self._format,
+            self._rules,
+            self._place,
             kind,
             if_exists,
         )

@@ -1,9 +1,10 @@
 """A chain: its English, its next firings, and a calendar of them."""
 
 from calendar import Calendar, day_abbr, month_name
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date, datetime
 
+from fluentsched import timemath
 from fluentsched.display.markup import Html, card, note, tag
 from fluentsched.errors import FluentschedError
 from fluentsched.timemath import Expression, Series, series, to_datetime
@@ -15,12 +16,20 @@ _MOST_LISTED = 6
 _MOST_MONTHS = 3
 
 
-def chain_card(english: str, key: str | None, expression: Expression, zone: str, now: int) -> str:
+def chain_card(
+    english: str,
+    key: str | None,
+    expression: Expression,
+    zone: str,
+    now: int,
+    find: Callable[[str | None], timemath.Calendar],
+) -> str:
     named = "" if key is None else note(f"Key: {key}")
     if expression.start_delay is not None:
         return card(english, named, note("It has no dates of its own."))
     try:
-        return card(english, named, *_outlook(series(expression, now, zone), zone, now))
+        firings = series(expression, now, zone, calendar=find(expression.calendar))
+        return card(english, named, *_outlook(firings, zone, now))
     except FluentschedError as problem:
         return card(english, named, note(f"It cannot be set as it is: {problem}."))
 

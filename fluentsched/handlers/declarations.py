@@ -55,7 +55,8 @@ def check_declarable(plan: Plan, zone: str, now: int) -> None:
         with suppress(NeverFires):
             series(expression, anchor, zone).first()
             return
-    series(expression, now, zone).first()
+    if expression.calendar is None:  # Only the store knows which days a named one leaves open.
+        series(expression, now, zone).first()
 
 
 def fingerprint(row: Declared) -> str:

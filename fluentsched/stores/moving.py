@@ -58,12 +58,15 @@ def finish_restoring(fetch: Fetch, rows: Restoring) -> None:
     """The timers have been put."""
     for sql, batches in (_HOLD, rows.holds), (_DELIVER, rows.deliveries), (_REMEMBER, rows.runs):
         for batch in batches:
-            _with_values(fetch, sql, batch)
+            with_values(fetch, sql, batch)
     fetch(_NUDGE, {})
 
 
-def _with_values(fetch: Fetch, sql: str, rows: Sequence[Sequence[str | int | None]]) -> None:
+def with_values(
+    fetch: Fetch, sql: str, rows: Sequence[Sequence[str | int | None]]
+) -> list[Sequence[Any]]:
     """Values go as text, the one type that a list of them has in every dialect."""
+    answers: list[Sequence[Any]] = []
     for start in range(0, len(rows), _ROWS_A_STATEMENT):
         parameters: dict[str, Any] = {}
         marks = []
@@ -72,4 +75,5 @@ def _with_values(fetch: Fetch, sql: str, rows: Sequence[Sequence[str | int | Non
             named = {f"v{place}_{column}": text for column, text in enumerate(texts)}
             parameters |= named
             marks.append(f"(:{', :'.join(named)})")
-        fetch(sql.format(", ".join(marks)), parameters)
+        answers += fetch(sql.format(", ".join(marks)), parameters)
+    return answers

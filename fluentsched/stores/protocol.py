@@ -92,6 +92,9 @@ class Visit(Protocol):
 
     async def roster(self) -> Roster: ...
 
+    async def calendars(self, key: str | None) -> dict[str, str]:
+        """The definitions of one or all. None of them changes until the transaction ends."""
+
 
 class Dialect(ABC):
     """Every verb but `now` blocks, is safe from any thread, and fails only with `StoreError`.
@@ -104,6 +107,14 @@ class Dialect(ABC):
 
     has_statistics = True
     """Whether its planner can tell how many rows a filter matches."""
+
+    lock_free_rows = ""
+    """What makes a query lock its rows and skip the locked ones, unless a writer locks them all."""
+
+    @property
+    def may_exist(self) -> bool:
+        """False if it is plain, without opening it, that there is no store yet."""
+        return True
 
     @property
     def is_ready(self) -> bool:

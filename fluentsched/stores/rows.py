@@ -49,6 +49,8 @@ class NewTimer(NamedTuple):
     run_at: int
     lane: str | None
     format: int
+    rules: str | None
+    place: str | None
     kind: RowKind
     if_exists: IfExists
 
@@ -96,6 +98,7 @@ class TimerRow(NamedTuple):
     paused: int
     backlog: int | None
     retry_at: int | None = None
+    rules: str | None = None
 
 
 class RunRow(NamedTuple):
@@ -157,6 +160,8 @@ class Claim(NamedTuple):
     events: str | None
     kind: RowKind
     checkpoint: str | None
+    rules: str | None = None
+    place: str | None = None
 
     @property
     def weight(self) -> int:
@@ -183,7 +188,9 @@ class Progress(NamedTuple):
     """When to try an extra firing again; None if it is over."""
     extra_attempts: int = 0
     checkpoint: str | None = None
-    """None keeps the one that it has."""
+    """None keeps the one that it has, as it does for the next two."""
+    rules: str | None = None
+    place: str | None = None
 
 
 class Settlement(NamedTuple):
@@ -198,6 +205,44 @@ class Settlement(NamedTuple):
     error: str | None
     progress: Progress | None
     """None ends the timer."""
+
+
+class Waiting(NamedTuple):
+    """A firing that has not begun, and all that it was worked out from."""
+
+    id: int
+    key: str
+    generation: str
+    expression: str
+    zone: str
+    anchor: int
+    options: str
+    due: int
+    run_at: int | None
+    rules: str | None
+    place: str | None
+    checkpoint: str | None
+
+
+class Move(NamedTuple):
+    """Where other rules put a waiting firing."""
+
+    due: int
+    run_at: int | None
+    """None ends the timer."""
+    rules: str | None
+    place: str | None
+    checkpoint: str | None
+
+
+class Edition(NamedTuple):
+    """Zone and holiday data that some worker has had."""
+
+    subject: str
+    data: str
+    since: int
+    is_upheld: int
+    """Whether a live worker has it."""
 
 
 class Summons(NamedTuple):

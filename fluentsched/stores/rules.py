@@ -3,7 +3,10 @@
 They are pieces of standard SQL, so that each verb stays one round trip. A timer is `t`.
 """
 
-from fluentsched.stores.rows import HEAVY
+from fluentsched.stores.rows import HEAVY, NO_INSTANT
+
+# Spelled as in its partial index.
+HAS_RULES = f"rules IS NOT NULL AND run_at IS NOT NULL AND parent IS NULL AND due < {NO_INSTANT}"
 
 # Setting a key that is taken. The new timer is `excluded`.
 
@@ -13,6 +16,7 @@ START_OVER = """
     repeats = excluded.repeats, handler = excluded.handler, context = excluded.context,
     options = excluded.options, due = excluded.due, run_at = excluded.run_at,
     lane = excluded.lane, parked = 1, checkpoint = NULL,
+    rules = excluded.rules, place = excluded.place,
     attempts = 0, deaths = 0, failed_id = NULL, failed_due = NULL, error = NULL, paused = 0,
     extra_id = NULL, extra_due = NULL, extra_at = NULL, extra_attempts = 0"""
 
@@ -66,7 +70,7 @@ def claimed(run_id: str) -> str:
             WHERE r.key = t.key AND r.run_id = t.extra_id
         ) END, t.context),
         t.expression, t.zone, t.anchor, t.repeats, t.options, t.due, t.run_at, t.attempts, t.deaths,
-        t.id, t.parent, t.events, t.kind, t.checkpoint"""
+        t.id, t.parent, t.events, t.kind, t.checkpoint, t.rules, t.place"""
 
 
 def weight(length: str) -> str:
@@ -90,6 +94,8 @@ ADVANCE = """
     attempts = coalesce(s.attempts, 0),
     deaths = coalesce(s.deaths, 0),
     checkpoint = coalesce(s.checkpoint, t.checkpoint),
+    rules = coalesce(s.rules, t.rules),
+    place = coalesce(s.place, t.place),
     error = CASE s.outcome
         WHEN 'succeeded' THEN NULL WHEN 'lost' THEN t.error ELSE coalesce(s.error, t.error)
     END,
@@ -125,6 +131,8 @@ PROGRESS = {
     "extra_at": "bigint",
     "extra_attempts": "integer",
     "checkpoint": "text",
+    "rules": "text",
+    "place": "text",
 }
 """What `ADVANCE` calls the fields of a `Progress`, in their order."""
 

@@ -1,9 +1,11 @@
 """A store: the verbs that are the same on every database, over those of its dialect."""
 
-from fluentsched.stores import declaring, steering
+from collections.abc import Sequence
+
+from fluentsched.stores import calendars, declaring, following, steering
 from fluentsched.stores.protocol import Action, Decide
 from fluentsched.stores.queries import Reads
-from fluentsched.stores.rows import Selection
+from fluentsched.stores.rows import Edition, Move, Selection, Waiting
 
 _NOTE = """
 INSERT INTO fluentsched_notes (name, body) VALUES (:name, :body)
@@ -29,6 +31,38 @@ class Store(Reads):
     def note(self, name: str, body: str | None) -> None:
         """Keep a text under a name or, with None, drop it."""
         self._change(_UNNOTE if body is None else _NOTE, name=name, body=body)
+
+    def calendar(self, key: str) -> str | None:
+        rows = self.fetch(calendars.DEFINITION, {"key": key})
+        return rows[0][0] if rows else None
+
+    def calendars(self) -> dict[str, str]:
+        return {row[0]: row[1] for row in self.fetch(calendars.ALL, {})}
+
+    def set_calendar(self, key: str, definition: str) -> None:
+        self._change(calendars.SET, key=key, definition=definition)
+
+    def delete_calendar(self, key: str) -> bool:
+        """Says whether there was one. Raises `InUse` if a timer names it."""
+        return self.transact("many", lambda transaction: calendars.delete(transaction, key))
+
+    def editions(self) -> list[Edition]:
+        return calendars.editions(self.fetch, self.now())
+
+    def uphold(self, worker: str, editions: Sequence[Edition]) -> None:
+        self.transact("many", lambda transaction: calendars.uphold(transaction, worker, editions))
+
+    def stamps(self) -> list[str]:
+        """All the different rules by which waiting firings were worked out."""
+        return following.stamps(self.fetch)
+
+    def waiting(self, stamp: str, after: int, limit: int) -> list[Waiting]:
+        """A page of the firings with this stamp that have not begun, in order of setting."""
+        return following.waiting(self.fetch, stamp, after, limit)
+
+    def move(self, moves: Sequence[tuple[Waiting, Move]]) -> set[str]:
+        """Gives the keys of those that still stood as they were read, and so were moved."""
+        return self.transact("many", lambda it: following.move(it, moves, self.lock_free_rows))
 
     def leave(self, worker: str) -> None:
         self._change(_LEAVE, id=worker)

@@ -7,9 +7,11 @@ recorded as superseding the first. From then on the first leaves it alone while 
 import json
 from collections.abc import Mapping
 
+from fluentsched.client.calendars import find
 from fluentsched.client.store_client import StoreClient
+from fluentsched.codec.calendars import UNNAMED, Resolved
 from fluentsched.codec.plan import Template
-from fluentsched.errors import NeverFires
+from fluentsched.errors import ChainError, NeverFires
 from fluentsched.handlers.declarations import Declaration, fingerprint
 from fluentsched.runtime.log import log
 from fluentsched.stores.rows import NO_INSTANT, STANDING_DUES, Declared, Revision, WorkerRow
@@ -24,18 +26,34 @@ class Declarer:
     def __init__(self, client: StoreClient) -> None:
         self._client = client
         self._offered: dict[str, str] = {}
+        self._calendars: dict[str | None, Resolved] = {}
+        self._missing: set[str] = set()
 
     def reconcile(self, mine: Mapping[str, Declaration], *, may_overrule: bool) -> None:
         """Store what is new. Blocks.
 
         With `may_overrule`, also remove or take over what has lost all who declared it.
         """
+        self._find_calendars({each.plan.expression.calendar for each in mine.values()})
+        mine = {k: v for k, v in mine.items() if v.plan.expression.calendar in self._calendars}
 
         def decide(stored: list[Declared], workers: list[WorkerRow]) -> Revision:
             return self._decide(mine, stored, workers, may_overrule)
 
         self._client.store.revise(decide)
         self._offered |= {key: fingerprint(each.row) for key, each in mine.items()}
+
+    def _find_calendars(self, names: set[str | None]) -> None:
+        """A program may well set its calendar after it has started, so a later review tries too."""
+        found: dict[str | None, Resolved] = {None: UNNAMED}
+        for name in filter(None, names):
+            try:
+                found[name] = find(self._client.store, name)
+            except ChainError as error:
+                if name not in self._missing:
+                    log.error("a declared timer waits for its calendar: %s", error)
+                self._missing.add(name)
+        self._calendars = found
 
     def _decide(
         self,
@@ -72,14 +90,21 @@ class Declarer:
         self, wanted: Declaration, found: Declared | None, superseded: list[str], revision: Revision
     ) -> None:
         now, (plan, row) = self._client.now(), wanted
+        calendar = self._calendars[plan.expression.calendar]
         is_same_series = found and (found.expression, found.zone) == (row.expression, row.zone)
         kept = found if found and is_same_series and found.anchor != NO_INSTANT else None
         anchor = kept.anchor if kept else now
-        if found and found.due and found.due <= now and _fires_first_at(wanted, found.due):
+        if (
+            found
+            and found.due
+            and found.due <= now
+            and _fires_first_at(wanted, calendar, found.due)
+        ):
             now = found.due - 1  # A firing that is overdue by both versions is still owed.
-        if not (kept and kept.due is None and _next_firing(wanted, anchor, now) is None):
+        if not (kept and kept.due is None and _next_firing(wanted, calendar, anchor, now) is None):
             try:
-                timer = Template(plan, row.zone, now).cast(row.handler, None, self._client.new_id())
+                template = Template(plan, row.zone, now, calendar)
+                timer = template.cast(row.handler, None, self._client.new_id())
             except NeverFires:  # Its end has passed, which must not keep a program from starting.
                 if not kept:
                     log.warning("the timer %r is declared, but has no firing left", row.key)
@@ -90,14 +115,15 @@ class Declarer:
         revision.declared.append(row._replace(anchor=anchor, superseded=json.dumps(superseded)))
 
 
-def _fires_first_at(wanted: Declaration, instant: int) -> bool:
-    return _next_firing(wanted, instant - 1, instant - 1) == instant
+def _fires_first_at(wanted: Declaration, calendar: Resolved, instant: int) -> bool:
+    return _next_firing(wanted, calendar, instant - 1, instant - 1) == instant
 
 
-def _next_firing(wanted: Declaration, anchor: int, after: int) -> int | None:
+def _next_firing(wanted: Declaration, calendar: Resolved, anchor: int, after: int) -> int | None:
     if due := STANDING_DUES.get(wanted.plan.kind):
         return due
     try:
-        return series(wanted.plan.expression, anchor, wanted.row.zone).next_after(after)
+        firings = series(wanted.plan.expression, anchor, wanted.row.zone, None, calendar.value)
+        return firings.next_after(after)
     except NeverFires:
         return None

@@ -17,6 +17,7 @@ from fluentsched.stores.protocol import Contended
 from fluentsched.stores.rows import ON_START, NewTimer, Selection, soonest
 from fluentsched.worker.attempt import Attempt, current_attempt
 from fluentsched.worker.declarer import Declarer
+from fluentsched.worker.follower import Follower
 from fluentsched.worker.lease import Lease
 from fluentsched.worker.outage import Outage
 from fluentsched.worker.pruner import prune
@@ -47,8 +48,15 @@ class Worker:
         self._outage = Outage()
         self._history = settings.history
         self._lease = lease = Lease(self.id, client.store, registry, settings.lease)
+        self._follower = Follower(self.id, client, self._outage)
         self._turns = Turns(
-            self.id, client, registry, settings.concurrency, lease.void, self._outage
+            self.id,
+            client,
+            registry,
+            settings.concurrency,
+            lease.void,
+            self._outage,
+            self._follower,
         )
         self._runner = self._turns.runner
         self._upkeep = Upkeep(
@@ -88,11 +96,16 @@ class Worker:
     def feeds_changed(self) -> None:
         call_on(self._loop, self._start_sources)
 
-    def review(self) -> Reply[None]:
-        return follow(self._upkeep.request(may_overrule=True))
+    async def review(self) -> None:
+        await follow(self._upkeep.request(may_overrule=True))
+        await follow(self._follower.request())
 
-    def catch_up(self) -> Reply[int | None]:
-        return self._turns.catch_up()
+    async def catch_up(self) -> int | None:
+        upcoming = await self._turns.catch_up()
+        if not self._follower.is_busy:
+            return upcoming
+        await follow(self._follower.request())
+        return await self._turns.catch_up()
 
     def prune(self) -> Reply[None]:
         return self._client.ask(prune, self._client, self._history)
@@ -130,6 +143,7 @@ class Worker:
     def _join(self) -> None:
         self._lease.renew()
         self.started_at = self._client.now()
+        self._follower.started = self._client.store.now()
         try:
             self._review(may_overrule=True)
         except Contended:  # Someone else's lock must not keep a program from starting.
@@ -142,6 +156,7 @@ class Worker:
         rows = self._client.store.timers(Selection(), _MOST_AT_START, (ON_START, ""))
         ours = [row for row in rows if row.handler in registry.by_name]
         self._turns.owe(ours, self.started_at)
+        self._follower.request()
 
     def _on_change(self, timers: list[NewTimer] | None) -> None:
         if timers and any(timer.kind == "start" for timer in timers):
@@ -188,6 +203,7 @@ class Worker:
             self._renew()
         self._retired.set()
         self._upkeep.close()
+        self._follower.close()
         if client.on_change == self._on_change:
             client.on_change = None
         if client.clock is not None:
@@ -207,7 +223,7 @@ class Worker:
 
     def _see_out_chores(self) -> None:
         """One that outlived the worker would open the store again after it was closed."""
-        while self._upkeep.is_busy:
+        while self._upkeep.is_busy or self._follower.is_busy:
             if self._lease.rest(at_most=_CHORE_LOOK_SECONDS):
                 self._renew()
 

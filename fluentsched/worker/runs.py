@@ -17,6 +17,7 @@ from fluentsched.runtime.threads import Threads, call_on
 from fluentsched.stores.rows import Claim, Settlement
 from fluentsched.worker.attempt import Attempt
 from fluentsched.worker.calling import Caller
+from fluentsched.worker.follower import Ruling
 from fluentsched.worker.settlement import Firing, halted
 from fluentsched.worker.tracebacks import describe
 
@@ -39,15 +40,25 @@ class Runner:
         self._threads = Threads("handler", most=concurrency)
         self._on_finish = on_finish
 
-    def start(self, claims: list[Claim], handlers: Mapping[str, Handler]) -> None:
+    def start(
+        self, claims: list[Claim], handlers: Mapping[str, Handler], rulings: Mapping[str, Ruling]
+    ) -> None:
         now = self._client.now()
-        attempts = [self._start(claim, handlers[claim.handler], now) for claim in claims]
+        attempts = [
+            self._start(claim, handlers[claim.handler], rulings.get(claim.key), now)
+            for claim in claims
+        ]
         # This comes after each task's first step, so a handler that never waits needs no guard.
         self._loop.call_soon(self._guard, filter(None, attempts), self._loop.time())
 
-    def _start(self, claim: Claim, handler: Handler, now: int) -> Attempt | None:
+    def _start(
+        self, claim: Claim, handler: Handler, ruling: Ruling | None, now: int
+    ) -> Attempt | None:
+        if ruling and ruling.settlement:
+            self.finished.append((claim, ruling.settlement))
+            return None
         try:
-            firing = Firing(claim, now)
+            firing = Firing(ruling.claim, now, ruling.calendar) if ruling else Firing(claim, now)
             attempt = Attempt(firing, handler)
             settlement = firing.excused()
         except Exception as error:

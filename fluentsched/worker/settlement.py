@@ -4,11 +4,16 @@ from functools import lru_cache
 from typing import get_args
 
 from fluentsched.choices import IfMissed, Outcome
+from fluentsched.codec.calendars import UNNAMED, Resolved
 from fluentsched.codec.checkpoints import read_checkpoint, write_checkpoint
 from fluentsched.codec.expression_text import read_stored
 from fluentsched.codec.options import Options, read_options
+from fluentsched.codec.places import Place, moved, read_place
+from fluentsched.codec.rulebook import has_rules, stamp_of
+from fluentsched.errors import NeverFires
 from fluentsched.handlers.limits import Limits
-from fluentsched.stores.rows import SUSPECT_DEATHS, Claim, Progress, Settlement
+from fluentsched.runtime.clock import HOUR, SECOND
+from fluentsched.stores.rows import SUSPECT_DEATHS, Claim, Move, Progress, Settlement
 from fluentsched.syntax import read_expression
 from fluentsched.timemath import Checkpoint, Series, series, to_datetime
 from fluentsched.worker.retries import after_failure
@@ -17,8 +22,13 @@ FATAL_DEATHS = SUSPECT_DEATHS + 3
 
 
 @lru_cache(maxsize=1_024)
-def _series(expression: str, anchor: int, zone: str, checkpoint: Checkpoint | None) -> Series:
-    return series(read_stored(expression, zone), anchor, zone, checkpoint)
+def _series(
+    text: str, anchor: int, zone: str, checkpoint: Checkpoint | None, calendar: Resolved
+) -> tuple[Series, str | None]:
+    """With the stamp of its rules, if any bear on it."""
+    expression = read_stored(text, zone)
+    stamp = stamp_of(zone, calendar).text if has_rules(expression, zone) else None
+    return series(expression, anchor, zone, checkpoint, calendar.value), stamp
 
 
 @lru_cache(maxsize=1_024)
@@ -37,9 +47,10 @@ def _usable_options(text: str, zone: str) -> Options:
 class Firing:
     """A claim, read. Making one raises if its row cannot be understood."""
 
-    __slots__ = ("claim", "following", "options", "started")
+    __slots__ = ("calendar", "claim", "following", "options", "started")
 
-    def __init__(self, claim: Claim, now: int) -> None:
+    def __init__(self, claim: Claim, now: int, calendar: Resolved = UNNAMED) -> None:
+        self.calendar = calendar
         self.claim = claim
         self.started = now
         self.options = _usable_options(claim.options, claim.zone)
@@ -91,19 +102,74 @@ class Firing:
         if not claim.repeats:
             return None
         counted = read_checkpoint(claim.checkpoint, claim.generation)
-        firings = _series(claim.expression, claim.anchor, claim.zone, counted)
-        if (due := firings.next_after(instant)) is None:
+        try:
+            firings, rules = _series(
+                claim.expression, claim.anchor, claim.zone, counted, self.calendar
+            )
+        except NeverFires:
+            if not claim.place:
+                raise
+            return None  # The rules have changed since it was set.
+        place = read_place(claim.place)
+        passed = None
+        if place and place.due == claim.due and rules != claim.rules:
+            # Other rules placed this firing, and by ours it may be still to come.
+            passed = place.intent
+            if (beyond := _beyond(claim, place, self.calendar)) is None:
+                return None
+            counted = read_checkpoint(beyond.checkpoint, claim.generation)
+            firings, _ = _series(claim.expression, claim.anchor, claim.zone, counted, self.calendar)
+            is_merged = claim.due < instant >= beyond.due
+            due = firings.next_after(instant) if is_merged else beyond.due
+        else:
+            due = firings.next_after(instant)
+        if due is None:
             return None
         run_at = due + self.options.delay(claim.generation, due)
-        return Progress(
-            due, run_at, checkpoint=write_checkpoint(firings.checkpoint, claim.generation)
-        )
+        checkpoint = write_checkpoint(firings.checkpoint, claim.generation)
+        if rules is None:
+            return Progress(due, run_at, checkpoint=checkpoint)
+        if passed is None or due > instant:
+            passed = max(firings.intent(instant), passed or firings.intent(claim.due))
+        following = Place(due, firings.intent(due), passed, claim.due)
+        return Progress(due, run_at, checkpoint=checkpoint, rules=rules, place=following.text)
 
     def _settle(
         self, now: int, outcome: Outcome | None, error: str | None, progress: Progress | None
     ) -> Settlement:
         claim = self.claim
         return Settlement(claim.key, claim.token, self.started, now, outcome, error, progress)
+
+
+def _beyond(claim: Claim, place: Place, calendar: Resolved) -> Move | None:
+    """Where our rules put the firing after the claimed one."""
+    counted = read_checkpoint(claim.checkpoint, claim.generation)
+    checkpoint = None
+    if counted and counted.firing == claim.due:
+        if not counted.left:
+            return None
+        checkpoint = write_checkpoint(counted._replace(left=counted.left - 1), claim.generation)
+    over = place._replace(passed=place.intent, last=claim.due)
+    move = moved(claim._replace(place=over.text, checkpoint=checkpoint), calendar, claim.due)
+    return None if move.run_at is None else move
+
+
+def relocated(claim: Claim, now: int, move: Move) -> Settlement:
+    """The rules put the firing elsewhere. It was never started, and leaves no trace."""
+    progress = Progress(
+        move.due, move.run_at, checkpoint=move.checkpoint or "", rules=move.rules, place=move.place
+    )
+    ending = None if move.run_at is None else progress
+    return Settlement(claim.key, claim.token, now, now, None, None, ending)
+
+
+def put_off(claim: Claim, now: int, reason: str) -> Settlement:
+    """This worker cannot run it, but another may. The longer none has, the longer the wait."""
+    later = now + min(max((now - claim.run_due) // 4, SECOND), HOUR)
+    progress = _as_it_was(claim, later)
+    if not claim.is_extra:
+        progress = progress._replace(run_at=later)
+    return Settlement(claim.key, claim.token, now, now, None, reason, progress)
 
 
 def halted(claim: Claim, now: int, reason: str) -> Settlement:

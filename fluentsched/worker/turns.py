@@ -6,12 +6,14 @@ from collections.abc import Callable
 from operator import attrgetter
 
 from fluentsched.client.store_client import StoreClient
+from fluentsched.errors import StoreError
 from fluentsched.handlers.registry import Registry
 from fluentsched.runtime.clock import SECOND
 from fluentsched.runtime.threads import Reply, Threads, call_on
 from fluentsched.stores.protocol import PATIENCE, Rejected
 from fluentsched.stores.rows import Exchange, Exchanged, Settlement, TimerRow, Want
 from fluentsched.worker.due_times import DueTimes
+from fluentsched.worker.follower import Follower, Ruling
 from fluentsched.worker.outage import Outage
 from fluentsched.worker.runs import Runner
 from fluentsched.worker.settlement import handed_back
@@ -37,6 +39,7 @@ class Turns:
         concurrency: int,
         on_void: Callable[[str], None],
         outage: Outage,
+        follower: Follower,
     ) -> None:
         self.stop_by: float | None = None
         self._worker = worker
@@ -44,6 +47,7 @@ class Turns:
         self._registry = registry
         self._on_void = on_void
         self._outage = outage
+        self._follower = follower
         self._loop = asyncio.get_running_loop()
         self._wake = asyncio.Event()
         self._due_times = DueTimes()
@@ -125,7 +129,7 @@ class Turns:
         if not (wants or due_times.is_stale):
             return self._rest(now)
         due_times.asking()
-        answer = await self._exchange(wants)
+        answer, rulings = await self._exchange(wants)
         due_times.learn(wants, answer, now)
         if self.stop_by is not None:  # Told to stop while the claims were on their way.
             self._unsettled.waiting += [handed_back(claim, now) for claim in answer.claims]
@@ -134,19 +138,21 @@ class Turns:
         for claim in answer.claims:
             self._slots.take(claim)
             start_timers.began(claim)
-        self.runner.start(sorted(answer.claims, key=attrgetter("run_due", "order")), handlers)
+        self.runner.start(
+            sorted(answer.claims, key=attrgetter("run_due", "order")), handlers, rulings
+        )
         due_times.expect(start_timers.times())
         await asyncio.sleep(0)  # Quick handlers end here, and are settled together.
         return 0
 
-    async def _exchange(self, wants: list[Want]) -> Exchanged:
+    async def _exchange(self, wants: list[Want]) -> tuple[Exchanged, dict[str, Ruling]]:
         turn = self._offer(list(self._unsettled.waiting), wants)
         try:
-            answer = await self._thread.run(self._client.store.exchange, turn)
+            answer, rulings = await self._thread.run(self._exchange_and_judge, turn)
         except BaseException as error:
             if isinstance(error, Rejected) and turn.settlements:
                 await self._thread.run(self._unsettled.sift, self._settle)
-                return Exchanged([], [], [], has_more=True)
+                return Exchanged([], [], [], has_more=True), {}
             # Claims that we never heard of would otherwise be held for as long as we live.
             if wants and getattr(error, "maybe_stored", True):
                 self._on_void(turn.token)
@@ -154,7 +160,15 @@ class Turns:
         self._unsettled.keep_deferred(answer)
         if answer.deferred:
             self._next_poll = min(self._next_poll, time.monotonic() + RETRY_SECONDS)
-        return answer
+        return answer, rulings
+
+    def _exchange_and_judge(self, turn: Exchange) -> tuple[Exchanged, dict[str, Ruling]]:
+        answer = self._client.store.exchange(turn)
+        self._follower.look_over(turn.settlements)
+        try:
+            return answer, self._follower.judge(answer.claims)
+        except StoreError as error:
+            raise StoreError(str(error), maybe_stored=True) from error  # The claims are void.
 
     def _settle(self, settlements: list[Settlement]) -> Exchanged:
         return self._client.store.exchange(self._offer(settlements, []))

@@ -75,6 +75,8 @@ BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL idle_in_transaction_session_tim
 class PostgresStore(Store):
     """Every write is synced: a claim lost in the server's crash would outlive it in its worker."""
 
+    lock_free_rows = "FOR UPDATE SKIP LOCKED"
+
     def __init__(self, url: str, *, create: bool = True) -> None:
         self._pool = Pool(read_address(url), create=create)
         self._hints = Hints(self._pool)

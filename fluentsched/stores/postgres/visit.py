@@ -17,6 +17,11 @@ _ROSTER = """json_build_array(ever_served, ARRAY(
     SELECT json_build_array(id, handlers, declarations, started)
     FROM fluentsched_workers WHERE expires > ({})::bigint
 ))"""
+_CALENDARS = """(
+    SELECT json_object_agg(key, definition) FROM (
+        SELECT * FROM fluentsched_calendars WHERE key = coalesce({}->>0, key) FOR SHARE
+    ) held
+)"""
 _TRANSACTION_ID = "SELECT txid_current()"
 
 
@@ -47,6 +52,9 @@ class PostgresVisit:
         async with self._all_or_nothing():  # Failing to give advice must not abort their work.
             ever_served, workers = await self._select(_ROSTER, self._pool.now(), {})
         return Roster(bool(ever_served), list(map(WorkerRow._make, workers)))
+
+    async def calendars(self, key: str | None) -> dict[str, str]:
+        return await self._select(_CALENDARS, [key], {}) or {}
 
     @asynccontextmanager
     async def _all_or_nothing(self) -> AsyncIterator[None]:

@@ -47,6 +47,10 @@ class Database:
         self._file: Files = {}
         """The main file, remembered across the closings that the user did not ask for."""
 
+    @property
+    def may_exist(self) -> bool:
+        return self.path == MEMORY or bool(self._file) or Path(self.path).exists()
+
     def write(self, work: Work[T], *, synced: bool) -> T:
         """Run `work` in a transaction. Unless `synced`, a power cut may undo it."""
         shared = self._writer

@@ -52,6 +52,10 @@ class SqliteStore(Store):
         self.location = path
         self._database = Database(path, exchange.SESSION_SQL, create=create)
 
+    @property
+    def may_exist(self) -> bool:
+        return self._database.may_exist
+
     def open(self) -> None:
         self._database.glance(_data_version)
 

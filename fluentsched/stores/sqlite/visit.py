@@ -36,6 +36,10 @@ class SqliteVisit:
             lambda execute: queries.roster(lambda *query: execute(*query).fetchall(), system_now())
         )
 
+    async def calendars(self, key: str | None) -> dict[str, str]:
+        sql = "SELECT key, definition FROM fluentsched_calendars WHERE key = coalesce(?, key)"
+        return await self._write(lambda execute: dict(execute(sql, (key,)).fetchall()))
+
     async def _write(self, work: Callable[[Execute], T]) -> T:
         def write(execute: Execute) -> T:
             # Where the driver begins transactions by itself it must do so before our savepoint,

@@ -56,6 +56,17 @@ CREATE TABLE fluentsched_failures (
     PRIMARY KEY (key, run_id)
 );
 
+CREATE TABLE fluentsched_calendars (key text COLLATE "C" PRIMARY KEY, definition text NOT NULL);
+
+-- The zone and holiday data that workers have come with. The latest to arrive governs.
+CREATE TABLE fluentsched_editions (
+    subject text NOT NULL,
+    data    text NOT NULL,
+    since   bigint NOT NULL,
+    worker  text COLLATE "C" NOT NULL,  -- one that has it
+    PRIMARY KEY (subject, data)
+);
+
 -- Whoever may change timers may change what follows from them, or the triggers would fail for a
 -- restricted role that works today.
 DO $$
@@ -69,7 +80,8 @@ BEGIN
           AND privilege_type IN ('SELECT', 'INSERT', 'UPDATE', 'DELETE')
     LOOP
         EXECUTE format(
-            'GRANT %s ON fluentsched_requests, fluentsched_failures TO %s',
+            'GRANT %s ON fluentsched_requests, fluentsched_failures, fluentsched_calendars, '
+            'fluentsched_editions TO %s',
             CASE WHEN held.only_reads THEN 'SELECT' ELSE 'SELECT, INSERT, UPDATE, DELETE' END,
             CASE WHEN held.grantee = 0 THEN 'PUBLIC' ELSE held.grantee::regrole::text END
         );

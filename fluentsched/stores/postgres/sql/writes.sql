@@ -7,15 +7,15 @@ DECLARE
     replaced bigint;
     kept jsonb := '[]';
 BEGIN
-    FOR place IN 0 .. jsonb_array_length(given->'groups') - 1 LOOP
-        policy := given->'groups'->place->>0;
-        timers := given->'groups'->place->1;
+    FOR nth IN 0 .. jsonb_array_length(given->'groups') - 1 LOOP
+        policy := given->'groups'->nth->>0;
+        timers := given->'groups'->nth->1;
         INSERT INTO fluentsched_timers AS t (
             id, format, key, generation, expression, zone, anchor, repeats, handler, context,
-            options, due, run_at, lane
+            options, due, run_at, lane, rules, place
         )
         SELECT id, (e->12)::int, e->>0, e->>1, e->>2, e->>3, (e->4)::bigint, (e->5)::int,
-               e->>6, e->>7, e->>8, (e->9)::bigint, (e->10)::bigint, e->>11
+               e->>6, e->>7, e->>8, (e->9)::bigint, (e->10)::bigint, e->>11, e->>13, e->>14
         FROM (
             SELECT e, nextval('fluentsched_setting_order') AS id
             FROM jsonb_array_elements(timers) e

@@ -44,3 +44,14 @@ CREATE TABLE fluentsched_failures (
     context  TEXT NOT NULL,
     UNIQUE (key, run_id)
 ) STRICT;
+
+CREATE TABLE fluentsched_calendars (key TEXT PRIMARY KEY, definition TEXT NOT NULL) STRICT;
+
+-- The zone and holiday data that workers have come with. The latest to arrive governs.
+CREATE TABLE fluentsched_editions (
+    subject TEXT NOT NULL,
+    data    TEXT NOT NULL,
+    since   INTEGER NOT NULL,
+    worker  TEXT NOT NULL,  -- one that has it
+    PRIMARY KEY (subject, data)
+) STRICT, WITHOUT ROWID;

@@ -1,0 +1,109 @@
+"""A timer's place in its series, in terms that outlast a change of rules, and where that leads."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from fluentsched.codec.calendars import Resolved
+from fluentsched.codec.checkpoints import read_checkpoint, write_checkpoint
+from fluentsched.codec.expression_text import read_stored
+from fluentsched.codec.options import read_options
+from fluentsched.codec.rulebook import has_rules, stamp_of
+from fluentsched.errors import NeverFires
+from fluentsched.runtime.clock import DAY, HOUR, MINUTE
+from fluentsched.stores.rows import Claim, Move, Waiting
+from fluentsched.timemath import Checkpoint, Expression, Series, series
+
+# By how much two editions of a zone are taken to differ, where a row does not say which it had.
+_LIKELY_CHANGES = sorted(range(-3 * HOUR, 3 * HOUR + 1, 15 * MINUTE), key=abs)
+# How far zone data, or a roll, may take a firing back.
+_REACHES = (3 * HOUR, DAY, 4 * DAY, 31 * DAY)
+
+
+class Place(NamedTuple):
+    due: int
+    """The instant that this was written for. Code of schema 1 moves on and leaves it behind."""
+    intent: int
+    passed: int | None = None
+    """The intent up to which firings are over, if any is."""
+    last: int | None = None
+    """The instant of the firing that was claimed last."""
+
+    @property
+    def text(self) -> str:
+        return " ".join(str(number) for number in self if number is not None)
+
+
+def read_place(text: str | None) -> Place | None:
+    return Place(*map(int, text.split())) if text else None
+
+
+def moved(row: Waiting | Claim, calendar: Resolved, now: int) -> Move:
+    """Where this process's rules put a firing that has not begun."""
+    expression = read_stored(row.expression, row.zone)
+    if not has_rules(expression, row.zone):
+        return Move(row.due, row.run_at, None, None, row.checkpoint)
+    rules = stamp_of(row.zone, calendar).text
+    counted = read_checkpoint(row.checkpoint, row.generation)
+    # What is left of `times` stays as it is, whatever the new rules say of days gone by.
+    left = counted.left if counted and counted.firing == row.due else None
+    if left is not None:
+        expression = expression._replace(times=None)
+    if (place := _Search(expression, row, calendar).place()) is None:
+        return Move(row.due, None, rules, row.place, row.checkpoint)
+    run_at = row.run_at
+    if place.due != row.due:
+        # One that has been put in the past was not missed, so it must not look late.
+        jitter = read_options(row.options).delay(row.generation, place.due)
+        run_at = max(place.due + jitter, min(now, row.run_at or now))
+    checkpoint = None if left is None else Checkpoint(place.due, left)
+    return Move(place.due, run_at, rules, place.text, write_checkpoint(checkpoint, row.generation))
+
+
+class _Search:
+    def __init__(self, expression: Expression, row: Waiting | Claim, calendar: Resolved) -> None:
+        self._expression = expression
+        self._row = row
+        self._calendar = calendar.value
+
+    def place(self) -> Place | None:
+        """None if the series has no firing left."""
+        row = self._row
+        old = read_place(row.place)
+        try:
+            firings = self._series(row.anchor)
+            first = firings.first()
+        except NeverFires:
+            return None
+        if old is None or old.due != row.due:
+            found = self._recognised(firings, first)
+            if old is None or found.intent > old.intent:
+                return found
+            old = Place(row.due, found.intent, old.intent, old.due)
+        if old.passed is None:
+            place = Place(first, firings.intent(first))
+            return (place.intent > old.intent and self._overtaken(old.intent)) or place
+        due = firings.next_beyond(old.passed)
+        if due is not None and due == old.last:  # Firings that land on one instant are one.
+            due = firings.next_after(due)
+        return None if due is None else old._replace(due=due, intent=firings.intent(due))
+
+    def _recognised(self, firings: Series, first: int) -> Place:
+        """The firing that a due time from unknown rules stands for. One set by hand stays."""
+        due = self._row.due
+        near = (due + change for change in _LIKELY_CHANGES)
+        due = next((each for each in near if firings.next_after(each - 1) == each), due)
+        return Place(due, firings.intent(due), None if due == first else firings.intent(due - 1))
+
+    def _overtaken(self, intent: int) -> Place | None:
+        """The first firing, if the new rules put it before the moment the timer was set."""
+        anchor = self._row.anchor
+        for reach in _REACHES:
+            with suppress(NeverFires):
+                earlier = self._series(anchor - reach)
+                due = earlier.next_beyond(intent - 1)
+                if due is not None and due <= anchor and earlier.intent(due) == intent:
+                    return Place(due, intent)
+        return None
+
+    def _series(self, anchor: int) -> Series:
+        return series(self._expression, anchor, self._row.zone, calendar=self._calendar)

@@ -1,0 +1,71 @@
+"""The rules by which an expression becomes instants, and the stamp that names them in a row."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from fluentsched.codec.calendars import Resolved
+from fluentsched.runtime.zone_data import zone_edition
+from fluentsched.timemath import Expression
+from fluentsched.timemath.expression import After, Fixed, Interval, Now
+
+
+class Stamp(NamedTuple):
+    """The first three say which rules are meant, and the others which edition was at hand."""
+
+    calendar: str
+    code: str
+    zone: str
+    version: str
+    """Of the stored calendar. The store says which is right."""
+    data: str
+    """Of the zone and the holidays. Each process has its own."""
+
+    @property
+    def text(self) -> str:
+        return "\t".join(self)
+
+    @property
+    def subject(self) -> str:
+        """What `data` is an edition of."""
+        return f"{self.zone} {self.code}"
+
+
+@lru_cache(maxsize=4_096)
+def read_stamp(text: str) -> Stamp | None:
+    """None if the rules are not known, as when code of schema 1 worked out the due time."""
+    fields = text.split("\t")
+    return Stamp(*fields) if len(fields) == len(Stamp._fields) else None
+
+
+def stamp_of(zone: str, calendar: Resolved) -> Stamp:
+    data = zone_edition(zone) + calendar.edition
+    return Stamp(calendar.key, calendar.code, zone, calendar.version, data)
+
+
+def has_rules(expression: Expression, zone: str) -> bool:
+    """Whether other zone data or another calendar could move its firings."""
+    return expression.calendar is not None or not (zone == "UTC" or _is_elapsed(expression))
+
+
+_REST = [
+    (place, Expression._field_defaults[name])
+    for place, name in enumerate(Expression._fields)
+    if name not in ("start", "shifts", "repeat", "zone", "until", "times")
+]
+
+
+def _is_elapsed(expression: Expression) -> bool:
+    start, repeat, until = expression.start, expression.repeat, expression.until
+    if isinstance(start, After):
+        if start.time is not None or not start.delay.is_elapsed:
+            return False
+    elif not (start is None or isinstance(start, Now | Fixed)):
+        return False
+    if not (repeat is None or (isinstance(repeat, Interval) and repeat.step.is_elapsed)):
+        return False
+    if expression.shifts and not all(shift.is_elapsed for shift in expression.shifts):
+        return False
+    for place, default in _REST:
+        if expression[place] != default:
+            return False
+    return until is None or isinstance(until, Fixed)
