@@ -77,11 +77,17 @@ class Steps(ABC, Generic[C]):
         """Start this long after `call`: `'5min'`, `'1 hour 30 minutes'`, a `timedelta`."""
         return self._when(steps.after(self._plan.expression, duration))
 
-    def at(self, moment: MomentLike) -> C:
-        """Start at a day, a time or both: `'3pm'`, `'tuesday'`, `'2027-12-31 08:30'`."""
-        return self._when(steps.at(self._plan.expression, moment))
+    def at(self, moment: MomentLike, *more: MomentLike) -> C:
+        """Start at a day, a time or both: `'3pm'`, `'tuesday'`, `'2027-12-31 08:30'`. Also takes
+        several times of day, and a day pattern: `'tue,thu'`, `'last friday'`.
+        """
+        return self._when(steps.at(self._plan.expression, moment, *more))
 
     on = at
+
+    def starting(self, moment: MomentLike) -> C:
+        """The start, where `on` holds a day pattern. Elsewhere it is the same as `on`."""
+        return self._when(steps.starting(self._plan.expression, moment))
 
     def plus(self, duration: DurationLike) -> C:
         """Move the start later or, after `every`, the repeat."""
@@ -116,6 +122,18 @@ class Steps(ABC, Generic[C]):
     def excluding(self, *days: DaysLike) -> C:
         """Drop the firings on these local days: `'weekend'`, `'dec/25'`, dates, lists of them."""
         return self._when(steps.excluding(self._plan.expression, *days))
+
+    def only(self, *days: DaysLike) -> C:
+        """Keep the firings on any of these local days: `'business day'`, `'jun-aug'`, dates."""
+        return self._when(steps.only(self._plan.expression, *days))
+
+    def between(self, opens: MomentLike, closes: MomentLike) -> C:
+        """Fire only within these times of day. An interval begins again at each opening."""
+        return self._when(steps.between(self._plan.expression, opens, closes))
+
+    def roll(self, convention: str) -> C:
+        """Move a firing off a closed day: `'following'`, `'preceding'`, or either `'modified'`."""
+        return self._when(steps.roll(self._plan.expression, convention))
 
     def in_calendar(self, name: str) -> C:
         """Take business days from a stored calendar, or a country's or market's: `'US'`."""

@@ -6,7 +6,7 @@ from fluentsched.runtime.callers import depth_of_caller
 from fluentsched.timemath import Expression
 from fluentsched.timemath.duration import DAY
 from fluentsched.timemath.expression import Date, Fixed, Moment
-from fluentsched.timemath.firings import START_GRACE
+from fluentsched.timemath.rhythms import START_GRACE
 from fluentsched.timemath.walls import midnight_on
 from fluentsched.timemath.zones import resolve
 

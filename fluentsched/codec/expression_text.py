@@ -14,8 +14,8 @@ from fluentsched.timemath.expression import After, Date, Fixed, Moment
 from fluentsched.timemath.walls import time_of
 
 _CLOCK = r"\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?"
-_DATED = re.compile(rf"on (\d{{4}}-\d\d-\d\d)(?: at ({_CLOCK})(Z|[+-]{_CLOCK})?)?(?= |$)")
-_TIMED = re.compile(rf"((?:on|after) \w+(?: \w+)? )?at ({_CLOCK})(?= |$)")
+_DATED = re.compile(rf"on (\d{{4}}-\d\d-\d\d)(?: at ({_CLOCK})(Z|[+-]{_CLOCK})?)?(?= |$)(?! at )")
+_TIMED = re.compile(rf"((?:on|after) \w+(?: \w+){{0,2}} )?at ({_CLOCK})(?= |$)")
 
 
 def read_stored(text: str, zone: str) -> Expression:

@@ -1,5 +1,6 @@
 """How the steps of a chain combine, whether they come from methods or from a line of text."""
 
+from functools import reduce
 from typing import assert_never
 
 from fluentsched.errors import ChainError
@@ -8,36 +9,48 @@ from fluentsched.syntax.format.canonical import followed_by
 from fluentsched.syntax.format.expressions import write_expression, write_start
 from fluentsched.syntax.limits import MAX_MATCH_SHIFTS, MAX_TIMES
 from fluentsched.syntax.parse.pasted import Pasted
+from fluentsched.syntax.parse.patterns import EveryOther, Step
+from fluentsched.syntax.parse.whens import When
 from fluentsched.timemath.cron import OnStart
-from fluentsched.timemath.days import DayPattern
-from fluentsched.timemath.duration import Duration
+from fluentsched.timemath.day_maps import Roll
+from fluentsched.timemath.days import Date, DayPattern, Days, Pattern
+from fluentsched.timemath.duration import DAY, ZERO, Duration
 from fluentsched.timemath.expression import (
     After,
-    ExcludedDay,
+    DayRule,
     Expression,
     Fixed,
     Interval,
     Matching,
     Moment,
     Monthly,
+    RelativeDay,
     Repeat,
     Start,
+    Weekday,
+    Window,
 )
 from fluentsched.timemath.rrule import Recurrence
 from fluentsched.timemath.starts import time_of_day
 
 _ON_START_STANDS_ALONE = (
     "@start fires once each time a worker starts, so it takes no start, plus(), minus(), until(), "
-    "times() or excluding(); for a delay in seconds, write '@start+15'"
+    "times() or choice of days; for a delay in seconds, write '@start+15'"
+)
+_NO_BUSINESS_INTERVAL = (
+    "business days are no interval: write every('business day'), every('3rd business day'), "
+    "or move a day pattern, as in every('friday').plus('2 business days')"
 )
 
 
 def checked(expression: Expression) -> Expression:
     """Refuse a chain that no further step could mend, or whose text could not be read back."""
-    match expression.repeat:
-        case OnStart() if expression.start or expression.shifts or expression.is_bounded:
+    match expression.on or expression.repeat:
+        case OnStart() if (
+            expression.start or expression.shifts or expression.is_bounded or expression.roll
+        ):
             raise ChainError(_ON_START_STANDS_ALONE)
-        case Matching(DayPattern()) if expression.shifts:
+        case Matching(DayRule()) if expression.shifts:
             if time_of_day(expression.start, "UTC") is not None:
                 raise ChainError(
                     "a day pattern takes its time from the start, so that start cannot be moved; "
@@ -63,14 +76,40 @@ def with_start(expression: Expression, start: Start) -> Expression:
 
 def with_move(expression: Expression, move: Duration) -> Expression:
     """Before the repeat, a move belongs to the start. After it, to the repeat."""
+    if expression.on is not None:
+        return expression._replace(on=_shifted(expression.on, move))
     if expression.repeat is None:
         return expression._replace(shifts=followed_by(expression.shifts, move))
     return expression._replace(repeat=_adjusted(expression.repeat, move))
 
 
-def with_every(expression: Expression, step: Duration | DayPattern) -> Expression:
-    if isinstance(step, DayPattern):
-        return with_repeat(expression, Matching(step))
+def with_when(expression: Expression, when: When) -> Expression:
+    if when.start is not None:
+        expression = with_start(expression, when.start)
+    if when.earlier_times:
+        expression = expression._replace(earlier_times=when.earlier_times)
+    return _with_days(expression, Matching(DayRule(when.patterns))) if when.patterns else expression
+
+
+def with_starting(expression: Expression, when: When) -> Expression:
+    """As `with_when`, but the weekday of a weekly repeat makes way, and becomes its pattern."""
+    match expression.start, expression.repeat, when.start:
+        case Moment(Weekday(number, False), time), Interval(step), Moment(
+            day=Date() | RelativeDay()
+        ) | Fixed() if _is_whole_weeks(step):
+            freed = expression._replace(start=None if time is None else Moment(time=time))
+            pattern = DayPattern(frozenset([number]))
+            expression = _with_days(freed, Matching(DayRule(frozenset([pattern]))))
+    return with_when(expression, when)
+
+
+def with_every(expression: Expression, step: Step) -> Expression:
+    if isinstance(step, EveryOther):
+        return _with_every_other(expression, step.patterns)
+    if not isinstance(step, Duration):
+        return with_repeat(expression, Matching(DayRule(step)))
+    if step.business_days:
+        raise ChainError(_NO_BUSINESS_INTERVAL)
     return with_repeat(expression, Monthly(step.months) if step.is_whole_months else Interval(step))
 
 
@@ -98,9 +137,10 @@ def with_rrule(expression: Expression, rule: Recurrence) -> Expression:
 
 
 def with_repeat(expression: Expression, repeat: Repeat) -> Expression:
-    if expression.repeats:
+    if expression.repeat is not None:
         raise ChainError("a chain has one every(), cron() or rrule(); plus() and minus() adjust it")
-    return expression._replace(repeat=repeat)
+    repeating = expression._replace(repeat=repeat, on=None)
+    return repeating if expression.on is None else _with_days(repeating, expression.on)
 
 
 def with_until(expression: Expression, moment: Moment | Fixed) -> Expression:
@@ -119,8 +159,62 @@ def with_times(expression: Expression, count: int) -> Expression:
     return expression._replace(times=int(count))
 
 
-def with_excluded(expression: Expression, days: frozenset[ExcludedDay]) -> Expression:
+def with_excluded(expression: Expression, days: Days) -> Expression:
     return expression._replace(excluded=expression.excluded | days)
+
+
+def with_only(expression: Expression, days: Days) -> Expression:
+    return expression._replace(only=expression.only | {days})
+
+
+def with_window(expression: Expression, window: Window) -> Expression:
+    if expression.window is not None:
+        raise ChainError("a chain has one between()")
+    if window.opens == window.closes:
+        raise ChainError("between() needs two different times; for one time each day, use at()")
+    return expression._replace(window=window)
+
+
+def with_roll(expression: Expression, roll: Roll) -> Expression:
+    if expression.roll is not None:
+        raise ChainError("a chain has one roll()")
+    return expression._replace(roll=roll)
+
+
+def _with_days(expression: Expression, on: Matching) -> Expression:
+    """Day patterns from `on` wait for a repeat, and then pick days within its steps."""
+    assert isinstance(on.rule, DayRule)
+    patterns = on.rule.patterns
+    match expression.repeat:
+        case None if expression.on is None:
+            return expression._replace(on=on)
+        case Interval(step) if step.nominal_micros <= DAY and not on.shifts:
+            return with_only(expression, patterns)
+        case Interval(step) if _is_whole_weeks(step) and not any(p.nth for p in patterns):
+            period, moves = step, on.shifts
+        case Monthly(months, adjustments) if months > 0:
+            period, moves = Duration(months=months), (*on.shifts, *adjustments)
+        case _:
+            raise ChainError(
+                "a day pattern in on() goes with one interval: whole weeks for days of the week, "
+                "whole months, or a day or less; to keep only some days of a repeat, use only()"
+            )
+    each = period in (Duration(days=7), Duration(months=1))
+    repeat = Matching(DayRule(patterns, ZERO if each else period))
+    return expression._replace(repeat=reduce(_shifted, moves, repeat))
+
+
+def _with_every_other(expression: Expression, patterns: frozenset[Pattern]) -> Expression:
+    expression = with_every(expression, Duration(days=14))
+    match [*patterns], expression.start:
+        case [DayPattern(weekdays)], None | Moment(day=None) if len(weekdays) == 1:
+            return with_start(expression, Moment(Weekday(min(weekdays))))
+        case _:
+            return _with_days(expression, Matching(DayRule(patterns)))
+
+
+def _is_whole_weeks(step: Duration) -> bool:
+    return step.days > 0 and step == Duration(days=step.days // 7 * 7)
 
 
 def _with_time(day: Start, clock: Start) -> Start | None:
@@ -137,20 +231,26 @@ def _with_time(day: Start, clock: Start) -> Start | None:
 def _adjusted(repeat: Repeat, move: Duration) -> Repeat:
     match repeat:
         case Interval(step):
+            if move.business_days:
+                raise ChainError(_NO_BUSINESS_INTERVAL)
             return Interval(step.plus(move))
         case Monthly(months, adjustments):
             # Zero counts as an adjustment, so that plus(f"{day - 1}days") holds for the 1st too.
             if move.days or move.micros or not move.months:
                 adjustments = followed_by(adjustments, move._replace(months=0))
             return Monthly(months + move.months, adjustments)
-        case Matching(rule, shifts):
-            shifts = followed_by(shifts, move)
-            if len(shifts) > MAX_MATCH_SHIFTS:
-                raise ChainError(
-                    f"a day pattern or cron rule takes at most {MAX_MATCH_SHIFTS} separate moves"
-                )
-            return Matching(rule, shifts)
+        case Matching():
+            return _shifted(repeat, move)
         case OnStart():
             raise ChainError(_ON_START_STANDS_ALONE)
         case _:
             assert_never(repeat)
+
+
+def _shifted(repeat: Matching, move: Duration) -> Matching:
+    shifts = followed_by(repeat.shifts, move)
+    if len(shifts) > MAX_MATCH_SHIFTS:
+        raise ChainError(
+            f"a day pattern or cron rule takes at most {MAX_MATCH_SHIFTS} separate moves"
+        )
+    return Matching(repeat.rule, shifts)

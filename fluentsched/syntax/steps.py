@@ -4,6 +4,7 @@ The caches are keyed on what a value means, never on the caller's object: dateti
 can compare equal and still differ in zone, in fold or in being calendar time.
 """
 
+from collections.abc import Callable
 from datetime import datetime
 from functools import lru_cache
 
@@ -13,24 +14,35 @@ from fluentsched.syntax.chain_rules import (
     with_every,
     with_excluded,
     with_move,
+    with_only,
+    with_roll,
     with_rrule,
     with_start,
+    with_starting,
     with_times,
     with_until,
+    with_when,
+    with_window,
     with_zone,
 )
 from fluentsched.syntax.limits import CACHE_SIZE
-from fluentsched.syntax.parse.days import DaysLike, read_calendar_name, read_days, visit_repeat
-from fluentsched.syntax.parse.durations import DurationLike, read_duration
+from fluentsched.syntax.parse.days import DaysLike, read_calendar_name, read_days
+from fluentsched.syntax.parse.durations import DurationLike, read_move
 from fluentsched.syntax.parse.moments import MomentLike, read_moment
 from fluentsched.syntax.parse.parser import parse
 from fluentsched.syntax.parse.pasted import Pasted, read_pasted
-from fluentsched.syntax.parse.pitfalls import looks_like_a_weekday, warn_month_is_not_monday
+from fluentsched.syntax.parse.patterns import Step, visit_repeat
+from fluentsched.syntax.parse.pitfalls import (
+    looks_like_a_weekday,
+    skips_months,
+    warn_month_is_not_monday,
+    warn_of_shorter_months,
+)
 from fluentsched.syntax.parse.rrule import RruleLike, read_rrule
+from fluentsched.syntax.parse.whens import When, read_roll, read_when, read_window
 from fluentsched.syntax.parse.zones import ZoneLike, name_of, read_zone
-from fluentsched.timemath.days import DayPattern
 from fluentsched.timemath.duration import Duration
-from fluentsched.timemath.expression import After, Expression, Now
+from fluentsched.timemath.expression import After, DayRule, Expression, Now
 
 
 def now(expression: Expression) -> Expression:
@@ -40,33 +52,35 @@ def now(expression: Expression) -> Expression:
 
 def after(expression: Expression, value: DurationLike) -> Expression:
     """Start a duration after the timer is set."""
-    return _after(expression, read_duration(value))
+    return _after(expression, read_move(value))
 
 
-def at(expression: Expression, value: MomentLike) -> Expression:
-    """Start at a moment. A datetime's named zone is taken if the chain has none, unless UTC."""
-    expression = with_start(expression, read_moment(value))
-    if expression.zone is None and isinstance(value, datetime):
-        zone = name_of(value.tzinfo)
-        if zone not in (None, "UTC"):
-            expression = expression._replace(zone=zone)
-    return checked(expression)
+def at(expression: Expression, *values: MomentLike) -> Expression:
+    """Start at a moment, or name times of day, or the days of a pattern."""
+    return _begin(with_when, expression, values)
+
+
+def starting(expression: Expression, value: MomentLike) -> Expression:
+    """Start at a moment, even if `on` has named days already."""
+    return _begin(with_starting, expression, (value,))
 
 
 def plus(expression: Expression, value: DurationLike) -> Expression:
     """Move the start later, or after `every`, add to the repeat."""
-    return _move(expression, read_duration(value))
+    return _move(expression, read_move(value))
 
 
 def minus(expression: Expression, value: DurationLike) -> Expression:
     """Move the start earlier, or after `every`, take from the repeat."""
-    return _move(expression, read_duration(value).times(-1))
+    return _move(expression, read_move(value).times(-1))
 
 
 def every(expression: Expression, value: DurationLike) -> Expression:
     """Repeat at an interval, or on the days of a pattern."""
+    if (on := expression.on) and isinstance(on.rule, DayRule) and skips_months(on.rule.patterns):
+        warn_of_shorter_months()
     if not isinstance(value, str):
-        return _every(expression, read_duration(value))
+        return _every(expression, read_move(value))
     step, may_mean_monday = _read_repeat(value)
     repeating = _every(expression, step)
     if may_mean_monday:
@@ -99,6 +113,21 @@ def excluding(expression: Expression, *days: DaysLike) -> Expression:
     return checked(with_excluded(expression, read_days(days)))
 
 
+def only(expression: Expression, *days: DaysLike) -> Expression:
+    """Keep only the firings on these local days, of those that were kept before."""
+    return checked(with_only(expression, read_days(days, "only")))
+
+
+def between(expression: Expression, opens: MomentLike, closes: MomentLike) -> Expression:
+    """Fire only from one time of day to another."""
+    return checked(with_window(expression, read_window(opens, closes)))
+
+
+def roll(expression: Expression, convention: str) -> Expression:
+    """Move the firings on closed days to open ones."""
+    return checked(with_roll(expression, read_roll(convention)))
+
+
 def in_calendar(expression: Expression, name: str) -> Expression:
     """Take the open days from this calendar, in place of any that the chain named before."""
     return checked(expression._replace(calendar=read_calendar_name(name)))
@@ -107,6 +136,23 @@ def in_calendar(expression: Expression, name: str) -> Expression:
 def in_timezone(expression: Expression, value: ZoneLike) -> Expression:
     """Use the calendar of a zone, in place of any that the chain named before."""
     return checked(with_zone(expression, read_zone(value)))
+
+
+def _begin(
+    rule: Callable[[Expression, When], Expression],
+    expression: Expression,
+    values: tuple[MomentLike, ...],
+) -> Expression:
+    """A datetime's named zone is taken if the chain has none, unless it is UTC."""
+    when = read_when(values)
+    expression = rule(expression, when)
+    if expression.zone is None and isinstance(values[0], datetime):
+        zone = name_of(values[0].tzinfo)
+        if zone not in (None, "UTC"):
+            expression = expression._replace(zone=zone)
+    if expression.repeats and skips_months(when.patterns):
+        warn_of_shorter_months()
+    return checked(expression)
 
 
 @lru_cache(CACHE_SIZE)
@@ -125,7 +171,7 @@ def _move(expression: Expression, move: Duration) -> Expression:
 
 
 @lru_cache(CACHE_SIZE)
-def _every(expression: Expression, step: Duration | DayPattern) -> Expression:
+def _every(expression: Expression, step: Step) -> Expression:
     return checked(with_every(expression, step))
 
 
@@ -135,7 +181,7 @@ def _cron(expression: Expression, rule: Pasted) -> Expression:
 
 
 @lru_cache(CACHE_SIZE)
-def _read_repeat(text: str) -> tuple[Duration | DayPattern, bool]:
+def _read_repeat(text: str) -> tuple[Step, bool]:
     """What the text means, and whether its writer may have meant Monday."""
     phrase = parse("repeat_text", text)["repeat"]
     return visit_repeat(phrase), looks_like_a_weekday(phrase)

@@ -15,6 +15,8 @@ WORKDAYS = frozenset(range(5))
 WEEKEND = frozenset({5, 6})
 ALL_WEEK = WORKDAYS | WEEKEND
 LAST = -1
+SHORTEST_MONTH = 28
+A_LEAP_YEAR = 2000
 
 MONTHS = range(MINYEAR * 12, (MAXYEAR + 1) * 12)
 # Every date falls on every day of the week within 40 years.
@@ -58,7 +60,7 @@ class BusinessDay:
 
 Pattern: TypeAlias = DayPattern | BusinessDay
 NamedDay: TypeAlias = Pattern | Date | DateRange
-"""A Date here is a day or a whole month. Without a year, it is that in every year."""
+"""A Date here has its month and day. Without a year, it is that day in every year."""
 Days: TypeAlias = frozenset[NamedDay]
 
 Masks: TypeAlias = Callable[[int], int]
@@ -77,10 +79,9 @@ class DaySet:
     After `settled`, a month, the set only recurs: a search may end once it has seen every case.
     """
 
-    def __init__(self, masks: Masks, settled: int = 0, patience: int = LONGEST_WAIT) -> None:
+    def __init__(self, masks: Masks, settled: int = 0) -> None:
         self.mask: Masks = lru_cache(4 * LONGEST_WAIT)(masks)
         self.settled = settled
-        self._patience = patience
 
     def __contains__(self, day: int) -> bool:
         month, bit = place_of(day)
@@ -94,7 +95,7 @@ class DaySet:
         if month not in MONTHS:
             month, ahead = month + (1 if forwards else -1), -1
         left, waited = abs(count), 0
-        while month in MONTHS and waited <= self._patience:
+        while month in MONTHS and waited <= LONGEST_WAIT:
             if mask := self.mask(month) & ahead:
                 if mask.bit_count() >= left:
                     bit = nth_bit(mask, left if forwards else -left).bit_length() - 1
@@ -130,6 +131,15 @@ def last_dated_month(days: Iterable[NamedDay]) -> int:
     ends = (day.last if isinstance(day, DateRange) else day for day in days)
     dates = (end for end in ends if isinstance(end, Date))
     return max((end.year * 12 + (end.month or 12) - 1 for end in dates if end.year), default=0)
+
+
+def needs_calendar(days: Iterable[NamedDay]) -> bool:
+    return any(isinstance(day, BusinessDay) for day in days)
+
+
+def is_monthly(days: Iterable[NamedDay]) -> bool:
+    """Whether each of these picks one day of a month."""
+    return all(isinstance(day, Pattern) and day.nth is not None for day in days)
 
 
 def whole(month: int) -> int:

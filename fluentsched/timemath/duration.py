@@ -1,5 +1,6 @@
 """Lengths of time, with calendar time and elapsed time kept apart."""
 
+from operator import add
 from typing import NamedTuple
 
 MILLISECOND = 1_000
@@ -7,14 +8,26 @@ SECOND = 1_000 * MILLISECOND
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
+# The Gregorian calendar has 146,097 days in 4,800 months.
+MEAN_MONTH = 146_097 * DAY // 4_800
 
 
 class Duration(NamedTuple):
-    """Calendar months, then calendar days, then elapsed microseconds. Each may be negative."""
+    """Calendar months, then calendar days, then elapsed microseconds. Each may be negative.
+
+    Business days stand alone: beside them, the other parts are zero.
+    """
 
     months: int = 0
     days: int = 0
     micros: int = 0
+    business_days: int = 0
+
+    @property
+    def mean_micros(self) -> int:
+        """The length on average, with five business days to the week."""
+        days = self.days + self.business_days * 7 // 5
+        return self.months * MEAN_MONTH + days * DAY + self.micros
 
     @property
     def nominal_micros(self) -> int:
@@ -30,7 +43,7 @@ class Duration(NamedTuple):
     @property
     def is_elapsed(self) -> bool:
         """Whether the length is the same wherever on the calendar it is laid."""
-        return not (self.months or self.days)
+        return not (self.months or self.days or self.business_days)
 
     @property
     def is_whole_months(self) -> bool:
@@ -42,12 +55,11 @@ class Duration(NamedTuple):
         return min(self) < 0
 
     def plus(self, other: "Duration") -> "Duration":
-        return Duration(
-            self.months + other.months, self.days + other.days, self.micros + other.micros
-        )
+        return Duration(*map(add, self, other))
 
     def times(self, factor: int) -> "Duration":
-        return Duration(self.months * factor, self.days * factor, self.micros * factor)
+        months, days, micros, business_days = self
+        return Duration(months * factor, days * factor, micros * factor, business_days * factor)
 
 
 ZERO = Duration()

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from fluentsched.timemath.cron import CronRule, OnStart
+from fluentsched.timemath.day_maps import Roll
 from fluentsched.timemath.days import Date as Date
-from fluentsched.timemath.days import DayPattern
-from fluentsched.timemath.duration import Duration
+from fluentsched.timemath.days import Days, Pattern, is_monthly
+from fluentsched.timemath.duration import ZERO, Duration
 from fluentsched.timemath.rrule import Recurrence
 
 
@@ -75,17 +76,29 @@ class Monthly:
 
 
 @dataclass(frozen=True, slots=True)
+class DayRule:
+    """The days of any of some patterns. With a period, only those in every nth week or month."""
+
+    patterns: frozenset[Pattern]
+    period: Duration = ZERO
+
+
+@dataclass(frozen=True, slots=True)
 class Matching:
     """A firing for each match of a day pattern or a rule, moved by the shifts in order."""
 
-    rule: DayPattern | CronRule | Recurrence
+    rule: DayRule | CronRule | Recurrence
     shifts: tuple[Duration, ...] = ()
 
 
 Repeat: TypeAlias = Interval | Monthly | Matching | OnStart
 
-ExcludedDay: TypeAlias = DayPattern | Date
-"""A Date here has its month and day. Without a year, it is that day in every year."""
+
+class Window(NamedTuple):
+    """Two times of day, both included. One that closes before it opens crosses midnight."""
+
+    opens: int
+    closes: int
 
 
 class Expression(NamedTuple):
@@ -99,19 +112,34 @@ class Expression(NamedTuple):
     """The zone that the chain itself names, if any."""
     until: Moment | Fixed | None = None
     times: int | None = None
-    excluded: frozenset[ExcludedDay] = frozenset()
+    excluded: Days = frozenset()
     calendar: str | None = None
     """The name of the calendar that says which days are open."""
     zone_is_pinned: bool = False
     """Whether the zone came with the rule, so that another would contradict it."""
+    on: Matching | None = None
+    """Day patterns given to `on`, while there is no repeat for them to join."""
+    earlier_times: tuple[int, ...] = ()
+    """Times of day besides the start's own, which is the latest."""
+    window: Window | None = None
+    roll: Roll | None = None
+    only: frozenset[Days] = frozenset()
+    """A firing's day must be in each of these."""
+
+    @property
+    def implied_repeat(self) -> Repeat | None:
+        """The repeat. With no `every`, `on("fridays")` is one, and `on("last friday")` is not."""
+        if self.on and isinstance(self.on.rule, DayRule) and not is_monthly(self.on.rule.patterns):
+            return self.on
+        return self.repeat
 
     @property
     def repeats(self) -> bool:
-        return self.repeat is not None
+        return self.implied_repeat is not None
 
     @property
     def is_bounded(self) -> bool:
-        return self.until is not None or self.times is not None or bool(self.excluded)
+        return bool(self.until or self.times or self.excluded or self.only or self.window)
 
     @property
     def start_delay(self) -> int | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import count
 from typing import assert_never
 
+from fluentsched.timemath.calendars import MONDAY_TO_FRIDAY, Calendar
 from fluentsched.timemath.duration import DAY
 from fluentsched.timemath.expression import (
     After,
@@ -21,12 +22,14 @@ from fluentsched.timemath.walls import add_months, midnight_on, start_of_day, we
 from fluentsched.timemath.zones import resolve, to_wall
 
 
-def locate(start: Start | None, anchor: int, zone: str) -> Point:
+def locate(
+    start: Start | None, anchor: int, zone: str, calendar: Calendar = MONDAY_TO_FRIDAY
+) -> Point:
     match start:
         case None:
             return Point(anchor)
         case After():
-            return _locate_delay(start, anchor, zone)
+            return _locate_delay(start, anchor, zone, calendar)
         case Fixed():
             return Point(start.instant)
         case Now():
@@ -71,14 +74,13 @@ def _end_of(day: Day | None, midnight: int) -> int:
             return midnight + DAY
 
 
-def _locate_delay(after: After, anchor: int, zone: str) -> Point:
+def _locate_delay(after: After, anchor: int, zone: str, calendar: Calendar) -> Point:
     if after.time is None:
         if after.delay.is_elapsed:  # The commonest timer of all.
             return Point(anchor + after.delay.micros)
-        return Point(anchor).moved(after.delay, zone)
+        return Point(anchor).moved(after.delay, zone, calendar)
     today = start_of_day(to_wall(anchor, zone))
-    day = add_months(today, after.delay.months) + after.delay.days * DAY
-    return Point.at_wall(day + after.time, zone)
+    return Point.at_wall(today + after.time, zone).moved(after.delay, zone, calendar)
 
 
 def _locate_moment(moment: Moment, anchor: int, zone: str) -> Point:

@@ -5,6 +5,7 @@ Integers cannot overflow, so a sum may pass through year 10000 on its way to a v
 """
 
 from datetime import date, datetime, time, timedelta
+from functools import lru_cache
 
 import pendulum
 
@@ -14,7 +15,6 @@ from fluentsched.timemath.duration import DAY, SECOND
 _CYCLE_YEARS = 400
 _CYCLE_MONTHS = 12 * _CYCLE_YEARS
 _CYCLE = 146_097 * DAY
-MEAN_MONTH = _CYCLE // _CYCLE_MONTHS
 
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_ORDINAL = _EPOCH.toordinal()
@@ -74,7 +74,13 @@ def start_of_year(wall: int) -> int:
 
 def add_months(wall: int, months: int) -> int:
     """The same day and time in another month, or its last day if that month is too short."""
-    cycles, rest = divmod(wall, _CYCLE)
+    day, time = divmod(wall, DAY)
+    return _months_after(day, months) + time
+
+
+@lru_cache(4_096)
+def _months_after(day: int, months: int) -> int:
+    cycles, rest = divmod(day * DAY, _CYCLE)
     more_cycles, months = divmod(months, _CYCLE_MONTHS)
-    day = pendulum.Date.fromordinal(_EPOCH_ORDINAL + rest // DAY).add(months=months)
-    return midnight_of(day) + wall % DAY + (cycles + more_cycles) * _CYCLE
+    moved = pendulum.Date.fromordinal(_EPOCH_ORDINAL + rest // DAY).add(months=months)
+    return midnight_of(moved) + (cycles + more_cycles) * _CYCLE

@@ -12,7 +12,7 @@ from dateutil.rrule import rrulestr
 from fluentsched import NeverFires
 from fluentsched.syntax import read_expression, write_expression
 from fluentsched.timemath import series
-from fluentsched.timemath.matches import matches
+from fluentsched.timemath.rhythms import _matches
 from fluentsched.timemath.zones import to_instant
 
 DAYS = ("MO", "TU", "WE", "TH", "FR", "SA", "SU")
@@ -120,7 +120,7 @@ def test_every_frequency_and_part_agrees_with_dateutil(freq, part):
 def test_count_ends_in_the_right_place_when_first_asked_years_later(rule):
     start, zone = datetime(2027, 3, 1, 2, 30), "Europe/Berlin"
     *_, before, last = (instant(wall, zone) for wall in rrulestr(rule, dtstart=start))
-    matches.cache_clear()
+    _matches.cache_clear()
     firings = firings_of(f"DTSTART:20270301T023000 RRULE:{rule}", zone, before)
     assert (firings.first(), firings.next_after(last)) == (last, None)
 

@@ -7,8 +7,10 @@ from fluentsched.syntax.english.phrases import (
     describe_day,
     describe_days,
     describe_duration,
-    describe_pattern,
+    describe_roll,
+    describe_rule,
     describe_zone,
+    listed,
 )
 from fluentsched.syntax.english.rrule import explain_rrule
 from fluentsched.syntax.format.canonical import canonical
@@ -16,12 +18,13 @@ from fluentsched.syntax.format.days import ordinal
 from fluentsched.syntax.format.expressions import write_clock
 from fluentsched.timemath.cron import CronRule, OnStart
 from fluentsched.timemath.cron_fields import ANY, MINUTES, numbers
-from fluentsched.timemath.days import DayPattern
+from fluentsched.timemath.days import SHORTEST_MONTH
 from fluentsched.timemath.duration import DAY, ZERO, Duration
 from fluentsched.timemath.expression import (
     After,
     Date,
     Day,
+    DayRule,
     Expression,
     Fixed,
     Interval,
@@ -38,7 +41,6 @@ from fluentsched.timemath.walls import EARLIEST, LATEST, to_naive
 from fluentsched.timemath.zones import to_wall
 
 _PERIODS = {1: "month", 3: "quarter", 12: "year"}
-_SHORTEST_MONTH = 28
 
 
 class _View(NamedTuple):
@@ -46,6 +48,11 @@ class _View(NamedTuple):
 
     zone: str
     is_set: bool
+    earlier_times: tuple[int, ...]
+
+    def times(self, latest: int | None) -> str:
+        """The start's time of day, with any others."""
+        return listed([write_clock(time) for time in (*self.earlier_times, latest or 0)])
 
 
 def explain(expression: Expression, zone: str, *, is_set: bool = False) -> str:
@@ -55,12 +62,17 @@ def explain(expression: Expression, zone: str, *, is_set: bool = False) -> str:
     """
     expression = canonical(expression)
     zone = expression.zone or zone
-    view = _View(zone, is_set)
+    view = _View(zone, is_set, expression.earlier_times)
     clauses = [_firings(expression, view)]
+    if expression.window is not None:
+        clauses.append(f"between {' and '.join(map(write_clock, expression.window))}")
+    if expression.roll is not None:
+        clauses.append(describe_roll(expression.roll))
+    clauses += sorted(f"only {describe_days(days)}" for days in expression.only)
     if expression.excluded:
-        clauses.append(f"except on {describe_days(expression.excluded)}")
+        clauses.append(f"except {describe_days(expression.excluded)}")
     if expression.until is not None:
-        clauses.append(_end(expression.until, view))
+        clauses.append(_end(expression.until, view._replace(earlier_times=())))
     if expression.times is not None and expression.repeats:
         count = {1: "once", 2: "twice"}.get(expression.times, f"{expression.times:,} times")
         clauses.append(f"{count} in all" if expression.until is None else f"{count} at most")
@@ -73,6 +85,8 @@ def explain(expression: Expression, zone: str, *, is_set: bool = False) -> str:
 
 def _firings(expression: Expression, view: _View) -> str:
     match repeat := expression.repeat:
+        case None if expression.on:
+            return f"once, {_matching(expression, expression.on, view)}"
         case None:
             return _start(expression, view)
         case Interval(step):
@@ -96,7 +110,7 @@ def _interval(expression: Expression, step: Duration, view: _View) -> str:
             case None:
                 return every
             case Moment(None, int(time)) if not step.micros:
-                return f"{every} at {write_clock(time)}"
+                return f"{every} at {view.times(time)}"
             case Moment(Weekday(never_today=False)) if step == Duration(days=step.days // 7 * 7):
                 return f"{every} {_start(expression, view)}"
             case Moment(Date(year=None)) if step == Duration(months=step.months // 12 * 12):
@@ -113,14 +127,14 @@ def _monthly(expression: Expression, repeat: Monthly, view: _View) -> str:
         every = _interval(expression, step, view)
         return f"{every}, with each repeat moved {_moves(moves)}" if moves else every
 
-    time = write_clock(time_of_day(expression.start, view.zone) or 0)
+    time = view.times(time_of_day(expression.start, view.zone))
     period = _PERIODS.get(repeat.months)
     every = f"every {period or f'{ordinal(repeat.months)} month from January'}"
     first = f"the {'1st' if period == 'month' else 'first day'} of {every}"
     match moves:
-        case [Duration(0, -1, 0)] if period:
+        case [Duration(0, -1, 0, 0)] if period:
             return f"on the last day of {every} at {time}"
-        case [Duration(0, days, 0)] if 0 < days < _SHORTEST_MONTH:
+        case [Duration(0, days, 0, 0)] if 0 < days < SHORTEST_MONTH:
             day = ordinal(days + 1) if period == "month" else f"{ordinal(days + 1)} day"
             return f"on the {day} of {every} at {time}"
         case _:
@@ -128,9 +142,11 @@ def _monthly(expression: Expression, repeat: Monthly, view: _View) -> str:
 
 
 def _matching(expression: Expression, repeat: Matching, view: _View) -> str:
-    if isinstance(repeat.rule, DayPattern):
-        time = write_clock(time_of_day(expression.start, view.zone) or 0)
-        text = _on_days(describe_pattern(repeat.rule), time, repeat.shifts)
+    if isinstance(repeat.rule, DayRule):
+        time = view.times(time_of_day(expression.start, view.zone))
+        text = _on_days(
+            describe_rule(repeat.rule, once=not expression.repeats), time, repeat.shifts
+        )
         if _has_no_day(expression) and not expression.shifts:
             return text
         return _starting(text, _without_time(expression, view.zone), view)
@@ -162,8 +178,10 @@ def _on_days(days: str, time: str, moves: tuple[Duration, ...]) -> str:
 
 def _starting(repeat: str, expression: Expression, view: _View) -> str:
     start = _start(expression, view)
-    if isinstance(expression.start, Now) and (
-        isinstance(expression.repeat, Matching) or not expression.shifts
+    if (
+        isinstance(expression.start, Now)
+        and expression.repeats
+        and (isinstance(expression.repeat, Matching) or not expression.shifts)
     ):
         return f"{start}, then {repeat}"
     return f"{repeat}, starting {start}"
@@ -176,7 +194,7 @@ def _start(expression: Expression, view: _View) -> str:
         text = _from_now(start.delay, view)
         if start.time is not None:
             text = _day(RelativeDay(1), view) if start.delay == Duration(days=1) else text
-            text = _at(text, start.time)
+            text = _at(text, view.times(start.time))
     elif isinstance(start, Moment | Fixed):
         moment = _as_moment(start, view.zone)
         text = _moment(moment, view)
@@ -212,14 +230,14 @@ def _end(until: Moment | Fixed, view: _View) -> str:
 
 def _moment(moment: Moment, view: _View) -> str:
     if moment.day is None:
-        return write_clock(moment.time or 0)
+        return view.times(moment.time)
     day = _day(moment.day, view)
-    return day if moment.time is None else _at(day, moment.time)
+    return day if moment.time is None else _at(day, view.times(moment.time))
 
 
-def _at(day: str, time: int) -> str:
+def _at(day: str, time: str) -> str:
     # Without the comma, it would be the time at which it was set.
-    return f"{day}{',' if day.endswith(' set') else ''} at {write_clock(time)}"
+    return f"{day}{',' if day.endswith(' set') else ''} at {time}"
 
 
 def _day(day: Day, view: _View) -> str:
@@ -273,6 +291,8 @@ def _moves(moves: tuple[Duration, ...]) -> str:
 def _depends_on_zone(expression: Expression) -> bool:
     start, repeat = expression.start, expression.repeat
     if isinstance(start, Moment | Fixed) or expression.until or expression.excluded:
+        return True
+    if expression.only or expression.window or expression.roll or expression.on:
         return True
     if isinstance(start, After) and (start.time is not None or not start.delay.is_elapsed):
         return True

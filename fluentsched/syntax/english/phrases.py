@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import assert_never
 
-from fluentsched.syntax.format.days import ordinal, sort_days
+from fluentsched.syntax.format.days import ordinal, sort_days, whole_months
 from fluentsched.syntax.names import MONTHS, RELATIVE_DAYS, WEEKDAYS
-from fluentsched.timemath.days import ALL_WEEK, WEEKEND, WORKDAYS, DayPattern
+from fluentsched.timemath.day_maps import Roll
+from fluentsched.timemath.days import ALL_WEEK, WEEKEND, WORKDAYS, BusinessDay, Days, Pattern
 from fluentsched.timemath.duration import HOUR, MILLISECOND, MINUTE, SECOND, Duration
-from fluentsched.timemath.expression import Date, Day, ExcludedDay, RelativeDay, Weekday
+from fluentsched.timemath.expression import Date, Day, DayRule, RelativeDay, Weekday
 
 # More excluded dates than this are summed up.
 _MOST_LISTED = 3
@@ -39,20 +40,24 @@ def describe_day(day: Day) -> str:
             assert_never(day)
 
 
-def describe_pattern(pattern: DayPattern) -> str:
-    """'every Tuesday', 'the last weekday of every month'."""
-    names = [WEEKDAYS[number].title() for number in sorted(pattern.weekdays)]
-    days = {ALL_WEEK: "day", WORKDAYS: "weekday"}.get(pattern.weekdays) or listed(names)
-    if pattern.nth is None:
-        return f"every {days}"
-    if pattern.weekdays == ALL_WEEK and pattern.nth > 0:
-        return f"the {ordinal(pattern.nth)} of every month"
-    return f"the {ordinal(pattern.nth)} {days} of every month"
+def describe_rule(rule: DayRule, *, once: bool = False) -> str:
+    """'every Tuesday', 'the 1st and the 15th of every month', 'Friday of every 2nd week'."""
+    patterns = sort_days(rule.patterns).patterns
+    monthly = sorted((each for each in patterns if each.nth), key=lambda each: (each.nth or 0) % 32)
+    months, days, _, _ = rule.period
+    period = f"every {ordinal(months or days // 7)} {'week' if days else 'month'}"
+    weekly = [_kind_of_day(each) for each in patterns if not each.nth]
+    parts = [f"every {listed(weekly)}"] if weekly else []
+    if monthly:
+        parts.append(listed([_nth_day(each) for each in monthly]))
+    if months or days:
+        return f"{' and '.join(parts)} of {period}"
+    return " and ".join(parts) + (f" of {'the' if once else 'every'} month" if monthly else "")
 
 
-def describe_days(days: frozenset[ExcludedDay]) -> str:
-    """What follows "except on": 'weekends and December 25'."""
-    dates, yearly, patterns = sort_days(days)
+def describe_days(days: Days) -> str:
+    """What follows "except" or "only": 'on weekends and December 25', 'in June'."""
+    dates, yearly, patterns, ranges = sort_days(days)
     parts = [part for pattern in reversed(patterns) for part in _recurring(pattern)]
     parts += (describe_day(Date(None, *day)) for day in yearly)
     if len(dates) > _MOST_LISTED:
@@ -60,7 +65,21 @@ def describe_days(days: frozenset[ExcludedDay]) -> str:
         parts.append(f"{len(dates):,} dates from {first} to {last}")
     else:
         parts += (describe_day(Date(*date)) for date in dates)
-    return listed(parts)
+    months, spans = [], []
+    for each in ranges:
+        ends = [name.title() for name in whole_months(each)]
+        if len(ends) == 1:
+            months += ends
+        else:
+            spans.append(" to ".join(ends or map(describe_day, (each.first, each.last))))
+    groups = {"on": parts, "in": months, "from": spans}
+    return listed([f"{word} {listed(group)}" for word, group in groups.items() if group])
+
+
+def describe_roll(roll: Roll) -> str:
+    ways = ["next", "previous"][:: roll.direction]
+    text = f"moved to the {ways[0]} business day if closed"
+    return f"{text} (the {ways[1]} if that leaves the month)" if roll.keeps_month else text
 
 
 def listed(parts: Sequence[str]) -> str:
@@ -69,19 +88,34 @@ def listed(parts: Sequence[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def _recurring(pattern: DayPattern) -> list[str]:
+def _kind_of_day(pattern: Pattern) -> str:
+    if isinstance(pattern, BusinessDay):
+        return "business day"
+    names = [WEEKDAYS[number].title() for number in sorted(pattern.weekdays)]
+    return {ALL_WEEK: "day", WORKDAYS: "weekday"}.get(pattern.weekdays) or listed(names)
+
+
+def _nth_day(pattern: Pattern) -> str:
+    nth, kind = pattern.nth or 0, _kind_of_day(pattern)
+    return f"the {ordinal(nth)}" if kind == "day" and nth > 0 else f"the {ordinal(nth)} {kind}"
+
+
+def _recurring(pattern: Pattern) -> list[str]:
     if pattern.nth is not None:
-        return [describe_pattern(pattern).replace("every", "the")]
+        return [f"{_nth_day(pattern)} of the month"]
+    if isinstance(pattern, BusinessDay):
+        return ["business days"]
     if named := {WORKDAYS: "weekdays", WEEKEND: "weekends"}.get(pattern.weekdays):
         return [named]
     return [f"{WEEKDAYS[number].title()}s" for number in sorted(pattern.weekdays)]
 
 
 def _amounts(duration: Duration) -> str:
-    months, days, micros = duration
+    months, days, micros, business_days = duration
     amounts: list[tuple[float, str]] = [
         (months, "month") if months % 12 else (months // 12, "year"),
         (days, "day") if days % 7 else (days // 7, "week"),
+        (business_days, "business day"),
     ]
     for unit, length in (("hour", HOUR), ("minute", MINUTE)):
         amount, micros = divmod(micros, length)

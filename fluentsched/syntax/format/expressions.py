@@ -7,17 +7,18 @@ from typing import assert_never
 from fluentsched.errors import ChainError
 from fluentsched.syntax.format.canonical import canonical
 from fluentsched.syntax.format.cron import write_cron
-from fluentsched.syntax.format.days import write_days, write_pattern
+from fluentsched.syntax.format.days import write_days, write_patterns
 from fluentsched.syntax.format.rrule import write_rrule
 from fluentsched.syntax.limits import CACHE_SIZE, MAX_TEXT_LENGTH, MAX_YEARS, is_too_long
 from fluentsched.syntax.names import MONTHS, RELATIVE_DAYS, WEEKDAYS
 from fluentsched.timemath.cron import OnStart
-from fluentsched.timemath.days import DayPattern
+from fluentsched.timemath.day_maps import Roll
 from fluentsched.timemath.duration import HOUR, MILLISECOND, MINUTE, SECOND, ZERO, Duration
 from fluentsched.timemath.expression import (
     After,
     Date,
     Day,
+    DayRule,
     Expression,
     Fixed,
     Interval,
@@ -44,14 +45,22 @@ def write_expression(expression: Expression) -> str:
     """
     expression = canonical(expression)
     start, shifts, repeat, zone, until, times, excluded = expression[:7]
-    clauses = [] if start is None else [write_start(start, zone)]
+    clauses = [] if start is None else [write_start(start, zone, expression.earlier_times)]
     clauses += map(_write_move, shifts)
     if repeat is not None:
         clauses += _write_repeat(repeat)
+    if (on := expression.on) and isinstance(on.rule, DayRule):
+        clauses.append(f"on {write_patterns(on.rule.patterns, after_on=True)}")
+        clauses += map(_write_move, on.shifts)
+    if expression.window is not None:
+        clauses.append(f"between {' and '.join(map(write_clock, expression.window))}")
+    if expression.roll is not None:
+        clauses.append(f"roll {_write_roll(expression.roll)}")
     if until is not None:
         clauses.append(f"until {_write_end(until, zone)}")
     if times is not None:
         clauses.append(f"times {times}")
+    clauses += sorted({f"only {write_days(days, shares_units=True)}" for days in expression.only})
     if excluded:
         clauses.append(f"excluding {write_days(excluded)}")
     text = " ".join(clauses) or "once"
@@ -61,6 +70,8 @@ def write_expression(expression: Expression) -> str:
         text += f" in {zone}"
     if len(text) > MAX_TEXT_LENGTH:
         what = "excludes too many days" if excluded else "has too many steps"
+        if expression.only or expression.earlier_times:
+            what = "lists too many days or times"
         if isinstance(repeat, Matching) and isinstance(repeat.rule, Recurrence):
             what = "lists too many dates or values"
         raise ChainError(
@@ -70,7 +81,7 @@ def write_expression(expression: Expression) -> str:
     return text
 
 
-def write_start(start: Start, zone: str | None) -> str:
+def write_start(start: Start, zone: str | None, earlier_times: tuple[int, ...] = ()) -> str:
     match start:
         case Fixed():
             return _write_instant(start.instant, zone)
@@ -82,7 +93,14 @@ def write_start(start: Start, zone: str | None) -> str:
             day = "" if start.day is None else f"on {_write_day(start.day)}"
         case _:
             assert_never(start)
-    return day if start.time is None else f"{day} at {write_clock(start.time)}".lstrip()
+    if start.time is None:
+        return day
+    return f"{day} at {', '.join(map(write_clock, (*earlier_times, start.time)))}".lstrip()
+
+
+def _write_roll(roll: Roll) -> str:
+    direction = "following" if roll.direction > 0 else "preceding"
+    return f"modified {direction}" if roll.keeps_month else direction
 
 
 def _write_end(until: Moment | Fixed, zone: str | None) -> str:
@@ -138,8 +156,8 @@ def _write_repeat(repeat: Repeat) -> Iterator[str]:
                 yield _write_move(Duration(months=months - 1))
             yield from map(_write_move, adjustments)
         case Matching(rule, shifts):
-            if isinstance(rule, DayPattern):
-                yield f"every {write_pattern(rule)}"
+            if isinstance(rule, DayRule):
+                yield f"every {_write_day_rule(rule)}"
             elif isinstance(rule, Recurrence):
                 yield f"rrule {write_rrule(rule)}"
             else:
@@ -149,6 +167,12 @@ def _write_repeat(repeat: Repeat) -> Iterator[str]:
             yield f"cron {write_cron(repeat)}"
         case _:
             assert_never(repeat)
+
+
+def _write_day_rule(rule: DayRule) -> str:
+    if rule.period == ZERO:
+        return write_patterns(rule.patterns)
+    return f"{_write_duration(rule.period)} on {write_patterns(rule.patterns, after_on=True)}"
 
 
 def _write_interval(step: Duration) -> Iterator[str]:
@@ -172,7 +196,9 @@ def _write_duration(duration: Duration) -> str:
         return "0s"
     if is_too_long(duration):
         raise ChainError(f"the durations of this chain add up to more than {MAX_YEARS:,} years")
-    months, days, micros = duration
+    months, days, micros, business_days = duration
+    if business_days:
+        return _count(business_days, " business day")
     return (
         (_count(months, "month") if months % 12 else _count(months // 12, "year"))
         + (_count(days, "day") if days % 7 else _count(days // 7, "week"))

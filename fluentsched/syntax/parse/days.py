@@ -1,6 +1,8 @@
-"""Reading day patterns, and the days that `excluding` takes."""
+"""Reading the days that `only` and `excluding` take, and the name of a calendar."""
 
+from calendar import monthrange
 from collections.abc import Iterable, Iterator
+from dataclasses import astuple, replace
 from datetime import date, datetime
 from functools import lru_cache
 from itertools import islice
@@ -9,38 +11,26 @@ from typing import TypeAlias
 from fluentsched.errors import ChainError
 from fluentsched.syntax.error_messages import unreadable
 from fluentsched.syntax.limits import CACHE_SIZE, MAX_EXCLUDED
-from fluentsched.syntax.names import WEEKDAYS
-from fluentsched.syntax.parse.durations import visit_duration
 from fluentsched.syntax.parse.moments import visit_day
 from fluentsched.syntax.parse.parser import parse
+from fluentsched.syntax.parse.patterns import visit_patterns
 from fluentsched.syntax.parse.peg import Phrase
-from fluentsched.timemath.days import ALL_WEEK, LAST, WEEKEND, WORKDAYS, DayPattern
-from fluentsched.timemath.duration import Duration
-from fluentsched.timemath.expression import Date, ExcludedDay
+from fluentsched.timemath.days import A_LEAP_YEAR, Date, DateRange, Days, NamedDay
 
 DaysLike: TypeAlias = str | date | Iterable[str | date]
 """Text, a date, or an iterable of them, such as a calendar of the `holidays` package."""
 
-# By the names of their rules in the grammar.
-_NTH_WORDS = {
-    "nth_first": 1,
-    "nth_second": 2,
-    "nth_third": 3,
-    "nth_fourth": 4,
-    "nth_fifth": 5,
-    "nth_last": LAST,
-}
-# The most of each kind of day that a month has.
-_MOST_IN_A_MONTH = {ALL_WEEK: 31, WORKDAYS: 23}
 _YEARS = "years, as in holidays.US(years=range(2027, 2037))"
 
 
-def read_days(values: Iterable[DaysLike]) -> frozenset[ExcludedDay]:
-    """The days that some values stand for. Raises ParseError or ChainError."""
-    days = frozenset(day for value in values for item in _items(value) for day in _read(item))
-    if not days:
-        raise ChainError("excluding() needs at least one day, such as 'weekend' or 'dec/25'")
-    return days
+def read_days(values: Iterable[DaysLike], step: str = "excluding") -> Days:
+    """The days that some values stand for, given to a step. Raises ParseError or ChainError."""
+    items = [item for value in values for item in _items(value, step)]
+    if not items:
+        raise ChainError(f"{step}() needs at least one day, such as 'weekend' or 'dec/25'")
+    if len(items) > MAX_EXCLUDED:
+        raise ChainError(f"{step}() takes at most {MAX_EXCLUDED:,} days")
+    return frozenset(day for item in items for day in _read(item, step))
 
 
 def read_calendar_name(value: str) -> str:
@@ -50,38 +40,27 @@ def read_calendar_name(value: str) -> str:
     return parse("calendar_text", value)["calendar_name"].text
 
 
-def visit_days(phrase: Phrase) -> frozenset[ExcludedDay]:
-    listed = phrase.find_all("listed_day")
-    return frozenset(day for each in listed for day in _visit_listed(each.choice))
+def visit_days(phrase: Phrase, step: str) -> Days:
+    # Stored exclusions write the 1st and the 3rd Monday as "1st, 3rd monday".
+    patterns = visit_patterns(phrase, shares_units=step == "only")
+    listed = (each.choice for each in phrase.find_all("listed_day"))
+    return patterns.union(day for each in listed for day in _visit_dates(each))
 
 
-def visit_repeat(phrase: Phrase) -> Duration | DayPattern:
-    pattern = phrase.find("day_pattern")
-    return _visit_pattern(pattern) if pattern else visit_duration(phrase["duration"])
-
-
-def _visit_pattern(phrase: Phrase) -> DayPattern:
-    if nth_day := phrase.find("nth_day"):
-        return _visit_nth(nth_day)
-    return DayPattern(frozenset().union(*map(_visit_span, phrase.find_all("day_span"))))
-
-
-def _items(value: object) -> list[object]:
+def _items(value: object, step: str) -> list[object]:
     if isinstance(value, str | bytes) or not isinstance(value, Iterable):
         return [value]
     items = list(islice(value, MAX_EXCLUDED + 1))
     if not items:
         raise ChainError(
-            f"excluding() was given an empty {type(value).__name__} object, which excludes "
-            f"nothing. A calendar of the holidays package is empty until it is given {_YEARS}"
+            f"{step}() was given an empty {type(value).__name__} object, which names no "
+            f"day. A calendar of the holidays package is empty until it is given {_YEARS}"
         )
     if _was_given_no_years(value):
         raise ChainError(
-            "excluding() was given a calendar that holds only the years that it has been asked "
+            f"{step}() was given a calendar that holds only the years that it has been asked "
             f"about. Give it {_YEARS}"
         )
-    if len(items) > MAX_EXCLUDED:
-        raise ChainError(f"excluding() takes at most {MAX_EXCLUDED:,} days")
     return items
 
 
@@ -100,9 +79,9 @@ def _was_given_no_years(calendar: object) -> bool:
     return has_rules and "_year" in attributes[attributes.index("_initialized") :]
 
 
-def _read(value: object) -> Iterable[ExcludedDay]:
+def _read(value: object, step: str) -> Iterable[NamedDay]:
     if isinstance(value, str):
-        return _read_text(value)
+        return _read_text(value, step)
     if isinstance(value, datetime):
         raise unreadable(value, "only whole days can be excluded", "give its date()")
     if isinstance(value, date):
@@ -111,19 +90,46 @@ def _read(value: object) -> Iterable[ExcludedDay]:
 
 
 @lru_cache(CACHE_SIZE)
-def _read_text(text: str) -> frozenset[ExcludedDay]:
-    return visit_days(parse("day_list_text", text))
+def _read_text(text: str, step: str) -> Days:
+    return visit_days(parse("day_list_text", text), step)
 
 
-def _visit_listed(phrase: Phrase) -> Iterable[ExcludedDay]:
+def _visit_dates(phrase: Phrase) -> Iterable[Date | DateRange]:
     if phrase.rule == "dates_in_year":
         return _visit_year(phrase)
-    if phrase.find("nth_day", "days_of_week"):
-        return [_visit_pattern(phrase)]
+    if phrase.rule == "one_pattern" or phrase.find("nth_day"):
+        return []
+    if phrase.rule != "date_range":
+        return [_range(phrase, _visit_date(phrase), _visit_date(phrase))]
+    opens, closes = phrase.find_all("yearless", "year_last", "date", "day_number")
+    first = _visit_date(opens)
+    if closes.rule != "day_number":
+        return [_range(phrase, first, _visit_date(closes))]
+    day = int(closes["day_digits"].text)
+    if not (first.day or 32) <= day <= _length(first):
+        raise phrase.error("a range that does not end within its month", "name both months")
+    return [_range(phrase, first, replace(first, day=day))]
+
+
+def _visit_date(phrase: Phrase) -> Date:
     day = visit_day(phrase)
-    if not isinstance(day, Date) or day.day is None:
-        raise phrase.error("a whole month or year", "name its days, as in '2027(8/1-31)'")
-    return [day]
+    if not isinstance(day, Date) or day.month is None:
+        raise phrase.error("a whole year", "name its months, as in 'jan 2027 to dec 2027'")
+    return day
+
+
+def _range(phrase: Phrase, first: Date, last: Date) -> Date | DateRange:
+    """From the first day of the one to the last day of the other."""
+    first, last = replace(first, day=first.day or 1), replace(last, day=last.day or _length(last))
+    if (first.year is None) != (last.year is None):
+        raise phrase.error("a range with only one year", "give both ends a year, or neither")
+    if first.year and astuple(last) < astuple(first):
+        raise phrase.error("a range that runs backwards")
+    return first if first == last else DateRange(first, last)
+
+
+def _length(month: Date) -> int:
+    return monthrange(month.year or A_LEAP_YEAR, month.month or 1)[1]
 
 
 def _visit_year(phrase: Phrase) -> Iterator[Date]:
@@ -139,29 +145,3 @@ def _visit_year(phrase: Phrase) -> Iterator[Date]:
             if last < first:
                 raise run.error("a range that runs backwards")
             yield from (Date(year, month, day) for day in range(first.day, last.day + 1))
-
-
-def _visit_nth(phrase: Phrase) -> DayPattern:
-    word, counted = phrase.find("nth_word"), phrase.find("counted_day")
-    nth = _NTH_WORDS[word.choice.rule] if word else int(phrase["day_digits"].text)
-    weekdays = _visit_span(counted) if counted else ALL_WEEK
-    most = _MOST_IN_A_MONTH.get(weekdays, 5)
-    if nth == 0 or nth > most:
-        raise phrase.error("a day that no month has", f"expected 1 to {most}, or 'last'")
-    if nth > 1 and phrase.find("any_day") and not phrase.find("of_the_month"):
-        remedy = f"write '{nth}days' for an interval, or add 'of the month'"
-        raise phrase.error("an ambiguous day", remedy)
-    return DayPattern(weekdays, nth)
-
-
-def _visit_span(phrase: Phrase) -> frozenset[int]:
-    match phrase.choice.rule:
-        case "any_day":
-            return ALL_WEEK
-        case "workday":
-            return WORKDAYS
-        case "weekend":
-            return WEEKEND
-        case _:
-            ends = [WEEKDAYS.index(day.choice.rule) for day in phrase.find_all("day_of_week")]
-            return frozenset((ends[0] + n) % 7 for n in range((ends[-1] - ends[0]) % 7 + 1))

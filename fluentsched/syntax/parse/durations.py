@@ -8,7 +8,7 @@ from typing import TypeAlias
 import pendulum
 
 from fluentsched.syntax.error_messages import unreadable
-from fluentsched.syntax.limits import CACHE_SIZE, MAX_YEARS, is_too_long
+from fluentsched.syntax.limits import CACHE_SIZE, MAX_BUSINESS_DAYS, MAX_YEARS, is_too_long
 from fluentsched.syntax.parse.numbers import visit_number
 from fluentsched.syntax.parse.parser import parse
 from fluentsched.syntax.parse.peg import Phrase
@@ -28,6 +28,7 @@ _UNITS = {
     "month": Duration(months=1),
     "quarter": Duration(months=3),
     "year": Duration(months=12),
+    "business_day": Duration(business_days=1),
 }
 _ISO_UNITS = {f"iso_{name}": unit for name, unit in _UNITS.items()}
 
@@ -38,7 +39,14 @@ _TOO_LONG = f"more than {MAX_YEARS:,} years"
 
 
 def read_duration(value: DurationLike) -> Duration:
-    """The duration that a value stands for. Raises ParseError."""
+    """A duration that needs no calendar. Raises ParseError."""
+    if (duration := read_move(value)).business_days:
+        raise unreadable(value, "business days are only for after(), plus() and minus()")
+    return duration
+
+
+def read_move(value: DurationLike) -> Duration:
+    """The duration that a value stands for, which may be business days. Raises ParseError."""
     if isinstance(value, str):
         return _read_text(value)
     if isinstance(value, timedelta):
@@ -54,6 +62,10 @@ def visit_duration(phrase: Phrase) -> Duration:
     total = ZERO
     for term in phrase.find_all("term", "lone_unit", *_ISO_UNITS):
         total = total.plus(_visit_term(term))
+    if total.business_days and any(total[:3]):
+        raise phrase.error("business days beside another unit", "add the rest in a further step")
+    if total.business_days > MAX_BUSINESS_DAYS:
+        raise phrase.error(f"more than {MAX_BUSINESS_DAYS:,} business days")
     if is_too_long(total):
         raise phrase.error(_TOO_LONG)
     return total

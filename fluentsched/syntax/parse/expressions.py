@@ -1,5 +1,6 @@
 """Reading a whole chain from one line of text."""
 
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 from fluentsched.errors import ChainError
@@ -9,23 +10,35 @@ from fluentsched.syntax.chain_rules import (
     with_every,
     with_excluded,
     with_move,
+    with_only,
+    with_roll,
     with_rrule,
     with_start,
+    with_starting,
     with_times,
     with_until,
+    with_when,
+    with_window,
     with_zone,
 )
 from fluentsched.syntax.error_messages import quote, unreadable
 from fluentsched.syntax.limits import CACHE_SIZE
-from fluentsched.syntax.parse.days import visit_days, visit_repeat
+from fluentsched.syntax.parse.days import visit_days
 from fluentsched.syntax.parse.durations import visit_duration
 from fluentsched.syntax.parse.moments import visit_moment
 from fluentsched.syntax.parse.parser import parse
 from fluentsched.syntax.parse.pasted import read_pasted
+from fluentsched.syntax.parse.patterns import visit_patterns, visit_repeat
 from fluentsched.syntax.parse.peg import Phrase
-from fluentsched.syntax.parse.pitfalls import looks_like_a_weekday, warn_month_is_not_monday
+from fluentsched.syntax.parse.pitfalls import (
+    looks_like_a_weekday,
+    skips_months,
+    warn_month_is_not_monday,
+    warn_of_shorter_months,
+)
 from fluentsched.syntax.parse.rrule import read_rrule, visit_rrule
 from fluentsched.syntax.parse.rrule_lines import is_pasted
+from fluentsched.syntax.parse.whens import visit_roll, visit_when, visit_window
 from fluentsched.syntax.parse.zones import visit_zone
 from fluentsched.timemath.expression import After, Expression, Now
 
@@ -34,24 +47,32 @@ def read_expression(text: str) -> Expression:
     """The expression for text that was stored or typed. Raises ParseError or ChainError."""
     if not isinstance(text, str):
         raise unreadable(text, "expected text such as 'every 5min'")
-    expression, may_mean_monday = _read_text(text)
-    if may_mean_monday:  # Never for stored text, which spells out "1month".
-        warn_month_is_not_monday()
+    expression, warnings = _read_text(text)
+    for warn in warnings:
+        warn()
     return expression
 
 
 @lru_cache(CACHE_SIZE)
-def _read_text(text: str) -> tuple[Expression, bool]:
+def _read_text(text: str) -> tuple[Expression, tuple[Callable[[], None], ...]]:
     if is_pasted(text):
-        return checked(with_rrule(Expression(), read_rrule(text))), False
+        return checked(with_rrule(Expression(), read_rrule(text))), ()
     phrase = parse("expression_text", text)
     expression = Expression()
     for step in phrase.find_all("step", "moment", "cron_clause"):
         expression = _visit_step(expression, step.choice if step.rule == "step" else step)
     if phrase.find("once") and expression.repeats:
         raise ChainError(f"{quote(text)} cannot both fire once and repeat")
-    every = phrase.find("every_step")
-    return checked(expression), every is not None and looks_like_a_weekday(every["repeat"])
+    return checked(expression), tuple(_warnings(phrase)) if expression.repeats else ()
+
+
+def _warnings(phrase: Phrase) -> Iterator[Callable[[], None]]:
+    """None for stored text, which spells out "1month" and "31st day of the month"."""
+    if (every := phrase.find("every_step")) and looks_like_a_weekday(every["repeat"]):
+        yield warn_month_is_not_monday
+    days = phrase.find("on_days")
+    if days and not days.find("any_day") and skips_months(visit_patterns(days)):
+        yield warn_of_shorter_months
 
 
 def _visit_step(expression: Expression, step: Phrase) -> Expression:
@@ -60,7 +81,11 @@ def _visit_step(expression: Expression, step: Phrase) -> Expression:
             return with_start(expression, Now())
         case "after_step":
             return with_start(expression, After(visit_duration(step["duration"])))
-        case "at_step" | "moment":
+        case "at_step":
+            return with_when(expression, visit_when(step))
+        case "starting_step":
+            return with_starting(expression, visit_when(step))
+        case "moment":
             return with_start(expression, visit_moment(step))
         case "plus_step":
             return with_move(expression, visit_duration(step["duration"]))
@@ -79,7 +104,13 @@ def _visit_step(expression: Expression, step: Phrase) -> Expression:
         case "times_step":
             return with_times(expression, int(step["firing_count"].text))
         case "excluding_step":
-            return with_excluded(expression, visit_days(step))
+            return with_excluded(expression, visit_days(step, "excluding"))
+        case "only_step":
+            return with_only(expression, visit_days(step, "only"))
+        case "between_step":
+            return with_window(expression, visit_window(step))
+        case "roll_step":
+            return with_roll(expression, visit_roll(step))
         case "calendar_step":
             return expression._replace(calendar=step["calendar_name"].text)
         case "zone_step":

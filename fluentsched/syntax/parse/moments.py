@@ -9,6 +9,7 @@ from fluentsched.syntax.limits import CACHE_SIZE
 from fluentsched.syntax.names import MONTHS, RELATIVE_DAYS, WEEKDAYS
 from fluentsched.syntax.parse.parser import parse
 from fluentsched.syntax.parse.peg import Phrase
+from fluentsched.timemath.days import A_LEAP_YEAR
 from fluentsched.timemath.duration import HOUR, MINUTE, SECOND
 from fluentsched.timemath.expression import Date, Day, Fixed, Moment, RelativeDay, Weekday
 from fluentsched.timemath.starts import locate
@@ -18,7 +19,6 @@ from fluentsched.timemath.zones import is_representable, to_instant
 MomentLike: TypeAlias = str | datetime | date | time
 """Text, or a datetime, date or time of the standard library or of pendulum."""
 
-_A_LEAP_YEAR = 2000
 # Below this, four digits on their own are far likelier a time without its colon, such as 0930.
 _EARLIEST_LONE_YEAR = 1970
 _OUT_OF_RANGE = "an instant outside the years 1 to 9999"
@@ -119,7 +119,7 @@ def _visit_year_last(phrase: Phrase) -> Date:
 
 
 def _exists(year: int | None, month: int, day: int) -> bool:
-    return year != 0 and midnight_on(year or _A_LEAP_YEAR, month, day) is not None
+    return year != 0 and midnight_on(year or A_LEAP_YEAR, month, day) is not None
 
 
 def _visit_time(phrase: Phrase) -> int:

@@ -32,6 +32,7 @@ _EXAMPLES = {
     "moment_text": "moments look like '9:05', 'tuesday 3pm' or '2027-12-31 08:30'",
     "repeat_text": "repeats look like '5min', '1h30m', 'tuesday', 'mon-fri' or 'last friday'",
     "day_list_text": "days look like 'weekend', 'last friday', 'dec/25' or '2027-12-31'",
+    "roll_text": "a roll is 'following' or 'preceding', and either may be 'modified'",
     "calendar_text": "a calendar's name is one word, such as 'acme', 'US' or 'DE-BY'",
     "cron_text": "rules look like '30 4 * * MON-FRI' or '@daily'",
     "pasted_text": "rules look like '30 4 * * MON-FRI', 'cron(0 12 ? * 2 *)' or 'rate(5 minutes)'",

@@ -2,9 +2,11 @@
 
 import inspect
 import warnings
+from collections.abc import Iterable
 
 from fluentsched.syntax.parse import peg
 from fluentsched.syntax.parse.peg import Phrase
+from fluentsched.timemath.days import SHORTEST_MONTH, DayPattern, Pattern
 
 
 def looks_like_a_weekday(repeat: Phrase) -> bool:
@@ -15,6 +17,20 @@ def looks_like_a_weekday(repeat: Phrase) -> bool:
 def warn_month_is_not_monday() -> None:
     warnings.warn(
         "every('mon') repeats once a month: write 'month' to say so. Monday is spelled 'monday'",
+        stacklevel=_first_level_outside_the_package(),
+    )
+
+
+def skips_months(patterns: Iterable[Pattern]) -> bool:
+    return any(
+        isinstance(each, DayPattern) and (each.nth or 0) > SHORTEST_MONTH for each in patterns
+    )
+
+
+def warn_of_shorter_months() -> None:
+    warnings.warn(
+        "a repeat on the 29th, 30th or 31st passes over the months that are shorter; "
+        "for the end of every month, write 'last day'",
         stacklevel=_first_level_outside_the_package(),
     )
 

@@ -1,0 +1,68 @@
+"""Dropping the firings that fall on some local days."""
+
+from functools import lru_cache
+
+from fluentsched.timemath.cadences import Cadence
+from fluentsched.timemath.calendars import Calendar
+from fluentsched.timemath.days import (
+    LONGEST_WAIT,
+    MONTHS,
+    Date,
+    Days,
+    DaySet,
+    last_dated_month,
+    masks_of,
+    place_of,
+    whole,
+)
+from fluentsched.timemath.duration import DAY, MEAN_MONTH
+from fluentsched.timemath.zones import resolve, to_wall
+
+# The calendar repeats after 400 years. So the search ends once recurring days have taken both the
+# longest wait for a date and that many firings.
+_MOST_DROPPED = 400
+
+
+class OnDays:
+    """The beats that every `only` keeps and nothing excludes. Other days are jumped over whole."""
+
+    def __init__(
+        self, beats: Cadence, only: frozenset[Days], excluded: Days, zone: str, calendar: Calendar
+    ) -> None:
+        self._beats = beats
+        self._zone = zone
+        self._excluded = excluded
+        self._allowed = _allowed(only, excluded, calendar)
+
+    def next_after(self, instant: int) -> int | None:
+        waiting_since, dropped = instant, 0
+        while (beat := self._beats.next_after(instant)) is not None:
+            day = to_wall(beat, self._zone) // DAY
+            if (allowed := self._allowed.after(day - 1)) == day:
+                return beat
+            month, bit = place_of(day)
+            if allowed is None or month not in MONTHS:
+                break
+            if not dropped or Date(month // 12, month % 12 + 1, bit + 1) in self._excluded:
+                waiting_since, dropped = beat, 0
+            dropped += 1
+            if dropped > _MOST_DROPPED and beat - waiting_since > LONGEST_WAIT * MEAN_MONTH:
+                break
+            instant = max(beat, resolve(allowed * DAY, self._zone) - 1)
+        return None
+
+
+@lru_cache(1_024)
+def _allowed(only: frozenset[Days], excluded: Days, calendar: Calendar) -> DaySet:
+    dropped = masks_of(excluded, calendar.open_days.mask)
+    kept = [masks_of(days, calendar.open_days.mask) for days in only]
+
+    def masks(month: int) -> int:
+        mask = whole(month) & ~dropped(month)
+        for each in kept:
+            mask = mask and mask & each(month)
+        return mask
+
+    # A single excluded date ends no long wait, as a range or a date that is kept can.
+    lasting = [day for day in excluded if not isinstance(day, Date)]
+    return DaySet(masks, last_dated_month(frozenset(lasting).union(*only)))

@@ -1,0 +1,229 @@
+"""From a start and a repeat to the first firing and the rhythm, before any bound or filter."""
+
+from functools import lru_cache
+from typing import NamedTuple, assert_never
+
+from fluentsched.errors import ChainError
+from fluentsched.timemath.cadences import CalendarCadence, ElapsedCadence, Opened, Rhythm
+from fluentsched.timemath.calendars import Calendar
+from fluentsched.timemath.cron import CronRule, OnStart
+from fluentsched.timemath.duration import MINUTE, SECOND, ZERO, Duration
+from fluentsched.timemath.expression import (
+    DayRule,
+    Expression,
+    Interval,
+    Matching,
+    Moment,
+    Monthly,
+    Now,
+    RelativeDay,
+    Repeat,
+)
+from fluentsched.timemath.matches import Matches
+from fluentsched.timemath.point import Move, Point
+from fluentsched.timemath.rrule import Recurrence
+from fluentsched.timemath.rrule_instances import Instances, dtstart
+from fluentsched.timemath.sources import (
+    Cron,
+    Source,
+    Times,
+    Walls,
+    at_stride,
+    on_one_day,
+    on_patterns,
+)
+from fluentsched.timemath.starts import locate, time_of_day
+from fluentsched.timemath.walls import start_of_year
+from fluentsched.timemath.windows import WindowCadence
+from fluentsched.timemath.zones import resolve, to_wall
+
+# A repeating timer still fires at a start this far past. An older start only sets the phase.
+START_GRACE = MINUTE
+
+
+class Setting(NamedTuple):
+    """An expression, and where and when it is set."""
+
+    expression: Expression
+    start: Point
+    anchor: int
+    zone: str
+    calendar: Calendar
+
+    @property
+    def roll(self) -> tuple[Move, ...]:
+        return () if self.expression.roll is None else (self.expression.roll,)
+
+    @property
+    def earlier(self) -> Times:
+        """How long before the start's own time of day each of the others is."""
+        times = self.expression.earlier_times
+        latest = (time_of_day(self.expression.start, self.zone) or 0) if times else 0
+        return tuple(latest - time for time in times)
+
+    @property
+    def held_until(self) -> int:
+        """The last instant before the start, with all its times."""
+        if earlier := self.earlier:
+            return resolve(self.start.wall(self.zone) - earlier[0], self.zone) - 1
+        return self.start.instant - 1
+
+    def moved(self, point: Point, moves: tuple[Move, ...] = ()) -> int:
+        """Where a single firing lands, once it is rolled too."""
+        return point.moved_by_each((*moves, *self.roll), self.zone, self.calendar).instant
+
+
+def one_shot(setting: Setting) -> int | None:
+    """The firing of a timer that does not repeat. As a start does, a match moves into the past."""
+    if (on := setting.expression.on) is None:
+        return setting.moved(setting.start)
+    assert isinstance(on.rule, DayRule)
+    zone, time = setting.zone, time_of_day(setting.expression.start, setting.zone) or 0
+    source = on_patterns(on.rule.patterns, (time,), zone, setting.calendar)
+    plain = Matches(source, (), zone, setting.calendar)
+    if (match := plain.next_after(_passed(setting))) is None:
+        return None
+    found = source.first_beyond(plain.intent(match) - 1)
+    return found and setting.moved(found[1], on.shifts)
+
+
+def repeating(setting: Setting, repeat: Repeat) -> tuple[int | None, Rhythm]:
+    match repeat:
+        case Matching():
+            return _opened_now(setting, *_at_matches(setting, repeat))
+        case Interval(step) if window := setting.expression.window:
+            windows = WindowCadence(window, step.micros, setting.zone)
+            passed = max(setting.anchor, setting.held_until)
+            return _opened_now(setting, windows.next_after(passed), windows)
+        case Interval(step):
+            return _at_intervals(setting, step, ())
+        case Monthly(months, adjustments):
+            return _at_intervals(setting, Duration(months=months), adjustments)
+        case OnStart():
+            raise ChainError("@start fires when a worker starts, not at instants of its own")
+        case _:
+            assert_never(repeat)
+
+
+def _opened_now(setting: Setting, first: int | None, rhythm: Rhythm) -> tuple[int | None, Rhythm]:
+    """Beside a rule, only `now()` is a firing in itself."""
+    if isinstance(setting.expression.start, Now):
+        opening = setting.moved(setting.start)
+        if opening >= setting.anchor - START_GRACE:
+            return opening, Opened((opening,), rhythm)
+    return first, rhythm
+
+
+def _at_matches(setting: Setting, repeat: Matching) -> tuple[int | None, Rhythm]:
+    expression, start, anchor, zone, calendar = setting
+    rule, moves = repeat.rule, (*repeat.shifts, *setting.roll)
+    time, passed, since = time_of_day(expression.start, zone), _passed(setting), 0
+    if isinstance(rule, Recurrence):
+        time = dtstart(rule, start.wall(zone), time)
+        if passed > anchor:
+            passed = max(anchor, start.instant - start.instant % SECOND - 1)
+    elif isinstance(rule, DayRule) and rule.period != ZERO:
+        since = anchor if _bare_time(expression) is not None else start.instant - 1
+    times = (*expression.earlier_times, time or 0)
+    rhythm = _matches(rule, times, since, moves, zone, calendar)
+    return rhythm.next_after(passed), rhythm
+
+
+@lru_cache(1_024)
+def _matches(
+    rule: DayRule | CronRule | Recurrence,
+    times: Times,
+    since: int,
+    moves: tuple[Move, ...],
+    zone: str,
+    calendar: Calendar,
+) -> Matches:
+    """`times` are a day pattern's times of day, or a recurrence rule's DTSTART."""
+    source: Source
+    if isinstance(rule, DayRule):
+        source = on_patterns(rule.patterns, times, zone, calendar, rule.period, since)
+    elif isinstance(rule, Recurrence):
+        source = Walls(Instances(rule, times[0], zone).next_wall, zone)
+    else:
+        source = Cron(rule, zone)
+    return Matches(source, moves, zone, calendar)
+
+
+def _passed(setting: Setting) -> int:
+    """A start holds matches back, unless it is only their time of day."""
+    start = setting.expression.start
+    if isinstance(start, Moment) and start.day is None:
+        return setting.anchor
+    return max(setting.anchor, setting.held_until)
+
+
+def _at_intervals(
+    setting: Setting, step: Duration, adjustments: tuple[Duration, ...]
+) -> tuple[int | None, Rhythm]:
+    expression, start, anchor, zone, calendar = setting
+    if adjustments and (time := _bare_time(expression)) is not None:
+        new_year = start_of_year(to_wall(anchor, zone)) + time
+        rhythm = _stride(setting, Point.at_wall(new_year, zone), step, adjustments, None, new_year)
+        return rhythm.next_after(anchor), rhythm
+
+    is_given = expression.start is not None or bool(expression.shifts)
+    base = _named_wall(setting)
+    if step.is_elapsed:
+        rhythm = ElapsedCadence(start.instant, step.micros, base)
+    else:
+        rhythm = _stride(
+            setting, start, step, adjustments, int(bool(adjustments) or not is_given), base
+        )
+    opening = setting.moved(start)
+    if not is_given or opening < anchor - START_GRACE:
+        return rhythm.next_after(anchor), rhythm
+
+    openings = [opening]
+    if earlier := setting.earlier:
+        day = Matches(on_one_day(start.wall(zone), earlier, zone), setting.roll, zone, calendar)
+        passed = anchor
+        while (found := day.next_after(passed)) is not None:
+            openings.append(passed := found)
+    # The start fires as it is: only the repeats are adjusted.
+    return min(openings), Opened(tuple(sorted({*openings})), rhythm) if adjustments else rhythm
+
+
+def _stride(
+    setting: Setting,
+    origin: Point,
+    step: Duration,
+    adjustments: tuple[Duration, ...],
+    first_index: int | None,
+    base: int,
+) -> Rhythm:
+    zone, earlier, roll = setting.zone, setting.earlier, setting.roll
+    if earlier or roll or any(move.business_days for move in adjustments):
+        source = at_stride(origin.wall(zone), step, first_index, earlier, base, zone)
+        return Matches(source, (*adjustments, *roll), zone, setting.calendar)
+    return CalendarCadence(
+        origin, step, zone, base, adjustments=adjustments, first_index=first_index
+    )
+
+
+def _named_wall(setting: Setting) -> int:
+    """What an interval's marks count from.
+
+    Other zone data can make "the next 9am" another day's, so that counts from its wall time.
+    """
+    start = setting.expression.start
+    if not isinstance(start, Moment) or isinstance(start.day, RelativeDay):
+        return 0
+    shifts = setting.expression.shifts
+    point = locate(start, setting.anchor, setting.zone) if shifts else setting.start
+    return point.wall(setting.zone)
+
+
+def _bare_time(expression: Expression) -> int | None:
+    """The time of day, midnight by default, if nothing ties the start to a day."""
+    match expression:
+        case Expression(start=None, shifts=()):
+            return 0
+        case Expression(start=Moment(day=None, time=time), shifts=()):
+            return time
+        case _:
+            return None

@@ -1,0 +1,78 @@
+"""Keeping to some hours of each day."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import count
+
+from fluentsched.timemath.cadences import Cadence
+from fluentsched.timemath.duration import DAY
+from fluentsched.timemath.expression import Window
+from fluentsched.timemath.zones import resolve, to_wall
+
+# Over two years of windows, so that one which only a clock change brings a beat into is found.
+_MOST_MISSED = 800
+# Marks for one window: more than it can be long, even if a whole day is repeated.
+_MARKS = 3 * DAY
+
+
+@dataclass(slots=True)
+class WindowCadence:
+    """Beats a fixed time apart, which begin again at each opening."""
+
+    window: Window
+    step: int
+    zone: str
+
+    def next_after(self, instant: int) -> int:
+        return self._next(instant)[1]
+
+    def intent(self, instant: int) -> int:
+        day, beat = self._next(instant - 1)
+        opens = _span(self.window, day, self.zone)[0]
+        return day * _MARKS + beat - opens - (beat > instant)
+
+    def next_beyond(self, intent: int) -> int:
+        day, into = divmod(intent, _MARKS)
+        opens, closes = _span(self.window, day, self.zone)
+        following = _span(self.window, day + 1, self.zone)[0]
+        return self.next_after(min(opens + into, closes, following - 1))
+
+    def _next(self, instant: int) -> tuple[int, int]:
+        """The day on which the window of the next beat opens, and that beat."""
+        for day, opens, closes in _spans(self.window, instant, self.zone):
+            beat = max(opens, instant + self.step - (instant - opens) % self.step)
+            if beat <= closes:
+                return day, beat
+        raise AssertionError("the days never end")
+
+
+@dataclass(slots=True)
+class InWindow:
+    """The beats that fall in a window. The hours between windows are jumped over whole."""
+
+    beats: Cadence
+    window: Window
+    zone: str
+
+    def next_after(self, instant: int) -> int | None:
+        for _ in range(_MOST_MISSED):
+            if (beat := self.beats.next_after(instant)) is None:
+                break
+            spans = _spans(self.window, beat, self.zone)
+            opens = next(opens for _, opens, closes in spans if closes >= beat)
+            if opens <= beat:
+                return beat
+            instant = opens - 1
+        return None
+
+
+def _spans(window: Window, instant: int, zone: str) -> Iterator[tuple[int, int, int]]:
+    for day in count((to_wall(instant, zone) - window.opens) // DAY - 1):
+        yield day, *_span(window, day, zone)
+
+
+@lru_cache(4_096)
+def _span(window: Window, day: int, zone: str) -> tuple[int, int]:
+    opens = day * DAY + window.opens
+    return resolve(opens, zone), resolve(opens + (window.closes - window.opens) % DAY, zone)
