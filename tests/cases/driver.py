@@ -24,9 +24,18 @@ def walk(firings: Series, count: int) -> list[int]:
     return instants
 
 
-def preview(chain: Steps, zone: str, now: str, count: int, dialect: str | None = None) -> list[str]:
+def preview(
+    chain: Steps,
+    zone: str,
+    now: str,
+    count: int,
+    dialect: str | None = None,
+    calendar: dict[str, Any] | None = None,
+) -> list[str]:
     """The first firings in ISO 8601, for a scheduler in `zone`."""
     built = Scheduler(":memory:", timezone=zone)
+    if calendar is not None:
+        built.sync.set_calendar(**calendar)
     for name, *arguments in chain:
         options = {"dialect": dialect} if name == "cron" else {}
         built = getattr(built, name)(*arguments, **options)

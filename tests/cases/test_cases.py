@@ -6,7 +6,7 @@ import pytest
 from fluentsched import errors
 from tests.cases.driver import preview
 
-FILES = [Path(__file__).with_name(name) for name in ("timers.jsonl", "rules.jsonl")]
+FILES = [Path(__file__).with_name(f"{name}.jsonl") for name in ("timers", "rules", "business")]
 LINES = [line for file in FILES for line in file.read_text().splitlines()]
 CASES = [json.loads(line) for line in LINES]
 
@@ -18,9 +18,10 @@ def describe(case):
 @pytest.mark.filterwarnings("ignore:every.*once a month")
 @pytest.mark.parametrize("case", CASES, ids=describe)
 def test_case(case):
-    arguments = case["chain"], case["zone"], case["now"], case["count"], case.get("dialect")
+    arguments = case["chain"], case["zone"], case["now"], case["count"]
+    options = {name: case[name] for name in ("dialect", "calendar") if name in case}
     if "error" in case:
         with pytest.raises(getattr(errors, case["error"])):
-            preview(*arguments)
+            preview(*arguments, **options)
     else:
-        assert preview(*arguments) == case["fires"]
+        assert preview(*arguments, **options) == case["fires"]
