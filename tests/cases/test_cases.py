@@ -6,7 +6,7 @@ import pytest
 from fluentsched import errors
 from tests.cases.driver import preview
 
-FILES = [Path(__file__).with_name(f"{name}.jsonl") for name in ("timers", "rules", "business")]
+FILES = sorted(Path(__file__).parent.glob("*.jsonl"))
 LINES = [line for file in FILES for line in file.read_text().splitlines()]
 CASES = [json.loads(line) for line in LINES]
 

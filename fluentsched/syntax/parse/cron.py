@@ -13,7 +13,7 @@ from fluentsched.syntax.parse.cron_fields import respellings, visit_field
 from fluentsched.syntax.parse.parser import parse
 from fluentsched.syntax.parse.peg import Phrase
 from fluentsched.syntax.parse.systemd import visit_event
-from fluentsched.syntax.parse.zones import USE_IANA_NAME, looks_like_a_zone, zone_of_city
+from fluentsched.syntax.parse.zones import USE_IANA_NAME, looks_like_a_zone, zone_of_word
 from fluentsched.timemath.cron import CronRule, OnStart
 from fluentsched.timemath.cron_fields import ANY, DAYS, FIELDS, HOURS, MINUTES, WEEKDAYS, Field
 from fluentsched.timemath.cron_overlap import on_both
@@ -152,7 +152,7 @@ def _mendings(
     for field, part in fields.items():
         for slip, spelling in respellings(part, field):
             yield "did you mean {}?", slip.replaced_by(spelling), dialect
-    if zone := zone_of_city(parts[-1].text):
+    if zone := zone_of_word(parts[-1].text):
         yield "did you mean {}?", parts[-1].replaced_by(zone), dialect
     if fields and fields[HOURS].text.isdecimal():
         minute, hour = fields[MINUTES], fields[HOURS]

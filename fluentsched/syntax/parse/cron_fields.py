@@ -5,7 +5,7 @@ from dataclasses import astuple
 
 from fluentsched.errors import ParseError
 from fluentsched.syntax import names
-from fluentsched.syntax.error_messages import nearest, quote
+from fluentsched.syntax.error_messages import is_slip_for, quote
 from fluentsched.syntax.parse.peg import Phrase
 from fluentsched.timemath.cron_fields import (
     ANY,
@@ -147,7 +147,9 @@ def respellings(phrase: Phrase, field: Field) -> Iterator[tuple[Phrase, str]]:
     """Parts of a field that may be slips, each with what it would be a slip for."""
     spellings = [spelling for name in _NAMES.get(field, ()) for spelling in (name[:3], name)]
     for word in phrase.find_all("cron_word"):
-        yield from ((word, close.upper()) for close in nearest(word.text, spellings)[:1])
+        close = [spelling for spelling in spellings if is_slip_for(word.text.lower(), spelling)]
+        if len({spelling[:3] for spelling in close}) == 1:
+            yield word, close[-1].upper()
     for star in phrase.find_all("cron_star"):
         if star.text.startswith("/"):
             yield star, f"*{star.text}"

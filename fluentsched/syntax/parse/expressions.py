@@ -25,8 +25,8 @@ from fluentsched.syntax.error_messages import quote, unreadable
 from fluentsched.syntax.limits import CACHE_SIZE
 from fluentsched.syntax.parse.days import visit_days
 from fluentsched.syntax.parse.durations import visit_duration
+from fluentsched.syntax.parse.lines import read_line
 from fluentsched.syntax.parse.moments import visit_moment
-from fluentsched.syntax.parse.parser import parse
 from fluentsched.syntax.parse.pasted import read_pasted
 from fluentsched.syntax.parse.patterns import visit_patterns, visit_repeat
 from fluentsched.syntax.parse.peg import Phrase
@@ -57,12 +57,15 @@ def read_expression(text: str) -> Expression:
 def _read_text(text: str) -> tuple[Expression, tuple[Callable[[], None], ...]]:
     if is_pasted(text):
         return checked(with_rrule(Expression(), read_rrule(text))), ()
-    phrase = parse("expression_text", text)
+    return read_line(text, _visit_line)
+
+
+def _visit_line(phrase: Phrase) -> tuple[Expression, tuple[Callable[[], None], ...]]:
     expression = Expression()
     for step in phrase.find_all("step", "moment", "cron_clause"):
         expression = _visit_step(expression, step.choice if step.rule == "step" else step)
     if phrase.find("once") and expression.repeats:
-        raise ChainError(f"{quote(text)} cannot both fire once and repeat")
+        raise ChainError(f"{quote(phrase.source)} cannot both fire once and repeat")
     return checked(expression), tuple(_warnings(phrase)) if expression.repeats else ()
 
 

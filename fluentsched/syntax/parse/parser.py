@@ -7,11 +7,12 @@ so a message never offers something that the grammar would refuse in that place.
 import re
 
 from fluentsched.errors import ParseError
-from fluentsched.syntax.error_messages import either, nearest, quote, unreadable
+from fluentsched.syntax.error_messages import either, quote, unreadable
 from fluentsched.syntax.limits import MAX_TEXT_LENGTH
 from fluentsched.syntax.parse import peg
 from fluentsched.syntax.parse.peg import Phrase
 from fluentsched.syntax.parse.suggestions import advice
+from fluentsched.syntax.parse.trials import is_a_trial
 
 # What a message calls each kind of thing, and a specimen to try.
 _SPECIMENS = {
@@ -37,6 +38,7 @@ _EXAMPLES = {
     "cron_text": "rules look like '30 4 * * MON-FRI' or '@daily'",
     "pasted_text": "rules look like '30 4 * * MON-FRI', 'cron(0 12 ? * 2 *)' or 'rate(5 minutes)'",
     "systemd_text": "events look like 'OnCalendar=Mon..Fri 09:00' or 'OnCalendar=*-*-01 04:00:00'",
+    "sentence_text": "chains look like 'in 5 minutes' or 'daily at 9am'",
     "expression_text": "chains look like 'after 5min' or 'every 1day at 9am'",
 }
 
@@ -45,12 +47,16 @@ _TOKEN = re.compile(r"[^\W\d_]+|\d+|\S")
 
 def parse(rule: str, text: str) -> Phrase:
     """Match all of a text to a rule, or raise ParseError."""
-    if len(text) > MAX_TEXT_LENGTH:
-        raise unreadable(text, f"it has {len(text):,} characters, over {MAX_TEXT_LENGTH:,}")
+    check_length(text)
     result = peg.match(rule, text)
     if isinstance(result, int):
-        raise _diagnose(rule, text, result)
+        raise ParseError(text) if is_a_trial.get() else _diagnose(rule, text, result)
     return result
+
+
+def check_length(text: str) -> None:
+    if len(text) > MAX_TEXT_LENGTH:
+        raise unreadable(text, f"it has {len(text):,} characters, over {MAX_TEXT_LENGTH:,}")
 
 
 def _diagnose(rule: str, text: str, reached: int) -> ParseError:
@@ -61,7 +67,7 @@ def _diagnose(rule: str, text: str, reached: int) -> ParseError:
     problem = f"unexpected {quote(word) if word else 'end'} at column {len(before) + 1}"
     if expected := _expected(rule, before):
         problem += f", expected {either(expected)}"
-    remedy = advice(rule, text) or _respelling(rule, before, word) or _EXAMPLES[rule]
+    remedy = advice(rule, text) or _EXAMPLES[rule]
     return unreadable(text, problem, remedy)
 
 
@@ -73,13 +79,6 @@ def _expected(rule: str, before: str) -> list[str]:
         or (not _would_join(before, specimen) and _can_begin(rule, before + specimen))
     ]
     return [*expected, "the end"] if peg.matches(rule, before) else expected
-
-
-def _respelling(rule: str, before: str, word: str) -> str:
-    for spelling in nearest(word, peg.vocabulary()):
-        if spelling != word.lower() and _can_begin(rule, before + spelling):
-            return f"did you mean {spelling!r}?"
-    return ""
 
 
 def _can_begin(rule: str, text: str) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from fluentsched.syntax.parse import peg
 from fluentsched.syntax.parse.peg import Phrase
+from fluentsched.syntax.parse.trials import is_a_trial
 from fluentsched.timemath.days import SHORTEST_MONTH, DayPattern, Pattern
 
 
@@ -15,6 +16,8 @@ def looks_like_a_weekday(repeat: Phrase) -> bool:
 
 
 def warn_month_is_not_monday() -> None:
+    if is_a_trial.get():
+        return
     warnings.warn(
         "every('mon') repeats once a month: write 'month' to say so. Monday is spelled 'monday'",
         stacklevel=_first_level_outside_the_package(),
@@ -28,6 +31,8 @@ def skips_months(patterns: Iterable[Pattern]) -> bool:
 
 
 def warn_of_shorter_months() -> None:
+    if is_a_trial.get():
+        return
     warnings.warn(
         "a repeat on the 29th, 30th or 31st passes over the months that are shorter; "
         "for the end of every month, write 'last day'",

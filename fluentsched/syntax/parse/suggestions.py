@@ -1,33 +1,96 @@
-"""What to write instead, for text that is refused but whose meaning is plain."""
+"""What to write instead, for text that is refused but whose meaning is plain.
 
-from collections.abc import Callable
+Each piece of advice is tried first, and given only if it is read.
+"""
 
-from fluentsched.syntax.error_messages import quote
+import re
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+from fluentsched.syntax.error_messages import either, is_slip_for, quote
+from fluentsched.syntax.names import WEEKDAYS
 from fluentsched.syntax.parse import peg
 from fluentsched.syntax.parse.peg import Phrase
-from fluentsched.syntax.parse.zones import looks_like_a_zone
+from fluentsched.syntax.parse.trials import tried
+from fluentsched.syntax.parse.zones import looks_like_a_zone, zone_of_word
+
+# A method that takes the text of each rule.
+_METHODS = {
+    "duration_text": "after",
+    "moment_text": "at",
+    "repeat_text": "every",
+    "day_list_text": "excluding",
+    "expression_text": "parse",
+    "systemd_text": "cron",
+}
 
 # Text that is valid, but for another method.
 _MISPLACED = {
-    "duration_text": "that is a duration, for after() or every()",
-    "moment_text": "that is a moment, for at() or on()",
-    "day_pattern_text": "that is a day pattern, for every()",
-    "expression_text": "that is a whole chain, for parse()",
+    "after": "that is a duration, for after() or every()",
+    "every": "that is a day pattern, for every()",
+    "at": "that is a moment, for at() or on()",
+    "parse": "that is a whole chain, for parse()",
 }
+
+_WORD = re.compile(r"[A-Za-z]{3,}")
+_MOST_RESPELLED = 4
 
 
 def advice(rule: str, text: str) -> str:
-    """The remedy for a text that a rule refused, if it is a known slip."""
+    """The remedy for a text that a rule refused, if there is one."""
+    rule = "expression_text" if rule == "sentence_text" else rule
+    return next(filter(None, _remedies(rule, text)), "")
+
+
+def _remedies(rule: str, text: str) -> Iterator[str]:
     for slip, advise in _SLIPS.get(rule, {}).items():
-        phrase = peg.match(slip, text)
-        if isinstance(phrase, Phrase) and (remedy := advise(phrase)):
-            return remedy
-    return next((hint for other, hint in _MISPLACED.items() if peg.matches(other, text)), "")
+        if isinstance(phrase := peg.match(slip, text), Phrase):
+            yield advise(phrase)
+    if rule in _METHODS and rule != "expression_text":  # A line knows no methods.
+        methods = ("at", *_MISPLACED) if peg.matches("weekday", text.strip()) else _MISPLACED
+        yield from (_MISPLACED[method] for method in methods if tried((method, text)))
+    if rule in _METHODS:
+        yield _respelled(_METHODS[rule], text)
 
 
-def _drop_the_word(slip: Phrase) -> str:
-    word, rest = slip["step_word"], slip.source[slip["step_word"].end :].strip()
-    return f"drop {quote(word.text)} and give only {quote(rest)}"
+def _respelled(method: str, text: str) -> str:
+    """A word that is one slip from a known one, unless it is as near to another meaning."""
+    known = {*peg.vocabulary(), *(f"{day}s" for day in (*WEEKDAYS, "weekday", "weekend"))}
+    words = (word for word in _WORD.finditer(text) if word[0].lower() not in known)
+    for word in islice((w for w in words if not looks_like_a_zone(w[0])), _MOST_RESPELLED):
+        meanings = {
+            tried((method, text[: word.start()] + spelling + text[word.end() :])): spelling
+            for spelling in sorted(known, key=lambda spelling: (len(spelling), spelling))
+            if is_slip_for(word[0].lower(), spelling)
+        }
+        meanings.pop(None, None)
+        if len(meanings) == 1:
+            return f"did you mean {meanings.popitem()[1]!r}?"
+    return ""
+
+
+def _calls(*steps: tuple[str, str]) -> str:
+    """The steps as Python, or nothing if they would be refused."""
+    return ".".join(f"{name}({quote(text)})" for name, text in steps) if tried(*steps) else ""
+
+
+def _prefixed(words: str, remedy: str) -> str:
+    return f"{words} {remedy}" if remedy else ""
+
+
+def _lines(*lines: str) -> str:
+    """Those of these lines that are read."""
+    read = [quote(line.strip()) for line in lines if tried(("parse", line))]
+    return either(read) if read else ""
+
+
+def _drop_the_word(method: str, *words: str) -> Callable[[Phrase], str]:
+    def advise(slip: Phrase) -> str:
+        word, rest = slip["step_word"], slip.source[slip["step_word"].end :].strip()
+        is_mended = word.text.lower() in words and tried((method, rest))
+        return f"drop {quote(word.text)} and give only {quote(rest)}" if is_mended else ""
+
+    return advise
 
 
 def _use_now(_: Phrase) -> str:
@@ -37,67 +100,81 @@ def _use_now(_: Phrase) -> str:
 def _use_after(slip: Phrase) -> str:
     if slip["step_word"].text.lower() not in ("in", "after"):
         return ""
-    return f"that is a delay, so write after({quote(slip['duration'].text)})"
+    return _prefixed("that is a delay, so write", _calls(("after", slip["duration"].text)))
 
 
 def _daily(slip: Phrase) -> str:
-    return f"for that time each day, write every('1day').at({quote(slip['time'].text)})"
+    calls = _calls(("every", "1day"), ("at", slip["time"].text))
+    return _prefixed("for that time each day, write", calls)
 
 
 def _time_apart(slip: Phrase) -> str:
-    if peg.matches("weekday", slip["repeat"].text) and slip.find("duration"):
-        return f"write every('monday').at({quote(slip['time'].text)})"  # A lone 'mon' is a month.
-    return f"write every({quote(slip['repeat'].text)}).at({quote(slip['time'].text)})"
-
-
-def _use_every(slip: Phrase) -> str:
-    return f"that is a day pattern, so write every({quote(slip['day_pattern'].text)}) as the repeat"
+    repeat = slip["repeat"].text
+    repeat = "monday" if repeat.lower() == "mon" else repeat  # A lone 'mon' is a month.
+    return _prefixed("write", _calls(("every", repeat), ("at", slip["time"].text)))
 
 
 def _zone_apart(slip: Phrase) -> str:
-    if not looks_like_a_zone(slip["zone_name"].text):
-        return ""
-    return "a zone goes in its own step, by IANA name, as in in_timezone('America/New_York')"
+    word = slip["zone_name"].text
+    if zone := zone_of_word(word):
+        return _prefixed("write", _calls(("at", slip["moment"].text), ("in_timezone", zone)))
+    return "a zone goes in in_timezone(), by its IANA name" if looks_like_a_zone(word) else ""
+
+
+def _duration_line(slip: Phrase) -> str:
+    duration = slip["duration"].text
+    return _prefixed("write", _lines(f"after {duration}", f"every {duration}"))
+
+
+def _pattern_line(slip: Phrase) -> str:
+    return _prefixed("to repeat, write", _lines(f"every {slip.source[slip['nth_day'].start :]}"))
+
+
+def _event_line(slip: Phrase) -> str:
+    return _prefixed("if it is from systemd, write", _lines(f"OnCalendar={slip.source.strip()}"))
 
 
 def _daily_line(slip: Phrase) -> str:
-    return f"for that time each day, write {quote('every 1day at ' + _own(slip, 'time'))}"
-
-
-def _use_every_line(slip: Phrase) -> str:
-    pattern = quote("every " + _own(slip, "nth_day"))
-    return f"that is a day pattern, so write {pattern} as the repeat"
+    time = _own(slip, "time")
+    return _prefixed(
+        "for that time each day, write", _lines(time.replaced_by(f"1day at {time.text}"))
+    )
 
 
 def _zone_apart_line(slip: Phrase) -> str:
-    if not looks_like_a_zone(_own(slip, "zone_name")):
-        return ""
-    return "a zone follows 'in', by IANA name, as in 'in America/New_York'"
+    word = _own(slip, "zone_name")
+    if zone := zone_of_word(word.text):
+        return _prefixed("write", _lines(word.replaced_by(f"in {zone}")))
+    return "a zone follows 'in', by its IANA name" if looks_like_a_zone(word.text) else ""
 
 
-def _own(slip: Phrase, rule: str) -> str:
-    """The text of the slip's own part, not of one in the steps around it."""
-    return next(part.text for part in slip.parts if part.rule == rule)
+def _own(slip: Phrase, rule: str) -> Phrase:
+    """The slip's own part, not one in the steps around it."""
+    return next(part for part in slip.parts if part.rule == rule)
 
 
 # For each rule that reads text, the rules of its slips in the order that they are tried.
 _SLIPS: dict[str, dict[str, Callable[[Phrase], str]]] = {
-    "duration_text": {"worded_duration": _drop_the_word, "lone_now": _use_now},
+    "duration_text": {
+        "worded_duration": _drop_the_word("after", "in", "after"),
+        "lone_now": _use_now,
+    },
     "repeat_text": {
-        "worded_repeat": _drop_the_word,
+        "worded_repeat": _drop_the_word("every", "every", "each"),
         "lone_time": _daily,
         "timed_repeat": _time_apart,
     },
     "moment_text": {
-        "worded_moment": _drop_the_word,
+        "worded_moment": _drop_the_word("at", "at", "on"),
         "lone_now": _use_now,
         "worded_duration": _use_after,
-        "day_pattern_text": _use_every,
         "zoned_moment": _zone_apart,
     },
     "expression_text": {
+        "duration_text": _duration_line,
         "line_every_time": _daily_line,
-        "line_on_pattern": _use_every_line,
+        "line_bare_pattern": _pattern_line,
         "line_bare_zone": _zone_apart_line,
+        "line_bare_event": _event_line,
     },
 }

@@ -70,10 +70,13 @@ def looks_like_a_zone(word: str) -> bool:
     return is_named or _ABBREVIATION.fullmatch(key) is not None
 
 
-def zone_of_city(word: str) -> str | None:
-    """The zone of a city's name, if only one has it."""
-    found = [name for key, name in _names().items() if key.endswith(f"/{word.lower()}")]
-    return found[0] if len(found) == 1 else None
+def zone_of_word(word: str) -> str | None:
+    """The zone that a word names, if it is a place. 'EST' is a zone, but seldom the one meant."""
+    key = word.lower()
+    if _ABBREVIATION.fullmatch(key):
+        return None
+    cities = [name for known, name in _names().items() if known.endswith(f"/{key}")]
+    return _look_up(key) or (cities[0] if len(cities) == 1 else None)
 
 
 def zone_of_path(path: str) -> str | None:

@@ -1,0 +1,116 @@
+"""Putting a chain as people say it into the plain steps that it stands for."""
+
+from collections.abc import Callable, Sequence
+
+from fluentsched.syntax.error_messages import quote
+from fluentsched.syntax.parse.numbers import visit_number
+from fluentsched.syntax.parse.peg import Phrase
+
+_FREQUENCIES = {
+    "hourly": "1h",
+    "daily": "1day",
+    "weekly": "1week",
+    "monthly": "1month",
+    "quarterly": "1quarter",
+    "yearly": "1year",
+    "annually": "1year",
+}
+_ON_A_DAY = ("said_day", "said_opening_day")
+
+
+def in_plain_steps(sentence: Phrase) -> str:
+    """The line that a sentence stands for. Raises ParseError if it could stand for two."""
+    clauses = [
+        part.choice if part.rule == "said" else part
+        for part in sentence.find_all("said", "said_opening_day", "bare_cron")
+    ]
+    steps = [_STEPS[clause.rule](clause) for clause in clauses]
+    repeat = next((step.lower() for step in steps if step.startswith(("every ", "cron "))), "")
+    for index, clause in enumerate(clauses):
+        if doubt := _doubt(clause, clauses[:index], repeat):
+            raise clause.error(f"an unclear {quote(clause.text)}", doubt)
+    return " ".join(sorted(steps, key=_place))
+
+
+def _place(step: str) -> tuple[bool, bool]:
+    """A day joins the time before it, and `until` the time after it, so these two go last."""
+    return step.lower().startswith("until"), step.startswith("at ")
+
+
+def _doubt(clause: Phrase, earlier: Sequence[Phrase], repeat: str) -> str:
+    rules = [each.rule for each in earlier]
+    if clause.rule in rules and clause.rule != "said_plainly":
+        return "a chain has one list of days and one of times, so this may need a second timer"
+    is_weekday = clause.rule in _ON_A_DAY and clause.find("weekday")
+    if is_weekday and repeat and "week" not in repeat:
+        return "it may be the start, or the only day"
+    if clause.rule == "said_months":
+        is_often = repeat or "said_weekdays" in rules
+        if not is_often or "year" in repeat or "quarter" in repeat:
+            return "it names no day"
+    is_timed = any(each.find("said_clock", "time") for each in earlier)
+    if clause.rule == "said_end" and clause.find("time") and not is_timed:
+        return "the time may be that of each firing, or only of the end"
+    return ""
+
+
+def _every(clause: Phrase) -> str:
+    repeat = next(clause.find_all("day_pattern", "repeat")).text
+    return f"every {'monday' if repeat.lower() == 'mon' else repeat}"
+
+
+def _every_other(clause: Phrase) -> str:
+    if day := clause.find("day_of_week"):
+        return f"every 2weeks on {day.choice.rule}"
+    return f"every 2{clause['unit'].text}"
+
+
+def _frequency(clause: Phrase) -> str:
+    adverb = clause["said_adverb"].text.lower()
+    return f"every {'2weeks' if 'fortnight' in adverb else _FREQUENCIES[adverb]}"
+
+
+def _nths(clause: Phrase) -> str:
+    days = [
+        f"{day.text} of the month" if day.find("any_day") else day.text
+        for day in clause.find_all("said_nth")
+    ]
+    return "1st" if days[0].lower() == "first" and not days[1:] else " and ".join(days)
+
+
+def _start(clause: Phrase) -> str:
+    return "now" if clause.find("now_step") else f"starting {clause['moment'].text}"
+
+
+def _filled(template: str, rule: str) -> Callable[[Phrase], str]:
+    """A step that takes the text of each match of a rule."""
+    return lambda clause: template.format(*(part.text for part in clause.find_all(rule)))
+
+
+# By the names of their rules in the grammar.
+_STEPS: dict[str, Callable[[Phrase], str]] = {
+    "said_every": _every,
+    "said_every_other": _every_other,
+    "said_frequency": _frequency,
+    "said_on_the_hour": lambda _: "cron @hourly",
+    "said_part_of_day": lambda _: "every 1day",
+    "said_anniversary": _filled("every 1year on {}", "said_day_of_year"),
+    "said_monthly": lambda clause: f"every {_nths(clause)}",
+    "said_day_of_month": lambda clause: f"on {_nths(clause)}",
+    "said_weekdays": _filled("on {}", "said_days"),
+    "said_day": _filled("on {}", "which_day"),
+    "said_opening_day": _filled("on {}", "which_day"),
+    "said_months": _filled("only {}", "said_month_list"),
+    "said_except": _filled("excluding {}", "day_list"),
+    "said_times": lambda clause: (
+        "at " + " and ".join(t.text for t in clause.find_all("said_clock"))
+    ),
+    "said_window": _filled("between {} and {}", "said_clock"),
+    "said_delay": _filled("after {}", "duration"),
+    "said_zone": _filled("in {}", "zone_name"),
+    "said_start": _start,
+    "said_end": _filled("until {}", "moment"),
+    "said_count": lambda clause: f"times {visit_number(clause['said_number'])}",
+    "bare_cron": lambda clause: f"cron {clause.text}",
+    "said_plainly": lambda clause: clause.text,
+}
