@@ -100,7 +100,7 @@ def _use_now(_: Phrase) -> str:
 def _use_after(slip: Phrase) -> str:
     if slip["step_word"].text.lower() not in ("in", "after"):
         return ""
-    return _prefixed("that is a delay, so write", _calls(("after", slip["duration"].text)))
+    return _prefixed("to start after that delay, write", _calls(("after", slip["duration"].text)))
 
 
 def _daily(slip: Phrase) -> str:
