@@ -1,7 +1,7 @@
 """The cost of finding a firing, for each form of schedule: `python -m benchmarks.firings`.
 
 Each figure is the least CPU time, of several turns, for a step through 100 firings in a row: from
-the start, and from ten years later. `mark` is what a worker adds to know a firing under other rules.
+the start, and from ten years later. `mark` is the cost of `Series.intent`.
 """
 
 import time

@@ -106,7 +106,7 @@ class CalendarCadence:
         index = (intent - self._base) // self._step.mean_micros + 1
         if self._first_index is not None and index <= self._first_index:
             return self._beat(self._first_index)
-        return self.next_after(self._beat(index - 1))
+        return self.next_after(self._beat(index) - 1)
 
     def _first_after(self, instant: int) -> tuple[int, int]:
         # Months and days stray from their mean by a few days at most, however many are summed,

@@ -26,7 +26,7 @@ class Series(Protocol):
         """The first firing strictly after an instant, or None if the series has ended."""
 
     def intent(self, firing: int) -> int:
-        """A mark of the latest intended firing that has come by an instant.
+        """A mark of the latest intended firing that has come by an instant, even if dropped.
 
         It does not depend on zone data or the calendar, so it can be given to `next_beyond` of
         the same timer under other rules.

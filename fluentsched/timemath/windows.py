@@ -25,26 +25,23 @@ class WindowCadence:
     zone: str
 
     def next_after(self, instant: int) -> int:
-        return self._next(instant)[1]
+        for opens, closes in _spans(self.window, instant, self.zone):
+            beat = max(opens, instant + self.step - (instant - opens) % self.step)
+            if beat <= closes:
+                return beat
+        raise AssertionError("the days never end")
 
     def intent(self, instant: int) -> int:
-        day, beat = self._next(instant - 1)
-        opens = _span(self.window, day, self.zone)[0]
-        return day * _MARKS + beat - opens - (beat > instant)
+        day = (to_wall(instant, self.zone) - self.window.opens) // DAY + 1
+        while (span := _span(self.window, day, self.zone))[0] > min(instant, span[1]):
+            day -= 1
+        return day * _MARKS + (min(instant, span[1]) - span[0]) // self.step * self.step
 
     def next_beyond(self, intent: int) -> int:
         day, into = divmod(intent, _MARKS)
         opens, closes = _span(self.window, day, self.zone)
         following = _span(self.window, day + 1, self.zone)[0]
         return self.next_after(min(opens + into, closes, following - 1))
-
-    def _next(self, instant: int) -> tuple[int, int]:
-        """The day on which the window of the next beat opens, and that beat."""
-        for day, opens, closes in _spans(self.window, instant, self.zone):
-            beat = max(opens, instant + self.step - (instant - opens) % self.step)
-            if beat <= closes:
-                return day, beat
-        raise AssertionError("the days never end")
 
 
 @dataclass(slots=True)
@@ -60,16 +57,16 @@ class InWindow:
             if (beat := self.beats.next_after(instant)) is None:
                 break
             spans = _spans(self.window, beat, self.zone)
-            opens = next(opens for _, opens, closes in spans if closes >= beat)
+            opens = next(opens for opens, closes in spans if closes >= beat)
             if opens <= beat:
                 return beat
             instant = opens - 1
         return None
 
 
-def _spans(window: Window, instant: int, zone: str) -> Iterator[tuple[int, int, int]]:
+def _spans(window: Window, instant: int, zone: str) -> Iterator[tuple[int, int]]:
     for day in count((to_wall(instant, zone) - window.opens) // DAY - 1):
-        yield day, *_span(window, day, zone)
+        yield _span(window, day, zone)
 
 
 @lru_cache(4_096)

@@ -58,12 +58,15 @@ scheduler = Scheduler(":memory:", timezone="UTC")
         (
             "every 15th roll Preceding in calendar DE-BY",
             "every 15th roll preceding in calendar DE-BY",
-            "On the 15th of every month at 00:00, moved to the previous business day if closed, by the DE-BY calendar",
+            "On the 15th of every month at 00:00, moved to the previous business day "
+            "if closed, by the DE-BY calendar",
         ),
         (
             "every 1h except jun-aug, feb, dec 24-26, 15th, 2027-03-01 to 2027-03-09",
-            "every 1h excluding 2027-03-01 to 2027-03-09, 15th, february, june to august, december 24 to december 26",
-            "Every hour, except on the 15th of the month, in February and from June to August, December 24 to December 26 and March 1, 2027 to March 9, 2027",
+            "every 1h excluding 2027-03-01 to 2027-03-09, 15th, february, "
+            "june to august, december 24 to december 26",
+            "Every hour, except on the 15th of the month, in February and from June to August, "
+            "December 24 to December 26 and March 1, 2027 to March 9, 2027",
         ),
     ],
 )

@@ -176,7 +176,10 @@ def test_what_lies_beyond_a_firing_is_the_next(text, seed):
         following, intent = firings.next_after(firing), firings.intent(firing)
         assert firings.next_beyond(intent) == following
         assert firings.next_beyond(intent - 1) == firing
-        assert following is None or firings.intent(following - 1) == intent
+        if following is not None:
+            assert firings.next_beyond(firings.intent(following - 1)) == following
+            # A firing that was dropped in between has passed as well.
+            assert "excluding" in text or firings.intent(following - 1) == intent
 
 
 @pytest.mark.parametrize(
