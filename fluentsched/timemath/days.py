@@ -76,12 +76,14 @@ class Shape(NamedTuple):
 class DaySet:
     """Days that can be tested and searched. Each month is worked out once.
 
-    After `settled`, a month, the set only recurs: a search may end once it has seen every case.
+    After `settled`, a month, the set only recurs: a search ends once it has seen every case, and
+    waited out the `hiatus`, which is months that may be empty whatever recurs.
     """
 
-    def __init__(self, masks: Masks, settled: int = 0) -> None:
+    def __init__(self, masks: Masks, settled: int = 0, hiatus: int = 0) -> None:
         self.mask: Masks = lru_cache(4 * LONGEST_WAIT)(masks)
         self.settled = settled
+        self._patience = LONGEST_WAIT + hiatus
 
     def __contains__(self, day: int) -> bool:
         month, bit = place_of(day)
@@ -95,7 +97,7 @@ class DaySet:
         if month not in MONTHS:
             month, ahead = month + (1 if forwards else -1), -1
         left, waited = abs(count), 0
-        while month in MONTHS and waited <= LONGEST_WAIT:
+        while month in MONTHS and waited <= self._patience:
             if mask := self.mask(month) & ahead:
                 if mask.bit_count() >= left:
                     bit = nth_bit(mask, left if forwards else -left).bit_length() - 1

@@ -8,6 +8,7 @@ from fluentsched.timemath.days import (
     LONGEST_WAIT,
     MONTHS,
     Date,
+    DateRange,
     Days,
     DaySet,
     last_dated_month,
@@ -63,6 +64,6 @@ def _allowed(only: frozenset[Days], excluded: Days, calendar: Calendar) -> DaySe
             mask = mask and mask & each(month)
         return mask
 
-    # A single excluded date ends no long wait, as a range or a date that is kept can.
-    lasting = [day for day in excluded if not isinstance(day, Date)]
-    return DaySet(masks, last_dated_month(frozenset(lasting).union(*only)))
+    ranges = (day for day in excluded if isinstance(day, DateRange))
+    years = sum((each.last.year or 0) - (each.first.year or 0) for each in ranges)
+    return DaySet(masks, max(map(last_dated_month, only), default=0), 12 * years)

@@ -56,6 +56,11 @@ scheduler = Scheduler(":memory:", timezone="UTC")
             "Every 15 minutes, between 09:00 and 16:00, only on weekdays",
         ),
         (
+            "only in june cron 0 9 * * *",
+            "cron 0 9 * * * only june",
+            "At 09:00 every day, only in June",
+        ),
+        (
             "every 15th roll Preceding in calendar DE-BY",
             "every 15th roll preceding in calendar DE-BY",
             "On the 15th of every month at 00:00, moved to the previous business day "

@@ -2,6 +2,7 @@
 
 from calendar import monthrange
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import astuple, replace
 from datetime import date, datetime
 from functools import lru_cache
@@ -81,6 +82,10 @@ def _was_given_no_years(calendar: object) -> bool:
 
 def _read(value: object, step: str) -> Iterable[NamedDay]:
     if isinstance(value, str):
+        # A long list is nearly always of these, and the grammar takes a hundred times as long.
+        with suppress(ValueError):
+            if (day := date.fromisoformat(value)).isoformat() == value:
+                return _read(day, step)
         return _read_text(value, step)
     if isinstance(value, datetime):
         raise unreadable(value, "only whole days can be excluded", "give its date()")
