@@ -32,6 +32,11 @@ FORMS = (
     "every 1day at 9am only jun-aug",
     "every 15min between 9:30am and 4pm only business day",
     "cron 0 * * * * between 9am and 5pm",
+    "FREQ=DAILY;COUNT=9999 at 9am",
+    "FREQ=WEEKLY;INTERVAL=2;BYDAY=TU,TH EXDATE:20270126",
+    "FREQ=MONTHLY;BYDAY=MO,TU,WE,TH,FR;BYSETPOS=-2;COUNT=999",
+    "FREQ=MINUTELY;INTERVAL=17;BYHOUR=9,10;COUNT=999999",
+    "FREQ=MONTHLY;BYMONTHDAY=15 at 9am roll following",
 )
 STEPS = 100
 TURNS = 7
