@@ -55,9 +55,6 @@ class Calendar:
         )
         object.__setattr__(self, "open_days", open_days)
 
-    def is_open(self, day: date) -> bool:
-        return day_of(day) in self.open_days
-
     def has_open_day_after(self, day: date) -> bool:
         return self.open_days.after(day_of(day)) is not None
 

@@ -46,12 +46,15 @@ def check_steps(expression: Expression, repeat: Repeat | None) -> None:
                     "this rule has its own times, so at() cannot give it one: "
                     "put the time in the rule, or add the day on which to start"
                 )
-    moves_days = expression.roll or any(shift.business_days for shift in shifts)
-    if moves_days and any(shift.micros for shift in shifts):
+    if shifts and any(shift.micros for shift in shifts) and _moves_days(expression, shifts):
         raise ChainError(
             "roll() and business days move whole days, so the repeat cannot have hours, minutes "
             "or seconds; to drop the firings on closed days, use only('business day')"
         )
+
+
+def _moves_days(expression: Expression, shifts: tuple[Duration, ...]) -> bool:
+    return expression.roll is not None or any(shift.business_days for shift in shifts)
 
 
 def _goes_by_days(repeat: Repeat | None) -> bool:

@@ -85,10 +85,6 @@ class DaySet:
         self.settled = settled
         self._patience = LONGEST_WAIT + hiatus
 
-    def __contains__(self, day: int) -> bool:
-        month, bit = place_of(day)
-        return month in MONTHS and bool(self.mask(month) >> bit & 1)
-
     def after(self, day: int, count: int = 1) -> int | None:
         """The `count`th of these days strictly after a day or, if that is negative, before it."""
         forwards = count > 0

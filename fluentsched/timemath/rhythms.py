@@ -64,12 +64,14 @@ class Setting(NamedTuple):
     @property
     def held_until(self) -> int:
         """The last instant before the start, with all its times."""
-        if earlier := self.earlier:
-            return resolve(self.start.wall(self.zone) - earlier[0], self.zone) - 1
+        if self.expression.earlier_times:
+            return resolve(self.start.wall(self.zone) - self.earlier[0], self.zone) - 1
         return self.start.instant - 1
 
     def moved(self, point: Point, moves: tuple[Move, ...] = ()) -> int:
         """Where a single firing lands, once it is rolled too."""
+        if not moves and self.expression.roll is None:
+            return point.instant
         return point.moved_by_each((*moves, *self.roll), self.zone, self.calendar).instant
 
 
