@@ -78,14 +78,14 @@ class Timer(_Listed):
                 instants.append(later)
         return [self.due, *(to_datetime(at, self.timezone) for at in instants[1:])][: max(count, 0)]
 
-    def unschedule(self) -> Any:
+    def unschedule(self, *, connection: object = None) -> Any:
         """End the timer that has this key; says whether there was one.
 
         Await it, unless the timer came from `scheduler.sync`.
         """
-        return self.__dict__["_unschedule"](self.key)
+        return self.__dict__["_unschedule"](self.key, connection)
 
-    def _bind(self, unschedule: Callable[[str], object]) -> Self:
+    def _bind(self, unschedule: Callable[[str, object], object]) -> Self:
         self.__dict__["_unschedule"] = unschedule
         return self
 

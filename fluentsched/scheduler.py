@@ -323,33 +323,41 @@ class Scheduler(Steps[Chain]):
         """End a timer; says whether there was one. A run that is under way finishes."""
         return await self._client.remove(check_name(key, "key"), connection)
 
-    async def pause(self, key: str) -> bool:
+    async def pause(self, key: str, *, connection: object = None) -> bool:
         """Hold a timer until `resume`; says whether there was one."""
-        return await self._steer("pause", key)
+        return await self._steer("pause", key, connection)
 
-    async def resume(self, key: str) -> bool:
+    async def resume(self, key: str, *, connection: object = None) -> bool:
         """Undo `pause`; says whether there was such a timer. What passed counts as missed."""
-        return await self._steer("resume", key)
+        return await self._steer("resume", key, connection)
 
-    async def trigger(self, key: str) -> bool:
+    async def trigger(self, key: str, *, connection: object = None) -> bool:
         """Run a timer now; says whether there was one. A series keeps its place."""
-        return await self._steer("trigger", key)
+        return await self._steer("trigger", key, connection)
 
-    async def retry(self, key: str) -> bool:
+    async def retry(self, key: str, *, connection: object = None) -> bool:
         """Run a timer's last failed firing again, as the same run; says whether there was one."""
-        return await self._steer("retry", key)
+        return await self._steer("retry", key, connection)
 
     async def unschedule_all(
-        self, *, prefix: str | None = None, handler: str | Function | None = None
+        self,
+        *,
+        prefix: str | None = None,
+        handler: str | Function | None = None,
+        connection: object = None,
     ) -> int:
         """End the timers that pass the filters, of which one is required. Returns how many."""
-        return await self._steer_all("remove", prefix, handler)
+        return await self._steer_all("remove", prefix, handler, connection)
 
     async def retry_all(
-        self, *, prefix: str | None = None, handler: str | Function | None = None
+        self,
+        *,
+        prefix: str | None = None,
+        handler: str | Function | None = None,
+        connection: object = None,
     ) -> int:
         """`retry` the timers that pass the filters, of which one is required. Returns how many."""
-        return await self._steer_all("retry", prefix, handler)
+        return await self._steer_all("retry", prefix, handler, connection)
 
     # The store as a whole
 
@@ -453,16 +461,16 @@ class Scheduler(Steps[Chain]):
             handler=None if handler is None else self._registry.name_of(handler),
         )
 
-    async def _steer(self, action: Action, key: str) -> bool:
-        return bool(await self._client.control(action, _keyed(key)))
+    async def _steer(self, action: Action, key: str, connection: object) -> bool:
+        return bool(await self._client.control(action, _keyed(key), connection))
 
     async def _steer_all(
-        self, action: Action, prefix: str | None, handler: str | Function | None
+        self, action: Action, prefix: str | None, handler: str | Function | None, connection: object
     ) -> int:
         # An empty prefix is more often an unset variable than a wish to act on every timer.
         if not prefix and handler is None:
             raise ChainError("say which timers: give handler=, or a prefix= that is not empty")
-        return await self._client.control(action, self._filtered(prefix, handler))
+        return await self._client.control(action, self._filtered(prefix, handler), connection)
 
 
 def _keyed(key: str) -> Selection:

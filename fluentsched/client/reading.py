@@ -1,6 +1,5 @@
 """Listing timers and history, and summing up a store."""
 
-from functools import partial
 from typing import get_args
 
 from fluentsched.choices import Kind
@@ -70,8 +69,9 @@ def bound(client: StoreClient, timer: Timer, calendar: Resolved | None) -> Timer
     """Let a snapshot act on its store, with or without `await`, as its caller does."""
     if calendar and calendar.key:
         timer.__dict__["_calendar"] = calendar.value
-    unschedule = partial(client.remove, connection=None)
-    return timer._bind((lambda key: run_blocking(unschedule(key))) if is_blocking() else unschedule)
+    if is_blocking():
+        return timer._bind(lambda key, connection: run_blocking(client.remove(key, connection)))
+    return timer._bind(client.remove)
 
 
 def _position(after: Timer | Run, kind: type[Timer | Run]) -> int:

@@ -15,10 +15,12 @@ from fluentsched.errors import ChainError, StoreError
 from fluentsched.runtime.arrival_order import ArrivalOrder
 from fluentsched.runtime.clock import Clock
 from fluentsched.runtime.threads import Reply, Threads, is_blocking
+from fluentsched.stores import steering
 from fluentsched.stores.guests import guest
 from fluentsched.stores.protocol import Action, Visit
 from fluentsched.stores.rows import NewEvent, NewTimer, Selection, TimerRow
 from fluentsched.stores.store import Store
+from fluentsched.stores.verbs import Verb
 
 T = TypeVar("T")
 
@@ -124,16 +126,29 @@ class StoreClient:
         is_new: bool = await self._group_commit.submit(self._publish, key, event)
         return is_new
 
-    async def control(self, action: Action, selection: Selection) -> int:
+    async def perform(self, verb: Verb[T], key: str | None, connection: object = None) -> T:
+        """Run a verb, in the application's transaction if there is a `connection`.
+
+        `key` is the one timer that it changes, or None if it may change many. It begins only once
+        `now` can be trusted. `stores/verbs.py` says how to write one.
+        """
+        visit = self.visit(connection)
+        await self.ready_to_write()
+        if visit:
+            return await visit.perform(verb)
+        if key is None:
+            return await self.write_alone(partial(self.store.perform, "many", verb))
+        # A verb of its own joins no batch, yet keeps its place among the key's requests.
+        write = partial(self.store.perform, "one", verb)
+        result: T = await self._group_commit.submit(lambda _: [write()], key, None)
+        self.announce(None)
+        return result
+
+    async def control(self, action: Action, selection: Selection, connection: object = None) -> int:
         await self.ready_to_write()
         now = self.now()
-        write = partial(self.store.control, action, selection, now, self.new_id())
-        if selection.key is None:
-            count = await self.write_alone(write)
-        else:
-            # A verb of its own joins no batch, yet keeps its place among the key's requests.
-            count = await self._group_commit.submit(lambda _: [write()], selection.key, None)
-            self.announce(None)
+        verb = partial(steering.act, self.store, action, selection, now, self.new_id())
+        count = await self.perform(verb, selection.key, connection)
         if action not in ("pause", "remove"):
             note_cause(now)
         return count

@@ -39,9 +39,9 @@ class Guest:
         """Do blocking work with it. None if it leads to another kind of database."""
         return None
 
-    async def on_postgres(self, sql: str, *arguments: str) -> Any:
-        """The one value of a statement with `{}` for its argument, if any. None if there is no
-        row, or if it leads to another kind of database.
+    async def on_postgres(self, sql: str, *arguments: object) -> Any:
+        """The one value of a statement with `{}` for each argument. None if there is no row,
+        or if it leads to another kind of database.
         """
         return None
 
@@ -54,17 +54,17 @@ class _Sqlite3(Guest):
 
 
 class _Asyncpg(Guest):
-    async def on_postgres(self, sql: str, *arguments: str) -> Any:
-        return await self._connection.fetchval(sql.format("$1"), *arguments)
+    async def on_postgres(self, sql: str, *arguments: object) -> Any:
+        return await self._connection.fetchval(_marked(sql, arguments, numbered=True), *arguments)
 
 
 class _Psycopg(Guest):
-    async def on_postgres(self, sql: str, *arguments: str) -> Any:
+    async def on_postgres(self, sql: str, *arguments: object) -> Any:
         cursor = self._connection.cursor()
         try:
             # A raw cursor, from the connection's `cursor_factory`, takes the server's own marks.
             is_raw = _is_a(cursor, "RawCursor") or _is_a(cursor, "AsyncRawCursor")
-            await _result(cursor.execute(sql.format("$1" if is_raw else "%s"), arguments))
+            await _result(cursor.execute(_marked(sql, arguments, numbered=is_raw), arguments))
             row = await _result(cursor.fetchone()) if cursor.description else None
         finally:
             await _result(cursor.close())
@@ -80,7 +80,7 @@ class _Django(_Psycopg):
         self._connection.validate_no_broken_transaction()
         return await _Sqlite3(self._connection.connection).on_sqlite(work)
 
-    async def on_postgres(self, sql: str, *arguments: str) -> Any:
+    async def on_postgres(self, sql: str, *arguments: object) -> Any:
         if self._connection.vendor != "postgresql":
             return None
         return await super().on_postgres(sql, *arguments)
@@ -90,10 +90,12 @@ class _SqlAlchemy(Guest):
     async def on_sqlite(self, work: Callable[[Execute], T]) -> T | None:
         return await self._on("sqlite", lambda connection: work(connection.exec_driver_sql))
 
-    async def on_postgres(self, sql: str, *arguments: str) -> Any:
+    async def on_postgres(self, sql: str, *arguments: object) -> Any:
         def query(connection: Any) -> Any:
-            mark = "$1" if connection.dialect.paramstyle == "numeric_dollar" else "%s"
-            result = connection.exec_driver_sql(sql.format(mark), arguments)
+            numbered = connection.dialect.paramstyle == "numeric_dollar"
+            result = connection.exec_driver_sql(
+                _marked(sql, arguments, numbered=numbered), arguments
+            )
             return result.scalar() if result.returns_rows else None
 
         return await self._on("postgresql", query)
@@ -150,6 +152,12 @@ def driver_errors() -> Iterator[None]:
             ) from error
         cause = str(error).partition("\n")[0]
         raise StoreError(f"connection= failed: {cause}; roll its transaction back") from error
+
+
+def _marked(sql: str, arguments: Sequence[object], *, numbered: bool) -> str:
+    if numbered:
+        return sql.format(*(f"${index + 1}" for index in range(len(arguments))))
+    return sql.replace("%", "%%").format(*["%s"] * len(arguments))
 
 
 def _is_a(value: object, name: str) -> bool:

@@ -24,6 +24,8 @@ from fluentsched.stores.rows import (
     TimerRow,
     WorkerRow,
 )
+from fluentsched.stores.verbs import Parameters as Parameters
+from fluentsched.stores.verbs import Statement, Verb
 
 T = TypeVar("T")
 
@@ -40,7 +42,6 @@ Purpose = Literal["one", "many", "declare"]
 """What a transaction changes, and so how long it waits for a lock: one timer, any number of rows,
 or declarations, which one process at a time may change."""
 
-Parameters = dict[str, Any]
 Fetch = Callable[[str, Parameters], Sequence[Sequence[Any]]]
 
 Decide = Callable[[list[Declared], list[WorkerRow]], Revision]
@@ -78,6 +79,12 @@ class Transaction(NamedTuple):
     announce: Callable[[], None]
     """Has workers look again, once it commits."""
 
+    def answer(self, statement: Statement) -> object:
+        if statement.kind == "announce":
+            return self.announce()
+        run = self.fetch if statement.kind == "fetch" else self.change
+        return run(statement.sql, statement.parameters)
+
 
 class Visit(Protocol):
     """The store's writes, made in the application's transaction and on its thread."""
@@ -89,6 +96,8 @@ class Visit(Protocol):
     async def remove(self, key: str) -> bool: ...
 
     async def publish(self, event: NewEvent) -> list[str]: ...
+
+    async def perform(self, verb: Verb[T]) -> T: ...
 
     async def roster(self) -> Roster: ...
 
@@ -107,6 +116,9 @@ class Dialect(ABC):
 
     has_statistics = True
     """Whether its planner can tell how many rows a filter matches."""
+
+    lock_rows = ""
+    """What makes a query lock its rows, unless a writer locks them all."""
 
     lock_free_rows = ""
     """What makes a query lock its rows and skip the locked ones, unless a writer locks them all."""

@@ -162,7 +162,7 @@ class Reads(Dialect):
     ) -> list[TimerRow]:
         """A page in order of due time, then key."""
         after_due, after_key = after or (None, None)
-        parameters = self._bind(selection, limit=limit, after_due=after_due, after_key=after_key)
+        parameters = self.bind(selection, limit=limit, after_due=after_due, after_key=after_key)
         if self.has_statistics:
             filters = _HINTED_FILTERS
         else:
@@ -178,7 +178,7 @@ class Reads(Dialect):
         """Left to itself, SQLite would fetch and sort all that a prefix matches."""
         if not prefix:
             return False
-        parameters = self._bind(Selection(prefix=prefix))
+        parameters = self.bind(Selection(prefix=prefix))
         sql = f"""
             SELECT 1 FROM fluentsched_timers t WHERE TRUE {_conditions(_TIMER_FILTERS, parameters)}
             LIMIT 1 OFFSET {_MOST_SORTED}"""
@@ -186,7 +186,7 @@ class Reads(Dialect):
 
     def runs(self, selection: Selection, limit: int, before: int | None) -> list[RunRow]:
         """A page of history, newest first."""
-        parameters = self._bind(selection, limit=limit, before=before)
+        parameters = self.bind(selection, limit=limit, before=before)
         troubled = selection.outcome not in (None, "succeeded") and selection.key is None
         sql = f"""
             SELECT id, run_id, key, handler, zone, due, attempt, started, finished, outcome, error,
@@ -234,7 +234,8 @@ class Reads(Dialect):
             FROM fluentsched_tallies WHERE minute >= :since GROUP BY 1, 2, 3, 4"""
         return [TallyRow(*row) for row in self.fetch(sql, {"since": since})]
 
-    def _bind(self, selection: Selection, **others: Any) -> Parameters:
+    def bind(self, selection: Selection, **others: Any) -> Parameters:
+        """The parameters for `timer_conditions`, and others. Those that are None are left out."""
         bounds = self.prefix_bound(selection.prefix) if selection.prefix else {}
         given = selection._asdict() | others | bounds
         return {name: value for name, value in given.items() if value is not None}

@@ -1,6 +1,6 @@
 """Pausing, triggering and removing timers, in standard SQL."""
 
-from fluentsched.stores.protocol import Action, Parameters, Transaction
+from fluentsched.stores.protocol import Action
 from fluentsched.stores.queries import (
     BATCHES,
     IS_RUNNING,
@@ -10,6 +10,8 @@ from fluentsched.stores.queries import (
 )
 from fluentsched.stores.rows import Selection
 from fluentsched.stores.rules import CLOSE_FAILURES
+from fluentsched.stores.store import Store
+from fluentsched.stores.verbs import Statements, announce, change
 
 # Such a retry serves as the run that a trigger asks for, rather than being dropped for it.
 _RETRY_WAITS = f"t.extra_id = t.failed_id AND NOT {IS_RUNNING}"
@@ -39,12 +41,13 @@ _ACTIONS: dict[Action, str] = {
 
 
 def act(
-    transaction: Transaction, action: Action, selection: Selection, parameters: Parameters
-) -> int:
-    sql = _ACTIONS[action] + timer_conditions(selection, parameters)
-    count = transaction.change(sql, parameters)
+    store: Store, action: Action, selection: Selection, now: int, run_id: str
+) -> Statements[int]:
+    """Act on the selected timers and count them. `run_id` names a triggered firing."""
+    given = store.bind(selection, now=now, run_id=run_id)
+    count = yield from change(_ACTIONS[action] + timer_conditions(selection, given), given)
     if action == "remove":
-        transaction.change(CLOSE_FAILURES + name_conditions(parameters), parameters)
+        yield from change(CLOSE_FAILURES + name_conditions(given), given)
     elif count:
-        transaction.announce()
+        yield from announce()
     return count

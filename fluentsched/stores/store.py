@@ -1,11 +1,15 @@
 """A store: the verbs that are the same on every database, over those of its dialect."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
-from fluentsched.stores import calendars, declaring, following, steering
-from fluentsched.stores.protocol import Action, Decide
+from fluentsched.stores import calendars, declaring, following
+from fluentsched.stores.protocol import Decide, Purpose
 from fluentsched.stores.queries import Reads
-from fluentsched.stores.rows import Edition, Move, Selection, Waiting
+from fluentsched.stores.rows import Edition, Move, Waiting
+from fluentsched.stores.verbs import Verb, drive
+
+T = TypeVar("T")
 
 _NOTE = """
 INSERT INTO fluentsched_notes (name, body) VALUES (:name, :body)
@@ -16,13 +20,8 @@ _LEAVE = "DELETE FROM fluentsched_workers WHERE id = :id"
 
 
 class Store(Reads):
-    def control(self, action: Action, selection: Selection, now: int, run_id: str) -> int:
-        """Act on the selected timers and count them. `run_id` names a triggered firing."""
-        parameters = self._bind(selection, now=now, run_id=run_id)
-        return self.transact(
-            "many" if selection.key is None else "one",
-            lambda transaction: steering.act(transaction, action, selection, parameters),
-        )
+    def perform(self, purpose: Purpose, verb: Verb[T]) -> T:
+        return self.transact(purpose, lambda transaction: drive(verb(), transaction.answer))
 
     def revise(self, decide: Decide) -> None:
         """Show `decide` the declarations and the live workers, and apply its answer, under lock."""

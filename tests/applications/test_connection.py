@@ -1,10 +1,18 @@
 """`connection=`, for every library on every database that it reaches."""
 
+import inspect
+
 import pytest
 
 from fluentsched import StoreError
 from tests import sql
-from tests.applications.libraries import LIBRARIES, transact
+from tests.applications.libraries import (
+    LIBRARIES,
+    transact,
+    with_async_session,
+    with_asyncpg,
+    with_sqlite3,
+)
 
 
 def _with_each_library(url_prefix=""):
@@ -67,6 +75,58 @@ async def test_writes_share_the_fate_of_the_transaction(url, library, scheduler,
 
     first = await scheduler.after("1h").with_key("first").call("note", AWKWARD)
     assert await transact(library(url), scheduler, keep) == first
+
+
+@each_library
+async def test_steering_shares_the_fate_of_the_transaction(url, library, scheduler, clock, runs):
+    @scheduler.handler(retries=0)
+    def decline(run):
+        runs.append(run)
+        raise ValueError("declined")
+
+    async def both_ways(verb, *key, **filters):
+        def steer(scheduler, connection):
+            return getattr(scheduler, verb)(*key, **filters, connection=connection)
+
+        await clock.advance("1s", raise_errors=False)
+        before = await scheduler.timers(), len(runs)
+        answer = await transact(library(url), scheduler, steer, commit=False)
+        await clock.advance("1s", raise_errors=False)
+        assert (await scheduler.timers(), len(runs)) == before
+        assert await transact(library(url), scheduler, steer) == answer
+        await clock.advance("1s", raise_errors=False)
+        return answer
+
+    await scheduler.every("1day").with_key(AWKWARD).call(decline)
+    await scheduler.every("1day").with_key("100 others").call(decline)
+    assert await both_ways("pause", AWKWARD) is True
+    assert (await scheduler.get(AWKWARD)).paused
+    assert await both_ways("resume", AWKWARD) is True
+    assert not (await scheduler.get(AWKWARD)).paused
+    assert await both_ways("trigger", "absent") is False
+    assert await both_ways("trigger", AWKWARD) is True
+    assert await both_ways("retry", AWKWARD) is True
+    assert await both_ways("retry_all", prefix="100%") == 1
+    assert [run.id for run in runs] == [runs[0].id] * 3
+    assert await both_ways("unschedule_all", prefix="100%") == 1
+    assert await keys(scheduler) == ["100 others"]
+
+
+@pytest.mark.parametrize(
+    ("url", "library"),
+    [("sqlite", with_sqlite3), ("sqlite", with_async_session), ("postgres", with_asyncpg)],
+    indirect=["url"],
+)
+async def test_a_snapshot_unschedules_in_a_transaction(url, library, scheduler):
+    def end(scheduler, connection):
+        timer = snapshot if inspect.iscoroutinefunction(scheduler.get) else scheduler.get("a")
+        return timer.unschedule(connection=connection)
+
+    snapshot = await scheduler.after("1h").with_key("a").call("note")
+    assert await transact(library(url), scheduler, end, commit=False)
+    assert await keys(scheduler) == ["a"]
+    assert await transact(library(url), scheduler, end)
+    assert await keys(scheduler) == []
 
 
 @each_library_from_nothing

@@ -32,7 +32,7 @@ _READ_ONLY_SIGNS = (b"in_hot_standby", b"default_transaction_read_only")
 _READ_ONLY_SECONDS = 1.0
 """How long a session on a read-only server is kept: after a failover, what it reads is stale."""
 _FRESH_SECONDS = 0.005
-_NAMED = re.compile(r"(?<!:):([a-z]\w*)")
+NAMED = re.compile(r"(?<!:):([a-z]\w*)")
 
 
 class ReadOnly(StoreError):
@@ -199,5 +199,5 @@ def _severity(result: PGresult) -> bytes | None:
 
 @lru_cache(maxsize=256)
 def _number(sql: str) -> tuple[bytes, list[str]]:
-    names = list(dict.fromkeys(_NAMED.findall(sql)))
-    return _NAMED.sub(lambda match: f"${names.index(match[1]) + 1}", sql).encode(), names
+    names = list(dict.fromkeys(NAMED.findall(sql)))
+    return NAMED.sub(lambda match: f"${names.index(match[1]) + 1}", sql).encode(), names

@@ -21,7 +21,6 @@ from fluentsched.stores.postgres.session import BRIEF, LENGTHY, Session
 from fluentsched.stores.postgres.visit import PostgresVisit
 from fluentsched.stores.protocol import (
     SWEEP_STEP,
-    Action,
     Blocked,
     Contended,
     Hint,
@@ -54,6 +53,7 @@ _HASTY = "20ms"
 # An application's lock on a declared timer must not keep a worker from starting.
 _LOCK_WAITS: dict[Purpose, str] = {"one": _HASTY, "many": PATIENT, "declare": "200ms"}
 _RESUME_SECONDS = 0.25
+_NOTHING = Selection(key="")
 
 # Keys are locked in order only within a batch, so two loads of many batches could deadlock.
 _ONE_LOAD_AT_A_TIME = """
@@ -75,6 +75,7 @@ BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL idle_in_transaction_session_tim
 class PostgresStore(Store):
     """Every write is synced: a claim lost in the server's crash would outlive it in its worker."""
 
+    lock_rows = "FOR UPDATE"
     lock_free_rows = "FOR UPDATE SKIP LOCKED"
 
     def __init__(self, url: str, *, create: bool = True) -> None:
@@ -106,9 +107,9 @@ class PostgresStore(Store):
         """Keys are in the order of the database's encoding, which need not be Unicode's."""
         return {"pattern": re.sub(r"[%_\\]", r"\\\g<0>", prefix) + "%"}
 
-    def control(self, action: Action, selection: Selection, now: int, run_id: str) -> int:
+    def bind(self, selection: Selection, **others: Any) -> Parameters:
         may_match = all(map(self._pool.can_hold, selection))
-        return super().control(action, selection, now, run_id) if may_match else 0
+        return super().bind(selection if may_match else _NOTHING, **others)
 
     def fetch(self, sql: str, parameters: Parameters) -> Sequence[Sequence[Any]]:
         if not all(map(self._pool.can_hold, parameters.values())):

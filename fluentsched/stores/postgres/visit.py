@@ -1,17 +1,22 @@
 """Writing in the application's own transaction on PostgreSQL."""
 
 import json
+import re
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TypeVar
 
 from fluentsched.stores.guests import Guest, driver_errors, elsewhere
 from fluentsched.stores.postgres import writes
 from fluentsched.stores.postgres.hints import Hints, Times
 from fluentsched.stores.postgres.pool import IDENTITY, Pool, to_argument
 from fluentsched.stores.postgres.routines import name_of
+from fluentsched.stores.postgres.session import NAMED
 from fluentsched.stores.rows import NewEvent, NewTimer, Roster, TimerRow, WorkerRow
+from fluentsched.stores.verbs import Statement, Verb
+
+T = TypeVar("T")
 
 _ROSTER = """json_build_array(ever_served, ARRAY(
     SELECT json_build_array(id, handlers, declarations, started)
@@ -23,6 +28,14 @@ _CALENDARS = """(
     ) held
 )"""
 _TRANSACTION_ID = "SELECT txid_current()"
+
+# Each library has its own ideas of rows, counts and types, so one text comes back, and the types
+# of what is sent are spelled out.
+_ANSWERS = {
+    "fetch": "WITH answer AS ({}) SELECT coalesce(json_agg(answer), '[]')::text FROM answer",
+    "change": "WITH answer AS ({} RETURNING 1) SELECT count(*)::text FROM answer",
+}
+_TYPES = {bool: "boolean", int: "bigint", float: "float8"}
 
 
 class PostgresVisit:
@@ -48,6 +61,18 @@ class PostgresVisit:
         unseen: list[str] = await self._select(_call("publish"), [event], None)
         return unseen
 
+    async def perform(self, verb: Verb[T]) -> T:
+        statements, reply = verb(), None
+        async with self._all_or_nothing():
+            await self._select("{}", None, {})  # Refuses another database.
+            while True:
+                try:
+                    statement = statements.send(reply)
+                except StopIteration as end:
+                    result: T = end.value
+                    return result
+                reply = await self._answer(statement)
+
     async def roster(self) -> Roster:
         async with self._all_or_nothing():  # Failing to give advice must not abort their work.
             ever_served, workers = await self._select(_ROSTER, self._pool.now(), {})
@@ -55,6 +80,14 @@ class PostgresVisit:
 
     async def calendars(self, key: str | None) -> dict[str, str]:
         return await self._select(_CALENDARS, [key], {}) or {}
+
+    async def _answer(self, statement: Statement) -> Any:
+        run = self._guest.on_postgres
+        if statement.kind == "announce":
+            return self._hints.send_after(await run(_TRANSACTION_ID), None)
+        sql, arguments = _positional(statement)
+        answer = await run(_ANSWERS[statement.kind].format(sql), *arguments)
+        return json.loads(answer, object_pairs_hook=lambda row: [value for _, value in row])
 
     @asynccontextmanager
     async def _all_or_nothing(self) -> AsyncIterator[None]:
@@ -85,6 +118,18 @@ class PostgresVisit:
                     self._hints.send_after(transaction, hint)
                     return result
         raise elsewhere(pool.address.location)
+
+
+def _positional(statement: Statement) -> tuple[str, list[object]]:
+    arguments = []
+
+    def mark(name: re.Match[str]) -> str:
+        if (value := statement.parameters[name[1]]) is None:
+            return "NULL"
+        arguments.append(value)
+        return f"CAST({{}} AS {_TYPES.get(type(value), 'text')})"
+
+    return NAMED.sub(mark, re.sub("[{}]", r"\g<0>\g<0>", statement.sql)), arguments
 
 
 def _call(routine: str) -> str:

@@ -5,6 +5,7 @@ It may hold the file's only write lock, so nothing here uses a connection of our
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,6 +14,7 @@ from fluentsched.stores import queries
 from fluentsched.stores.guests import Execute, Guest, driver_errors, elsewhere
 from fluentsched.stores.rows import NewEvent, NewTimer, Roster, TimerRow
 from fluentsched.stores.sqlite import events, schema, writes
+from fluentsched.stores.verbs import Statement, Verb, drive
 
 T = TypeVar("T")
 
@@ -30,6 +32,9 @@ class SqliteVisit:
 
     async def publish(self, event: NewEvent) -> list[str]:
         return await self._write(lambda execute: events.publish(execute, [event]))
+
+    async def perform(self, verb: Verb[T]) -> T:
+        return await self._write(lambda execute: drive(verb(), partial(_answer, execute)))
 
     async def roster(self) -> Roster:
         return await self._do(
@@ -55,22 +60,29 @@ class SqliteVisit:
         return await self._do(write)
 
     async def _do(self, work: Callable[[Execute], T]) -> T:
-        def checked(execute: Execute) -> T | None:
+        def checked(execute: Execute) -> list[T]:
             (_, _, file), *_ = execute("PRAGMA database_list", ()).fetchall()
             is_ours = file and Path(self._path).exists() and Path(file).samefile(self._path)
-            return work(execute) if is_ours else None
+            return [work(execute)] if is_ours else []
 
         with driver_errors():
-            result = await self._guest.on_sqlite(checked)
-        if result is None:
+            results = await self._guest.on_sqlite(checked)
+        if not results:
             raise elsewhere(self._path)
-        return result
+        return results[0]
 
     def _create(self, execute: Execute) -> None:
         with _savepoint(execute):
             execute("CREATE TABLE fluentsched_lock (unused)", ())  # As `_lock`, with no table yet.
             execute("DROP TABLE fluentsched_lock", ())
             schema.migrate(execute, self._path)
+
+
+def _answer(execute: Execute, statement: Statement) -> object:
+    if statement.kind == "announce":
+        return None  # Workers watch the file for every commit.
+    result = execute(statement.sql, statement.parameters)
+    return result.fetchall() if statement.kind == "fetch" else result.rowcount
 
 
 def _lock(execute: Execute) -> bool:
