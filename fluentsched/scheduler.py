@@ -23,7 +23,7 @@ from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.checks import check_name
 from fluentsched.codec.plan import Plan
 from fluentsched.errors import ChainError
-from fluentsched.handlers.limits import read_limits
+from fluentsched.handlers.limits import RateKey, read_limits
 from fluentsched.handlers.registry import Registry
 from fluentsched.handlers.signature import Function
 from fluentsched.model import Calendar, Event, Health, Run, Runs, Tally, Timer, Timers
@@ -120,6 +120,8 @@ class Scheduler(Steps[Chain]):
         backoff: DurationLike = "10s",
         timeout: DurationLike | None = "1h",
         concurrency: int | None = None,
+        rate: str | None = None,
+        rate_key: RateKey | None = None,
     ) -> Callable[[F], F]: ...
 
     def handler(
@@ -129,13 +131,16 @@ class Scheduler(Steps[Chain]):
         backoff: DurationLike = "10s",
         timeout: DurationLike | None = "1h",
         concurrency: int | None = None,
+        rate: str | None = None,
+        rate_key: RateKey | None = None,
     ) -> F | Callable[[F], F]:
         """Register a function, under its own name or `name`, for timers to call.
 
         A run that raises or outlasts `timeout` is tried again up to `retries` times, first after
         `backoff` and then after twice as long each time. `concurrency` counts across all workers.
+        So does `rate`, such as `'100/min'`, which with `rate_key` is for each of its values.
         """
-        limits = read_limits(retries, backoff, timeout, concurrency)
+        limits = read_limits(retries, backoff, timeout, concurrency, rate, rate_key)
 
         def register(function: F) -> F:
             self._registry.add(function, None if callable(name) else name, limits)

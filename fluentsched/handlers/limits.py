@@ -1,11 +1,16 @@
 """How often, how long and how many at once a handler runs."""
 
+import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from fluentsched.codec.checks import check_count
 from fluentsched.errors import ChainError
 from fluentsched.runtime.clock import SECOND
-from fluentsched.syntax import DurationLike, read_duration
+from fluentsched.syntax import DurationLike, Rate, read_duration, read_rate
+
+RateKey = Callable[[Any], object]
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,6 +19,8 @@ class Limits:
     backoff: int
     timeout: float | None
     concurrency: int | None
+    rate: Rate | None
+    rate_key: RateKey | None
 
 
 def read_limits(
@@ -21,15 +28,24 @@ def read_limits(
     backoff: DurationLike = "10s",
     timeout: DurationLike | None = "1h",
     concurrency: int | None = None,
+    rate: str | None = None,
+    rate_key: RateKey | None = None,
 ) -> Limits:
     limits = Limits(
         retries=check_count(retries, "retries", least=0),
         backoff=read_duration(backoff).nominal_micros,
         timeout=None if timeout is None else read_duration(timeout).nominal_micros / SECOND,
         concurrency=concurrency,
+        rate=None if rate is None else read_rate(rate),
+        rate_key=rate_key,
     )
     if concurrency is not None:
         check_count(concurrency, "concurrency", least=1)
     if limits.timeout == 0:
         raise ChainError("a timeout of zero would end every run; for none, pass timeout=None")
+    if rate_key is not None:
+        if not callable(rate_key) or inspect.iscoroutinefunction(rate_key):
+            raise ChainError(f"rate_key is a plain function of the context, not {rate_key!r:.60}")
+        if rate is None:
+            raise ChainError("rate_key needs a rate for each of its values, such as rate='100/min'")
     return limits

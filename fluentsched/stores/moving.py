@@ -7,8 +7,8 @@ from fluentsched.stores.protocol import Fetch
 from fluentsched.stores.rows import ON_EVENT, Backlog, Dumped, Restoring, RunRow
 
 _TIMERS = """
-SELECT key, generation, expression, zone, anchor, handler, context, options, lane, due, paused,
-       run_at IS NULL AND extra_id IS NULL, error
+SELECT key, generation, expression, zone, anchor, handler, context, options, nullif(lane, ''), due,
+       paused, run_at IS NULL AND extra_id IS NULL, error
 FROM fluentsched_timers WHERE parent IS NULL ORDER BY id
 """
 _BATCHES = "SELECT parent, events FROM fluentsched_timers WHERE parent IS NOT NULL ORDER BY id"

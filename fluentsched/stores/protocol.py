@@ -38,9 +38,9 @@ DEDUPE_SPAN = HOUR
 
 Action = Literal["remove", "pause", "resume", "trigger", "retry"]
 
-Purpose = Literal["one", "many", "declare"]
+Purpose = Literal["one", "many", "declare", "pace"]
 """What a transaction changes, and so how long it waits for a lock: one timer, any number of rows,
-or declarations, which one process at a time may change."""
+declarations, which one process at a time may change, or rate limiters, likewise."""
 
 Fetch = Callable[[str, Parameters], Sequence[Sequence[Any]]]
 

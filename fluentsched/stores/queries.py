@@ -53,7 +53,7 @@ END"""
 TIMER_COLUMNS = f"""
     t.kind, t.key, t.handler, t.context, t.expression, t.zone, t.due, {_STATE},
     CASE WHEN {SUBSCRIBES} THEN (SELECT max(b.error) {BATCHES}) ELSE t.error END,
-    t.options, t.lane, t.anchor, t.paused,
+    t.options, nullif(t.lane, ''), t.anchor, t.paused,
     CASE WHEN {SUBSCRIBES} THEN
         (SELECT count(*) FROM fluentsched_deliveries WHERE subscription = t.key)
         + (SELECT coalesce(sum(b.size), 0) {BATCHES})
@@ -113,11 +113,14 @@ WITH RECURSIVE handlers (name) AS (
     FROM handlers WHERE name IS NOT NULL
 )
 SELECT min((
-    SELECT ready_at FROM fluentsched_timers t
+    SELECT CASE WHEN paced > ready_at THEN paced ELSE ready_at END FROM fluentsched_timers t
     WHERE handler = name AND ready_at IS NOT NULL AND NOT {IS_RUNNING}
     ORDER BY ready_at LIMIT 1
 ))
 FROM handlers
+UNION ALL
+SELECT min(call_at) FROM fluentsched_limiters l
+WHERE EXISTS (SELECT 1 FROM fluentsched_timers WHERE limiter = l.id)
 """
 
 _OLDEST_EVENTS = f"""
@@ -125,6 +128,7 @@ SELECT options, min((
     SELECT at FROM fluentsched_deliveries WHERE subscription = t.key ORDER BY id LIMIT 1
 ))
 FROM fluentsched_timers t WHERE {SUBSCRIBES} AND {_STATE} IN ('scheduled', 'running')
+  AND NOT EXISTS (SELECT 1 {BATCHES} AND b.paced IS NOT NULL)
 GROUP BY options
 """
 
@@ -218,7 +222,8 @@ class Reads(Dialect):
         counts.pop("scheduled", None)
         total, backlog = counts.pop("all") - counts.pop("batches"), counts.pop("backlog")
         counts["scheduled"] = total - sum(counts.values())
-        [(oldest_ready,)] = self.fetch(_OLDEST_READY, {})
+        readies = [at for (at,) in self.fetch(_OLDEST_READY, {}) if at is not None]
+        oldest_ready = min(readies, default=None)
         windows = {"hour_ago": (now - HOUR) // MINUTE, "day_ago": (now - DAY) // MINUTE}
         sums = self.fetch(_TALLIES, windows)
         runs = [Count(name, *map(int, rest)) for name, *rest in sums]

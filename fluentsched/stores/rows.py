@@ -162,6 +162,8 @@ class Claim(NamedTuple):
     checkpoint: str | None
     rules: str | None = None
     place: str | None = None
+    has_waited: int = False
+    """Whether a rate limit has held it, so that it was not missed."""
 
     @property
     def weight(self) -> int:
@@ -283,6 +285,11 @@ class Outlook(NamedTuple):
     handler: str
     has_due: int
     next_at: int | None
+    call_at: int | None = None
+    """When the first of its rate limit's lines may move."""
+
+    def is_calling(self, now: int) -> bool:
+        return self.call_at is not None and self.call_at <= now
 
 
 class Exchanged(NamedTuple):

@@ -70,7 +70,8 @@ def claimed(run_id: str) -> str:
             WHERE r.key = t.key AND r.run_id = t.extra_id
         ) END, t.context),
         t.expression, t.zone, t.anchor, t.repeats, t.options, t.due, t.run_at, t.attempts, t.deaths,
-        t.id, t.parent, t.events, t.kind, t.checkpoint, t.rules, t.place"""
+        t.id, t.parent, t.events, t.kind, t.checkpoint, t.rules, t.place,
+        coalesce(t.paced >= t.ready_at, FALSE)"""
 
 
 def weight(length: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-from fluentsched.stores import calendars, declaring, following
+from fluentsched.stores import calendars, declaring, following, rates
 from fluentsched.stores.protocol import Decide, Purpose
 from fluentsched.stores.queries import Reads
 from fluentsched.stores.rows import Edition, Move, Waiting
@@ -62,6 +62,16 @@ class Store(Reads):
     def move(self, moves: Sequence[tuple[Waiting, Move]]) -> set[str]:
         """Gives the keys of those that still stood as they were read, and so were moved."""
         return self.transact("many", lambda it: following.move(it, moves, self.lock_free_rows))
+
+    def pace(self, pacing: rates.Pacing) -> rates.Paced:
+        """Raises `Contended` rather than wait long for another worker."""
+        return self.transact("pace", lambda it: rates.pace(it, pacing, self.lock_free_rows))
+
+    def prune_limiters(self, now: int) -> bool:
+        """Says whether there may be more to prune."""
+        return rates.is_untidy(self.fetch, now) and self.transact(
+            "many", lambda it: rates.prune(it, now, self.lock_free_rows)
+        )
 
     def leave(self, worker: str) -> None:
         self._change(_LEAVE, id=worker)

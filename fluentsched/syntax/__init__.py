@@ -9,6 +9,7 @@ from fluentsched.syntax.parse.days import DaysLike, read_calendar_name, read_day
 from fluentsched.syntax.parse.durations import DurationLike, read_duration
 from fluentsched.syntax.parse.expressions import read_expression
 from fluentsched.syntax.parse.moments import MomentLike, read_instant
+from fluentsched.syntax.parse.rates import Rate, read_rate
 from fluentsched.syntax.parse.rrule import RruleLike
 from fluentsched.syntax.parse.zones import ZoneLike, read_zone
 from fluentsched.syntax.subscriptions import Interest, topics
@@ -18,6 +19,7 @@ __all__ = [
     "DurationLike",
     "Interest",
     "MomentLike",
+    "Rate",
     "RruleLike",
     "ZoneLike",
     "describe_duration",
@@ -28,6 +30,7 @@ __all__ = [
     "read_duration",
     "read_expression",
     "read_instant",
+    "read_rate",
     "read_zone",
     "steps",
     "topics",

@@ -1,6 +1,6 @@
 """What a worker believes about when each of its handlers next has work."""
 
-from fluentsched.stores.rows import Exchanged, Want
+from fluentsched.stores.rows import Exchanged, Outlook, Want
 
 
 class DueTimes:
@@ -34,15 +34,21 @@ class DueTimes:
     def learn(self, wants: list[Want], answer: Exchanged, now: int) -> None:
         """Work that looks due but was not granted is blocked elsewhere, and waits for a change."""
         self.is_stale |= answer.has_more
+        due = {each.handler for each in answer.outlooks if each.has_due or each.is_calling(now)}
         if not self.is_stale:
             granted = {claim.handler for claim in answer.claims}
             refused = {want.handler for want in wants} - granted
-            self._stalled |= {each.handler for each in answer.outlooks if each.has_due} & refused
+            self._stalled |= due & refused
         self._next_at = {}
-        for handler, has_due, next_at in answer.outlooks:
-            if has_due and handler not in self._stalled:
-                self._next_at[handler] = now
-            elif next_at is not None:
-                self._next_at[handler] = next_at
+        for outlook in answer.outlooks:
+            if outlook.handler in due and outlook.handler not in self._stalled:
+                self._next_at[outlook.handler] = now
+            elif later := _later(outlook, now):
+                self._next_at[outlook.handler] = min(later)
         # The answer may be older than the timers that were set while it was on its way.
         self.expect(dict(self._expected))
+
+
+def _later(outlook: Outlook, now: int) -> list[int]:
+    call_at = None if outlook.is_calling(now) else outlook.call_at
+    return [at for at in (outlook.next_at, call_at) if at is not None]

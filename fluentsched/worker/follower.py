@@ -29,6 +29,8 @@ class Ruling(NamedTuple):
     claim: Claim
     calendar: Resolved = UNNAMED
     settlement: Settlement | None = None
+    error: BaseException | None = None
+    """What fails its attempt before the handler is called."""
 
 
 class Follower:

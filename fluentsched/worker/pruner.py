@@ -1,4 +1,4 @@
-"""Deleting old history, a step at a time so that other writes get their turn."""
+"""Deleting old history and spent permits, a step at a time so that other writes get their turn."""
 
 import math
 import threading
@@ -19,6 +19,7 @@ def prune(
 ) -> None:
     """Blocks."""
     stop = stop or threading.Event()
-    while client.store.sweep(client.now(), max_age, MAX_HISTORY_ROWS):
+    store = client.store
+    while store.sweep(client.now(), max_age, MAX_HISTORY_ROWS) | store.prune_limiters(client.now()):
         if time.monotonic() > deadline or stop.wait(_PAUSE_SECONDS):
             return

@@ -69,6 +69,9 @@ class Runner:
             self.finished.append((claim, settlement))
             return None
         self.under_way.add(attempt)
+        if ruling and ruling.error is not None:
+            self._finish(attempt, ruling.error)
+            return attempt
         if handler.is_async:
             attempt.task = self._loop.create_task(self._run_async(attempt))
             return attempt

@@ -61,7 +61,7 @@ class Firing:
         claim, options, now = self.claim, self.options, self.started
         if claim.deaths >= FATAL_DEATHS:
             return halted(claim, now, f"its worker died during {claim.deaths} runs in a row")
-        if claim.is_extra or claim.deaths or claim.run_at is None:
+        if claim.is_extra or claim.deaths or claim.has_waited or claim.run_at is None:
             return None
         if claim.attempts:
             # A retry is only ever set for before the next firing, so earlier ones were merged.

@@ -35,10 +35,13 @@ class Slots:
         """How much in heavy contexts and events the next turn may claim."""
         return min(_WEIGHT_OF_A_TURN, _MOST_WEIGHT - self._weight)
 
+    def note_turn(self, wants: list[Want]) -> None:
+        """Even one that starts nothing, as when a rate limit holds all that it claimed."""
+        self._last_turn.update((want.handler, next(self._turns)) for want in wants)
+
     def take(self, claim: Claim) -> None:
         self.free -= 1
         self._busy[claim.handler] += 1
-        self._last_turn[claim.handler] = next(self._turns)
         self.has_suspect |= claim.deaths >= SUSPECT_DEATHS
         if weight := claim.weight:
             self._weigh(claim.handler, weight)

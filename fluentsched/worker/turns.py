@@ -15,6 +15,7 @@ from fluentsched.stores.rows import Exchange, Exchanged, Settlement, TimerRow, W
 from fluentsched.worker.due_times import DueTimes
 from fluentsched.worker.follower import Follower, Ruling
 from fluentsched.worker.outage import Outage
+from fluentsched.worker.rates import Pacer
 from fluentsched.worker.runs import Runner
 from fluentsched.worker.settlement import handed_back
 from fluentsched.worker.slots import Slots
@@ -52,6 +53,7 @@ class Turns:
         self._wake = asyncio.Event()
         self._due_times = DueTimes()
         self._start_timers = StartTimers(worker)
+        self._pacer = Pacer(client, registry)
         self._slots = Slots(concurrency)
         self._thread = Threads("exchange", most=1)
         self._unsettled = Unsettled()
@@ -135,9 +137,11 @@ class Turns:
             self._unsettled.waiting += [handed_back(claim, now) for claim in answer.claims]
             due_times.is_stale |= bool(answer.claims)
             return 0
+        self._slots.note_turn(wants)
         for claim in answer.claims:
             self._slots.take(claim)
             start_timers.began(claim)
+        rulings |= self._pacer.lapsed()
         self.runner.start(
             sorted(answer.claims, key=attrgetter("run_due", "order")), handlers, rulings
         )
@@ -166,7 +170,8 @@ class Turns:
         answer = self._client.store.exchange(turn)
         self._follower.look_over(turn.settlements)
         try:
-            return answer, self._follower.judge(answer.claims)
+            rulings = self._follower.judge(answer.claims)
+            return self._pacer.pace(turn, answer, rulings), rulings
         except StoreError as error:
             raise StoreError(str(error), maybe_stored=True) from error  # The claims are void.
 

@@ -4,10 +4,12 @@ import asyncio
 import logging
 import os
 import sys
+from operator import itemgetter
 
 from fluentsched import Scheduler
 
 LIMIT = 4
+RATE, RATE_SECONDS = 5, 0.2
 
 
 def serve(url, journal):
@@ -29,6 +31,8 @@ def serve(url, journal):
 
     scheduler.handler(name="work", backoff="20ms")(work)
     scheduler.handler(name="limited", backoff="20ms", concurrency=LIMIT)(work)
+    rate = f"{RATE}/{RATE_SECONDS}s"
+    scheduler.handler("paced", backoff="20ms", rate=rate, rate_key=itemgetter("account"))(work)
     logging.disable(logging.ERROR)
     asyncio.run(scheduler.serve())
 

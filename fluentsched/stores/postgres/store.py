@@ -51,7 +51,12 @@ T = TypeVar("T")
 # Requests that share a commit give way at once, and are tried again apart.
 _HASTY = "20ms"
 # An application's lock on a declared timer must not keep a worker from starting.
-_LOCK_WAITS: dict[Purpose, str] = {"one": _HASTY, "many": PATIENT, "declare": "200ms"}
+_LOCK_WAITS: dict[Purpose, str] = {
+    "one": _HASTY,
+    "many": PATIENT,
+    "declare": "200ms",
+    "pace": "200ms",
+}
 _RESUME_SECONDS = 0.25
 _NOTHING = Selection(key="")
 

@@ -139,7 +139,8 @@ SELECT json_group_array(json_array(
             UNION ALL
             SELECT min(at) FROM fluentsched_nudges WHERE handler = value AND at > :now
         )
-    )
+    ),
+    (SELECT min(call_at) FROM fluentsched_limiters WHERE handler = value)
 ))
 FROM json_each(:handlers)
 """

@@ -17,7 +17,7 @@ _ELECT = (
           AND t.id IS NOT {LANE_HEAD.format(lane="s.lane")}
     )""",
     f"""
-    UPDATE fluentsched_timers SET parked = 0 WHERE parked AND id IN (
+    UPDATE fluentsched_timers SET parked = 0 WHERE parked AND lined_up IS NULL AND id IN (
         SELECT {LANE_HEAD.format(lane="s.lane")} FROM fluentsched_stirred s WHERE s.id >= ?
     )""",
     "DELETE FROM fluentsched_stirred WHERE id >= ?",
@@ -29,7 +29,10 @@ def are_stirred(connection: Connection) -> bool:
 
 
 def elect(connection: Connection, most: int) -> bool:
-    """Unpark the head of each stirred lane and park the rest. Says whether more lanes wait."""
+    """Unpark the head of each stirred lane and park the rest. Says whether more lanes wait.
+
+    A head that a rate limit holds stays parked.
+    """
     [(first, count)] = connection.execute(_NEWEST, (most,))
     if count:
         for statement in _ELECT:

@@ -77,7 +77,7 @@ class SqliteStore(Store):
         return self._database.read(lambda db: db.execute(sql, parameters).fetchall())
 
     def transact(self, purpose: Purpose, work: Callable[[Transaction], T]) -> T:
-        return self._database.write(lambda db: work(_transaction(db)), synced=True)
+        return self._database.write(lambda db: work(_transaction(db)), synced=purpose != "pace")
 
     def visit(self, guest: Guest) -> Visit:
         return SqliteVisit(self.location, guest)

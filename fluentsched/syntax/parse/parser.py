@@ -30,6 +30,7 @@ _SPECIMENS = {
 # The remedy when there is no better one.
 _EXAMPLES = {
     "duration_text": "durations look like '5min', '1h30m' or 'PT5M'",
+    "rate_text": "rates look like '100/min', '5 per second' or '10/15min'",
     "moment_text": "moments look like '9:05', 'tuesday 3pm' or '2027-12-31 08:30'",
     "repeat_text": "repeats look like '5min', '1h30m', 'tuesday', 'mon-fri' or 'last friday'",
     "day_list_text": "days look like 'weekend', 'last friday', 'dec/25' or '2027-12-31'",

@@ -56,6 +56,29 @@ CREATE TABLE fluentsched_failures (
     PRIMARY KEY (key, run_id)
 );
 
+-- The limiter that holds it, or has called it.
+ALTER TABLE fluentsched_timers ADD COLUMN limiter text;
+-- Its place in that limiter's line, until it is called.
+ALTER TABLE fluentsched_timers ADD COLUMN lined_up bigint;
+-- When it was last held or called. Time before this is not lateness.
+ALTER TABLE fluentsched_timers ADD COLUMN paced bigint;
+
+-- Rate limits that have firings waiting, and when the first of those may be called.
+CREATE TABLE fluentsched_limiters (
+    id      text PRIMARY KEY,
+    handler text NOT NULL,
+    call_at bigint NOT NULL
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
+
+-- The starts that one exchange was allowed under a rate limit.
+CREATE TABLE fluentsched_permits (
+    limiter text NOT NULL,
+    token   text NOT NULL,
+    starts  integer NOT NULL,
+    expires bigint NOT NULL,
+    PRIMARY KEY (limiter, token)
+);
+
 CREATE TABLE fluentsched_calendars (key text COLLATE "C" PRIMARY KEY, definition text NOT NULL);
 
 -- The zone and holiday data that workers have come with. The latest to arrive governs.
@@ -81,6 +104,7 @@ BEGIN
     LOOP
         EXECUTE format(
             'GRANT %s ON fluentsched_requests, fluentsched_failures, fluentsched_calendars, '
+            'fluentsched_limiters, fluentsched_permits, '
             'fluentsched_editions TO %s',
             CASE WHEN held.only_reads THEN 'SELECT' ELSE 'SELECT, INSERT, UPDATE, DELETE' END,
             CASE WHEN held.grantee = 0 THEN 'PUBLIC' ELSE held.grantee::regrole::text END

@@ -163,7 +163,8 @@ BEGIN
                 WHERE handler = served AND ready_at > now ORDER BY ready_at, id LIMIT 1
             ),
             (SELECT min(at) FROM fluentsched_nudges WHERE handler = served AND at > now)
-        )
+        ),
+        (SELECT min(call_at) FROM fluentsched_limiters WHERE handler = served)
     )), '[]')
     INTO outlooks
     FROM jsonb_array_elements_text(given->'handlers') served;

@@ -1,4 +1,5 @@
 -- Unparks the head of each stirred lane and parks the rest. Says whether more lanes wait.
+-- A head that a rate limit holds stays parked.
 -- The newest go first, so that a lane that has just moved on is not behind a bulk load.
 CREATE FUNCTION fluentsched_elect(most integer, handlers jsonb) RETURNS boolean
 LANGUAGE plpgsql AS $$
@@ -27,11 +28,11 @@ BEGIN
     INTO heads, others, locked_out
     FROM unnest(lanes) stirred
     LEFT JOIN LATERAL (
-        SELECT key, parked FROM fluentsched_timers
+        SELECT key, parked, lined_up FROM fluentsched_timers
         WHERE lane = stirred AND turn IS NOT NULL ORDER BY turn, id LIMIT 1
     ) head ON true
     CROSS JOIN LATERAL (
-        SELECT head.key, 1 AS parked WHERE head.parked = 1
+        SELECT head.key, 1 AS parked WHERE head.parked = 1 AND head.lined_up IS NULL
         UNION ALL
         (
             SELECT key, 0 FROM fluentsched_timers

@@ -45,6 +45,29 @@ CREATE TABLE fluentsched_failures (
     UNIQUE (key, run_id)
 ) STRICT;
 
+-- The limiter that holds it, or has called it.
+ALTER TABLE fluentsched_timers ADD COLUMN limiter TEXT;
+-- Its place in that limiter's line, until it is called.
+ALTER TABLE fluentsched_timers ADD COLUMN lined_up INTEGER;
+-- When it was last held or called. Time before this is not lateness.
+ALTER TABLE fluentsched_timers ADD COLUMN paced INTEGER;
+
+-- Rate limits that have firings waiting, and when the first of those may be called.
+CREATE TABLE fluentsched_limiters (
+    id      TEXT PRIMARY KEY,
+    handler TEXT NOT NULL,
+    call_at INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- The starts that one exchange was allowed under a rate limit.
+CREATE TABLE fluentsched_permits (
+    limiter TEXT NOT NULL,
+    token   TEXT NOT NULL,
+    starts  INTEGER NOT NULL,
+    expires INTEGER NOT NULL,
+    PRIMARY KEY (limiter, token)
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE fluentsched_calendars (key TEXT PRIMARY KEY, definition TEXT NOT NULL) STRICT;
 
 -- The zone and holiday data that workers have come with. The latest to arrive governs.
