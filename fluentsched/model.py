@@ -170,6 +170,9 @@ class Page(list[T]):
 class Timers(Page[Timer]):
     _item = Timer
 
+    stopped_at: Timer | None = None
+    """Where a search ran out of time, if it did. To go on, pass this as `after`."""
+
 
 class Runs(Page[Run]):
     _item = Run
@@ -207,6 +210,19 @@ class Worker:
     id: str
     handlers: tuple[str, ...]
     started: DateTime
+    silent: bool = False
+    """Whether it has missed a renewal of its lease, and so has probably died."""
+
+
+@dataclass(frozen=True)
+class Stall:
+    """A run under way that holds up its timer's next firings, or whose worker seems dead."""
+
+    run: Run
+    late: timedelta
+    """How long a firing has waited for it. Zero if none does."""
+    abandoned: bool
+    """Whether its worker is silent or gone. Another takes over once the lease has run out."""
 
 
 @dataclass(frozen=True)
@@ -221,6 +237,7 @@ class Health:
     runs_last_hour: Mapping[Outcome, int]
     runs_last_day: Mapping[Outcome, int]
     runs_since_start: Mapping[Outcome, int]
+    stalls: tuple[Stall, ...] = ()
 
     def _repr_html_(self) -> str:
         from fluentsched.display.cards import health_card

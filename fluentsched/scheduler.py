@@ -33,7 +33,14 @@ from fluentsched.stores.protocol import Action
 from fluentsched.stores.rows import Selection
 from fluentsched.stores.url import make_store, resolve_url
 from fluentsched.subscription import Subscription, Terms, plan_for
-from fluentsched.syntax import DaysLike, DurationLike, ZoneLike, read_expression, read_zone
+from fluentsched.syntax import (
+    DaysLike,
+    DurationLike,
+    MomentLike,
+    ZoneLike,
+    read_expression,
+    read_zone,
+)
 from fluentsched.worker.serving import Serving
 from fluentsched.worker.settings import read_settings
 from fluentsched.worker.sources import Source
@@ -290,26 +297,38 @@ class Scheduler(Steps[Chain]):
         handler: str | Function | None = None,
         state: State | None = None,
         kind: Kind | None = None,
+        contains: str | None = None,
         limit: int = 100,
         after: Timer | None = None,
     ) -> Timers:
-        """A page of timers, soonest first. For the next, pass this one's last as `after`."""
+        """A page of timers, soonest first. For the next, pass this one's last as `after`.
+
+        `contains` is any part of a key. If that search runs out of time, the page's `stopped_at`
+        is what to pass as `after`.
+        """
         selection = self._filtered(prefix, handler)._replace(state=state, kind=kind)
-        return await reading.timers(self._client, selection, limit, after)
+        part = None if contains in (None, "") else check_name(contains, "part of a key")
+        return await reading.timers(self._client, selection, limit, after, part)
 
     async def history(
         self,
         key: str | None = None,
         *,
         handler: str | Function | None = None,
-        outcome: Outcome | None = None,
+        outcome: Outcome | Iterable[Outcome] | None = None,
+        since: MomentLike | None = None,
+        until: MomentLike | None = None,
         limit: int = 100,
         after: Run | None = None,
     ) -> Runs:
-        """A page of ended runs, newest first. For the next, pass this one's last as `after`."""
+        """A page of ended runs, newest first. For the next, pass this one's last as `after`.
+
+        `outcome` is one or several. `since` and `until` bound when they ended, both included.
+        """
         selection = self._filtered(None, handler)._replace(
-            key=None if key is None else check_name(key, "key"), outcome=outcome
+            key=None if key is None else check_name(key, "key")
         )
+        selection = reading.ended(selection, outcome, since, until, self.timezone)
         return await reading.history(self._client, selection, limit, after)
 
     async def wait(self, key: str, timeout: DurationLike | float | None = None) -> Run | None:
@@ -370,11 +389,16 @@ class Scheduler(Steps[Chain]):
         """Timers by state, how late the oldest due one is, live workers, and runs by outcome."""
         return await reading.health(self._client, self.timezone)
 
-    async def tallies(self, by: Literal["handler", "minute", "hour"] = "handler") -> list[Tally]:
-        """Runs, lateness and run time: each handler's since the store began, or all handlers' in
-        each of the last 60 minutes or 24 hours, oldest first.
+    async def tallies(
+        self,
+        by: Literal["handler", "minute", "hour"] = "handler",
+        *,
+        last: Literal["hour", "day"] | None = None,
+    ) -> list[Tally]:
+        """Runs, lateness and run time: each handler's since the store began or in the `last` hour
+        or day, or all handlers' in each of the last 60 minutes or 24 hours, oldest first.
         """
-        return await reading.tallies(self._client, by, self.timezone)
+        return await reading.tallies(self._client, by, last, self.timezone)
 
     async def migrate(self) -> None:
         """Create the store or bring it up to date now, as its first use would."""

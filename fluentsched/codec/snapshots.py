@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from fluentsched.choices import Outcome, State
 from fluentsched.codec.options import read_options
-from fluentsched.model import Health, Run, Timer, Worker
+from fluentsched.model import Health, Run, Stall, Timer, Worker
 from fluentsched.stores.rows import NewTimer, Roster, RunRow, Stats, TimerRow
 from fluentsched.timemath import to_datetime
 
@@ -33,11 +33,11 @@ def timer(row: TimerRow) -> Timer:
         context=_context(row.context),
         expression=row.expression,
         timezone=row.zone,
-        due=_datetime(row.due, row.zone) if row.kind == "timer" else None,
+        due=shown_time(row.due, row.zone) if row.kind == "timer" else None,
         state=row.state,
         paused=bool(row.paused),
         error=row.error,
-        retry_at=None if retry_at is None else _datetime(retry_at, row.zone),
+        retry_at=None if retry_at is None else shown_time(retry_at, row.zone),
         lane=row.lane,
         backlog=row.backlog,
         _anchor=row.anchor,
@@ -48,39 +48,46 @@ def timer(row: TimerRow) -> Timer:
 
 def run(row: RunRow) -> Run:
     due, started, finished = (
-        _datetime(at, row.zone) for at in (row.due, row.started, row.finished)
+        shown_time(at, row.zone) for at in (row.due, row.started, row.finished)
     )
     ending = (started, finished, row.outcome, row.error, row.worker)
     return Run(row.run_id, row.key, row.handler, due, row.attempt, *ending)._at(row.position)
 
 
-def health(stats: Stats, roster: Roster, now: int, zone: str) -> Health:
+def health(stats: Stats, roster: Roster, stalls: tuple[Stall, ...], now: int, zone: str) -> Health:
     def counted(window: str) -> dict[Outcome, int]:
         found = {tally.outcome: getattr(tally, window) for tally in stats.runs}
         return {outcome: found.get(outcome, 0) for outcome in OUTCOMES}
 
     dues = [now, now if stats.oldest_ready is None else stats.oldest_ready]
-    for options, published in stats.oldest_events.items():
-        dues.append(published + getattr(_options(options)["_interest"], "within", 0))
+    for options, published, resumed in stats.oldest_events:
+        within = getattr(_options(options)["_interest"], "within", 0)
+        dues.append(max(published + within, resumed or 0))
     return Health(
         now=to_datetime(now, zone),
         timers={state: stats.states.get(state, 0) for state in STATES},
         late=timedelta(microseconds=now - min(dues)),
         backlog=stats.backlog,
         workers=tuple(
-            Worker(row.id, tuple(json.loads(row.handlers)), to_datetime(row.started, zone))
+            Worker(
+                row.id,
+                tuple(json.loads(row.handlers)),
+                to_datetime(row.started, zone),
+                bool(row.is_silent),
+            )
             for row in roster.workers
         ),
         runs_last_hour=counted("last_hour"),
         runs_last_day=counted("last_day"),
         runs_since_start=counted("total"),
+        stalls=stalls,
     )
 
 
 # A damaged row must still be shown, or nobody could find it and remove it.
 
 
-def _datetime(instant: int, zone: str) -> Any:
+def shown_time(instant: int, zone: str) -> Any:
     try:
         return to_datetime(instant, zone)
     except (KeyError, OSError, OverflowError, ValueError):

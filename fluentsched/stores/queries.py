@@ -13,6 +13,7 @@ from fluentsched.stores.rows import (
     Stats,
     TallyRow,
     TimerRow,
+    Underway,
     WorkerRow,
 )
 
@@ -98,9 +99,17 @@ _MOST_SORTED = 5_000
 _RUN_FILTERS = {
     "key": "key = :key",
     "handler": "handler = :handler",
-    "outcome": "outcome = :outcome",
+    "since": "finished >= :since",
+    "until": "finished <= :until",
     "before": "id < :before",
 }
+
+_RESUMED = """coalesce(
+    t.resumed, (SELECT p.resumed FROM fluentsched_timers p WHERE p.key = t.parent), t.ready_at
+)"""
+
+# Neither a pause nor a wait for a rate limit is lateness.
+_LATE_FROM = f"CASE WHEN t.paced > {_RESUMED} THEN t.paced ELSE {_RESUMED} END"
 
 # Hops from handler to handler along the index, rather than reading all of it.
 _OLDEST_READY = f"""
@@ -111,25 +120,50 @@ WITH RECURSIVE handlers (name) AS (
         SELECT min(handler) FROM fluentsched_timers WHERE ready_at IS NOT NULL AND handler > name
     )
     FROM handlers WHERE name IS NOT NULL
+),
+oldest AS MATERIALIZED (
+    SELECT name, coalesce((
+        SELECT ready_at FROM fluentsched_timers t
+        WHERE handler = name AND ready_at < :now AND ready_at >= {_LATE_FROM} AND NOT {IS_RUNNING}
+        ORDER BY ready_at LIMIT 1
+    ), :now) AS at
+    FROM handlers
 )
-SELECT min((
-    SELECT CASE WHEN paced > ready_at THEN paced ELSE ready_at END FROM fluentsched_timers t
-    WHERE handler = name AND ready_at IS NOT NULL AND NOT {IS_RUNNING}
-    ORDER BY ready_at LIMIT 1
-))
-FROM handlers
+SELECT min(coalesce((
+    -- Those before it were held back on purpose.
+    SELECT min({_LATE_FROM}) FROM fluentsched_timers t
+    WHERE handler = name AND ready_at < at AND {_LATE_FROM} < at AND NOT {IS_RUNNING}
+), at))
+FROM oldest
 UNION ALL
 SELECT min(call_at) FROM fluentsched_limiters l
 WHERE EXISTS (SELECT 1 FROM fluentsched_timers WHERE limiter = l.id)
 """
 
-_OLDEST_EVENTS = f"""
-SELECT options, min((
+_OLDEST_EVENT = """(
     SELECT at FROM fluentsched_deliveries WHERE subscription = t.key ORDER BY id LIMIT 1
-))
+)"""
+
+_OLDEST_EVENTS = f"""
+SELECT options, min({_OLDEST_EVENT}), resumed
 FROM fluentsched_timers t WHERE {SUBSCRIBES} AND {_STATE} IN ('scheduled', 'running')
   AND NOT EXISTS (SELECT 1 {BATCHES} AND b.paced IS NOT NULL)
-GROUP BY options
+GROUP BY options, resumed
+"""
+
+# The longest runs. Each may cost a search for its next firing.
+_UNDERWAY = f"""
+SELECT c.run_id, coalesce(c.parent, c.key), c.handler, c.zone, c.due, c.attempt, c.claimed,
+       c.worker, coalesce(w.expected, w.expires, 0) <= :now,
+       c.run_id = t.generation || '-' || t.due,
+       CASE WHEN t.paused = 0 THEN t.run_at END,
+       CASE WHEN t.extra_id <> c.run_id AND c.parent IS NULL THEN t.extra_at END,
+       {_OLDEST_EVENT}, t.resumed,
+       t.generation, t.expression, t.anchor, t.repeats, t.options, t.checkpoint
+FROM fluentsched_claims c
+LEFT JOIN fluentsched_timers t ON t.key = coalesce(c.parent, c.key)
+LEFT JOIN fluentsched_workers w ON w.id = c.worker
+ORDER BY c.claimed, c.key LIMIT 1000
 """
 
 # One statement, so that the counts are of one moment.
@@ -191,13 +225,16 @@ class Reads(Dialect):
     def runs(self, selection: Selection, limit: int, before: int | None) -> list[RunRow]:
         """A page of history, newest first."""
         parameters = self.bind(selection, limit=limit, before=before)
-        troubled = selection.outcome not in (None, "succeeded") and selection.key is None
+        wanted = {f"outcome_{nth}": name for nth, name in enumerate(selection.outcomes or ())}
+        parameters |= wanted
+        is_wanted = f"outcome IN (:{', :'.join(wanted)})" if wanted else "TRUE"
+        if wanted and "succeeded" not in wanted.values() and selection.key is None:
+            is_wanted += " AND outcome <> 'succeeded'"  # As its partial index has it.
         sql = f"""
             SELECT id, run_id, key, handler, zone, due, attempt, started, finished, outcome, error,
                    worker
             FROM fluentsched_runs
-            WHERE {"outcome <> 'succeeded'" if troubled else "TRUE"}
-            {_conditions(_RUN_FILTERS, parameters)}
+            WHERE {is_wanted} {_conditions(_RUN_FILTERS, parameters)}
             ORDER BY id DESC LIMIT :limit"""
         return [RunRow(*row) for row in self.fetch(sql, parameters)]
 
@@ -208,6 +245,9 @@ class Reads(Dialect):
             UNION ALL
             SELECT 1 FROM fluentsched_timers t WHERE key = :key AND {_STATE} <> 'failed'"""
         return bool(self.fetch(sql, {"key": key}))
+
+    def underway(self) -> list[Underway]:
+        return list(map(Underway._make, self.fetch(_UNDERWAY, {"now": self.now()})))
 
     def notes(self) -> dict[str, str]:
         return {
@@ -222,12 +262,13 @@ class Reads(Dialect):
         counts.pop("scheduled", None)
         total, backlog = counts.pop("all") - counts.pop("batches"), counts.pop("backlog")
         counts["scheduled"] = total - sum(counts.values())
-        readies = [at for (at,) in self.fetch(_OLDEST_READY, {}) if at is not None]
+        readies = [at for (at,) in self.fetch(_OLDEST_READY, {"now": now}) if at is not None]
         oldest_ready = min(readies, default=None)
         windows = {"hour_ago": (now - HOUR) // MINUTE, "day_ago": (now - DAY) // MINUTE}
         sums = self.fetch(_TALLIES, windows)
         runs = [Count(name, *map(int, rest)) for name, *rest in sums]
-        events = {terms: at for terms, at in self.fetch(_OLDEST_EVENTS, {}) if at is not None}
+        oldest = self.fetch(_OLDEST_EVENTS, {})
+        events = [(terms, at, resumed) for terms, at, resumed in oldest if at is not None]
         return Stats(counts, oldest_ready, events, backlog, runs)
 
     def tallies(self, period: int | None, since: int) -> list[TallyRow]:
@@ -253,7 +294,8 @@ def roster(fetch: Fetch, real_now: int) -> Roster:
 
 def live_workers(fetch: Fetch, real_now: int) -> list[WorkerRow]:
     sql = """
-        SELECT id, handlers, declarations, started FROM fluentsched_workers
+        SELECT id, handlers, declarations, started, coalesce(expected, expires) <= :now
+        FROM fluentsched_workers
         WHERE expires > :now ORDER BY id"""
     return [WorkerRow(*row) for row in fetch(sql, {"now": real_now})]
 

@@ -123,7 +123,10 @@ class Selection(NamedTuple):
     prefix: str | None = None
     handler: str | None = None
     state: State | None = None
-    outcome: Outcome | None = None
+    outcomes: tuple[Outcome, ...] | None = None
+    since: int | None = None
+    until: int | None = None
+    """Both bound the end of a run, and include it."""
     kind: Kind | None = None
     token: str | None = None
     """Only the generation that is claimed under this token."""
@@ -317,6 +320,35 @@ class WorkerRow(NamedTuple):
     handlers: str
     declarations: str
     started: int
+    is_silent: int = 0
+    """Whether it has missed a renewal of its lease."""
+
+
+class Underway(NamedTuple):
+    """A claim, and what may wait behind it. Under a subscription, its timer is that."""
+
+    run_id: str
+    key: str
+    handler: str
+    zone: str
+    due: int
+    attempt: int
+    claimed: int
+    worker: str
+    is_abandoned: int
+    is_of_series: int
+    run_at: int | None
+    """None if the timer is paused, has stopped or is gone."""
+    extra_at: int | None
+    """That of another run than this one."""
+    oldest_event: int | None
+    resumed: int | None
+    generation: str
+    expression: str
+    anchor: int
+    repeats: int
+    options: str
+    checkpoint: str | None
 
 
 class Declared(NamedTuple):
@@ -372,8 +404,8 @@ class TallyRow(NamedTuple):
 class Stats(NamedTuple):
     states: dict[State, int]
     oldest_ready: int | None
-    oldest_events: dict[str, int]
-    """Of those that wait for a batch, by their subscription's options."""
+    oldest_events: list[tuple[str, int, int | None]]
+    """Subscriptions' options, their oldest event that waits for a batch, and their `resumed`."""
     backlog: int
     runs: list[Count]
 

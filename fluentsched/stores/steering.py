@@ -21,7 +21,7 @@ _ACTIONS: dict[Action, str] = {
     "pause": "UPDATE fluentsched_timers AS t SET paused = 1, extra_at = NULL WHERE TRUE",
     "resume": """
         UPDATE fluentsched_timers AS t
-        SET paused = 0,
+        SET paused = 0, resumed = CASE WHEN paused = 1 THEN :now ELSE resumed END,
             extra_at = CASE WHEN extra_id IS NOT NULL THEN coalesce(extra_at, :now) END
         WHERE TRUE""",
     "trigger": f"""

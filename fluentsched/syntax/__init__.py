@@ -8,7 +8,7 @@ from fluentsched.syntax.format.versions import format_of
 from fluentsched.syntax.parse.days import DaysLike, read_calendar_name, read_days
 from fluentsched.syntax.parse.durations import DurationLike, read_duration
 from fluentsched.syntax.parse.expressions import read_expression
-from fluentsched.syntax.parse.moments import MomentLike, read_instant
+from fluentsched.syntax.parse.moments import MomentLike, read_instant, read_last_instant
 from fluentsched.syntax.parse.rates import Rate, read_rate
 from fluentsched.syntax.parse.rrule import RruleLike
 from fluentsched.syntax.parse.zones import ZoneLike, read_zone
@@ -30,6 +30,7 @@ __all__ = [
     "read_duration",
     "read_expression",
     "read_instant",
+    "read_last_instant",
     "read_rate",
     "read_zone",
     "steps",

@@ -9,11 +9,12 @@ from fluentsched.stores.rows import Heartbeat
 
 _HEARTBEAT = (
     """
-    INSERT INTO fluentsched_workers (id, handlers, declarations, started, expires)
-    VALUES (:worker, :handlers, :declarations, :real_now, :real_now + :lease)
+    INSERT INTO fluentsched_workers (id, handlers, declarations, started, expires, expected)
+    VALUES (:worker, :handlers, :declarations, :real_now, :real_now + :lease,
+            :real_now + :lease / 2)
     ON CONFLICT DO UPDATE SET
         handlers = excluded.handlers, declarations = excluded.declarations,
-        expires = excluded.expires
+        expires = excluded.expires, expected = excluded.expected
     """,
     "UPDATE fluentsched_meta SET ever_served = 1 WHERE NOT ever_served",
     "DELETE FROM fluentsched_claims WHERE token IN (SELECT value FROM json_each(:void_tokens))",

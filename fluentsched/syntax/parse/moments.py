@@ -12,7 +12,7 @@ from fluentsched.syntax.parse.peg import Phrase
 from fluentsched.timemath.days import A_LEAP_YEAR
 from fluentsched.timemath.duration import HOUR, MINUTE, SECOND
 from fluentsched.timemath.expression import Date, Day, Fixed, Moment, RelativeDay, Weekday
-from fluentsched.timemath.starts import locate
+from fluentsched.timemath.starts import locate, locate_end
 from fluentsched.timemath.walls import EARLIEST, LATEST, midnight_of, midnight_on, time_of
 from fluentsched.timemath.zones import is_representable, to_instant
 
@@ -52,6 +52,12 @@ def read_instant(value: MomentLike, zone: str) -> int:
     if not is_representable(instant, zone):
         raise unreadable(value, f"it is {_OUT_OF_RANGE}")
     return instant
+
+
+def read_last_instant(value: MomentLike, zone: str) -> int:
+    """Like `read_instant`, but a day, month or year without a time counts whole."""
+    first, moment = read_instant(value, zone), read_moment(value)
+    return locate_end(moment, first, first - 1, zone)
 
 
 def visit_moment(phrase: Phrase) -> Moment | Fixed:

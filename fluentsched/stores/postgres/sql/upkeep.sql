@@ -3,14 +3,14 @@ CREATE FUNCTION fluentsched_heartbeat(given jsonb) RETURNS json LANGUAGE plpgsql
 DECLARE
     real_now bigint := fluentsched_now();
 BEGIN
-    INSERT INTO fluentsched_workers (id, handlers, declarations, started, expires)
+    INSERT INTO fluentsched_workers (id, handlers, declarations, started, expires, expected)
     VALUES (
         given->>'worker', given->>'handlers', given->>'declarations', real_now,
-        real_now + (given->'lease')::bigint
+        real_now + (given->'lease')::bigint, real_now + (given->'lease')::bigint / 2
     )
     ON CONFLICT (id) DO UPDATE SET
         handlers = excluded.handlers, declarations = excluded.declarations,
-        expires = excluded.expires;
+        expires = excluded.expires, expected = excluded.expected;
     UPDATE fluentsched_meta SET ever_served = 1 WHERE ever_served = 0;
     IF given->'void_tokens' <> '[]' THEN
         DELETE FROM fluentsched_claims WHERE given->'void_tokens' ? token;
