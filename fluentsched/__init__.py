@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING
 from fluentsched.errors import (
     ChainError,
     ContextError,
+    Fail,
     FluentschedError,
     NeverFires,
     ParseError,
+    Retry,
     StoreError,
 )
 
@@ -24,10 +26,12 @@ __all__ = [
     "ChainError",
     "ContextError",
     "Event",
+    "Fail",
     "FluentschedError",
     "Health",
     "NeverFires",
     "ParseError",
+    "Retry",
     "Run",
     "Scheduler",
     "StoreError",

@@ -3,7 +3,7 @@
 from typing import Literal
 
 State = Literal["scheduled", "running", "paused", "failed"]
-Outcome = Literal["succeeded", "failed", "timed_out", "lost", "skipped"]
+Outcome = Literal["succeeded", "failed", "timed_out", "lost", "skipped", "cancelled", "postponed"]
 IfExists = Literal["update", "restart", "keep"]
 IfMissed = Literal["once", "all", "skip"]
 Kind = Literal["timer", "subscription"]

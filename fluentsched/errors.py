@@ -1,4 +1,6 @@
-"""Every error that fluentsched raises on its own account."""
+"""Every error that fluentsched raises on its own account, and the two that a handler raises."""
+
+from datetime import timedelta
 
 
 class FluentschedError(Exception):
@@ -30,3 +32,22 @@ class StoreError(FluentschedError):
     def __init__(self, message: str, *, maybe_stored: bool = False) -> None:
         super().__init__(message)
         self.maybe_stored = maybe_stored
+
+
+class Retry(Exception):
+    """Raise it in a handler to be tried again `after` a duration, or so many seconds.
+
+    With `count=False` that uses up no attempt, and is no failure.
+    """
+
+    def __init__(self, after: str | timedelta | float, *, count: bool = True) -> None:
+        super().__init__(after)
+        self.after = after
+        self.count = count
+
+    def __str__(self) -> str:
+        return f"after {self.after}"
+
+
+class Fail(Exception):
+    """Raise it in a handler to make the firing a failure at once, with no retry."""

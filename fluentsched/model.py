@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, ClassVar, Self, SupportsIndex, TypeVar, overload
 
@@ -105,7 +105,7 @@ class Timer(_Listed):
 
 @dataclass(frozen=True, repr=False)
 class Run(_Listed):
-    """One attempt at one firing. The last five fields are filled in history only."""
+    """One attempt at one firing. The fields from `started` on are filled in history only."""
 
     id: str
     key: str
@@ -117,6 +117,21 @@ class Run(_Listed):
     outcome: Outcome | None = None
     error: str | None = None
     worker: str | None = None
+    result: Any = field(default=None, hash=False)
+    """What a handler with `keep_result` returned."""
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether `cancel` has reached this run. In a handler, it changes when that happens."""
+        is_cancelled = self.__dict__.get("_is_cancelled")
+        return is_cancelled() if is_cancelled else self.outcome == "cancelled"
+
+    def _watching(self, is_cancelled: Callable[[], bool]) -> Self:
+        self.__dict__["_is_cancelled"] = is_cancelled
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "_is_cancelled"}
 
     def __repr__(self) -> str:
         return (

@@ -23,7 +23,7 @@ from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.checks import check_name
 from fluentsched.codec.plan import Plan
 from fluentsched.errors import ChainError
-from fluentsched.handlers.limits import RateKey, read_limits
+from fluentsched.handlers.limits import Exceptions, RateKey, read_limits
 from fluentsched.handlers.registry import Registry
 from fluentsched.handlers.signature import Function
 from fluentsched.model import Calendar, Event, Health, Run, Runs, Tally, Timer, Timers
@@ -129,6 +129,10 @@ class Scheduler(Steps[Chain]):
         concurrency: int | None = None,
         rate: str | None = None,
         rate_key: RateKey | None = None,
+        *,
+        retry_on: Exceptions | None = None,
+        max_backoff: DurationLike | None = None,
+        keep_result: bool = False,
     ) -> Callable[[F], F]: ...
 
     def handler(
@@ -140,14 +144,30 @@ class Scheduler(Steps[Chain]):
         concurrency: int | None = None,
         rate: str | None = None,
         rate_key: RateKey | None = None,
+        *,
+        retry_on: Exceptions | None = None,
+        max_backoff: DurationLike | None = None,
+        keep_result: bool = False,
     ) -> F | Callable[[F], F]:
         """Register a function, under its own name or `name`, for timers to call.
 
         A run that raises or outlasts `timeout` is tried again up to `retries` times, first after
         `backoff` and then after twice as long each time. `concurrency` counts across all workers.
         So does `rate`, such as `'100/min'`, which with `rate_key` is for each of its values.
+        `max_backoff` caps that wait, and an exception outside `retry_on` is not retried.
+        With `keep_result`, the JSON that it returns is `Run.result` in history.
         """
-        limits = read_limits(retries, backoff, timeout, concurrency, rate, rate_key)
+        limits = read_limits(
+            retries,
+            backoff,
+            timeout,
+            concurrency,
+            rate,
+            rate_key,
+            retry_on,
+            max_backoff,
+            keep_result,
+        )
 
         def register(function: F) -> F:
             self._registry.add(function, None if callable(name) else name, limits)
@@ -362,6 +382,13 @@ class Scheduler(Steps[Chain]):
     async def retry(self, key: str, *, connection: object = None) -> bool:
         """Run a timer's last failed firing again, as the same run; says whether there was one."""
         return await self._steer("retry", key, connection)
+
+    async def cancel(self, key: str, *, connection: object = None) -> bool:
+        """Stop the run that is under way, on any worker; says whether there was one.
+
+        It is not retried and is no failure, and a series goes on.
+        """
+        return await self._client.cancel(check_name(key, "key"), connection)
 
     async def unschedule_all(
         self,

@@ -57,6 +57,7 @@ class SyncScheduler(Steps[SyncChain]):
     pause = _blocking(Scheduler.pause)
     resume = _blocking(Scheduler.resume)
     trigger = _blocking(Scheduler.trigger)
+    cancel = _blocking(Scheduler.cancel)
     retry = _blocking(Scheduler.retry)
     retry_all = _blocking(Scheduler.retry_all)
     get = _blocking(Scheduler.get)

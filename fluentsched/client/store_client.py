@@ -15,7 +15,7 @@ from fluentsched.errors import ChainError, StoreError
 from fluentsched.runtime.arrival_order import ArrivalOrder
 from fluentsched.runtime.clock import Clock
 from fluentsched.runtime.threads import Reply, Threads, is_blocking
-from fluentsched.stores import steering
+from fluentsched.stores import cancels, steering
 from fluentsched.stores.guests import guest
 from fluentsched.stores.protocol import Action, Visit
 from fluentsched.stores.rows import NewEvent, NewTimer, Selection, TimerRow
@@ -152,6 +152,13 @@ class StoreClient:
         if action not in ("pause", "remove"):
             note_cause(now)
         return count
+
+    async def cancel(self, key: str, connection: object) -> bool:
+        await self.ready_to_write()
+        began = self.now()
+        was_running = await self.perform(partial(cancels.add, key), key, connection)
+        note_cause(began)
+        return was_running
 
     async def write_alone(self, write: Callable[[], T]) -> T:
         """A write that may take long stays off the thread that all short ones share."""

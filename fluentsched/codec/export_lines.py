@@ -10,6 +10,7 @@ from typing import Any, get_args
 
 from fluentsched.choices import IfMissed, Outcome
 from fluentsched.codec.checks import check_choice, check_count, check_name, storable
+from fluentsched.codec.context import to_json
 from fluentsched.codec.events import check_ancestors, check_interest, write_event
 from fluentsched.codec.options import Options, read_options
 from fluentsched.codec.plan import Plan, Template
@@ -71,9 +72,10 @@ def _write_backlog(row: Backlog) -> Iterator[str]:
 
 
 def _write_run(row: RunRow) -> str:
-    record = {"run_of": row.key, **dict(zip(_RUN_FIELDS, row[1:], strict=True))}
+    record = {"run_of": row.key, **dict(zip(_RUN_FIELDS, row[1:], strict=False))}
     instants = {name: _instant(getattr(row, name)) for name in ("due", "started", "finished")}
-    return json.dumps(record | instants) + "\n"
+    result = {} if row.result is None else {"result": json.loads(row.result)}
+    return json.dumps(record | instants | result) + "\n"
 
 
 def read_record(line: str) -> dict[str, Any]:
@@ -137,7 +139,9 @@ def read_delivery(record: dict[str, Any], subscriptions: Container[str]) -> Deli
 
 
 def read_run(record: dict[str, Any], position: int) -> RunRow:
-    _check_fields(record, {*_RUN_FIELDS}, required=tuple(n for n in _RUN_FIELDS if n != "error"))
+    _check_fields(
+        record, {*_RUN_FIELDS, "result"}, required=tuple(n for n in _RUN_FIELDS if n != "error")
+    )
     check_choice(record["outcome"], get_args(Outcome), "outcome")
     zone = read_zone(record["timezone"])
     return RunRow(
@@ -153,6 +157,7 @@ def read_run(record: dict[str, Any], position: int) -> RunRow:
         outcome=record["outcome"],
         error=storable(_text(record, "error")) or None,
         worker=check_name(record["worker"], "worker"),
+        result=to_json(record["result"], "result") if "result" in record else None,
     )
 
 

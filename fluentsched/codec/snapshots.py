@@ -1,6 +1,7 @@
 """From a store's rows to what users see."""
 
 import json
+from collections.abc import Mapping
 from datetime import timedelta
 from functools import lru_cache
 from typing import Any, get_args
@@ -14,6 +15,7 @@ from fluentsched.timemath import to_datetime
 STATES: tuple[State, ...] = get_args(State)
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 
+_ASKED_FOR = "cancelled", "postponed"
 _LAST_SHOWN = 253_402_300_799_000_000  # The end of the year 9999.
 
 
@@ -50,14 +52,20 @@ def run(row: RunRow) -> Run:
     due, started, finished = (
         shown_time(at, row.zone) for at in (row.due, row.started, row.finished)
     )
-    ending = (started, finished, row.outcome, row.error, row.worker)
+    result = row.result and _context(row.result)
+    ending = (started, finished, row.outcome, row.error, row.worker, result)
     return Run(row.run_id, row.key, row.handler, due, row.attempt, *ending)._at(row.position)
+
+
+def by_outcome(counts: Mapping[Outcome, int]) -> dict[Outcome, int]:
+    """Outcomes that a program has to ask for are listed only where they occur."""
+    shown = [each for each in OUTCOMES if counts.get(each) or each not in _ASKED_FOR]
+    return {outcome: counts.get(outcome, 0) for outcome in shown}
 
 
 def health(stats: Stats, roster: Roster, stalls: tuple[Stall, ...], now: int, zone: str) -> Health:
     def counted(window: str) -> dict[Outcome, int]:
-        found = {tally.outcome: getattr(tally, window) for tally in stats.runs}
-        return {outcome: found.get(outcome, 0) for outcome in OUTCOMES}
+        return by_outcome({tally.outcome: getattr(tally, window) for tally in stats.runs})
 
     dues = [now, now if stats.oldest_ready is None else stats.oldest_ready]
     for options, published, resumed in stats.oldest_events:

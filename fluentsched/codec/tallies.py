@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 
-from fluentsched.codec.snapshots import OUTCOMES
+from fluentsched.codec.snapshots import OUTCOMES, by_outcome
 from fluentsched.model import Histogram, Tally
 from fluentsched.runtime.clock import MINUTE, SECOND
 from fluentsched.stores.rows import TallyRow
@@ -37,7 +37,9 @@ def _tally(rows: list[TallyRow], handler: str | None, start: int | None, zone: s
     return Tally(
         handler=handler,
         start=None if start is None else to_datetime(start, zone),
-        runs={name: sum(row.runs for row in rows if row.outcome == name) for name in OUTCOMES},
+        runs=by_outcome(
+            {name: sum(row.runs for row in rows if row.outcome == name) for name in OUTCOMES}
+        ),
         events=sum(row.events for row in rows),
         lateness=_histogram([(row.late_digits, row.runs, row.late_sum) for row in timed]),
         run_time=_histogram([(row.time_digits, row.runs, row.time_sum) for row in timed]),

@@ -1,7 +1,7 @@
 """How often, how long and how many at once a handler runs."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from fluentsched.runtime.clock import SECOND
 from fluentsched.syntax import DurationLike, Rate, read_duration, read_rate
 
 RateKey = Callable[[Any], object]
+Exceptions = type[BaseException] | Iterable[type[BaseException]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +22,9 @@ class Limits:
     concurrency: int | None
     rate: Rate | None
     rate_key: RateKey | None
+    retry_on: tuple[type[BaseException], ...]
+    max_backoff: int | None
+    keep_result: bool
 
 
 def read_limits(
@@ -30,6 +34,9 @@ def read_limits(
     concurrency: int | None = None,
     rate: str | None = None,
     rate_key: RateKey | None = None,
+    retry_on: Exceptions | None = None,
+    max_backoff: DurationLike | None = None,
+    keep_result: bool = False,
 ) -> Limits:
     limits = Limits(
         retries=check_count(retries, "retries", least=0),
@@ -38,6 +45,9 @@ def read_limits(
         concurrency=concurrency,
         rate=None if rate is None else read_rate(rate),
         rate_key=rate_key,
+        retry_on=_read_exceptions(BaseException if retry_on is None else retry_on),
+        max_backoff=None if max_backoff is None else read_duration(max_backoff).nominal_micros,
+        keep_result=keep_result,
     )
     if concurrency is not None:
         check_count(concurrency, "concurrency", least=1)
@@ -49,3 +59,10 @@ def read_limits(
         if rate is None:
             raise ChainError("rate_key needs a rate for each of its values, such as rate='100/min'")
     return limits
+
+
+def _read_exceptions(given: Exceptions) -> tuple[type[BaseException], ...]:
+    kinds = tuple(given) if isinstance(given, Iterable) else (given,)
+    if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in kinds):
+        raise ChainError(f"retry_on takes exception classes, as except does, not {given!r:.80}")
+    return kinds

@@ -13,7 +13,8 @@ FROM fluentsched_timers WHERE parent IS NULL ORDER BY id
 """
 _BATCHES = "SELECT parent, events FROM fluentsched_timers WHERE parent IS NOT NULL ORDER BY id"
 _WAITING = "SELECT subscription, '[' || event || ']' FROM fluentsched_deliveries ORDER BY 1, id"
-_OF_A_RUN = "run_id, key, handler, zone, due, attempt, started, finished, outcome, error, worker"
+_OF_A_RUN = """
+    run_id, key, handler, zone, due, attempt, started, finished, outcome, error, worker, result"""
 _HISTORY = f"SELECT id, {_OF_A_RUN} FROM fluentsched_runs ORDER BY id"
 
 _HOLD = """
@@ -34,7 +35,7 @@ SELECT column1, column2, CAST(column3 AS bigint), length(column1) FROM (VALUES {
 _REMEMBER = f"""
 INSERT INTO fluentsched_runs ({_OF_A_RUN})
 SELECT column2, column3, column4, column5, CAST(column6 AS bigint), CAST(column7 AS integer),
-       CAST(column8 AS bigint), CAST(column9 AS bigint), column10, column11, column12
+       CAST(column8 AS bigint), CAST(column9 AS bigint), column10, column11, column12, column13
 FROM (VALUES {{}}) AS given
 """
 

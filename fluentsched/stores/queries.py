@@ -232,7 +232,7 @@ class Reads(Dialect):
             is_wanted += " AND outcome <> 'succeeded'"  # As its partial index has it.
         sql = f"""
             SELECT id, run_id, key, handler, zone, due, attempt, started, finished, outcome, error,
-                   worker
+                   worker, result
             FROM fluentsched_runs
             WHERE {is_wanted} {_conditions(_RUN_FILTERS, parameters)}
             ORDER BY id DESC LIMIT :limit"""

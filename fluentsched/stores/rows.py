@@ -114,6 +114,7 @@ class RunRow(NamedTuple):
     outcome: Outcome
     error: str | None
     worker: str
+    result: str | None = None
 
 
 class Selection(NamedTuple):
@@ -167,6 +168,8 @@ class Claim(NamedTuple):
     place: str | None = None
     has_waited: int = False
     """Whether a rate limit has held it, so that it was not missed."""
+    has_failed: int = 0
+    """Whether the timer has no firing left, and stays for the sake of a failure."""
 
     @property
     def weight(self) -> int:
@@ -210,6 +213,7 @@ class Settlement(NamedTuple):
     error: str | None
     progress: Progress | None
     """None ends the timer."""
+    result: str | None = None
 
 
 class Waiting(NamedTuple):
@@ -302,6 +306,8 @@ class Exchanged(NamedTuple):
     """Keys whose settlement met someone else's lock and must be offered again."""
     has_more: bool = False
     """Whether lanes, subscriptions or heavy rows were left, so another exchange should follow."""
+    cancelled: Sequence[str] = ()
+    """The keys of this worker's claims, new or old, whose firing has been cancelled."""
 
 
 class Heartbeat(NamedTuple):

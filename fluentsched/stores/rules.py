@@ -71,7 +71,7 @@ def claimed(run_id: str) -> str:
         ) END, t.context),
         t.expression, t.zone, t.anchor, t.repeats, t.options, t.due, t.run_at, t.attempts, t.deaths,
         t.id, t.parent, t.events, t.kind, t.checkpoint, t.rules, t.place,
-        coalesce(t.paced >= t.ready_at, FALSE)"""
+        coalesce(t.paced >= t.ready_at, FALSE), t.run_at IS NULL AND t.failed_id IS NOT NULL"""
 
 
 def weight(length: str) -> str:
@@ -93,7 +93,10 @@ ADVANCE = """
     due = coalesce(s.next_due, t.due),
     run_at = s.run_at,
     attempts = coalesce(s.attempts, 0),
-    deaths = coalesce(s.deaths, 0),
+    -- Only these two counts keep a firing at the head of its lane, and postponing adds no attempt.
+    deaths = CASE
+        WHEN s.outcome = 'postponed' AND t.lane IS NOT NULL THEN 1 ELSE coalesce(s.deaths, 0)
+    END,
     checkpoint = coalesce(s.checkpoint, t.checkpoint),
     rules = coalesce(s.rules, t.rules),
     place = coalesce(s.place, t.place),

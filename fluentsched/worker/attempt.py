@@ -11,7 +11,7 @@ from fluentsched.handlers.registry import Handler
 from fluentsched.runtime.log import log
 from fluentsched.worker.settlement import Firing
 
-Interruption = Literal["timed_out", "stopped"]
+Interruption = Literal["timed_out", "stopped", "cancelled"]
 
 current_attempt: ContextVar["Attempt"] = ContextVar("attempt")
 
@@ -25,6 +25,7 @@ class Attempt:
         "handler",
         "interruption",
         "is_unwanted",
+        "result",
         "task",
         "thread_ended",
     )
@@ -43,6 +44,7 @@ class Attempt:
         self.interruption: Interruption | None = None
         self.is_unwanted = False
         """Whether it was asked to end, even if it then had no task to cancel."""
+        self.result: object = None
 
     def make_current(self) -> None:
         current_attempt.set(self)
@@ -51,11 +53,13 @@ class Attempt:
     def interrupt(self, why: Interruption) -> None:
         """Cancel its task. A thread cannot be cancelled, and keeps its claim until it ends."""
         self.is_unwanted = True
+        if why == "cancelled":
+            self.interruption = why  # It is not to be retried, even if it had timed out.
         if self.task is not None:
             self.interruption = self.interruption or why
             self.task.cancel()
         elif why == "timed_out":
-            self.interruption = why
+            self.interruption = self.interruption or why
             log.warning("timer %r timed out, but its thread runs on", self.firing.claim.name)
 
     def tidy(self) -> None:

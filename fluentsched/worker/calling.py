@@ -44,11 +44,11 @@ class Caller:
                 except RuntimeError as error:
                     _check_it_yielded(name, error)
                     raise
-            result = self._call(attempt)
+            attempt.result = result = self._call(attempt)
             if inspect.isawaitable(result):  # A lambda or a decorator around an async function.
                 wait_for(attempt, result)
 
-    async def _call_wrapped(self, attempt: Attempt) -> None:
+    async def _call_wrapped(self, attempt: Attempt) -> object:
         async with AsyncExitStack() as stack:
             for name, manager in self._managers(attempt):
                 try:
@@ -59,7 +59,8 @@ class Caller:
                 except RuntimeError as error:
                     _check_it_yielded(name, error)
                     raise
-            await self._call(attempt)
+            return await self._call(attempt)
+        return None  # A wrapper has swallowed an exception.
 
     def _managers(self, attempt: Attempt) -> Iterator[tuple[str, Any]]:
         for name, wrapper in self._registry.wrappers.items():
@@ -85,7 +86,8 @@ class Caller:
                 return attempt.context
             case "run":
                 due = to_datetime(claim.run_due, claim.zone)
-                return Run(claim.run_id, claim.name, claim.handler, due, claim.attempt)
+                run = Run(claim.run_id, claim.name, claim.handler, due, claim.attempt)
+                return run._watching(lambda: attempt.interruption == "cancelled")
             case "unschedule":
                 return lambda: _as_the_caller_can(self._unschedule(claim))
             case "events":

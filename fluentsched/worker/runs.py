@@ -4,13 +4,15 @@ import asyncio
 import contextvars
 import inspect
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Container, Iterable, Mapping
 from functools import partial
 from queue import SimpleQueue
 
 from fluentsched.choices import Outcome
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.checks import storable
+from fluentsched.codec.context import to_json
+from fluentsched.errors import ContextError
 from fluentsched.handlers.registry import Handler, Registry
 from fluentsched.runtime.log import log
 from fluentsched.runtime.threads import Threads, call_on
@@ -18,6 +20,7 @@ from fluentsched.stores.rows import Claim, Settlement
 from fluentsched.worker.attempt import Attempt
 from fluentsched.worker.calling import Caller
 from fluentsched.worker.follower import Ruling
+from fluentsched.worker.retries import BACK_OFF, Wish, read_wish
 from fluentsched.worker.settlement import Firing, halted
 from fluentsched.worker.tracebacks import describe
 
@@ -41,18 +44,29 @@ class Runner:
         self._on_finish = on_finish
 
     def start(
-        self, claims: list[Claim], handlers: Mapping[str, Handler], rulings: Mapping[str, Ruling]
+        self,
+        claims: list[Claim],
+        handlers: Mapping[str, Handler],
+        rulings: Mapping[str, Ruling],
+        cancelled: Container[str],
     ) -> None:
         now = self._client.now()
         attempts = [
-            self._start(claim, handlers[claim.handler], rulings.get(claim.key), now)
+            self._start(
+                claim, handlers[claim.handler], rulings.get(claim.key), claim.key in cancelled, now
+            )
             for claim in claims
         ]
         # This comes after each task's first step, so a handler that never waits needs no guard.
         self._loop.call_soon(self._guard, filter(None, attempts), self._loop.time())
 
+    def cancel(self, keys: Container[str]) -> None:
+        for attempt in list(self.under_way):
+            if attempt.firing.claim.key in keys and attempt.interruption != "cancelled":
+                attempt.interrupt("cancelled")
+
     def _start(
-        self, claim: Claim, handler: Handler, ruling: Ruling | None, now: int
+        self, claim: Claim, handler: Handler, ruling: Ruling | None, is_cancelled: bool, now: int
     ) -> Attempt | None:
         if ruling and ruling.settlement:
             self.finished.append((claim, ruling.settlement))
@@ -60,7 +74,7 @@ class Runner:
         try:
             firing = Firing(ruling.claim, now, ruling.calendar) if ruling else Firing(claim, now)
             attempt = Attempt(firing, handler)
-            settlement = firing.excused()
+            settlement = firing.cancelled(now) if is_cancelled else firing.excused()
         except Exception as error:
             settlement = halted(claim, now, storable(f"its row cannot be read: {error!r}"))
         if settlement is not None:
@@ -98,7 +112,7 @@ class Runner:
     async def _run_async(self, attempt: Attempt) -> None:
         attempt.make_current()
         try:
-            await self._caller.in_task(attempt)
+            attempt.result = await self._caller.in_task(attempt)
         except KeyboardInterrupt:
             raise
         except BaseException as error:
@@ -136,7 +150,7 @@ class Runner:
             if attempt.is_unwanted:
                 return
             try:
-                await awaitable
+                attempt.result = await awaitable
             except KeyboardInterrupt:
                 raise
             except BaseException as error:
@@ -179,23 +193,46 @@ class Runner:
         self.under_way.discard(attempt)
 
     def _settlement(self, attempt: Attempt, error: BaseException | None) -> Settlement:
-        now = self._client.now()
+        now, firing = self._client.now(), attempt.firing
+        if attempt.interruption == "cancelled":
+            return firing.cancelled(now)
         if attempt.interruption == "timed_out":
             timeout = TimeoutError(f"still running after {attempt.handler.limits.timeout:g} s")
             timeout.__cause__ = error  # Its traceback shows where the handler was stuck.
             return self._failure(attempt, now, "timed_out", timeout)
         if error is None:
-            return attempt.firing.succeeded(now)
+            return self._success(attempt, now)
         if attempt.interruption == "stopped":
-            return attempt.firing.cut_off(now)
-        return self._failure(attempt, now, "failed", error)
+            return firing.cut_off(now)
+        try:
+            wish = read_wish(error, attempt.handler.limits)
+        except ValueError as unreadable:  # It did ask for a retry, and so gets the usual one.
+            unreadable.__cause__ = error
+            return self._failure(attempt, now, "failed", unreadable)
+        if not wish.counts:
+            return firing.failed(now, "postponed", None, attempt.handler.limits, wish)
+        return self._failure(attempt, now, "failed", error, wish)
+
+    def _success(self, attempt: Attempt, now: int) -> Settlement:
+        if attempt.result is None or not attempt.handler.limits.keep_result:
+            return attempt.firing.succeeded(now)
+        try:
+            return attempt.firing.succeeded(now, to_json(attempt.result, "result"))
+        except ContextError as error:
+            unkept = ContextError(f"the handler did its work, so it is not retried, but {error}")
+            return self._failure(attempt, now, "failed", unkept, Wish(is_final=True))
 
     def _failure(
-        self, attempt: Attempt, now: int, outcome: Outcome, error: BaseException
+        self,
+        attempt: Attempt,
+        now: int,
+        outcome: Outcome,
+        error: BaseException,
+        wish: Wish = BACK_OFF,
     ) -> Settlement:
         claim = attempt.firing.claim
         text, is_printable = describe(error)
-        settlement = attempt.firing.failed(now, outcome, text, attempt.handler.limits)
+        settlement = attempt.firing.failed(now, outcome, text, attempt.handler.limits, wish)
         log.error(
             "handler %r %s for timer %r on attempt %d; %s%s",
             claim.handler,

@@ -16,7 +16,7 @@ from fluentsched.runtime.clock import HOUR, SECOND
 from fluentsched.stores.rows import SUSPECT_DEATHS, Claim, Move, Progress, Settlement
 from fluentsched.syntax import read_expression
 from fluentsched.timemath import Checkpoint, Series, series, to_datetime
-from fluentsched.worker.retries import after_failure
+from fluentsched.worker.retries import BACK_OFF, Wish, after_failure
 
 FATAL_DEATHS = SUSPECT_DEATHS + 3
 
@@ -73,11 +73,19 @@ class Firing:
             return self._settle(now, "skipped", None, self._next_after(max(claim.due, too_old)))
         return None
 
-    def succeeded(self, now: int) -> Settlement:
-        return self._settle(now, "succeeded", None, self.following)
+    def succeeded(self, now: int, result: str | None = None) -> Settlement:
+        settlement = self._settle(now, "succeeded", None, self.following)
+        return settlement if result is None else settlement._replace(result=result)
 
-    def failed(self, now: int, outcome: Outcome, error: str, limits: Limits) -> Settlement:
-        progress = after_failure(self.claim, self.following, self.options.if_missed, limits, now)
+    def cancelled(self, now: int) -> Settlement:
+        progress = Progress(self.claim.due, None) if self.claim.has_failed else self.following
+        return self._settle(now, "cancelled", None, progress)
+
+    def failed(
+        self, now: int, outcome: Outcome, error: str | None, limits: Limits, wish: Wish = BACK_OFF
+    ) -> Settlement:
+        if_missed = self.options.if_missed
+        progress = after_failure(self.claim, self.following, if_missed, limits, now, wish)
         return self._settle(now, outcome, error, progress)
 
     def cut_off(self, now: int) -> Settlement:

@@ -133,6 +133,8 @@ class Turns:
         due_times.asking()
         answer, rulings = await self._exchange(wants)
         due_times.learn(wants, answer, now)
+        if answer.cancelled:
+            self.runner.cancel(answer.cancelled)
         if self.stop_by is not None:  # Told to stop while the claims were on their way.
             self._unsettled.waiting += [handed_back(claim, now) for claim in answer.claims]
             due_times.is_stale |= bool(answer.claims)
@@ -143,7 +145,10 @@ class Turns:
             start_timers.began(claim)
         rulings |= self._pacer.lapsed()
         self.runner.start(
-            sorted(answer.claims, key=attrgetter("run_due", "order")), handlers, rulings
+            sorted(answer.claims, key=attrgetter("run_due", "order")),
+            handlers,
+            rulings,
+            answer.cancelled,
         )
         due_times.expect(start_timers.times())
         await asyncio.sleep(0)  # Quick handlers end here, and are settled together.

@@ -1,5 +1,6 @@
 """Runs that have ended, until the store has taken their settlements."""
 
+import json
 import time
 from collections.abc import Callable, Iterator
 
@@ -60,8 +61,10 @@ class Unsettled:
 def _plainer(settlement: Settlement) -> Iterator[Settlement]:
     """The same end of the same run, saying less and less."""
     yield settlement
+    if settlement.result:
+        yield settlement._replace(result=json.dumps(json.loads(settlement.result)))  # In ASCII.
     if error := settlement.error:
         yield settlement._replace(error=error.encode("ascii", "backslashreplace").decode())
         yield settlement._replace(error="the store refused this error's text; see the worker's log")
     log.warning("the store refuses to put timer %r's run in history", settlement.key)
-    yield settlement._replace(outcome=None, error=None)
+    yield settlement._replace(outcome=None, error=None, result=None)

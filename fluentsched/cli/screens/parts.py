@@ -20,6 +20,8 @@ STYLES = {
     "timed_out": "bold red",
     "lost": "magenta",
     "skipped": "yellow",
+    "cancelled": "yellow",
+    "postponed": "yellow",
 }
 
 

@@ -10,7 +10,7 @@ from functools import cache
 from hashlib import blake2b
 from importlib.resources import files
 
-from fluentsched.stores import rules
+from fluentsched.stores import cancels, rules
 from fluentsched.stores.protocol import DEDUPE_SPAN
 from fluentsched.stores.queries import TIMER_COLUMNS
 from fluentsched.stores.rows import BATCH_BYTES, BATCH_MARK, ON_EVENT, ON_START
@@ -42,6 +42,8 @@ _MACROS = {
         f"(progress->>{place})::{kind} AS {name}"
         for place, (name, kind) in enumerate(rules.PROGRESS.items())
     ),
+    "IS_SPENT_CANCEL": cancels.IS_SPENT,
+    "CANCELLED_KEYS": cancels.of_worker("given->>'worker'"),
     "LOST": f"'{rules.LOST}'",
     "ON_START": str(ON_START),
     "ON_EVENT": str(ON_EVENT),

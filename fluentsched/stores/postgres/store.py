@@ -196,9 +196,10 @@ class PostgresStore(Store):
             "most_elected": most_elected(turn),
             "resumes": self._resumes,
         }
-        grants, outlooks, deferred, has_more, self._resumes = self._pool.call("exchange", request)
+        answer = self._pool.call("exchange", request)
+        grants, outlooks, deferred, has_more, self._resumes, cancelled = answer
         claims = list(map(Claim._make, chain.from_iterable(grants)))
-        return Exchanged(claims, list(map(Outlook._make, outlooks)), deferred, has_more)
+        return Exchanged(claims, list(map(Outlook._make, outlooks)), deferred, has_more, cancelled)
 
     def heartbeat(self, beat: Heartbeat) -> list[tuple[str, str]]:
         with self._pool.session() as session:

@@ -5,7 +5,7 @@ from contextlib import closing
 from sqlite3 import Connection
 
 from fluentsched.runtime.clock import MINUTE, system_now
-from fluentsched.stores import rules
+from fluentsched.stores import cancels, rules
 from fluentsched.stores.protocol import most_elected
 from fluentsched.stores.rows import (
     FORMAT,
@@ -13,6 +13,7 @@ from fluentsched.stores.rows import (
     SUSPECT_DEATHS,
     Claim,
     Exchange,
+    Exchanged,
     Outlook,
     Settlement,
     Want,
@@ -23,7 +24,7 @@ from fluentsched.stores.sqlite.upkeep import ADD_TO_TALLY, INTO_TALLIES
 SESSION_SQL = """
 CREATE TEMP TABLE settled (
     key, worker, generation, handler, zone, run_id, due, attempt, ready_at,
-    parent, size, started, finished, outcome, error, progress
+    parent, size, started, finished, outcome, error, progress, result
 )
 """
 
@@ -33,7 +34,7 @@ INSERT INTO settled
 SELECT c.key, c.worker, c.generation, c.handler, c.zone, c.run_id, c.due, c.attempt, c.ready_at,
        c.parent, c.size,
        json_extract(value, '$[2]'), json_extract(value, '$[3]'), json_extract(value, '$[4]'),
-       json_extract(value, '$[5]'), json_extract(value, '$[6]')
+       json_extract(value, '$[5]'), json_extract(value, '$[6]'), json_extract(value, '$[7]')
 FROM json_each(?) CROSS JOIN fluentsched_claims c
 WHERE c.key = json_extract(value, '$[0]') AND c.token = json_extract(value, '$[1]')
 """
@@ -64,9 +65,10 @@ FROM settled s WHERE {rules.IS_OF_FAILURE}
 _CLOSE = (
     """
     INSERT INTO fluentsched_runs
-        (run_id, key, handler, zone, due, attempt, started, finished, outcome, worker, error)
+        (run_id, key, handler, zone, due, attempt, started, finished, outcome, worker, error,
+         result)
     SELECT run_id, coalesce(parent, key), handler, zone, due, attempt, started, finished, outcome,
-           worker, error
+           worker, error, result
     FROM settled WHERE outcome IS NOT NULL
     """,
     f"""
@@ -141,7 +143,7 @@ SELECT json_group_array(json_array(
         )
     ),
     (SELECT min(call_at) FROM fluentsched_limiters WHERE handler = value)
-))
+)), EXISTS (SELECT 1 FROM fluentsched_cancels)
 FROM json_each(:handlers)
 """
 
@@ -151,7 +153,7 @@ _UNDER_WAY = "SELECT count(*) FROM fluentsched_claims WHERE handler = ?"
 _STAGE_ORPHANS = f"""
 INSERT INTO settled
 SELECT key, worker, generation, handler, zone, run_id, due, attempt, ready_at,
-       parent, size, claimed, ?, 'lost', '{rules.LOST}', NULL
+       parent, size, claimed, ?, 'lost', '{rules.LOST}', NULL, NULL
 FROM fluentsched_claims WHERE worker NOT IN (SELECT id FROM fluentsched_workers)
 """
 
@@ -210,9 +212,17 @@ def claim(connection: Connection, turn: Exchange, now: int) -> tuple[list[Claim]
     return claims, bool(claims) and allowance <= 0 < turn.allowance
 
 
-def outlooks(connection: Connection, handlers: list[str], now: int) -> list[Outlook]:
-    [(rows,)] = connection.execute(_OUTLOOKS, {"handlers": json.dumps(handlers), "now": now})
-    return list(map(Outlook._make, json.loads(rows)))
+def look_ahead(connection: Connection, turn: Exchange, now: int) -> Exchanged:
+    """It writes only in a turn that has settled something."""
+    given = {"handlers": json.dumps(turn.handlers), "now": now}
+    [(rows, has_cancels)] = connection.execute(_OUTLOOKS, given)
+    answer = Exchanged([], list(map(Outlook._make, json.loads(rows))), [])
+    if not has_cancels:
+        return answer
+    if turn.settlements:
+        connection.execute(f"DELETE FROM fluentsched_cancels AS x WHERE {cancels.IS_SPENT}")
+    keys = connection.execute(cancels.of_worker("?"), (turn.worker,))
+    return answer._replace(cancelled=[key for (key,) in keys])
 
 
 def _claim_in_order(connection: Connection, given: dict[str, object], allowance: int) -> int:

@@ -118,7 +118,7 @@ class SqliteStore(Store):
         def look(db: Connection) -> Exchanged | None:
             if lanes.are_stirred(db):
                 return None
-            return Exchanged([], exchange.outlooks(db, turn.handlers, now()), [])
+            return exchange.look_ahead(db, turn, now())
 
         def work(db: Connection) -> Exchanged:
             instant = now()
@@ -128,7 +128,7 @@ class SqliteStore(Store):
             has_more |= exchange.gather(db, turn, instant)
             claims, is_laden = exchange.claim(db, turn, instant) if turn.wants else ([], False)
             has_more |= is_laden
-            return Exchanged(claims, exchange.outlooks(db, turn.handlers, instant), [], has_more)
+            return exchange.look_ahead(db, turn, instant)._replace(claims=claims, has_more=has_more)
 
         seen = None if turn.settlements or turn.wants else self._database.glance(look)
         return seen or self._database.write(work, synced=False)

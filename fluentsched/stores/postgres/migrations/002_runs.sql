@@ -79,6 +79,16 @@ CREATE TABLE fluentsched_permits (
     PRIMARY KEY (limiter, token)
 );
 
+-- What a handler returned, as JSON.
+ALTER TABLE fluentsched_runs ADD COLUMN result text;
+
+-- Firings that have been cancelled, until they are over.
+CREATE TABLE fluentsched_cancels (
+    key    text COLLATE "C" NOT NULL,
+    run_id text NOT NULL,
+    PRIMARY KEY (key, run_id)
+);
+
 CREATE TABLE fluentsched_calendars (key text COLLATE "C" PRIMARY KEY, definition text NOT NULL);
 
 -- The zone and holiday data that workers have come with. The latest to arrive governs.
@@ -105,7 +115,7 @@ BEGIN
         EXECUTE format(
             'GRANT %s ON fluentsched_requests, fluentsched_failures, fluentsched_calendars, '
             'fluentsched_limiters, fluentsched_permits, '
-            'fluentsched_editions TO %s',
+            'fluentsched_cancels, fluentsched_editions TO %s',
             CASE WHEN held.only_reads THEN 'SELECT' ELSE 'SELECT, INSERT, UPDATE, DELETE' END,
             CASE WHEN held.grantee = 0 THEN 'PUBLIC' ELSE held.grantee::regrole::text END
         );

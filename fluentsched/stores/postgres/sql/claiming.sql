@@ -31,7 +31,7 @@ BEGIN
 END $$;
 
 -- `given` holds the fields of an Exchange, the row format, and for each handler where to resume.
--- Returns [[claims for each want], outlooks, deferred keys, has_more, resumes].
+-- Returns [[claims for each want], outlooks, deferred keys, has_more, resumes, cancelled keys].
 CREATE FUNCTION fluentsched_exchange(given jsonb) RETURNS json LANGUAGE plpgsql BY_INDEX AS $$
 DECLARE
     known_format integer := given->'format';
@@ -52,6 +52,7 @@ DECLARE
     deferred text[];
     has_more boolean := false;
     outlooks json;
+    cancelled text[] := '{}';
 BEGIN
     -- One worker at a time counts a limited handler's runs. These come before all other locks.
     FOR name IN
@@ -169,5 +170,14 @@ BEGIN
     INTO outlooks
     FROM jsonb_array_elements_text(given->'handlers') served;
 
-    RETURN json_build_array(grants, outlooks, coalesce(deferred, '{}'), has_more, resumes);
+    IF (SELECT min(key) FROM fluentsched_cancels) IS NOT NULL THEN
+        DELETE FROM fluentsched_cancels WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM fluentsched_cancels x WHERE IS_SPENT_CANCEL FOR UPDATE SKIP LOCKED
+        ));
+        cancelled := ARRAY(CANCELLED_KEYS);
+    END IF;
+
+    RETURN json_build_array(
+        grants, outlooks, coalesce(deferred, '{}'), has_more, resumes, cancelled
+    );
 END $$;

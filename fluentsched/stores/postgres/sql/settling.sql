@@ -2,7 +2,7 @@ CREATE TYPE fluentsched_ending AS (
     claim_row tid, timer_row tid, ends_timer boolean,
     key text, worker text, handler text, zone text, run_id text, due bigint, attempt integer,
     ready_at bigint, started bigint, finished bigint, outcome text, error text, progress jsonb,
-    parent text, size integer
+    parent text, size integer, result text
 );
 
 -- Moves runs from claims to history.
@@ -11,9 +11,10 @@ BEGIN
     DELETE FROM fluentsched_claims WHERE ctid = ANY (ARRAY(SELECT claim_row FROM unnest(endings)));
 
     INSERT INTO fluentsched_runs
-        (run_id, key, handler, zone, due, attempt, started, finished, outcome, worker, error)
+        (run_id, key, handler, zone, due, attempt, started, finished, outcome, worker, error,
+         result)
     SELECT run_id, coalesce(parent, key), handler, zone, due, attempt, started, finished, outcome,
-           worker, error
+           worker, error, result
     FROM unnest(endings) WHERE outcome IS NOT NULL;
 
     INSERT INTO fluentsched_tallies AS t
@@ -47,7 +48,8 @@ BEGIN
             ROW(
                 s.ctid, t.ctid, e->6 = 'null' AND HAS_NOTHING_MORE,
                 s.key, s.worker, s.handler, s.zone, s.run_id, s.due, s.attempt, s.ready_at,
-                (e->2)::bigint, (e->3)::bigint, e->>4, e->>5, nullif(e->6, 'null'), s.parent, s.size
+                (e->2)::bigint, (e->3)::bigint, e->>4, e->>5, nullif(e->6, 'null'), s.parent, s.size,
+                e->>7
             )::fluentsched_ending AS ending,
             t.ctid IS NOT NULL OR NOT EXISTS (
                 SELECT FROM fluentsched_timers WHERE key = s.key AND generation = s.generation
@@ -100,7 +102,7 @@ BEGIN
     );
     SELECT array_agg(ROW(
         c.ctid, t.ctid, false, c.key, c.worker, c.handler, c.zone, c.run_id, c.due, c.attempt,
-        c.ready_at, c.claimed, (given->'now')::bigint, 'lost', LOST, NULL, c.parent, c.size
+        c.ready_at, c.claimed, (given->'now')::bigint, 'lost', LOST, NULL, c.parent, c.size, NULL
     )::fluentsched_ending)
     INTO endings
     FROM (

@@ -68,6 +68,16 @@ CREATE TABLE fluentsched_permits (
     PRIMARY KEY (limiter, token)
 ) STRICT, WITHOUT ROWID;
 
+-- What a handler returned, as JSON.
+ALTER TABLE fluentsched_runs ADD COLUMN result TEXT;
+
+-- Firings that have been cancelled, until they are over.
+CREATE TABLE fluentsched_cancels (
+    key    TEXT NOT NULL,
+    run_id TEXT NOT NULL,
+    PRIMARY KEY (key, run_id)
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE fluentsched_calendars (key TEXT PRIMARY KEY, definition TEXT NOT NULL) STRICT;
 
 -- The zone and holiday data that workers have come with. The latest to arrive governs.
