@@ -16,12 +16,13 @@ from fluentsched.errors import (
 
 if TYPE_CHECKING:
     from fluentsched.chain import Chain
-    from fluentsched.model import Event, Health, Run, Timer
+    from fluentsched.model import Calendar, Event, Health, Run, Timer
     from fluentsched.scheduler import Scheduler
     from fluentsched.subscription import Subscription
     from fluentsched.sync import SyncScheduler
 
 __all__ = [
+    "Calendar",
     "Chain",
     "ChainError",
     "ContextError",

@@ -253,6 +253,8 @@ class Health:
     runs_last_day: Mapping[Outcome, int]
     runs_since_start: Mapping[Outcome, int]
     stalls: tuple[Stall, ...] = ()
+    ahead: tuple[str, ...] = ()
+    """Keys of timers, ten at most, that were set or last fired over a day ahead of `now`."""
 
     def _repr_html_(self) -> str:
         from fluentsched.display.cards import health_card

@@ -18,6 +18,7 @@ from fluentsched.client import (
     reading,
     waiting,
 )
+from fluentsched.client.recounting import recount
 from fluentsched.client.setting import Setter, Wanted
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.checks import check_name
@@ -416,6 +417,13 @@ class Scheduler(Steps[Chain]):
         """Timers by state, how late the oldest due one is, live workers, and runs by outcome."""
         return await reading.health(self._client, self.timezone)
 
+    async def recount(self) -> list[str]:
+        """Count again from now the timers that were set, or last fired, under a clock that was
+        over a day ahead. Returns their keys. Make sure first that the clock is right now.
+        """
+        await self._client.ready_to_write()
+        return await self._client.write_alone(partial(recount, self._client))
+
     async def tallies(
         self,
         by: Literal["handler", "minute", "hour"] = "handler",
@@ -438,8 +446,8 @@ class Scheduler(Steps[Chain]):
         return self._client.store.migration_sql(since)
 
     async def export(self, file: exporting.Writable, *, history: bool = False) -> int:
-        """Write every timer, subscription and unacknowledged event, and with `history` every ended
-        run, as a line of JSON, from another thread. Returns how many lines.
+        """Write every calendar, timer, subscription and unacknowledged event, and with `history`
+        every ended run, as a line of JSON, from another thread. Returns how many lines.
         """
         return await exporting.export(self._client, file, history)
 

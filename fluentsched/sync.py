@@ -66,6 +66,7 @@ class SyncScheduler(Steps[SyncChain]):
     wait = _blocking(Scheduler.wait)
     publish = _blocking(Scheduler.publish)
     health = _blocking(Scheduler.health)
+    recount = _blocking(Scheduler.recount)
     tallies = _blocking(Scheduler.tallies)
     migrate = _blocking(Scheduler.migrate)
     export = _blocking(Scheduler.export)

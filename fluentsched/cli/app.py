@@ -9,6 +9,7 @@ from typer.core import TyperGroup, TyperOption
 
 from fluentsched.cli import output
 from fluentsched.cli.commands import (
+    calendars,
     moving,
     operating,
     previewing,
@@ -27,6 +28,7 @@ _PANELS: dict[str, dict[str, Callable[..., None]]] = {
         "ls": reading.ls,
         "show": reading.show,
         "history": reading.history,
+        "calendars": calendars.ls,
     },
     "Change": {
         "add": setting.add,
@@ -36,11 +38,14 @@ _PANELS: dict[str, dict[str, Callable[..., None]]] = {
         "trigger": steering.trigger,
         "retry": steering.retry,
         "publish": publishing.publish,
+        "set-calendar": calendars.put,
+        "rm-calendar": calendars.rm,
     },
     "Operate": {
         "run": serving.run,
         "admin": serving.admin,
         "health": operating.health,
+        "recount": operating.recount,
         "migrate": operating.migrate,
         "export": moving.export,
         "import": moving.restore,

@@ -1,25 +1,29 @@
 """Exporting a store and restoring it, both in flat memory."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import closing
 from functools import partial
 from typing import Protocol
 
 from fluentsched.client.bulk_buffer import BulkBuffer
+from fluentsched.client.calendars import find
+from fluentsched.client.following import follow_calendar
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec import export_lines
+from fluentsched.codec.calendars import UNNAMED, Resolved, check_opens, key_of, resolve
 from fluentsched.errors import FluentschedError
 from fluentsched.runtime.threads import pause
+from fluentsched.stores.protocol import Exported
 from fluentsched.stores.rows import (
     ON_EVENT,
-    Backlog,
     Delivery,
-    Dumped,
     Hold,
     NewTimer,
     Restoring,
     RunRow,
+    StoredCalendar,
 )
+from fluentsched.timemath import to_datetime
 
 
 class Writable(Protocol):
@@ -29,7 +33,7 @@ class Writable(Protocol):
 async def export(client: StoreClient, file: Writable, history: bool) -> int:
     count = 0
 
-    def take(row: Dumped | Backlog | RunRow) -> None:
+    def take(row: Exported) -> None:
         nonlocal count
         for line in export_lines.write(row):
             file.write(line)
@@ -41,31 +45,37 @@ async def export(client: StoreClient, file: Writable, history: bool) -> int:
 
 async def restore(client: StoreClient, lines: Iterable[str], zone: str) -> int:
     await client.ready_to_write()
-    with closing(_Gathered(zone, client.now(), client.new_id)) as gathered:
+    with closing(_Gathered(client, zone)) as gathered:
         for number, line in enumerate(lines, start=1):
             if gathered.add(line, number):
                 await pause(0)
         await client.write_alone(partial(client.store.restore, gathered.rows))
+        for calendar in gathered.rows.calendars:
+            await client.ask(follow_calendar, client, calendar.key)
         return gathered.count
 
 
 class _Gathered:
     """The lines of an export, read into what one transaction will store."""
 
-    def __init__(self, zone: str, now: int, new_id: Callable[[], str]) -> None:
+    def __init__(self, client: StoreClient, zone: str) -> None:
         self._zone = zone
-        self._now = now
-        self._new_id = new_id
+        self._now = client.now()
+        self._client = client
+        self._calendars: list[StoredCalendar] = []
+        self._resolved: dict[str, Resolved] = {}
         self._timers = BulkBuffer(NewTimer._make)
         self._holds = BulkBuffer(Hold._make)
         self._deliveries = BulkBuffer(Delivery._make)
         self._runs = BulkBuffer(RunRow._make)
         self._subscriptions: set[str] = set()
-        self.rows = Restoring(self._timers, self._holds, self._deliveries, self._runs)
+        self.rows = Restoring(
+            self._timers, self._holds, self._deliveries, self._runs, self._calendars
+        )
 
     @property
     def count(self) -> int:
-        return self._timers.count + self._deliveries.count + self._runs.count
+        return len(self._calendars) + self._timers.count + self._deliveries.count + self._runs.count
 
     def add(self, line: str, number: int) -> bool:
         """Says whether this is a good moment to let other tasks run."""
@@ -82,14 +92,30 @@ class _Gathered:
 
     def _add(self, line: str) -> bool:
         record = export_lines.read_record(line)
+        if "calendar" in record:
+            calendar = export_lines.read_calendar(record)
+            check_opens(*calendar, to_datetime(self._now, "UTC").date())
+            self._calendars.append(calendar)
+            self._resolved[calendar.key] = resolve(*calendar)
+            return True
         if "run_of" in record:
             return self._runs.add(export_lines.read_run(record, self._runs.count), len(line))
         if "backlog_of" in record:
             delivery = export_lines.read_delivery(record, self._subscriptions)
             return self._deliveries.add(delivery, len(line))
-        timer, hold = export_lines.read_timer(record, self._zone, self._now, self._new_id())
+        timer, hold = export_lines.read_timer(
+            record, self._zone, self._now, self._client.new_id(), self._find
+        )
         if timer.due == ON_EVENT:
             self._subscriptions.add(timer.key)
         if hold.paused or hold.failure:
             self._holds.add(hold, len(hold.failure or ""))
         return self._timers.add(timer, len(line))
+
+    def _find(self, name: str | None) -> Resolved:
+        """That of an earlier line comes first."""
+        if name is None:
+            return UNNAMED
+        if (key := key_of(name)) not in self._resolved:
+            self._resolved[key] = find(self._client.store, name)
+        return self._resolved[key]

@@ -128,7 +128,7 @@ def _dated(item: DaysLike) -> DaysLike:
 
 
 def _written(days: Days) -> list[str]:
-    return sorted(write_days(frozenset([day])) for day in days)
+    return sorted(write_days(frozenset({day})) for day in days)
 
 
 def _weekend(given: DaysLike) -> frozenset[int]:

@@ -3,25 +3,38 @@
 import difflib
 import json
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any, get_args
 
 from fluentsched.choices import IfMissed, Outcome
+from fluentsched.codec import calendars
 from fluentsched.codec.checks import check_choice, check_count, check_name, storable
 from fluentsched.codec.context import to_json
 from fluentsched.codec.events import check_ancestors, check_interest, write_event
 from fluentsched.codec.options import Options, read_options
 from fluentsched.codec.plan import Plan, Template
+from fluentsched.codec.rulebook import read_stamp
 from fluentsched.errors import ChainError, ParseError, StoreError
-from fluentsched.stores.rows import NO_INSTANT, Backlog, Delivery, Dumped, Hold, NewTimer, RunRow
+from fluentsched.stores.protocol import Exported
+from fluentsched.stores.rows import (
+    NO_INSTANT,
+    Backlog,
+    Delivery,
+    Dumped,
+    Hold,
+    NewTimer,
+    RunRow,
+    StoredCalendar,
+)
 from fluentsched.syntax import Interest, read_duration, read_expression, read_instant, read_zone
 from fluentsched.timemath import Expression, to_datetime
 
 LONGEST_LINE = 8 << 20
 
-_TIMED_FIELDS = {"expression", "due", "if_missed", "grace", "jitter", "lane", "failure"}
+_TIMED_FIELDS = {"expression", "due", "if_missed", "grace", "jitter", "lane", "failure", "place"}
 _TIMER_FIELDS = {
     *("key", "handler", "timezone", "context", "set_at", "generation", "paused", "subscribe"),
     *_TIMED_FIELDS,
@@ -31,10 +44,14 @@ _RUN_FIELDS = (
     *("id", "run_of", "handler", "timezone", "due", "attempt", "started", "finished", "outcome"),
     *("error", "worker"),
 )
+_PLACE = re.compile(r"-?\d{1,19}( -?\d{1,19}){1,3}")
 _GENERATION = re.compile("[0-9a-f]{16}")
 
 
-def write(row: Dumped | Backlog | RunRow) -> list[str]:
+def write(row: Exported) -> list[str]:
+    if isinstance(row, StoredCalendar):
+        fields = asdict(calendars.snapshot(row.definition))
+        return [json.dumps({"calendar": fields.pop("name")} | fields) + "\n"]
     if isinstance(row, RunRow):
         return [_write_run(row)]
     try:
@@ -45,6 +62,7 @@ def write(row: Dumped | Backlog | RunRow) -> list[str]:
 
 def _write_timer(row: Dumped) -> str:
     options, usual = read_options(row.options), Options()
+    stamp = read_stamp(row.rules or "")
     record = {
         "key": row.key,
         "handler": row.handler,
@@ -60,6 +78,8 @@ def _write_timer(row: Dumped) -> str:
         "lane": row.lane,
         "paused": bool(row.paused),
         "failure": row.has_failed and (row.error or "failed"),
+        # Without a calendar, the due time says enough.
+        "place": stamp and stamp.calendar and [row.rules, row.place],
     }
     given = {name: value for name, value in record.items() if value}
     return json.dumps(given | {"context": json.loads(row.context)}) + "\n"
@@ -92,7 +112,21 @@ def read_record(line: str) -> dict[str, Any]:
     return {name: value for name, value in record.items() if value is not None}
 
 
-def read_timer(record: dict[str, Any], zone: str, now: int, fresh_id: str) -> tuple[NewTimer, Hold]:
+def read_calendar(record: dict[str, Any]) -> StoredCalendar:
+    _check_fields(record, {"calendar", "base", "closed", "opened", "weekend"}, required=())
+    days = record.get("closed", ()), record.get("opened", ())
+    return StoredCalendar(
+        *calendars.define(record["calendar"], record.get("base"), *days, record.get("weekend"))
+    )
+
+
+def read_timer(
+    record: dict[str, Any],
+    zone: str,
+    now: int,
+    fresh_id: str,
+    find: Callable[[str | None], calendars.Resolved],
+) -> tuple[NewTimer, Hold]:
     """Few fields are required, so that such lines can be written by hand."""
     if "subscribe" in record:
         _check_fields(record, _TIMER_FIELDS - _TIMED_FIELDS, required=("handler",))
@@ -113,19 +147,35 @@ def read_timer(record: dict[str, Any], zone: str, now: int, fresh_id: str) -> tu
         raise ChainError("a generation is 16 hexadecimal digits")
     anchor = _read_instant(record["set_at"], zone) if "set_at" in record else now
     handler = check_name(record["handler"], "handler name")
-    timer = Template(plan, zone, anchor).cast(handler, record.get("context"), generation)
+    template = Template(plan, zone, anchor, find(expression.calendar))
+    timer = template.cast(handler, record.get("context"), generation)
     if "due" in record and timer.due < NO_INSTANT:
         due = _read_instant(record["due"], zone)
-        timer = timer._replace(
-            due=due,
-            run_at=due + plan.options.delay(generation, due),
-            rules=timer.rules and "",
-            place=None,
-        )
+        timer = _at(timer, record, due, due + plan.options.delay(generation, due))
     paused = record.get("paused", False)
     if not isinstance(paused, bool):
         raise ChainError(f"paused is true or false, not {paused!r:.60}")
     return timer, Hold(timer.key, int(paused), storable(_text(record, "failure")) or None)
+
+
+def _at(timer: NewTimer, record: dict[str, Any], due: int, run_at: int) -> NewTimer:
+    """An export may come from other zone data, so a worker looks at it. A hand's due time stays."""
+    rules, place = timer.rules, timer.place if timer.due == due else None
+    stamp = read_stamp(rules or "")
+    if stamp and stamp.calendar and "place" in record:
+        rules, place = _read_place(record["place"], due)
+    elif stamp and not stamp.calendar and "generation" in record and place is None:
+        rules = ""
+    return timer._replace(due=due, run_at=run_at, rules=rules, place=place)
+
+
+def _read_place(value: Any, due: int) -> tuple[str, str | None]:
+    match value:
+        case [str(rules), None] if read_stamp(rules):
+            return rules, None
+        case [str(rules), str(place)] if read_stamp(rules) and _PLACE.fullmatch(place):
+            return rules, place if place.startswith(f"{due} ") else None
+    raise ChainError(f"place is as export wrote it, or left out, not {value!r:.60}")
 
 
 def read_delivery(record: dict[str, Any], subscriptions: Container[str]) -> Delivery:

@@ -89,6 +89,7 @@ def health(stats: Stats, roster: Roster, stalls: tuple[Stall, ...], now: int, zo
         runs_last_day=counted("last_day"),
         runs_since_start=counted("total"),
         stalls=stalls,
+        ahead=tuple(stats.ahead),
     )
 
 

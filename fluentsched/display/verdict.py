@@ -26,6 +26,12 @@ def problems(health: "Health", max_late: float = MAX_LATE_SECONDS) -> list[str]:
     found = [] if health.workers else ["no worker is running"]
     if (late := health.late.total_seconds()) > max_late:
         found.append(f"a timer is {duration(late)} overdue")
+    if health.ahead:
+        others = " and others were" if health.ahead[1:] else " was"
+        found.append(
+            f"the timer {health.ahead[0]!r}{others} set or last fired over a day ahead of the "
+            "present; if the clock is right now, run `fluentsched recount`"
+        )
     return found
 
 

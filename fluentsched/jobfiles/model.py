@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fluentsched import Chain, Event, Subscription
+from fluentsched import Calendar, Chain, Event, Subscription
 from fluentsched.jobfiles.problems import Problem, job_title
 
 
@@ -62,3 +62,4 @@ class JobFile:
     """A source for `scheduler.listen`."""
     with_key: Callable[[str], bytes] | None = None
     """The content with a key for its job, if it has none. It is stored once that is on disk."""
+    calendars: tuple[Calendar, ...] = ()

@@ -29,6 +29,9 @@ class Reconciler:
 
     async def apply(self, file: Watched, reading: JobFile | None) -> bool:
         """Says whether that is the end of it. Raises `Invalid` if a job cannot be stored."""
+        if reading and reading is not file.served:
+            for calendar in reading.calendars:
+                await self._scheduler.set_calendar(**vars(calendar))
         for job in file.jobs.values():
             if cause := await self._objection(file.path, job):
                 raise Invalid(cause, await asyncio.to_thread(job.find_line))
@@ -48,7 +51,7 @@ class Reconciler:
     async def _objection(self, path: Path, job: Job) -> str | None:
         """Asked of every job before any is stored, so that an invalid file changes nothing."""
         try:
-            self._scheduler.check(job.when, job.handler, job.context)
+            await asyncio.to_thread(self._scheduler.check, job.when, job.handler, job.context)
         except NeverFires:
             pass  # It has run out, which is no fault of its file.
         except ValueError as error:

@@ -79,10 +79,10 @@ async def _hold(scheduler: Scheduler, job: Job) -> bool:
 
 
 def _fires_once(chain: Chain) -> bool:
-    return not re.search(r"\b(every|cron)\b", str(chain))
+    return not re.search(r"\b(every|cron|rrule)\b", str(chain))
 
 
 def _can_run_out(job: Job) -> bool:
     if not isinstance(job.when, Chain):
         return False
-    return _fires_once(job.when) or bool(re.search(r"\b(times|until)\b", str(job.when)))
+    return _fires_once(job.when) or bool(re.search(r"\b(times|until|count)\b", str(job.when), re.I))

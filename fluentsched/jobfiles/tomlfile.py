@@ -1,13 +1,14 @@
 """What the keys of a TOML job file mean."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fluentsched import Chain, FluentschedError, NeverFires, Scheduler, Subscription
+from fluentsched import Calendar, Chain, FluentschedError, NeverFires, Scheduler, Subscription
 from fluentsched.jobfiles.model import Command, Job, JobFile
 from fluentsched.jobfiles.problems import Invalid, unknown
 from fluentsched.jobfiles.shell import read_interpreter
@@ -15,9 +16,12 @@ from fluentsched.jobfiles.tomltext import TomlText
 
 MOST_JOBS = 1_000
 
+_NAMES_A_ZONE = re.compile(r" in (?!calendar )")
+
 _Kinds = Mapping[str, type]
 
-_FILE: _Kinds = {"timezone": str, "dbus": str, "jobs": dict}
+_FILE: _Kinds = {"timezone": str, "dbus": str, "jobs": dict, "calendars": dict}
+_CALENDAR: _Kinds = {"base": str, "closed": object, "opened": object, "weekend": str}
 _LIMITS: _Kinds = {"timeout": str, "retries": int, "concurrency": int}
 _FILTERS: _Kinds = {"entity": str, "ancestor": str, "exclude_own": bool}
 _GOING_WITH: Mapping[str, _Kinds] = {
@@ -89,8 +93,37 @@ def read(scheduler: Scheduler, path: Path, content: bytes) -> JobFile:
     if len(tables.values) > MOST_JOBS:
         raise Invalid(f"a file has at most {MOST_JOBS:,} jobs")
     tables.check(dict.fromkeys(tables.values, dict))
+    trial = Scheduler(":memory:", timezone=scheduler.timezone)
+    calendars = _calendars(trial, file.child("calendars"))
     jobs = {name: _job(scheduler, tables.child(name), zone, path) for name in tables.values}
-    return JobFile(content, jobs, text.with_enabled, _bus(file))
+    for name, job in jobs.items():
+        if isinstance(job.when, Chain):
+            with tables.child(name).blaming("when"):
+                _check_fires(job.when, trial, calendars)
+    return JobFile(content, jobs, text.with_enabled, _bus(file), calendars=calendars)
+
+
+def _calendars(trial: Scheduler, tables: _Table) -> tuple[Calendar, ...]:
+    """They are set in a store of no account, so that an invalid file changes nothing."""
+    tables.check(dict.fromkeys(tables.values, dict))
+    calendars = []
+    for name in tables.values:
+        table = tables.child(name)
+        table.check(_CALENDAR)
+        with table.blaming():
+            calendars.append(trial.sync.set_calendar(name, **table.values))
+    return tuple(calendars)
+
+
+def _check_fires(chain: Chain, trial: Scheduler, calendars: tuple[Calendar, ...]) -> None:
+    if any(str(chain.in_calendar(each.name)).lower() == str(chain).lower() for each in calendars):
+        chain = trial.parse(str(chain))
+    elif "calendar " in str(chain):
+        return  # Another file may yet set it. The job is checked again before it is stored.
+    try:
+        chain.preview(1)
+    except NeverFires:  # One whose end has passed must not make its file invalid.
+        chain.preview(1, now="2000-01-01")
 
 
 def _bus(file: _Table) -> object:
@@ -137,12 +170,8 @@ def _refuse_date(value: object) -> None:
 def _chain(scheduler: Scheduler, table: _Table, zone: str | None) -> Chain:
     with table.blaming("when"):
         chain = scheduler.parse(table.values["when"])
-        if zone is not None and " in " not in str(chain):
+        if zone is not None and not _NAMES_A_ZONE.search(str(chain)):
             chain = chain.in_timezone(zone)
-        try:
-            chain.preview(1)
-        except NeverFires:  # One whose end has passed must not make its file invalid.
-            chain.preview(1, now="2000-01-01")
     for key, value in table.only(_GOING_WITH["when"]).items():
         with table.blaming(key):
             chain = getattr(chain, key)(value)

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fluentsched.stores.protocol import Fetch
-from fluentsched.stores.rows import ON_EVENT, Backlog, Dumped, Restoring, RunRow
+from fluentsched.stores import calendars
+from fluentsched.stores.protocol import Exported, Fetch
+from fluentsched.stores.rows import ON_EVENT, Backlog, Dumped, Restoring, RunRow, StoredCalendar
 
 _TIMERS = """
 SELECT key, generation, expression, zone, anchor, handler, context, options, nullif(lane, ''), due,
-       paused, run_at IS NULL AND extra_id IS NULL, error
+       paused, run_at IS NULL AND extra_id IS NULL, error, rules, place
 FROM fluentsched_timers WHERE parent IS NULL ORDER BY id
 """
 _BATCHES = "SELECT parent, events FROM fluentsched_timers WHERE parent IS NOT NULL ORDER BY id"
@@ -49,10 +50,16 @@ ON CONFLICT DO NOTHING
 _ROWS_A_STATEMENT = 100
 
 
-def dumps(history: bool) -> list[tuple[str, Callable[[Any], Dumped | Backlog | RunRow]]]:
+def dumps(history: bool) -> list[tuple[str, Callable[[Any], Exported]]]:
     """Queries to run in this order on one snapshot, and what their rows are."""
     runs = [(_HISTORY, RunRow._make)] if history else []
-    return [(_TIMERS, Dumped._make), (_BATCHES, Backlog._make), (_WAITING, Backlog._make), *runs]
+    return [
+        (calendars.ALL, StoredCalendar._make),
+        (_TIMERS, Dumped._make),
+        (_BATCHES, Backlog._make),
+        (_WAITING, Backlog._make),
+        *runs,
+    ]
 
 
 def finish_restoring(fetch: Fetch, rows: Restoring) -> None:
@@ -60,6 +67,8 @@ def finish_restoring(fetch: Fetch, rows: Restoring) -> None:
     for sql, batches in (_HOLD, rows.holds), (_DELIVER, rows.deliveries), (_REMEMBER, rows.runs):
         for batch in batches:
             with_values(fetch, sql, batch)
+    for calendar in rows.calendars:
+        fetch(calendars.SET, calendar._asdict())
     fetch(_NUDGE, {})
 
 

@@ -21,6 +21,7 @@ from fluentsched.stores.rows import (
     Revision,
     Roster,
     RunRow,
+    StoredCalendar,
     TimerRow,
     WorkerRow,
 )
@@ -46,7 +47,8 @@ Fetch = Callable[[str, Parameters], Sequence[Sequence[Any]]]
 
 Decide = Callable[[list[Declared], list[WorkerRow]], Revision]
 
-Take = Callable[[Dumped | Backlog | RunRow], None]
+Exported = StoredCalendar | Dumped | Backlog | RunRow
+Take = Callable[[Exported], None]
 
 Hint = Callable[[dict[str, int] | None], None]
 """Hears when each handler has new work, or with None that anything may have changed."""

@@ -3,6 +3,7 @@
 from typing import Any
 
 from fluentsched.runtime.clock import DAY, HOUR, MINUTE
+from fluentsched.stores import wrong_clocks
 from fluentsched.stores.protocol import Dialect, Fetch, Parameters
 from fluentsched.stores.rows import (
     ON_EVENT,
@@ -95,6 +96,7 @@ _HINTED_FILTERS = _TIMER_FILTERS | {
 }
 
 _MOST_SORTED = 5_000
+_MOST_NAMED = 10
 
 _RUN_FILTERS = {
     "key": "key = :key",
@@ -269,7 +271,8 @@ class Reads(Dialect):
         runs = [Count(name, *map(int, rest)) for name, *rest in sums]
         oldest = self.fetch(_OLDEST_EVENTS, {})
         events = [(terms, at, resumed) for terms, at, resumed in oldest if at is not None]
-        return Stats(counts, oldest_ready, events, backlog, runs)
+        ahead = wrong_clocks.ahead(self.fetch, now, _MOST_NAMED)
+        return Stats(counts, oldest_ready, events, backlog, runs, ahead)
 
     def tallies(self, period: int | None, since: int) -> list[TallyRow]:
         """Runs from a minute on, by periods of so many minutes, or with None by handler."""

@@ -414,6 +414,7 @@ class Stats(NamedTuple):
     """Subscriptions' options, their oldest event that waits for a batch, and their `resumed`."""
     backlog: int
     runs: list[Count]
+    ahead: list[str]
 
 
 class Dumped(NamedTuple):
@@ -432,6 +433,13 @@ class Dumped(NamedTuple):
     paused: int
     has_failed: int
     error: str | None
+    rules: str | None = None
+    place: str | None = None
+
+
+class StoredCalendar(NamedTuple):
+    key: str
+    definition: str
 
 
 class Backlog(NamedTuple):
@@ -456,3 +464,4 @@ class Restoring(NamedTuple):
     holds: Iterable[Sequence[Hold]]
     deliveries: Iterable[Sequence[Delivery]]
     runs: Iterable[Sequence[RunRow]]
+    calendars: Sequence[StoredCalendar] = ()

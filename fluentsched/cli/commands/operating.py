@@ -10,7 +10,7 @@ from fluentsched.choices import Kind
 from fluentsched.cli import output
 from fluentsched.cli.options import AsJson, Url, explained, is_no_store, opened
 from fluentsched.cli.output import BadInput, Failure
-from fluentsched.display.text import between
+from fluentsched.display.text import between, counted
 from fluentsched.display.verdict import SUSPECTS, holdup, is_behind, problems
 
 if TYPE_CHECKING:
@@ -26,7 +26,8 @@ def health(
 ) -> None:
     """Check the store and its workers.
 
-    The exit status is 1 if no worker is running, a timer is overdue, or the store cannot be read.
+    The exit status is 1 if no worker is running, a timer is overdue or was written under a wrong
+    clock, or the store cannot be read.
 
     Examples:
       fluentsched health --max-late 5min
@@ -53,6 +54,22 @@ def health(
         summary.show_health(found, causes, holdup(found, suspects), scheduler.location)
     if causes:
         raise typer.Exit(Failure.exit_code)
+
+
+def recount(as_json: AsJson = False, url: Url = None) -> None:
+    """Count again from now the timers that a wrong clock left far ahead.
+
+    These are the ones that `health` names. Make sure first that the clock is right now.
+
+    Examples:
+      fluentsched recount
+    """
+    with opened(url) as scheduler:
+        keys = scheduler.sync.recount()
+    if as_json:
+        output.write_json(keys)
+    else:
+        output.say(f"Counted {counted(len(keys), 'timer')} again from now")
 
 
 def migrate(

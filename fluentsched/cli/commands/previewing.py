@@ -1,11 +1,11 @@
-"""Trying an expression, with no store."""
+"""Trying an expression."""
 
 from typing import Annotated
 
 import typer
 
 from fluentsched.cli import output
-from fluentsched.cli.options import AsJson, Zone, opened
+from fluentsched.cli.options import AsJson, Url, Zone, opened
 
 
 def preview(
@@ -20,18 +20,20 @@ def preview(
         str | None, typer.Option("--now", metavar="MOMENT", help="As if it were set then.")
     ] = None,
     as_json: AsJson = False,
+    url: Url = None,
 ) -> None:
     """Explain an expression, and show when it would fire.
 
-    It needs no store.
+    It reads a store only for a calendar that is kept there.
 
     Examples:
       fluentsched next "every 1month minus 1day at 6pm"
       fluentsched next "30 9 * * mon-fri" -n 10 --tz Europe/Paris
       fluentsched next "every 2weeks" --now 2027-01-01 --json
     """
-    with opened(":memory:", zone=zone) as scheduler:
-        chain = scheduler.parse(" ".join(words))
+    text = " ".join(words)
+    with opened(url if "calendar" in text.lower() else ":memory:", zone=zone) as scheduler:
+        chain = scheduler.parse(text)
         firings = chain.preview(count, now)
         timezone = str(firings[0].tzinfo) if firings else scheduler.timezone
         [start] = scheduler.now().in_timezone(timezone).preview(1, now)

@@ -1,0 +1,50 @@
+"""Timers that were set, or last fired, far ahead of the present, in standard SQL."""
+
+from collections.abc import Sequence
+
+from fluentsched.runtime.clock import DAY, MINUTE
+from fluentsched.stores.protocol import Fetch, Transaction
+from fluentsched.stores.rows import FORMAT, NO_INSTANT, Move, Waiting
+
+LEEWAY = DAY
+
+_WAITS = f"t.run_at < {NO_INSTANT} AND t.parent IS NULL AND t.format <= {FORMAT}"
+
+_SET_AHEAD = f"SELECT t.key FROM fluentsched_timers t WHERE t.anchor > :horizon AND {_WAITS}"
+
+# History has no index of time, so the tallies say whether it is worth reading.
+_ANY_RUN_AHEAD = "SELECT 1 FROM fluentsched_tallies WHERE minute >= :minute LIMIT 1"
+_FIRED_AHEAD = f"""
+SELECT t.key FROM fluentsched_runs r CROSS JOIN fluentsched_timers t
+WHERE r.finished > :horizon AND t.key = r.key AND r.run_id LIKE t.generation || '-%'
+  AND t.run_at > :horizon AND {_WAITS}
+"""
+
+_ROW = f"SELECT {', '.join(Waiting._fields)} FROM fluentsched_timers WHERE key = :key"
+
+_RECOUNT = """
+UPDATE fluentsched_timers SET
+    generation = :new_generation, anchor = :anchor, due = :due, run_at = :run_at, rules = :rules,
+    place = :place, checkpoint = :checkpoint, attempts = 0, deaths = 0
+WHERE key = :key AND generation = :generation
+"""
+_END = "DELETE FROM fluentsched_timers WHERE key = :key AND generation = :generation"
+
+
+def ahead(fetch: Fetch, now: int, limit: int) -> list[str]:
+    horizon = now + LEEWAY
+    has_fired = fetch(_ANY_RUN_AHEAD, {"minute": horizon // MINUTE})
+    sql = f"{_SET_AHEAD} UNION {_FIRED_AHEAD}" if has_fired else _SET_AHEAD
+    return sorted(key for (key,) in fetch(f"{sql} LIMIT {limit:d}", {"horizon": horizon}))
+
+
+def rows(fetch: Fetch, keys: Sequence[str]) -> list[Waiting]:
+    return [Waiting(*row) for key in keys for row in fetch(_ROW, {"key": key})]
+
+
+def recount(transaction: Transaction, changes: Sequence[tuple[Waiting, str, int, Move]]) -> None:
+    """Each row gets a new generation, an anchor and a firing."""
+    for row, generation, anchor, move in changes:
+        given = row._asdict() | move._asdict() | {"new_generation": generation, "anchor": anchor}
+        transaction.change(_END if move.run_at is None else _RECOUNT, given)
+    transaction.announce()
