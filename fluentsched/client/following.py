@@ -12,7 +12,7 @@ from fluentsched.codec.rulebook import read_stamp
 from fluentsched.runtime.log import log
 from fluentsched.stores.rows import Move, Waiting
 
-_STEP = 400
+_STEP = 200
 _PAUSE_SECONDS = 0.005
 # A further pass finds what was locked, or was written by an older calendar meanwhile.
 _MOST_PASSES = 6
@@ -46,16 +46,17 @@ def follow(
 def _follow_stamp(client: StoreClient, stamp: str, stop: threading.Event) -> int:
     """Says how many it found to move."""
     count, after = 0, -1
-    while not stop.is_set() and (rows := client.store.waiting(stamp, after, _STEP)):
-        after = rows[-1].id
-        if moves := _moves(client, rows):
-            count += len(moves)
-            done = client.store.move(moves)
-            for row, move in moves:
-                if move.run_at is None and row.key in done:
-                    log.warning("timer %r has ended: the new rules leave it no firing", row.key)
-            client.announce(None)
-            stop.wait(_PAUSE_SECONDS)  # Other writers get their turn.
+    while not stop.is_set():
+        with client.moving:
+            if not (rows := client.store.waiting(stamp, after, _STEP)):
+                break
+            after = rows[-1].id
+            if moves := _moves(client, rows):
+                count += len(moves)
+                for key in client.store.move(moves):
+                    log.warning("timer %r has ended: the new rules leave it no firing", key)
+                client.announce(None)
+                stop.wait(_PAUSE_SECONDS)  # Other writers get their turn.
     return count
 
 

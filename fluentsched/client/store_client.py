@@ -38,6 +38,8 @@ class StoreClient:
         """Whether a test has put this store in place of the one that connections lead to."""
         self.waited_for: deque[int] = deque(maxlen=1_000)
         """The positions in history of the latest runs that `wait` has returned."""
+        self.moving = threading.Lock()
+        """Held for a step of moving firings: two at once would starve the one that is writing."""
         self._lock = threading.Lock()
         self._opening: Future[None] | None = None
         self._arrivals = ArrivalOrder()

@@ -31,20 +31,23 @@ ORDER BY id LIMIT :limit
 
 _LOCK = "SELECT key FROM fluentsched_timers WHERE key IN (VALUES {})"
 
+# The stamp is compared as an expression, so that planners go by the key.
 _IS_AS_READ = f"""
     t.key = m.column1 AND t.generation = m.column2 AND t.due = CAST(m.column3 AS bigint)
-    AND t.rules = m.column4 AND {_HAS_NOT_BEGUN}"""
+    AND t.rules || '' = m.column4 AND {_HAS_NOT_BEGUN}"""
 
 _MOVE = f"""
 UPDATE fluentsched_timers AS t SET
     due = CAST(m.column5 AS bigint), run_at = CAST(m.column6 AS bigint), rules = m.column7,
     place = m.column8, checkpoint = m.column9
-FROM (VALUES {{}}) AS m WHERE {_IS_AS_READ} RETURNING key
+FROM (VALUES {{}}) AS m WHERE {_IS_AS_READ}
 """
 
 # One that has been triggered stays for that run.
 _END = """
-DELETE FROM fluentsched_timers WHERE key IN (VALUES {}) AND run_at IS NULL AND extra_id IS NULL
+DELETE FROM fluentsched_timers WHERE (key, generation) IN (VALUES {})
+    AND run_at IS NULL AND extra_id IS NULL
+RETURNING key
 """
 
 
@@ -57,15 +60,17 @@ def waiting(fetch: Fetch, rules: str, after: int, limit: int) -> list[Waiting]:
     return list(map(Waiting._make, rows))
 
 
-def move(transaction: Transaction, moves: Sequence[tuple[Waiting, Move]], lock: str) -> set[str]:
-    """Gives the keys of those that still stood as they were read, and were free."""
+def move(transaction: Transaction, moves: Sequence[tuple[Waiting, Move]], lock: str) -> list[str]:
+    """Moves those that are free and stand as they were read. Gives the keys of any that ended."""
     fetch = transaction.fetch
     if lock:  # Apart, so that the next statement sees a claim that was made meanwhile.
         free = with_values(fetch, f"{_LOCK} {lock}", [(row.key,) for row, _ in moves])
         keys = {key for (key,) in free}
         moves = [each for each in moves if each[0].key in keys]
     values = [(row.key, row.generation, row.due, row.rules, *to) for row, to in moves]
-    done = {key for (key,) in with_values(fetch, _MOVE, values)}
-    with_values(fetch, _END, [(r.key,) for r, to in moves if to.run_at is None and r.key in done])
+    with_values(fetch, _MOVE, values)
+    ended = with_values(
+        fetch, _END, [(r.key, r.generation) for r, to in moves if to.run_at is None]
+    )
     transaction.announce()
-    return done
+    return [key for (key,) in ended]

@@ -59,8 +59,8 @@ class Store(Reads):
         """A page of the firings with this stamp that have not begun, in order of setting."""
         return following.waiting(self.fetch, stamp, after, limit)
 
-    def move(self, moves: Sequence[tuple[Waiting, Move]]) -> set[str]:
-        """Gives the keys of those that still stood as they were read, and so were moved."""
+    def move(self, moves: Sequence[tuple[Waiting, Move]]) -> list[str]:
+        """Moves those that still stand as they were read. Gives the keys of any that ended."""
         return self.transact("many", lambda it: following.move(it, moves, self.lock_free_rows))
 
     def pace(self, pacing: rates.Pacing) -> rates.Paced:

@@ -1,0 +1,35 @@
+"""Calendars in job files."""
+
+from tests.waiting import until
+
+FILE = """
+timezone = "Asia/Tokyo"
+
+[calendars.acme]
+base = "JP"
+closed = [{}]
+
+[jobs.open]
+when = "every business day at 10am in calendar acme"
+shell = "true"
+"""
+
+
+async def test_a_job_follows_its_files_calendar(serve, folder):
+    (file := folder / "jobs.toml").write_text(FILE.format("2027-01-04"))
+    service = await serve()
+
+    async def due():
+        return str((await service.scheduler.get("open")).due)
+
+    async def has_moved():
+        return await due() == "2027-01-06 10:00:00+09:00"
+
+    assert await due() == "2027-01-05 10:00:00+09:00"
+    file.write_text(FILE.format('2027-01-04, "jan/5"'))
+    await until(has_moved)
+
+    file.write_text(FILE.format('"2027-02-30"'))
+    await until(service.jobs.problems)
+    assert service.jobs.problems()[0].line == 4
+    assert await has_moved()
