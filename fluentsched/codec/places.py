@@ -1,6 +1,5 @@
 """A timer's place in its series, in terms that outlast a change of rules, and where that leads."""
 
-from contextlib import suppress
 from typing import NamedTuple
 
 from fluentsched.codec.calendars import Resolved
@@ -9,14 +8,12 @@ from fluentsched.codec.expression_text import read_stored
 from fluentsched.codec.options import read_options
 from fluentsched.codec.rulebook import has_rules, stamp_of
 from fluentsched.errors import NeverFires
-from fluentsched.runtime.clock import DAY, HOUR, MINUTE
+from fluentsched.runtime.clock import HOUR, MINUTE
 from fluentsched.stores.rows import Claim, Move, Waiting
-from fluentsched.timemath import Checkpoint, Expression, Series, series
+from fluentsched.timemath import Checkpoint, Series, series
 
 # By how much two editions of a zone are taken to differ, where a row does not say which it had.
 _LIKELY_CHANGES = sorted(range(-3 * HOUR, 3 * HOUR + 1, 15 * MINUTE), key=abs)
-# How far zone data, or a roll, may take a firing back.
-_REACHES = (3 * HOUR, DAY, 4 * DAY, 31 * DAY)
 
 
 class Place(NamedTuple):
@@ -48,7 +45,11 @@ def moved(row: Waiting | Claim, calendar: Resolved, now: int) -> Move:
     left = counted.left if counted and counted.firing == row.due else None
     if left is not None:
         expression = expression._replace(times=None)
-    if (place := _Search(expression, row, calendar).place()) is None:
+    try:
+        place = _place(series(expression, row.anchor, row.zone, calendar=calendar.value), row)
+    except NeverFires:
+        place = None
+    if place is None:
         return Move(row.due, None, rules, row.place, row.checkpoint)
     run_at = row.run_at
     if place.due != row.due:
@@ -59,51 +60,26 @@ def moved(row: Waiting | Claim, calendar: Resolved, now: int) -> Move:
     return Move(place.due, run_at, rules, place.text, write_checkpoint(checkpoint, row.generation))
 
 
-class _Search:
-    def __init__(self, expression: Expression, row: Waiting | Claim, calendar: Resolved) -> None:
-        self._expression = expression
-        self._row = row
-        self._calendar = calendar.value
+def _place(firings: Series, row: Waiting | Claim) -> Place | None:
+    """None if the series has no firing left."""
+    old, first = read_place(row.place), firings.first()
+    if old is None or old.due != row.due:
+        found = _recognised(firings, row.due)
+        if old is None or found.intent > old.intent:
+            return found
+        old = Place(row.due, found.intent, old.intent, old.due)
+    if old.passed is None:
+        # The new rules may put the first firing before the moment at which the timer was set.
+        due = firings.next_beyond(old.intent - 1)
+        due = first if due is None else min(due, first)
+    elif (due := firings.next_beyond(old.passed)) is not None and due == old.last:
+        due = firings.next_after(due)  # Firings that land on one instant are one.
+    return None if due is None else old._replace(due=due, intent=firings.intent(due))
 
-    def place(self) -> Place | None:
-        """None if the series has no firing left."""
-        row = self._row
-        old = read_place(row.place)
-        try:
-            firings = self._series(row.anchor)
-            first = firings.first()
-        except NeverFires:
-            return None
-        if old is None or old.due != row.due:
-            found = self._recognised(firings, first)
-            if old is None or found.intent > old.intent:
-                return found
-            old = Place(row.due, found.intent, old.intent, old.due)
-        if old.passed is None:
-            place = Place(first, firings.intent(first))
-            return (place.intent > old.intent and self._overtaken(old.intent)) or place
-        due = firings.next_beyond(old.passed)
-        if due is not None and due == old.last:  # Firings that land on one instant are one.
-            due = firings.next_after(due)
-        return None if due is None else old._replace(due=due, intent=firings.intent(due))
 
-    def _recognised(self, firings: Series, first: int) -> Place:
-        """The firing that a due time from unknown rules stands for. One set by hand stays."""
-        due = self._row.due
-        near = (due + change for change in _LIKELY_CHANGES)
-        due = next((each for each in near if firings.next_after(each - 1) == each), due)
-        return Place(due, firings.intent(due), None if due == first else firings.intent(due - 1))
-
-    def _overtaken(self, intent: int) -> Place | None:
-        """The first firing, if the new rules put it before the moment the timer was set."""
-        anchor = self._row.anchor
-        for reach in _REACHES:
-            with suppress(NeverFires):
-                earlier = self._series(anchor - reach)
-                due = earlier.next_beyond(intent - 1)
-                if due is not None and due <= anchor and earlier.intent(due) == intent:
-                    return Place(due, intent)
-        return None
-
-    def _series(self, anchor: int) -> Series:
-        return series(self._expression, anchor, self._row.zone, calendar=self._calendar)
+def _recognised(firings: Series, due: int) -> Place:
+    """The firing that a due time from unknown rules stands for. One set by hand stays."""
+    near = (due + change for change in _LIKELY_CHANGES)
+    due = next((each for each in near if firings.next_after(each - 1) == each), due)
+    passed = None if due == firings.first() else firings.intent(due - 1)
+    return Place(due, firings.intent(due), passed)
