@@ -34,7 +34,8 @@ def find_all(store: Store, names: Iterable[str]) -> dict[str, Resolved]:
 async def for_setting(client: StoreClient, name: str, visit: Visit | None) -> Resolved:
     """In the application's transaction, the calendar then stays as it is until that ends."""
     if visit is None:
-        return await client.in_turn(lambda: find(client.store, name))
+        return await client.ready_with(lambda: find(client.store, name))
+    await client.ready_to_write()
     key = key_of(name)
     definitions = await visit.calendars(key)
     if found := await client.ask(look_up, name, definitions):

@@ -40,9 +40,10 @@ class Setter:
         client = self._client
         name = self._name_for(plan, handler)
         visit = client.visit(connection)
-        await client.ready_to_write()
         calendar = UNNAMED
-        if (calendar_name := plan.expression.calendar) is not None:
+        if (calendar_name := plan.expression.calendar) is None:
+            await client.ready_to_write()
+        else:
             calendar = await for_setting(client, calendar_name, visit)
         began = client.now()
         new = Template(plan, zone, began, calendar).cast(name, context, client.new_id())

@@ -58,18 +58,18 @@ class StoreClient:
         await self.ready()
         return await self.ask(verb, *args)
 
-    async def in_turn(self, work: Callable[[], T]) -> T:
-        """Like `ask`, on the way to a write: those who come later do not overtake it."""
+    async def ready_with(self, work: Callable[[], T]) -> T:
+        """`ready_to_write` and `ask` in one wait, so that later writes do not overtake."""
         results: list[T] = []
-        await self._arrivals.wait([self._threads.promise(lambda: results.append(work()))])
+        await self.ready_to_write(self._threads.promise(lambda: results.append(work())))
         return results[0]
 
-    async def ready(self) -> None:
+    async def ready(self, *also: Future[None]) -> None:
         """Make sure that `now` tells the store's time, and that declarations are in it.
 
         Tasks go on in the order in which they came, and so their writes keep that order.
         """
-        awaited = []
+        awaited = [*also]
         if (barrier := self.barrier) is not None and not barrier.done():
             awaited.append(barrier)
         if not self.store.is_ready:
@@ -89,9 +89,9 @@ class StoreClient:
             raise ChainError("scheduler.sync cannot use an async connection; await the scheduler")
         return None if self.is_stand_in else self.store.visit(theirs)
 
-    async def ready_to_write(self) -> None:
+    async def ready_to_write(self, *also: Future[None]) -> None:
         try:
-            await self.ready()
+            await self.ready(*also)
         except StoreError as error:
             raise with_fate(error) from error.__cause__
 

@@ -48,6 +48,7 @@ async def due(scheduler):
 )
 async def test_the_worker_fires_what_preview_lists(office, scheduler, runs, clock, text):
     chain, set_at = acme(scheduler, text).in_timezone("America/New_York"), clock.now()
+    await office.set_calendar("acme", "US")
     await chain.call("note")
     await clock.advance("9days")
     await scheduler.stop()

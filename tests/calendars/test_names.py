@@ -70,7 +70,7 @@ async def test_calendars_are_listed_as_set_calendar_takes_them(scheduler):
 
 async def test_an_unknown_name_is_refused_with_the_nearest(scheduler):
     await scheduler.set_calendar("acme")
-    for name, nearest in ("acne", "'acme'"), ("DE-BZ", "'DE-B"), ("germany", "'DE'"):
+    for name, nearest in ("acne", "'acme'"), ("DE-BYY", "'DE-BY'"), ("germany", "'DE'"):
         with pytest.raises(ChainError, match=f"did you mean {nearest}"):
             daily(scheduler, name).preview()
         with pytest.raises(ChainError, match=f"did you mean {nearest}"):
