@@ -1,5 +1,8 @@
 """A timer's place in its series, in terms that outlast a change of rules, and where that leads."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from fluentsched.codec.calendars import Resolved
@@ -13,7 +16,8 @@ from fluentsched.stores.rows import Claim, Move, Waiting
 from fluentsched.timemath import Checkpoint, Series, series
 
 # By how much two editions of a zone are taken to differ, where a row does not say which it had.
-_LIKELY_CHANGES = sorted(range(-3 * HOUR, 3 * HOUR + 1, 15 * MINUTE), key=abs)
+_LARGEST_CHANGE = 3 * HOUR
+_LIKELY_CHANGES = sorted(range(-_LARGEST_CHANGE, _LARGEST_CHANGE + 1, 15 * MINUTE), key=abs)
 
 
 class Place(NamedTuple):
@@ -46,7 +50,12 @@ def moved(row: Waiting | Claim, calendar: Resolved, now: int) -> Move:
     if left is not None:
         expression = expression._replace(times=None)
     try:
-        place = _place(series(expression, row.anchor, row.zone, calendar=calendar.value), row)
+        set_at = partial(series, expression, zone=row.zone, calendar=calendar.value)
+        firings = set_at(row.anchor)
+        place = _place(firings, row)
+        if place and place.passed is None and (due := _overtaken(set_at, row, place.due)):
+            place = Place(due, place.intent - 1)
+            left = firings.checkpoint and expression.times and expression.times - 1
     except NeverFires:
         place = None
     if place is None:
@@ -75,6 +84,16 @@ def _place(firings: Series, row: Waiting | Claim) -> Place | None:
     elif (due := firings.next_beyond(old.passed)) is not None and due == old.last:
         due = firings.next_after(due)  # Firings that land on one instant are one.
     return None if due is None else old._replace(due=due, intent=firings.intent(due))
+
+
+def _overtaken(set_at: Callable[[int], Series], row: Waiting | Claim, first: int) -> int | None:
+    """A start such as "9am" that other zone data puts just before the setting, and so a day on."""
+    if row.due - row.anchor <= _LARGEST_CHANGE < first - row.due:
+        with suppress(NeverFires):
+            due = set_at(row.anchor - _LARGEST_CHANGE).first()
+            if row.due - _LARGEST_CHANGE <= due <= row.anchor:
+                return due
+    return None
 
 
 def _recognised(firings: Series, due: int) -> Place:
