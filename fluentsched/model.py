@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, ClassVar, Self, SupportsIndex, TypeVar, overload
 
 from fluentsched.choices import IfMissed, Outcome, State
-from fluentsched.syntax import explain, read_expression
+from fluentsched.syntax import DurationLike, explain, read_expression
 from fluentsched.timemath import MONDAY_TO_FRIDAY, series, to_datetime, to_instant
 
 if TYPE_CHECKING:
@@ -83,14 +83,22 @@ class Timer(_Listed):
 
         Await it, unless the timer came from `scheduler.sync`.
         """
-        return self.__dict__["_unschedule"](self.key, connection)
+        return self.__dict__["_remote"].unschedule(self.key, connection)
 
-    def _bind(self, unschedule: Callable[[str, object], object]) -> Self:
-        self.__dict__["_unschedule"] = unschedule
+    def wait(self, timeout: DurationLike | float | None = None) -> Any:
+        """The last `Run` of the firing that this snapshot was waiting for, once it needs no more
+        attempts, or None if the timer went away first. Raises `TimeoutError` after `timeout`.
+
+        Await it, unless the timer came from `scheduler.sync`.
+        """
+        return self.__dict__["_remote"].wait(self, timeout)
+
+    def _bind(self, remote: object) -> Self:
+        self.__dict__["_remote"] = remote
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        local = "_unschedule", "_calendar"
+        local = "_remote", "_calendar"
         return {name: value for name, value in self.__dict__.items() if name not in local}
 
     def __repr__(self) -> str:

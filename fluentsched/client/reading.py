@@ -1,10 +1,11 @@
 """Listing timers and history, and summing up a store."""
 
-from collections.abc import Iterable
+from collections.abc import Coroutine, Iterable
 from functools import cache
-from typing import cast, get_args
+from typing import Any, NamedTuple, cast, get_args
 
 from fluentsched.choices import Kind, Outcome
+from fluentsched.client import waiting
 from fluentsched.client.calendars import find, find_all
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec import snapshots
@@ -20,7 +21,7 @@ from fluentsched.runtime.threads import is_blocking, run_blocking
 from fluentsched.stores.rows import Selection, TimerRow
 from fluentsched.stores.searching import search
 from fluentsched.stores.store import Store
-from fluentsched.syntax import MomentLike, read_instant, read_last_instant
+from fluentsched.syntax import DurationLike, MomentLike, read_instant, read_last_instant
 
 # The minutes in one period, and how many periods are kept.
 _PERIODS = {"minute": (1, 60), "hour": (60, 24)}
@@ -118,9 +119,21 @@ def bound(client: StoreClient, timer: Timer, calendar: Resolved | None) -> Timer
     """Let a snapshot act on its store, with or without `await`, as its caller does."""
     if calendar and calendar.key:
         timer.__dict__["_calendar"] = calendar.value
-    if is_blocking():
-        return timer._bind(lambda key, connection: run_blocking(client.remove(key, connection)))
-    return timer._bind(client.remove)
+    return timer._bind(_Remote(client, is_blocking()))
+
+
+class _Remote(NamedTuple):
+    client: StoreClient
+    blocks: bool
+
+    def unschedule(self, key: str, connection: object) -> object:
+        return self._done(self.client.remove(key, connection))
+
+    def wait(self, timer: Timer, timeout: DurationLike | float | None) -> object:
+        return self._done(waiting.firing(self.client, timer, timeout))
+
+    def _done(self, work: Coroutine[Any, Any, object]) -> object:
+        return run_blocking(work) if self.blocks else work
 
 
 def _position(after: Timer | Run, kind: type[Timer | Run]) -> int:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from fluentsched.client.bulk_buffer import BulkBuffer
 from fluentsched.client.causes import note_cause
 from fluentsched.client.group_commit import GroupCommit, with_fate
+from fluentsched.client.lookout import Lookout
 from fluentsched.errors import ChainError, StoreError
 from fluentsched.runtime.arrival_order import ArrivalOrder
 from fluentsched.runtime.clock import Clock
@@ -40,6 +41,9 @@ class StoreClient:
         """The positions in history of the latest runs that `wait` has returned."""
         self.moving = threading.Lock()
         """Held for a step of moving firings: two at once would starve the one that is writing."""
+        self.lookout = Lookout(store)
+        self.check_may_block: Callable[[str], None] = lambda method: None
+        """Refuses a call that would wait for this process's worker on that worker's loop."""
         self._lock = threading.Lock()
         self._opening: Future[None] | None = None
         self._arrivals = ArrivalOrder()
@@ -179,6 +183,7 @@ class StoreClient:
 
     def _remove(self, keys: list[str]) -> list[bool]:
         removed = set(self.store.remove(keys))
+        self.lookout.hint(removed)
         return [key in removed for key in keys]
 
     def _publish(self, events: list[NewEvent]) -> list[bool]:
@@ -187,6 +192,7 @@ class StoreClient:
         return [event.dedupe in new for event in events]
 
     def announce(self, timers: list[NewTimer] | None) -> None:
+        self.lookout.hint(None if timers is None else (timer.key for timer in timers))
         if on_change := self.on_change:
             on_change(timers)
 

@@ -1,15 +1,18 @@
-"""Waiting for a timer's next run to end, on any worker."""
+"""Waiting for a timer's next run, or for one of its firings, to end on any worker."""
 
 import time
 
 from fluentsched.client.causes import cause_just_before
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec import snapshots
-from fluentsched.model import Run
+from fluentsched.errors import ChainError
+from fluentsched.model import Run, Timer
 from fluentsched.runtime.clock import SECOND
 from fluentsched.runtime.threads import pause
+from fluentsched.stores import firings
 from fluentsched.stores.rows import RunRow, Selection
-from fluentsched.syntax import DurationLike, read_duration
+from fluentsched.syntax import DurationLike, read_duration, read_expression
+from fluentsched.timemath import to_instant
 
 _FIRST_LOOK_SECONDS = 0.002
 _SLOWEST_LOOK_SECONDS = 0.05
@@ -34,11 +37,47 @@ async def next_run(
         if not will_run:
             return snapshots.run(runs[0]) if runs else None
         if time.monotonic() >= deadline:
-            roster = await client.ask(client.store.roster)
-            cause = "" if roster.workers else "; no worker is running, see start()"
-            raise TimeoutError(f"timer {key!r} finished no run in {seconds:g} s{cause}")
+            raise await _timed_out(client, f"timer {key!r} finished no run in {seconds:g} s")
         await pause(min(interval, max(0, deadline - time.monotonic())))
         interval = min(interval * 2, _SLOWEST_LOOK_SECONDS)
+
+
+async def firing(
+    client: StoreClient, timer: Timer, timeout: DurationLike | float | None
+) -> Run | None:
+    """The last run of the firing that a snapshot was waiting for."""
+    seconds, key, fetch = _seconds(timeout), timer.key, client.store.fetch
+    deadline = time.monotonic() + seconds
+    client.check_may_block("wait")
+    if timer.due is None:
+        raise ChainError(f"{key!r} has no next firing to wait for; use scheduler.wait(key)")
+    generation, due = timer.__dict__["_generation"], to_instant(timer.due)
+    run_id: str | None = timer.__dict__["_extra_id"] or f"{generation}-{due}"
+    while run_id is not None:
+        is_over = await client.read(firings.over, fetch, [(key, run_id)])
+        if not (is_over or await client.lookout.outlast(key, run_id, deadline)):
+            raise await _timed_out(client, f"timer {key!r} ended no firing in {seconds:g} s")
+        last = await client.ask(firings.last_run, fetch, key, run_id)
+        if last and last.outcome in ("succeeded", "cancelled", "skipped"):
+            return snapshots.run(last)
+        if failure := await client.ask(firings.failure, fetch, key, run_id):
+            return snapshots.run(last or failure)
+        stands = await client.ask(firings.stands, fetch, key, generation)
+        if last and stands:
+            return snapshots.run(last)  # Its failure has been closed since.
+        repeats = read_expression(timer.expression).repeats
+        if last and repeats:
+            return None
+        # It did not end under this id: it was moved, merged or triggered, or it went away.
+        after = due if repeats else None
+        stand_in = await client.ask(firings.stand_in, fetch, key, generation, after)
+        run_id = None if stand_in == run_id else stand_in
+    return None
+
+
+async def _timed_out(client: StoreClient, message: str) -> TimeoutError:
+    roster = await client.ask(client.store.roster)
+    return TimeoutError(message + ("" if roster.workers else "; no worker is running, see start()"))
 
 
 async def _last_run_before(client: StoreClient, key: str, since: int | None) -> int:

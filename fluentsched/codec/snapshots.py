@@ -21,7 +21,11 @@ _LAST_SHOWN = 253_402_300_799_000_000  # The end of the year 9999.
 
 def timer_just_set(new: NewTimer) -> Timer:
     where = (new.kind, new.key, new.handler, new.context, new.expression, new.zone, new.due)
-    return timer(TimerRow(*where, "scheduled", None, new.options, new.lane, new.anchor, 0, None))
+    return timer(
+        TimerRow(
+            *where, "scheduled", None, new.options, new.lane, new.anchor, 0, None, new.generation
+        )
+    )
 
 
 def timer(row: TimerRow) -> Timer:
@@ -43,6 +47,8 @@ def timer(row: TimerRow) -> Timer:
         lane=row.lane,
         backlog=row.backlog,
         _anchor=row.anchor,
+        _generation=row.generation,
+        _extra_id=row.extra_id,
         _place=row.due,
     )
     return shown

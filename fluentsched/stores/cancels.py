@@ -4,6 +4,7 @@ A cancel is a row of its own, `x`. So the application's transaction locks nothin
 needs, and it still holds if the run fails, or its worker dies, before it is heard of.
 """
 
+from fluentsched.stores.firings import is_open
 from fluentsched.stores.verbs import Statements, announce, change
 
 _ADD = """
@@ -18,20 +19,6 @@ def add(key: str) -> Statements[bool]:
     if count := (yield from change(_ADD, {"key": key})):
         yield from announce()
     return count > 0
-
-
-def is_open(key: str, run_id: str) -> str:
-    """Whether a firing is running, or waits for an attempt."""
-    return f"""(
-        EXISTS (SELECT 1 FROM fluentsched_claims c WHERE c.key = {key} AND c.run_id = {run_id})
-        OR EXISTS (SELECT 1 FROM fluentsched_requests r WHERE r.key = {key} AND r.run_id = {run_id})
-        OR EXISTS (
-            SELECT 1 FROM fluentsched_timers t WHERE t.key = {key} AND (
-                t.extra_id = {run_id}
-                OR t.run_at IS NOT NULL AND t.generation || '-' || t.due = {run_id}
-            )
-        )
-    )"""
 
 
 IS_SPENT = f"NOT {is_open('x.key', 'x.run_id')}"

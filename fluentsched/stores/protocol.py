@@ -53,6 +53,9 @@ Take = Callable[[Exported], None]
 Hint = Callable[[dict[str, int] | None], None]
 """Hears when each handler has new work, or with None that anything may have changed."""
 
+EndHint = Callable[[list[str] | None], None]
+"""Hears the keys under which a firing may have ended, or None for any."""
+
 
 def most_elected(turn: Exchange) -> int:
     """How many lanes or subscriptions an exchange looks at: its own, and some of any backlog."""
@@ -210,3 +213,7 @@ class Dialect(ABC):
     @abstractmethod
     def watch(self, on_change: Hint, until: threading.Event) -> None:
         """Report that other processes may have set timers. A hint: polling must suffice."""
+
+    def watch_endings(self, on_end: EndHint, until: threading.Event) -> None:
+        """Report that other processes may have ended firings. Also only a hint."""
+        self.watch(lambda _: on_end(None), until)

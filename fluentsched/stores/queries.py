@@ -60,6 +60,7 @@ TIMER_COLUMNS = f"""
         (SELECT count(*) FROM fluentsched_deliveries WHERE subscription = t.key)
         + (SELECT coalesce(sum(b.size), 0) {BATCHES})
     END,
+    t.generation, t.extra_id,
     CASE WHEN {SUBSCRIBES} THEN (SELECT min({_RETRY_AT}) {BATCHES}) ELSE {_RETRY_AT} END,
     t.rules
 """

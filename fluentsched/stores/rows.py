@@ -97,6 +97,8 @@ class TimerRow(NamedTuple):
     anchor: int
     paused: int
     backlog: int | None
+    generation: str
+    extra_id: str | None = None
     retry_at: int | None = None
     rules: str | None = None
 

@@ -26,7 +26,7 @@ _ACTIONS: dict[Action, str] = {
         WHERE TRUE""",
     "trigger": f"""
         UPDATE fluentsched_timers AS t
-        SET extra_id = CASE WHEN {_RETRY_WAITS} THEN extra_id ELSE :run_id END,
+        SET extra_id = CASE WHEN {_RETRY_WAITS} THEN extra_id ELSE generation || '+' || :run_id END,
             extra_due = CASE WHEN {_RETRY_WAITS} THEN extra_due ELSE :now END,
             extra_at = :now, extra_attempts = 0
         WHERE TRUE""",

@@ -28,6 +28,7 @@ class Serving:
         self.worker: Worker | None = None
         self._url = url
         self._client = client
+        client.check_may_block = self.check_not_held_up
         self._make = partial(Worker, client, registry, settings)
         self._starting = threading.Lock()
 

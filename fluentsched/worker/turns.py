@@ -172,7 +172,7 @@ class Turns:
         return answer, rulings
 
     def _exchange_and_judge(self, turn: Exchange) -> tuple[Exchanged, dict[str, Ruling]]:
-        answer = self._client.store.exchange(turn)
+        answer = self._trade(turn)
         self._follower.look_over(turn.settlements)
         try:
             rulings = self._follower.judge(answer.claims)
@@ -181,7 +181,13 @@ class Turns:
             raise StoreError(str(error), maybe_stored=True) from error  # The claims are void.
 
     def _settle(self, settlements: list[Settlement]) -> Exchanged:
-        return self._client.store.exchange(self._offer(settlements, []))
+        return self._trade(self._offer(settlements, []))
+
+    def _trade(self, turn: Exchange) -> Exchanged:
+        answer = self._client.store.exchange(turn)
+        if turn.settlements:
+            self._client.lookout.hint(each.key for each in turn.settlements)
+        return answer
 
     def _offer(self, settlements: list[Settlement], wants: list[Want]) -> Exchange:
         clock = self._client.clock

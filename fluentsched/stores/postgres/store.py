@@ -13,7 +13,7 @@ import psycopg
 from fluentsched.runtime.clock import DAY, MINUTE
 from fluentsched.stores import moving
 from fluentsched.stores.guests import Guest
-from fluentsched.stores.postgres import schema, writes
+from fluentsched.stores.postgres import endings, schema, writes
 from fluentsched.stores.postgres.address import read_address
 from fluentsched.stores.postgres.hints import CHANNEL, Hints
 from fluentsched.stores.postgres.pool import PATIENT, Pool
@@ -23,6 +23,7 @@ from fluentsched.stores.protocol import (
     SWEEP_STEP,
     Blocked,
     Contended,
+    EndHint,
     Hint,
     Parameters,
     Purpose,
@@ -221,6 +222,9 @@ class PostgresStore(Store):
 
     def watch(self, on_change: Hint, until: threading.Event) -> None:
         self._hints.watch(on_change, until)
+
+    def watch_endings(self, on_end: EndHint, until: threading.Event) -> None:
+        endings.watch(self._pool, on_end, until)
 
     def _put(
         self, session: Session, timers: Sequence[NewTimer], report: bool, lock_wait: str = PATIENT

@@ -5,6 +5,21 @@ CREATE TYPE fluentsched_ending AS (
     parent text, size integer, result text
 );
 
+-- Tells those who wait, if there are any, under which keys a firing may have ended.
+CREATE FUNCTION fluentsched_tell(keys text[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    listeners integer := hashtext('fluentsched listener');
+    payload text;
+BEGIN
+    IF (CASE WHEN pg_try_advisory_lock(listeners, 0) THEN pg_advisory_unlock(listeners, 0) END)
+        OR current_setting('fluentsched.own_transaction', true) IS DISTINCT FROM 'on'
+    THEN
+        RETURN;
+    END IF;
+    payload := to_json(keys);
+    PERFORM pg_notify('fluentsched_ended', CASE WHEN octet_length(payload) < 7000 THEN payload END);
+END $$;
+
 -- Moves runs from claims to history.
 CREATE FUNCTION fluentsched_close(endings fluentsched_ending[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -88,6 +103,7 @@ BEGIN
     END IF;
 
     PERFORM fluentsched_close(endings);
+    PERFORM fluentsched_tell(ARRAY(SELECT coalesce(parent, key) FROM unnest(endings)));
     RETURN deferred;
 END $$;
 

@@ -64,5 +64,6 @@ BEGIN
     )
     SELECT coalesce(json_agg(key), '[]') INTO were_there FROM removed;
     CLOSE_FAILURES AND t.key = ANY (ARRAY(SELECT jsonb_array_elements_text(keys)));
+    PERFORM fluentsched_tell(ARRAY(SELECT json_array_elements_text(were_there)));
     RETURN were_there;
 END $$;

@@ -1,0 +1,114 @@
+"""One lookout for all who wait for firings to end. It reads the store when it has cause to."""
+
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from fluentsched.errors import StoreError
+from fluentsched.runtime.threads import Reply, Threads, deliver
+from fluentsched.stores import firings
+from fluentsched.stores.store import Store
+
+SAFETY_NET_SECONDS = 5.0
+"""Hints get lost, and older releases send none."""
+
+_GATHER_SECONDS = 0.005
+
+
+class _Waiter(NamedTuple):
+    key: str
+    run_id: str
+    deadline: float
+
+
+class Lookout:
+    """Its two threads, one to listen and one to look, work only while somebody waits."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._threads = Threads("lookout", most=2)
+        self._changed = threading.Condition()
+        self._waiters: dict[Reply[bool], _Waiter] = {}
+        self._hinted: set[str] = set()
+        self._is_deserted = threading.Event()
+        self._is_looking = self._is_listening = False
+
+    async def outlast(self, key: str, run_id: str, deadline: float) -> bool:
+        """Says whether the firing was over by the deadline, on the monotonic clock."""
+        reply: Reply[bool] = Reply()
+        try:
+            with self._changed:
+                self._waiters[reply] = _Waiter(key, run_id, deadline)
+                self._is_deserted.clear()
+                if not self._is_looking:
+                    self._threads.start(self._look)
+                    self._is_looking = True
+                if not self._is_listening:
+                    self._threads.start(self._listen)
+                    self._is_listening = True
+            self.hint([key])  # It may have ended since the caller looked.
+            return await reply
+        finally:
+            self._dismiss([reply])
+
+    def hint(self, keys: Iterable[str] | None) -> None:
+        """Say, from any thread, that these timers' firings may have ended, or with None any."""
+        if self._waiters:
+            with self._changed:
+                awaited = {each.key for each in self._waiters.values()}
+                self._hinted |= awaited if keys is None else awaited.intersection(keys)
+                if self._hinted:
+                    self._changed.notify()
+
+    def _dismiss(self, replies: Iterable[Reply[bool]]) -> None:
+        with self._changed:
+            for reply in replies:
+                self._waiters.pop(reply, None)
+            if not self._waiters:
+                self._is_deserted.set()
+                self._changed.notify()
+
+    def _listen(self) -> None:
+        while True:
+            self._store.watch_endings(self.hint, self._is_deserted)
+            with self._changed:
+                if not self._waiters:
+                    self._is_listening = False
+                    return
+
+    def _look(self) -> None:
+        net_at = time.monotonic() + SAFETY_NET_SECONDS
+        while (waiters := self._worth_a_look(net_at)) is not None:
+            if (now := time.monotonic()) >= net_at:
+                net_at = now + SAFETY_NET_SECONDS
+            over: set[tuple[str, str]] = set()
+            with suppress(StoreError):  # A wait outlasts an outage.
+                over = firings.over(
+                    self._store.fetch, list({each[:2] for each in waiters.values()})
+                )
+            answers = {
+                reply: each[:2] in over
+                for reply, each in waiters.items()
+                if each[:2] in over or each.deadline <= now
+            }
+            self._dismiss(answers)
+            deliver(answers.items())
+            time.sleep(_GATHER_SECONDS)
+
+    def _worth_a_look(self, net_at: float) -> dict[Reply[bool], _Waiter] | None:
+        """Blocks until there are some. None once nobody waits."""
+        with self._changed:
+            while self._waiters:
+                now, hinted, self._hinted = time.monotonic(), self._hinted, set()
+                if due := {
+                    reply: each
+                    for reply, each in self._waiters.items()
+                    if each.key in hinted or min(each.deadline, net_at) <= now
+                }:
+                    return due
+                deadline = min(each.deadline for each in self._waiters.values())
+                self._changed.wait(min(deadline, net_at) - now)
+            self._is_looking = False
+            return None
