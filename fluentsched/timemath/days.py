@@ -84,24 +84,37 @@ class DaySet:
         self.mask: Masks = lru_cache(4 * LONGEST_WAIT)(masks)
         self.settled = settled
         self._patience = LONGEST_WAIT + hiatus
+        self._longest_gap = range(0)
 
     def after(self, day: int, count: int = 1) -> int | None:
         """The `count`th of these days strictly after a day or, if that is negative, before it."""
-        forwards = count > 0
-        month, bit = place_of(day + (1 if forwards else -1))
-        ahead = -1 << bit if forwards else (2 << bit) - 1
+        step = 1 if count > 0 else -1
+        month, bit = place_of(day + step)
+        ahead = -1 << bit if step > 0 else (2 << bit) - 1
         if month not in MONTHS:
-            month, ahead = month + (1 if forwards else -1), -1
-        left, waited = abs(count), 0
-        while month in MONTHS and waited <= self._patience:
-            if mask := self.mask(month) & ahead:
-                if mask.bit_count() >= left:
-                    bit = nth_bit(mask, left if forwards else -left).bit_length() - 1
-                    return shape_of(month).first_day + bit
-                left, waited = left - mask.bit_count(), 0
-            waited += month > self.settled or not forwards
-            month, ahead = month + (1 if forwards else -1), -1
+            month, ahead = month + step, -1
+        left = abs(count)
+        while month in MONTHS:
+            if not (mask := self.mask(month)):
+                month, ahead = self._past_gap(month, step), -1
+                continue
+            mask &= ahead
+            if mask.bit_count() >= left:
+                return shape_of(month).first_day + nth_bit(mask, left * step).bit_length() - 1
+            month, ahead, left = month + step, -1, left - mask.bit_count()
         return None
+
+    def _past_gap(self, empty: int, step: int) -> int:
+        """The nearest month with any day, else one outside MONTHS. A gap may last for millennia."""
+        known, month = self._longest_gap, empty
+        limit = (max(empty, self.settled) if step > 0 else empty) + step * self._patience
+        while month in MONTHS and (limit - month) * step >= 0 and not self.mask(month):
+            if month in known:
+                month = known[-1 if step > 0 else 0]
+            month += step
+        gap = range(empty, month) if step > 0 else range(month + 1, empty + 1)
+        self._longest_gap = max(known, gap, key=len)
+        return month if (limit - month) * step >= 0 else MONTHS.stop
 
 
 def masks_of(days: Iterable[NamedDay], open_days: Masks) -> Masks:

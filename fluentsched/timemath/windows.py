@@ -40,8 +40,7 @@ class WindowCadence:
     def next_beyond(self, intent: int) -> int:
         day, into = divmod(intent, _MARKS)
         opens, closes = _span(self.window, day, self.zone)
-        following = _span(self.window, day + 1, self.zone)[0]
-        return self.next_after(min(opens + into, closes, following - 1))
+        return self.next_after(min(opens + into, closes))
 
 
 @dataclass(slots=True)
@@ -72,4 +71,6 @@ def _spans(window: Window, instant: int, zone: str) -> Iterator[tuple[int, int]]
 @lru_cache(4_096)
 def _span(window: Window, day: int, zone: str) -> tuple[int, int]:
     opens = day * DAY + window.opens
-    return resolve(opens, zone), resolve(opens + (window.closes - window.opens) % DAY, zone)
+    closes = resolve(opens + (window.closes - window.opens) % DAY, zone)
+    # A closing that the clocks skip comes late, but never holds up the next opening.
+    return resolve(opens, zone), min(closes, resolve(opens + DAY, zone) - 1)

@@ -11,6 +11,7 @@ import pytest
 from fluentsched.codec.expression_text import read_stored
 from fluentsched.syntax import explain, read_days, read_expression, read_instant, write_expression
 from fluentsched.timemath import Calendar, series, to_instant
+from fluentsched.timemath.days import DaySet, day_of
 from fluentsched.timemath.duration import DAY, HOUR, MINUTE
 from tests.cases.driver import build, walk
 from tests.timemath.strategies import CLOCK_CHANGES
@@ -209,3 +210,30 @@ def test_under_other_rules_no_firing_runs_twice_and_none_is_dropped(text, seed):
     before, after = walk(old, 8), walk(new, 9)
     assert [*map(old.intent, before)] == [*map(new.intent, after[:8])]
     assert [new.next_beyond(old.intent(firing)) for firing in before] == [*after[1:], None][:8]
+
+
+def test_a_skipped_closing_does_not_hold_up_the_next_opening():
+    zone = "America/New_York"
+    expression = read_expression("every 45min between 3:00 and 2:50")
+    firings = series(expression, read_instant("2027-03-14 01:00", zone), zone)
+    expected = [read_instant(f"2027-03-14 {clock}", zone) for clock in ("1:30", "3:00", "3:45")]
+    assert walk(firings, 3) == expected
+
+
+def test_a_long_closure_is_walked_through_once():
+    asked = []
+
+    def masks(month):
+        asked.append(month)
+        return int(not 2027 * 12 <= month < 2500 * 12)
+
+    days = DaySet(masks, settled=2500 * 12)
+    for year in range(2027, 2037):
+        assert days.after(day_of(date(year, 6, 1))) == day_of(date(2500, 1, 1))
+        assert days.after(day_of(date(year, 6, 1)), -1) == day_of(date(2026, 12, 1))
+    assert len(asked) < 500 * 12
+
+
+def test_a_moved_start_is_not_explained_as_a_rules_time_of_day():
+    expression = read_expression("at 9am minus 15min rrule FREQ=DAILY")
+    assert explain(expression, "UTC") == "Every day, starting 15 minutes before 09:00 (UTC)"

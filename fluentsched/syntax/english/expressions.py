@@ -153,7 +153,8 @@ def _matching(expression: Expression, repeat: Matching, view: _View) -> str:
     if isinstance(repeat.rule, Recurrence):
         named = time_of_day(expression.start, view.zone)
         at_midnight = named is None and isinstance(expression.start, Moment)
-        text = explain_rrule(repeat.rule, 0 if at_midnight else named)
+        is_moved = repeat.rule.start is None and any(move.micros for move in expression.shifts)
+        text = explain_rrule(repeat.rule, None if is_moved else 0 if at_midnight else named)
         if _has_no_day(expression) and not expression.shifts:
             expression = expression._replace(start=None)
     else:
