@@ -26,18 +26,14 @@ from fluentsched.syntax.chain_rules import (
     with_zone,
 )
 from fluentsched.syntax.limits import CACHE_SIZE
+from fluentsched.syntax.parse import pitfalls
+from fluentsched.syntax.parse.cron import read_dialect
 from fluentsched.syntax.parse.days import DaysLike, read_calendar_name, read_days
 from fluentsched.syntax.parse.durations import DurationLike, read_move
 from fluentsched.syntax.parse.moments import MomentLike, read_moment
 from fluentsched.syntax.parse.parser import parse
 from fluentsched.syntax.parse.pasted import Pasted, read_pasted
 from fluentsched.syntax.parse.patterns import Step, visit_repeat
-from fluentsched.syntax.parse.pitfalls import (
-    looks_like_a_weekday,
-    skips_months,
-    warn_month_is_not_monday,
-    warn_of_shorter_months,
-)
 from fluentsched.syntax.parse.rrule import RruleLike, read_rrule
 from fluentsched.syntax.parse.whens import When, read_roll, read_when, read_window
 from fluentsched.syntax.parse.zones import ZoneLike, name_of, read_zone
@@ -77,20 +73,24 @@ def minus(expression: Expression, value: DurationLike) -> Expression:
 
 def every(expression: Expression, value: DurationLike) -> Expression:
     """Repeat at an interval, or on the days of a pattern."""
-    if (on := expression.on) and isinstance(on.rule, DayRule) and skips_months(on.rule.patterns):
-        warn_of_shorter_months()
+    days = expression.on and expression.on.rule
+    if isinstance(days, DayRule) and pitfalls.skips_months(days.patterns):
+        pitfalls.warn_of_shorter_months()
     if not isinstance(value, str):
         return _every(expression, read_move(value))
     step, may_mean_monday = _read_repeat(value)
     repeating = _every(expression, step)
     if may_mean_monday:
-        warn_month_is_not_monday()
+        pitfalls.warn_month_is_not_monday()
     return repeating
 
 
 def cron(expression: Expression, rule: str, dialect: str | None = None) -> Expression:
     """Repeat by a cron rule."""
-    return _cron(expression, read_pasted(rule, dialect))
+    repeating = _cron(expression, read_pasted(rule, dialect))
+    if dialect and pitfalls.ignores_a_step(rule, read_dialect(dialect)):
+        pitfalls.warn_of_ignored_step()
+    return repeating
 
 
 def rrule(expression: Expression, rule: RruleLike) -> Expression:
@@ -100,7 +100,7 @@ def rrule(expression: Expression, rule: RruleLike) -> Expression:
 
 def until(expression: Expression, value: MomentLike) -> Expression:
     """End at a moment. A day, month or year counts whole."""
-    return checked(with_until(expression, read_moment(value)))
+    return checked(with_until(expression, read_moment(value, "end_text")))
 
 
 def times(expression: Expression, count: int) -> Expression:
@@ -150,8 +150,8 @@ def _begin(
         zone = name_of(values[0].tzinfo)
         if zone not in (None, "UTC"):
             expression = expression._replace(zone=zone)
-    if expression.repeats and skips_months(when.patterns):
-        warn_of_shorter_months()
+    if expression.repeats and pitfalls.skips_months(when.patterns):
+        pitfalls.warn_of_shorter_months()
     return checked(expression)
 
 
@@ -184,4 +184,4 @@ def _cron(expression: Expression, rule: Pasted) -> Expression:
 def _read_repeat(text: str) -> tuple[Step, bool]:
     """What the text means, and whether its writer may have meant Monday."""
     phrase = parse("repeat_text", text)["repeat"]
-    return visit_repeat(phrase), looks_like_a_weekday(phrase)
+    return visit_repeat(phrase), pitfalls.looks_like_a_weekday(phrase)

@@ -1,4 +1,7 @@
-"""Steps that cannot work together. Only a finished chain can tell: a later step might mend it."""
+"""Steps that cannot work together. Only a finished chain can tell: a later step might mend it.
+
+These messages answer methods and lines of text alike, so they name a step by its word.
+"""
 
 from fluentsched.errors import ChainError
 from fluentsched.timemath.cron import CronRule
@@ -22,12 +25,12 @@ def check_steps(expression: Expression, repeat: Repeat | None) -> None:
     if expression.earlier_times and not _goes_by_days(repeat):
         raise ChainError(
             "several times of day need a repeat by days, weeks, months or a day pattern, "
-            "such as every('1day')"
+            "such as 'every 1day'"
         )
     if expression.window and not _takes_a_window(repeat):
         raise ChainError(
-            "between() needs an interval in hours, minutes or seconds, or a cron rule; "
-            "for times of day, use at()"
+            "'between' needs an interval in hours, minutes or seconds, or a cron rule; "
+            "for times of day, use 'at'"
         )
     shifts: tuple[Duration, ...] = ()
     match repeat:
@@ -43,13 +46,13 @@ def check_steps(expression: Expression, repeat: Repeat | None) -> None:
             )
             if has_times and isinstance(start, Moment) and start.day is None:
                 raise ChainError(
-                    "this rule has its own times, so at() cannot give it one: "
+                    "this rule has its own times, so 'at' cannot give it one: "
                     "put the time in the rule, or add the day on which to start"
                 )
     if shifts and any(shift.micros for shift in shifts) and _moves_days(expression, shifts):
         raise ChainError(
-            "roll() and business days move whole days, so the repeat cannot have hours, minutes "
-            "or seconds; to drop the firings on closed days, use only('business day')"
+            "'roll' and business days move whole days, so the repeat cannot have hours, minutes "
+            "or seconds; to drop the firings on closed days, give 'business day' to 'only'"
         )
 
 
@@ -71,7 +74,7 @@ def _takes_a_window(repeat: Repeat | None) -> bool:
 
 def _check_length(step: Duration) -> None:
     if step.shortest_micros < SHORTEST_INTERVAL:
-        reason = "the interval of every(), with any plus() and minus(), must be at least 1ms"
+        reason = "the interval of 'every', with any 'plus' and 'minus', must be at least 1ms"
         if not step.is_elapsed:
             reason += ", even though a month can have 28 to 31 days and a day 23 to 25 hours"
         raise ChainError(reason)

@@ -32,8 +32,8 @@ class Counted:
         most = MOST_COUNTED * max(DAY // (spacing or DAY), 1)
         if times > most:
             raise ChainError(
-                f"times() is at most {most:,} for this chain, whose firings must be counted; "
-                "end it with until()"
+                f"'times' is at most {most:,} for this chain, whose firings must be counted; "
+                "end it with 'until'"
             )
         self._beats = beats
         self._zone = zone

@@ -29,7 +29,8 @@ class Series(Protocol):
         """A mark of the latest intended firing that has come by an instant, even if dropped.
 
         It does not depend on zone data or the calendar, so it can be given to `next_beyond` of
-        the same timer under other rules.
+        the same timer under other rules. Marks follow the wall clock: a skipped 02:30 that fires
+        at 03:30 counts as over once a 03:10 of the same timer has come.
         """
 
     def next_beyond(self, intent: int) -> int | None:
@@ -81,10 +82,10 @@ def _bounded(firings: "_Firings", setting: Setting) -> "_Firings":
     beats: Cadence = rhythm
     if expression.window:
         beats = InWindow(beats, expression.window, zone)
-        first = _first_kept(beats, first, "outside the hours of between()")
+        first = _first_kept(beats, first, "outside the hours of 'between'")
     if expression.only or expression.excluded:
         beats = OnDays(beats, expression.only, expression.excluded, zone, calendar)
-        why = "that only() or excluding() rules out" if expression.only else "that it excludes"
+        why = "that 'only' or 'excluding' rules out" if expression.only else "that it excludes"
         first = _first_kept(beats, first, f"on a day {why}")
 
     ends = []
@@ -92,7 +93,7 @@ def _bounded(firings: "_Firings", setting: Setting) -> "_Firings":
         ends.append(locate_end(expression.until, start.instant, anchor, zone))
         if first > ends[0]:
             when = to_datetime(first, zone).isoformat(" ")
-            raise NeverFires(f"the first firing, {when}, would come after the moment of until()")
+            raise NeverFires(f"the first firing, {when}, would come after the moment of 'until'")
     if expression.times is not None and expression.repeats:
         spacing = rhythm.step if isinstance(rhythm, ElapsedCadence) else None
         if spacing is not None and beats is rhythm:

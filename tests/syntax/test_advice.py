@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from fluentsched import ChainError, ParseError, Scheduler
+from fluentsched import ChainError, FluentschedError, ParseError, Scheduler
 
 scheduler = Scheduler(":memory:", timezone="UTC")
 
@@ -132,3 +132,31 @@ def test_no_text_is_offered_that_would_mean_something_else(method, text):
     message = refusal(method, text)
     assert message
     assert not offers(message)
+
+
+@pytest.mark.parametrize("text", ["now", "in 5 minutes", "5min", "3pm Europe/Paris"])
+def test_an_end_gets_no_advice_about_a_start(text):
+    message = refusal("until", text)
+    assert message
+    assert not re.search(r"\b(now|after|at|parse)\(", message)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "at 9am and 5pm",
+        "every 1day between 9am and 5pm",
+        "cron 0 9 * * * at 9am",
+        "every 1h roll following",
+        "every 1h minus 1h",
+        "every 1day until 2020",
+        "every 1day times 99999",
+        "every monday only tuesday",
+        "cron 0 3 * * * between 9am and 5pm",
+    ],
+)
+def test_a_line_that_cannot_fire_is_not_told_of_methods(text):
+    chain = scheduler.parse(text)
+    with pytest.raises(FluentschedError) as caught:
+        chain.preview()
+    assert not re.search(r"\w\(", str(caught.value))

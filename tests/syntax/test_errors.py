@@ -116,7 +116,7 @@ def test_a_refusal_names_its_cause_on_one_short_line(step, value, cause):
         ("every 1day at 3pm EST", ParseError, "a zone follows 'in'"),
         (b"now", ParseError, "expected text"),
         ("at 3pm at 4pm", ChainError, "'at 16:00' contradicts 'at 15:00'"),
-        ("once every 1h", ChainError, "once and repeat"),
+        ("once at 9am every 1h", ChainError, "once and repeat"),
         ("* * * *", ParseError, "it has 4 fields"),
         ("0 24 * * *", ParseError, "midnight is hour 0"),
         ("4 30 * * 1-5", ParseError, "did you mean '30 4"),

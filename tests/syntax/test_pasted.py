@@ -31,7 +31,7 @@ STORED = [
     ("0 10 * * ? *", "aws", "cron 0 10 * * *"),
     ("0 /5 * * * ?", "quartz", "cron */5 * * * *"),
     ("0 0 9 ? * L", "quartz", "cron 0 9 * * SAT"),
-    ("0 0 9 ? JAN/3 MON-FRI/2", "quartz", "cron 0 9 * 1 MON-FRI"),
+    ("'0 9 * * 1'", None, "cron 0 9 * * MON"),
     ("0 0 9 ? 1/3 2-6/2", "quartz", "cron 0 9 * 1/3 MON-FRI/2"),
     ("0 0 9 * * */2", "spring", "cron 0 9 * * MON-SUN/2"),
     ("0 0 9 * * SUN/2", "spring", "cron 0 9 * * SUN"),
@@ -167,3 +167,12 @@ def test_an_event_fires_when_systemd_says(event, fires):
 )
 def test_an_amount_may_be_in_words(words, digits):
     assert str(scheduler.every(words)) == f"every {digits}"
+
+
+def test_a_step_that_quartz_ignores_is_warned_of_each_time():
+    rule = "0 0 9 ? JAN/3 MON-FRI/2"
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="ignores a step after a name") as caught:
+            chains = scheduler.cron(rule, "quartz"), scheduler.parse(f"{rule} dialect quartz")
+        assert [warning.filename for warning in caught] == [__file__] * 2
+        assert {*map(str, chains)} == {"cron 0 9 * 1 MON-FRI"}

@@ -23,6 +23,7 @@ from fluentsched.syntax.chain_rules import (
 )
 from fluentsched.syntax.error_messages import quote, unreadable
 from fluentsched.syntax.limits import CACHE_SIZE
+from fluentsched.syntax.parse import pitfalls
 from fluentsched.syntax.parse.days import visit_days
 from fluentsched.syntax.parse.durations import visit_duration
 from fluentsched.syntax.parse.lines import read_line
@@ -30,12 +31,6 @@ from fluentsched.syntax.parse.moments import visit_moment
 from fluentsched.syntax.parse.pasted import read_pasted
 from fluentsched.syntax.parse.patterns import visit_patterns, visit_repeat
 from fluentsched.syntax.parse.peg import Phrase
-from fluentsched.syntax.parse.pitfalls import (
-    looks_like_a_weekday,
-    skips_months,
-    warn_month_is_not_monday,
-    warn_of_shorter_months,
-)
 from fluentsched.syntax.parse.rrule import read_rrule, visit_rrule
 from fluentsched.syntax.parse.rrule_lines import is_pasted
 from fluentsched.syntax.parse.whens import visit_roll, visit_when, visit_window
@@ -71,11 +66,18 @@ def _visit_line(phrase: Phrase) -> tuple[Expression, tuple[Callable[[], None], .
 
 def _warnings(phrase: Phrase) -> Iterator[Callable[[], None]]:
     """None for stored text, which spells out "1month" and "31st day of the month"."""
-    if (every := phrase.find("every_step")) and looks_like_a_weekday(every["repeat"]):
-        yield warn_month_is_not_monday
+    if (every := phrase.find("every_step")) and pitfalls.looks_like_a_weekday(every["repeat"]):
+        yield pitfalls.warn_month_is_not_monday
     days = phrase.find("on_days")
-    if days and not days.find("any_day") and skips_months(visit_patterns(days)):
-        yield warn_of_shorter_months
+    if days and not days.find("any_day") and pitfalls.skips_months(visit_patterns(days)):
+        yield pitfalls.warn_of_shorter_months
+    if (cron := phrase.find("cron_clause")) and pitfalls.ignores_a_step(*_rule_and_dialect(cron)):
+        yield pitfalls.warn_of_ignored_step
+
+
+def _rule_and_dialect(cron: Phrase) -> tuple[str, str | None]:
+    name = cron.find("dialect_name")
+    return cron["cron_rule"].text, name.text.lower() if name else None
 
 
 def _visit_step(expression: Expression, step: Phrase) -> Expression:
@@ -97,9 +99,7 @@ def _visit_step(expression: Expression, step: Phrase) -> Expression:
         case "every_step":
             return with_every(expression, visit_repeat(step["repeat"]))
         case "cron_step" | "cron_clause":
-            name = step.find("dialect_name")
-            dialect = name.text.lower() if name else None
-            return with_cron(expression, read_pasted(step["cron_rule"].text, dialect))
+            return with_cron(expression, read_pasted(*_rule_and_dialect(step)))
         case "rrule_step":
             return with_rrule(expression, visit_rrule(step))
         case "until_step":

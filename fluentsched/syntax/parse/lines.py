@@ -7,7 +7,7 @@ from typing import TypeVar
 from fluentsched.errors import ChainError, ParseError
 from fluentsched.syntax.error_messages import quote, unreadable
 from fluentsched.syntax.parse import peg
-from fluentsched.syntax.parse.parser import check_length, parse
+from fluentsched.syntax.parse.parser import check_length, parse, unquoted
 from fluentsched.syntax.parse.peg import Phrase
 from fluentsched.syntax.parse.sentences import in_plain_steps
 
@@ -36,6 +36,8 @@ def _read(text: str, visit: Callable[[Phrase], T]) -> T:
             # In "every day at 9am UTC" the zone is the chain's, though a moment would take it.
             if not (steps.find("offset") and peg.matches("sentence_text", text)):
                 raise
+    if (inner := unquoted(text)) != text:
+        return _read(inner, visit)
     sentence = peg.match("sentence_text", text)
     if isinstance(sentence, int):
         went_further = isinstance(steps, int) and sentence > steps

@@ -25,10 +25,10 @@ _OUT_OF_RANGE = "an instant outside the years 1 to 9999"
 _USE_IN_TIMEZONE = "give a full date with it, or name the zone with in_timezone()"
 
 
-def read_moment(value: MomentLike) -> Moment | Fixed:
-    """The moment that a value stands for. Raises ParseError."""
+def read_moment(value: MomentLike, rule: str = "moment_text") -> Moment | Fixed:
+    """The moment that a value stands for. Raises ParseError, with the advice of the rule."""
     if isinstance(value, str):
-        return _read_text(value)
+        return _read_text(value, rule)
     if isinstance(value, datetime):
         return _read_datetime(value)
     if isinstance(value, date):
@@ -71,8 +71,8 @@ def visit_moment(phrase: Phrase) -> Moment | Fixed:
 
 
 @lru_cache(CACHE_SIZE)
-def _read_text(text: str) -> Moment | Fixed:
-    return visit_moment(parse("moment_text", text)["moment"])
+def _read_text(text: str, rule: str) -> Moment | Fixed:
+    return visit_moment(parse(rule, text)["moment"])
 
 
 def _read_datetime(value: datetime) -> Moment | Fixed:

@@ -32,6 +32,7 @@ _EXAMPLES = {
     "duration_text": "durations look like '5min', '1h30m' or 'PT5M'",
     "rate_text": "rates look like '100/min', '5 per second' or '10/15min'",
     "moment_text": "moments look like '9:05', 'tuesday 3pm' or '2027-12-31 08:30'",
+    "end_text": "an end is a moment to come, such as '5pm', 'friday' or '2027-12-31 08:30'",
     "repeat_text": "repeats look like '5min', '1h30m', 'tuesday', 'mon-fri' or 'last friday'",
     "day_list_text": "days look like 'weekend', 'last friday', 'dec/25' or '2027-12-31'",
     "roll_text": "a roll is 'following' or 'preceding', and either may be 'modified'",
@@ -53,6 +54,13 @@ def parse(rule: str, text: str) -> Phrase:
     if isinstance(result, int):
         raise ParseError(text) if is_a_trial.get() else _diagnose(rule, text, result)
     return result
+
+
+def unquoted(text: str) -> str:
+    """Without the quotes that it had in the file that it was copied from."""
+    check_length(text)
+    phrase = peg.match("quoted_text", text)
+    return phrase["unquoted"].text if isinstance(phrase, Phrase) else text
 
 
 def check_length(text: str) -> None:

@@ -8,7 +8,7 @@ from fluentsched.syntax.error_messages import quote
 from fluentsched.syntax.limits import CACHE_SIZE
 from fluentsched.syntax.parse.cron import checked_text, read_dialect, visit_cron
 from fluentsched.syntax.parse.durations import visit_duration
-from fluentsched.syntax.parse.parser import parse
+from fluentsched.syntax.parse.parser import parse, unquoted
 from fluentsched.syntax.parse.peg import Phrase
 from fluentsched.syntax.parse.systemd import visit_event
 from fluentsched.syntax.parse.zones import visit_zone
@@ -31,6 +31,7 @@ def read_pasted(text: str, dialect: str | None = None) -> Pasted:
 
 @lru_cache(CACHE_SIZE)
 def _read_text(text: str, dialect: str | None) -> Pasted:
+    text = unquoted(text)
     phrase = parse("pasted_text", text)
     if form := phrase.find(*_OWN_DIALECTS):
         own = _OWN_DIALECTS[form.rule]

@@ -3,8 +3,11 @@
 import inspect
 import warnings
 from collections.abc import Iterable
+from functools import lru_cache
 
+from fluentsched.syntax.limits import CACHE_SIZE
 from fluentsched.syntax.parse import peg
+from fluentsched.syntax.parse.parser import unquoted
 from fluentsched.syntax.parse.peg import Phrase
 from fluentsched.syntax.parse.trials import is_a_trial
 from fluentsched.timemath.days import SHORTEST_MONTH, DayPattern, Pattern
@@ -16,12 +19,7 @@ def looks_like_a_weekday(repeat: Phrase) -> bool:
 
 
 def warn_month_is_not_monday() -> None:
-    if is_a_trial.get():
-        return
-    warnings.warn(
-        "every('mon') repeats once a month: write 'month' to say so. Monday is spelled 'monday'",
-        stacklevel=_first_level_outside_the_package(),
-    )
+    _warn("every 'mon' repeats once a month: write 'month' to say so. Monday is spelled 'monday'")
 
 
 def skips_months(patterns: Iterable[Pattern]) -> bool:
@@ -31,13 +29,31 @@ def skips_months(patterns: Iterable[Pattern]) -> bool:
 
 
 def warn_of_shorter_months() -> None:
-    if is_a_trial.get():
-        return
-    warnings.warn(
+    _warn(
         "a repeat on the 29th, 30th or 31st passes over the months that are shorter; "
-        "for the end of every month, write 'last day'",
-        stacklevel=_first_level_outside_the_package(),
+        "for the end of every month, write 'last day'"
     )
+
+
+@lru_cache(CACHE_SIZE)
+def ignores_a_step(rule: str, dialect: str | None) -> bool:
+    phrase = peg.match("pasted_text", unquoted(rule)) if dialect == "quartz" else None
+    return isinstance(phrase, Phrase) and any(
+        span.find("cron_count") and not span["cron_value"].find("cron_number")
+        for span in phrase.find_all("cron_span")
+    )
+
+
+def warn_of_ignored_step() -> None:
+    _warn(
+        "Quartz ignores a step after a name, so 'JAN/3' is only January: for the step to count, "
+        "write numbers, as in '1/3'"
+    )
+
+
+def _warn(message: str) -> None:
+    if not is_a_trial.get():
+        warnings.warn(message, stacklevel=_first_level_outside_the_package())
 
 
 def _first_level_outside_the_package() -> int:

@@ -70,6 +70,11 @@ def _frequency(clause: Phrase) -> str:
     return f"every {'2weeks' if 'fortnight' in adverb else _FREQUENCIES[adverb]}"
 
 
+def _on_the_hour(clause: Phrase) -> str:
+    minutes = clause.find("minutes")
+    return f"cron {minutes.text if minutes else 0} * * * *"
+
+
 def _nths(clause: Phrase) -> str:
     days = [
         f"{day.text} of the month" if day.find("any_day") else day.text
@@ -92,7 +97,7 @@ _STEPS: dict[str, Callable[[Phrase], str]] = {
     "said_every": _every,
     "said_every_other": _every_other,
     "said_frequency": _frequency,
-    "said_on_the_hour": lambda _: "cron @hourly",
+    "said_on_the_hour": _on_the_hour,
     "said_part_of_day": lambda _: "every 1day",
     "said_anniversary": _filled("every 1year on {}", "said_day_of_year"),
     "said_monthly": lambda clause: f"every {_nths(clause)}",

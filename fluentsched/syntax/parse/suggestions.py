@@ -18,6 +18,7 @@ from fluentsched.syntax.parse.zones import looks_like_a_zone, zone_of_word
 _METHODS = {
     "duration_text": "after",
     "moment_text": "at",
+    "end_text": "until",
     "repeat_text": "every",
     "day_list_text": "excluding",
     "expression_text": "parse",
@@ -31,6 +32,9 @@ _MISPLACED = {
     "at": "that is a moment, for at() or on()",
     "parse": "that is a whole chain, for parse()",
 }
+
+# A line knows no methods, and no other method gives an end.
+_MEANT_AS_WRITTEN = ("expression_text", "end_text")
 
 _WORD = re.compile(r"[A-Za-z]{3,}")
 _MOST_RESPELLED = 4
@@ -46,7 +50,7 @@ def _remedies(rule: str, text: str) -> Iterator[str]:
     for slip, advise in _SLIPS.get(rule, {}).items():
         if isinstance(phrase := peg.match(slip, text), Phrase):
             yield advise(phrase)
-    if rule in _METHODS and rule != "expression_text":  # A line knows no methods.
+    if rule in _METHODS and rule not in _MEANT_AS_WRITTEN:
         methods = ("at", *_MISPLACED) if peg.matches("weekday", text.strip()) else _MISPLACED
         yield from (_MISPLACED[method] for method in methods if tried((method, text)))
     if rule in _METHODS:
@@ -115,10 +119,14 @@ def _time_apart(slip: Phrase) -> str:
 
 
 def _zone_apart(slip: Phrase) -> str:
-    word = slip["zone_name"].text
-    if zone := zone_of_word(word):
+    if zone := zone_of_word(slip["zone_name"].text):
         return _prefixed("write", _calls(("at", slip["moment"].text), ("in_timezone", zone)))
-    return "a zone goes in in_timezone(), by its IANA name" if looks_like_a_zone(word) else ""
+    return _zone_elsewhere(slip)
+
+
+def _zone_elsewhere(slip: Phrase) -> str:
+    is_zone = looks_like_a_zone(slip["zone_name"].text)
+    return "a zone goes in in_timezone(), by its IANA name" if is_zone else ""
 
 
 def _duration_line(slip: Phrase) -> str:
@@ -169,6 +177,10 @@ _SLIPS: dict[str, dict[str, Callable[[Phrase], str]]] = {
         "lone_now": _use_now,
         "worded_duration": _use_after,
         "zoned_moment": _zone_apart,
+    },
+    "end_text": {
+        "worded_moment": _drop_the_word("until", "at", "on"),
+        "zoned_moment": _zone_elsewhere,
     },
     "expression_text": {
         "duration_text": _duration_line,
