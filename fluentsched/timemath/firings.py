@@ -29,8 +29,9 @@ class Series(Protocol):
         """A mark of the latest intended firing that has come by an instant, even if dropped.
 
         It does not depend on zone data or the calendar, so it can be given to `next_beyond` of
-        the same timer under other rules. Marks follow the wall clock: a skipped 02:30 that fires
-        at 03:30 counts as over once a 03:10 of the same timer has come.
+        the same timer under other rules. Marks keep the intended order, so a firing that is
+        overtaken counts as over: a skipped 02:30 once 03:10 has come, or a rolled Saturday's 07:00
+        once Sunday's 04:00 has.
         """
 
     def next_beyond(self, intent: int) -> int | None:
