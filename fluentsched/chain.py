@@ -10,7 +10,7 @@ from fluentsched.choices import Dialect, IfExists, IfMissed
 from fluentsched.codec.checks import check_choice, check_count, check_name
 from fluentsched.codec.plan import Plan
 from fluentsched.errors import ChainError
-from fluentsched.handlers.signature import Function
+from fluentsched.handlers.signature import Function, matched
 from fluentsched.model import Timer
 from fluentsched.runtime.threads import run_blocking
 from fluentsched.syntax import (
@@ -237,6 +237,7 @@ class Chain(Sentence["Chain"]):
     def _chain(self, plan: Plan) -> Self:
         return type(self)(self._owner, plan)
 
+    @matched
     async def call(
         self, handler: str | Function, context: Any = None, *, connection: object = None
     ) -> Timer:
@@ -252,6 +253,7 @@ class SyncChain(Sentence["SyncChain"]):
     def _chain(self, plan: Plan) -> Self:
         return type(self)(self._owner, plan)
 
+    @matched
     def call(
         self, handler: str | Function, context: Any = None, *, connection: object = None
     ) -> Timer:

@@ -186,6 +186,12 @@ class Scheduler(Steps[Chain]):
         self._registry.wrap(wrapper, name)
         return wrapper
 
+    def provide(self, name: str, source: object) -> None:
+        """Fill handlers' parameters of this name from a function or a context manager, plain or
+        async. It is called and entered for each attempt. Provide it before registering them.
+        """
+        self._registry.provide(name, source)
+
     @property
     def handler_names(self) -> frozenset[str]:
         """The names of the handlers that are registered here."""

@@ -11,7 +11,7 @@ from fluentsched.codec.events import check_interest
 from fluentsched.codec.options import Options
 from fluentsched.codec.plan import Plan
 from fluentsched.errors import ChainError
-from fluentsched.handlers.signature import Function
+from fluentsched.handlers.signature import Function, matched
 from fluentsched.model import Timer
 from fluentsched.runtime.threads import run_blocking
 from fluentsched.syntax import DurationLike, Interest, read_duration
@@ -85,6 +85,7 @@ class Subscription(Terms):
 
     __slots__ = ()
 
+    @matched
     async def call(
         self, handler: str | Function, context: Any = None, *, connection: object = None
     ) -> Timer:
@@ -97,6 +98,7 @@ class SyncSubscription(Terms):
 
     __slots__ = ()
 
+    @matched
     def call(
         self, handler: str | Function, context: Any = None, *, connection: object = None
     ) -> Timer:

@@ -40,6 +40,7 @@ class SyncScheduler(Steps[SyncChain]):
         """The scheduler itself, whose methods are awaited."""
         self.handler = scheduler.handler
         self.around = scheduler.around
+        self.provide = scheduler.provide
         self.expect_handler = scheduler.expect_handler
         self.check = scheduler.check
         self.listen = scheduler.listen

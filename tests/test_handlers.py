@@ -32,6 +32,7 @@ def kind(value):
     ],
 )
 @pytest.mark.parametrize("style", ["def", "async def"])
+@pytest.mark.filterwarnings("ignore:.*gets unschedule as its parameter")
 async def test_parameters_are_filled_by_name_then_position(scheduler, style, parameters, given):
     seen = {}
     names = [name.strip(" *").split("=")[0] for name in parameters.split(",") if name.strip(" /")]

@@ -4,6 +4,7 @@ import json
 import math
 from typing import Any
 
+from fluentsched.codec.typed import plain
 from fluentsched.errors import ContextError
 
 MAX_BYTES = 1 << 20
@@ -28,6 +29,7 @@ class _TooLarge(Exception):
 def to_json(value: Any, name: str = "context") -> str:
     if value is None:
         return "null"
+    value = plain(value, name)
     try:
         _check(value, [], MAX_BYTES)
         text = _encode(value)

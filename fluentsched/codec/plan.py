@@ -9,6 +9,7 @@ from fluentsched.codec.context import to_json
 from fluentsched.codec.options import Options, digest, write_options
 from fluentsched.codec.places import Place
 from fluentsched.codec.rulebook import has_rules, stamp_of
+from fluentsched.codec.typed import plain
 from fluentsched.errors import ChainError
 from fluentsched.runtime.clock import system_now
 from fluentsched.stores.rows import STANDING_DUES, NewTimer, RowKind
@@ -98,7 +99,7 @@ class Template:
         elif key is None:
             # A subscription is the same one in any zone.
             place = None if kind == "subscription" else self._zone
-            identity = json.dumps([self._text, place, handler, context], sort_keys=True)
+            identity = json.dumps([self._text, place, handler, plain(context)], sort_keys=True)
             key = f"{handler[:100]}:{digest(identity)}"
         return NewTimer(
             key,

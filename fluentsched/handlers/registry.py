@@ -3,15 +3,17 @@
 import asyncio
 import inspect
 import warnings
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Container, Iterator
 from itertools import count, filterfalse
 
 from fluentsched.codec.checks import check_name
 from fluentsched.codec.plan import Plan
 from fluentsched.errors import ChainError
+from fluentsched.handlers.annotations import ContextAnnotation
 from fluentsched.handlers.declarations import Declaration, check_declarable, keyed
 from fluentsched.handlers.identity import Occasion, are_stacked, are_twins, full_name, share_code
 from fluentsched.handlers.limits import Limits, read_limits
+from fluentsched.handlers.providers import read_provider
 from fluentsched.handlers.signature import Function, bind
 from fluentsched.handlers.wrappers import Wrapper, read_wrapper
 from fluentsched.runtime.callers import depth_of_caller
@@ -21,20 +23,41 @@ Feed = Callable[[asyncio.Event], Awaitable[None]]
 
 
 class Handler:
-    def __init__(self, name: str, function: Function, limits: Limits) -> None:
+    def __init__(
+        self, name: str, function: Function, limits: Limits, provided: Container[str] = ()
+    ) -> None:
         self.name = name
         self.function = function
         self.occasion = Occasion(function)
         self.limits = limits
         self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
-        self.positional, self.keywords = bind(name, function)
+        self.annotation: ContextAnnotation | None = None
+        self.bind(provided)
         self.plans: list[tuple[Plan, str]] = []
         """The chains that decorate it, each with its zone."""
         self.is_implied = False
         """Whether only a chain registered it, so that a `@handler` above may yet rename it."""
 
+    def bind(self, provided: Container[str]) -> None:
+        binding = bind(self.name, self.function, provided)
+        context = binding.parameters.get("context")
+        if context is None or context.annotation is context.empty:
+            self.annotation = None
+        elif self.annotation is None or context.name != self.annotation.parameter:
+            self.annotation = ContextAnnotation(self.function, context)
+        self.binding = binding
+
+    def warn_of_a_guess(self) -> None:
+        parameter = self.binding.parameters.get("unschedule")
+        if parameter and parameter.name != "unschedule":
+            warnings.warn(
+                f"handler {self.name!r} gets unschedule as its parameter {parameter.name!r}; "
+                f"name it unschedule, or first call scheduler.provide({parameter.name!r}, ...)",
+                stacklevel=depth_of_caller(),
+            )
+
     def check_takes_events(self) -> None:
-        if "events" not in (*self.positional, *self.keywords.values()):
+        if "events" not in self.binding.parameters:
             raise ChainError(f"handler {self.name!r} needs a parameter named 'events' to subscribe")
 
 
@@ -46,13 +69,14 @@ class Registry:
         self.by_name: dict[str, Handler] = {}
         self.declarations: dict[str, Declaration] = {}
         self.wrappers: dict[str, Wrapper] = {}
+        self.providers: dict[str, Function] = {}
         self.feeds: dict[str, Feed] = {}
         self._handlers: list[Handler] = []
         """Oldest first. Of several with one name the last has it, and the rest are displaced."""
 
     def add(self, function: Function, name: str | None, limits: Limits) -> Handler:
         name = check_name(_own_name(function) if name is None else name, "handler name")
-        handler = Handler(name, function, limits)
+        handler = Handler(name, function, limits, self.providers)
         taken = self.by_name.get(name)
         if taken and full_name(taken.function) != full_name(function):
             raise ChainError(
@@ -64,6 +88,8 @@ class Registry:
         )
         if same:
             handler.plans = same.plans
+        else:
+            handler.warn_of_a_guess()
         if taken and taken is not same and _displaces(handler, taken):
             warnings.warn(
                 f"another {full_name(function)} replaces the handler {name!r}, so timers that "
@@ -74,6 +100,12 @@ class Registry:
         gone = [same, *(_spent(self._handlers, taken, handler.occasion) if taken else [])]
         self._publish([*(each for each in self._handlers if each not in gone), handler])
         return handler
+
+    def provide(self, name: str, source: object) -> None:
+        provider = read_provider(name, source)
+        self.providers = self.providers | {name: provider}
+        for handler in self._handlers:
+            handler.bind(self.providers)
 
     def listen(self, name: str, feed: Feed) -> None:
         self.feeds = self.feeds | {name: feed}

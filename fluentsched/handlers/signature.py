@@ -2,15 +2,20 @@
 
 import inspect
 import sys
-from collections.abc import Callable
-from typing import Any, Literal
+from collections.abc import Callable, Container
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, cast
 
 from fluentsched.errors import ChainError
+
+if TYPE_CHECKING:
+    from fluentsched.handlers.matching import Call
+
+R = TypeVar("R")
 
 Function = Callable[..., Any]
 Argument = Literal["context", "unschedule", "run", "events"]
 
-_BY_NAME: dict[str, Argument] = {
+OWN_NAMES: dict[str, Argument] = {
     "context": "context",
     "ctx": "context",
     "unschedule": "unschedule",
@@ -18,6 +23,22 @@ _BY_NAME: dict[str, Argument] = {
     "events": "events",
 }
 _BY_POSITION: tuple[Argument, ...] = ("context", "unschedule")
+
+
+class Provided(NamedTuple):
+    name: str
+
+
+class Binding(NamedTuple):
+    positional: list[Argument | Provided]
+    keywords: dict[str, Argument | Provided]
+    provided: list[str]
+    parameters: dict[Argument | Provided, inspect.Parameter]
+
+
+def matched(call: Callable[..., R]) -> "Call[R]":
+    """Has type checkers match the context that a `call` method is given with its handler's."""
+    return cast("Call[R]", call)
 
 
 def read_signature(function: Function) -> inspect.Signature:
@@ -29,22 +50,25 @@ def read_signature(function: Function) -> inspect.Signature:
     return inspect.signature(function)
 
 
-def bind(name: str, function: Function) -> tuple[list[Argument], dict[str, Argument]]:
+def bind(name: str, function: Function, provided: Container[str]) -> Binding:
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise ChainError(f"handler {name!r} is a generator, so calling it would run nothing")
     parameters = read_signature(function).parameters
-    named = {_BY_NAME[each] for each in parameters if each in _BY_NAME}
+    named = {OWN_NAMES[each] for each in parameters if each in OWN_NAMES}
     unnamed = [argument for argument in _BY_POSITION if argument not in named]
-    positional: list[Argument] = []
-    keywords: dict[str, Argument] = {}
+    binding = Binding([], {}, [], {})
+    argument: Argument | Provided
     in_order = True
     for parameter in parameters.values():
         is_required = parameter.default is parameter.empty
         by_keyword = parameter.kind is parameter.KEYWORD_ONLY
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
-        if parameter.name in _BY_NAME:
-            argument = _BY_NAME[parameter.name]
+        if parameter.name in OWN_NAMES:
+            argument = OWN_NAMES[parameter.name]
+        elif parameter.name in provided:
+            argument = Provided(parameter.name)
+            binding.provided.append(parameter.name)
         elif not is_required:
             in_order = False
             continue
@@ -52,17 +76,18 @@ def bind(name: str, function: Function) -> tuple[list[Argument], dict[str, Argum
             argument = unnamed.pop(0)
         else:
             raise _uncallable(name, parameter)
+        binding.parameters[argument] = parameter
         if in_order and not by_keyword:
-            positional.append(argument)
+            binding.positional.append(argument)
         elif parameter.kind is parameter.POSITIONAL_ONLY:
             raise _uncallable(name, parameter)
         else:
-            keywords[parameter.name] = argument
-    return positional, keywords
+            binding.keywords[parameter.name] = argument
+    return binding
 
 
 def _uncallable(name: str, parameter: inspect.Parameter) -> ChainError:
     return ChainError(
         f"handler {name!r} cannot be called: nothing fills its parameter {parameter.name!r}; "
-        f"name it one of {', '.join(_BY_NAME)}, or give it a default"
+        f"name it one of {', '.join(OWN_NAMES)}, provide() it first, or give it a default"
     )

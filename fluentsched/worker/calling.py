@@ -7,14 +7,16 @@ from contextlib import AsyncExitStack, ExitStack
 from typing import Any
 
 from fluentsched.client.store_client import StoreClient
-from fluentsched.errors import ChainError
+from fluentsched.codec.rebuilding import rebuild
+from fluentsched.errors import ChainError, ContextError, Fail
 from fluentsched.handlers.registry import Registry
-from fluentsched.handlers.signature import Argument
+from fluentsched.handlers.signature import Argument, Provided
 from fluentsched.model import Run
 from fluentsched.runtime.threads import run_blocking
 from fluentsched.stores.rows import Claim, Selection
 from fluentsched.timemath import to_datetime
 from fluentsched.worker.attempt import Attempt
+from fluentsched.worker.providing import enter_in_task, enter_in_thread
 
 _YIELD = "it must yield once where the handler is to run, or return a context manager"
 
@@ -23,10 +25,13 @@ class Caller:
     def __init__(self, client: StoreClient, registry: Registry) -> None:
         self._client = client
         self._registry = registry
+        self._loop = asyncio.get_running_loop()
 
     def in_task(self, attempt: Attempt) -> Awaitable[object]:
-        call = self._call_wrapped if self._registry.wrappers else self._call
-        return call(attempt)
+        if self._registry.wrappers or attempt.handler.binding.provided:
+            return self._call_wrapped(attempt)
+        called: Awaitable[object] = self._call(attempt, _context(attempt), {})
+        return called
 
     def in_thread(
         self, attempt: Attempt, wait_for: Callable[[Attempt, Awaitable[object]], None]
@@ -44,7 +49,12 @@ class Caller:
                 except RuntimeError as error:
                     _check_it_yielded(name, error)
                     raise
-            attempt.result = result = self._call(attempt)
+            context, makers = _context(attempt), self._registry.providers
+            provided = {
+                name: enter_in_thread(stack, makers[name](), self._loop)
+                for name in attempt.handler.binding.provided
+            }
+            attempt.result = result = self._call(attempt, context, provided)
             if inspect.isawaitable(result):  # A lambda or a decorator around an async function.
                 wait_for(attempt, result)
 
@@ -59,7 +69,12 @@ class Caller:
                 except RuntimeError as error:
                     _check_it_yielded(name, error)
                     raise
-            return await self._call(attempt)
+            context, makers = _context(attempt), self._registry.providers
+            provided = {
+                name: await enter_in_task(stack, makers[name]())
+                for name in attempt.handler.binding.provided
+            }
+            return await self._call(attempt, context, provided)
         return None  # A wrapper has swallowed an exception.
 
     def _managers(self, attempt: Attempt) -> Iterator[tuple[str, Any]]:
@@ -70,13 +85,19 @@ class Caller:
                 raise ChainError(f"the around function {name} returned {manager!r:.80}; {_YIELD}")
             yield name, manager
 
-    def _call(self, attempt: Attempt) -> Any:
+    def _call(self, attempt: Attempt, context: Any, provided: dict[str, Any]) -> Any:
         handler = attempt.handler
         if attempt.events is not None:
             handler.check_takes_events()  # Or they would be acknowledged unseen.
+
+        def fill(argument: Argument | Provided) -> Any:
+            if isinstance(argument, Provided):
+                return provided[argument.name]
+            return context if argument == "context" else self._argument(attempt, argument)
+
+        positional, keywords, *_ = handler.binding
         return handler.function(
-            *[self._argument(attempt, each) for each in handler.positional],
-            **{name: self._argument(attempt, each) for name, each in handler.keywords.items()},
+            *map(fill, positional), **{name: fill(each) for name, each in keywords.items()}
         )
 
     def _argument(self, attempt: Attempt, argument: Argument) -> Any:
@@ -98,6 +119,16 @@ class Caller:
         if claim.parent is not None:
             fired = Selection(claim.parent, batch=claim.key)
         return bool(await self._client.control("remove", fired))
+
+
+def _context(attempt: Attempt) -> Any:
+    annotation = attempt.handler.annotation
+    if annotation is None or annotation.model is None:
+        return attempt.context
+    try:
+        return rebuild(annotation.model, attempt.context)
+    except ContextError as misfit:  # It would fit no better at the next attempt.
+        raise Fail(f"the context does not fit its annotation: {misfit}") from misfit.__cause__
 
 
 def _check_it_yielded(name: str, error: RuntimeError) -> None:
