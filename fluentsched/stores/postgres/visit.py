@@ -76,7 +76,7 @@ class PostgresVisit:
     async def roster(self) -> Roster:
         async with self._all_or_nothing():  # Failing to give advice must not abort their work.
             ever_served, workers = await self._select(_ROSTER, self._pool.now(), {})
-        return Roster(bool(ever_served), list(map(WorkerRow._make, workers)))
+        return Roster(bool(ever_served), [WorkerRow(*row) for row in workers])
 
     async def calendars(self, key: str | None) -> dict[str, str]:
         return await self._select(_CALENDARS, [key], {}) or {}
