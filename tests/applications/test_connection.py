@@ -1,5 +1,6 @@
 """`connection=`, for every library on every database that it reaches."""
 
+import asyncio
 import inspect
 
 import pytest
@@ -127,6 +128,27 @@ async def test_a_snapshot_unschedules_in_a_transaction(url, library, scheduler):
     assert await keys(scheduler) == ["a"]
     assert await transact(library(url), scheduler, end)
     assert await keys(scheduler) == []
+
+
+@each_library
+async def test_a_cancel_counts_once_it_is_committed(url, library, scheduler, runs):
+    began = asyncio.Event()
+
+    @scheduler.handler
+    async def hang():
+        began.set()
+        await asyncio.Event().wait()
+
+    def cancel(scheduler, connection):
+        return scheduler.cancel(AWKWARD, connection=connection)
+
+    timer = await scheduler.now().with_key(AWKWARD).call(hang)
+    await began.wait()
+    assert await transact(library(url), scheduler, cancel, commit=False)
+    await (await scheduler.now().call("note")).wait(30)  # The worker has had a turn since.
+    assert (await scheduler.get(AWKWARD)).state == "running"
+    assert await transact(library(url), scheduler, cancel)
+    assert (await timer.wait(30)).outcome == "cancelled"
 
 
 @each_library_from_nothing

@@ -10,6 +10,8 @@ from tests.usage.running import ROOT, run
 
 PROGRAM = """
 import functools
+from dataclasses import dataclass, field
+from datetime import date
 from typing import TYPE_CHECKING
 
 from fluentsched import Scheduler
@@ -42,6 +44,22 @@ with sync:
     for name, function in handlers.items():
         sync.handler(name)(function)
         sync.wait(sync.now().call(function, name).key)
+
+@sync.handler
+def typed(parcel: Parcel, run: Trace) -> Order:
+    print(parcel.box.sent.year)
+
+@dataclass
+class Parcel:
+    box: Box
+    order: Order = field(init=False, default=None)
+
+@dataclass
+class Box:
+    sent: date
+
+with sync:
+    sync.now().call(typed, Parcel(Box(date(2027, 1, 1)))).wait()
 """
 
 
@@ -53,4 +71,4 @@ def test_an_annotation_may_name_what_only_a_type_checker_imports(tmp_path):
     pip = sys.executable, "-m", "pip", "--python", python
     run(*pip, "install", "--no-compile", ROOT, cwd=tmp_path)
     printed = run(python, "-c", PROGRAM, cwd=tmp_path).stdout
-    assert printed.split() == ["plain", "method", "object", "partial", "decorated"]
+    assert printed.split() == ["plain", "method", "object", "partial", "decorated", "2027"]
