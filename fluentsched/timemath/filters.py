@@ -7,6 +7,7 @@ from fluentsched.timemath.calendars import Calendar
 from fluentsched.timemath.days import (
     LONGEST_WAIT,
     MONTHS,
+    BusinessDay,
     Date,
     DateRange,
     Days,
@@ -51,6 +52,14 @@ class OnDays:
                 break
             instant = max(beat, resolve(allowed * DAY, self._zone) - 1)
         return None
+
+
+def keeps_an_open_day(
+    only: frozenset[Days], excluded: Days, calendar: Calendar, since: int
+) -> bool:
+    """Whether any day from a wall time on is both open and kept."""
+    allowed = _allowed(only | {frozenset({BusinessDay()})}, excluded, calendar)
+    return allowed.after(since // DAY - 1) is not None
 
 
 @lru_cache(1_024)

@@ -9,11 +9,11 @@ from fluentsched.timemath.calendars import MONDAY_TO_FRIDAY, Calendar
 from fluentsched.timemath.conflicts import check_steps
 from fluentsched.timemath.counting import Checkpoint, Counted
 from fluentsched.timemath.expression import Expression
-from fluentsched.timemath.filters import OnDays
+from fluentsched.timemath.filters import OnDays, keeps_an_open_day
 from fluentsched.timemath.rhythms import Setting, one_shot, repeating
 from fluentsched.timemath.starts import locate, locate_end
 from fluentsched.timemath.windows import InWindow
-from fluentsched.timemath.zones import is_representable, to_datetime
+from fluentsched.timemath.zones import is_representable, to_datetime, to_wall
 
 
 class Series(Protocol):
@@ -85,7 +85,11 @@ def _bounded(firings: "_Firings", setting: Setting) -> "_Firings":
         beats = InWindow(beats, expression.window, zone)
         first = _first_kept(beats, first, "outside the hours of 'between'")
     if expression.only or expression.excluded:
-        beats = OnDays(beats, expression.only, expression.excluded, zone, calendar)
+        days = expression.only, expression.excluded
+        # Finding this out firing by firing can take seconds.
+        if expression.roll and not keeps_an_open_day(*days, calendar, to_wall(first, zone)):
+            raise NeverFires("'roll' moves every firing to an open day, and this timer keeps none")
+        beats = OnDays(beats, *days, zone, calendar)
         why = "that 'only' or 'excluding' rules out" if expression.only else "that it excludes"
         first = _first_kept(beats, first, f"on a day {why}")
 

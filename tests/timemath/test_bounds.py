@@ -145,3 +145,9 @@ def test_a_calendar_of_ones_own_dates_needs_no_years():
 def test_only_a_start_rule_has_a_start_delay():
     texts = ["@start+15", "@reboot", "@daily", "after 15s"]
     assert [read_expression(text).start_delay for text in texts] == [15 * SECOND, 0, None, None]
+
+
+def test_a_roll_beside_closed_days_alone_is_refused_without_a_search():
+    chain = [("cron", "* * * * * *"), ("plus", "9999 business days"), ("roll", "following")]
+    with pytest.raises(NeverFires, match="moves every firing to an open day"):
+        series(build([*chain, ("only", "sat")]), 0, "UTC")
