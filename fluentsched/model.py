@@ -55,6 +55,18 @@ class Timer(_Listed):
     event_type: str | None
     backlog: int | None
     """How many events a subscription has not acknowledged. None for a timer."""
+    failures: int = 0
+    """How many of its failures are open."""
+    dropped_failures: int = 0
+    """How many older ones it has dropped, to keep the newest 1,000."""
+    requested: int = 0
+    """How many runs wait outside its series: triggers, retries and a backfill's."""
+
+    @property
+    def requested_runs(self) -> tuple[Run, ...]:
+        """The first ten of those, in their order, if it came from `get` or `timers`."""
+        runs: tuple[Run, ...] = self.__dict__.get("_requested_runs", ())
+        return runs
 
     def explain(self) -> str:
         """Its expression in English, or as it is if it cannot be read."""
@@ -202,6 +214,16 @@ class Runs(Page[Run]):
 
 
 @dataclass(frozen=True)
+class FailureGroup:
+    """The open failures of one handler whose errors end in the same line."""
+
+    handler: str
+    error: str
+    count: int
+    latest: DateTime
+
+
+@dataclass(frozen=True)
 class Event:
     """Something that happened, as it was published."""
 
@@ -260,6 +282,8 @@ class Health:
     runs_last_hour: Mapping[Outcome, int]
     runs_last_day: Mapping[Outcome, int]
     runs_since_start: Mapping[Outcome, int]
+    failures: int = 0
+    """How many are open."""
     stalls: tuple[Stall, ...] = ()
     ahead: tuple[str, ...] = ()
     """Keys of timers, ten at most, that were set or last fired over a day ahead of `now`."""

@@ -13,6 +13,7 @@ from fluentsched.client import (
     calendar_keeping,
     calendars,
     exporting,
+    failures,
     notes,
     publishing,
     reading,
@@ -27,7 +28,7 @@ from fluentsched.errors import ChainError
 from fluentsched.handlers.limits import Exceptions, RateKey, read_limits
 from fluentsched.handlers.registry import Registry
 from fluentsched.handlers.signature import Function
-from fluentsched.model import Calendar, Event, Health, Run, Runs, Tally, Timer, Timers
+from fluentsched.model import Calendar, Event, FailureGroup, Health, Run, Runs, Tally, Timer, Timers
 from fluentsched.runtime import forks
 from fluentsched.runtime.clock import Clock, machine_zone
 from fluentsched.stores.protocol import Action
@@ -386,9 +387,17 @@ class Scheduler(Steps[Chain]):
         """Run a timer now; says whether there was one. A series keeps its place."""
         return await self._steer("trigger", key, connection)
 
-    async def retry(self, key: str, *, connection: object = None) -> bool:
-        """Run a timer's last failed firing again, as the same run; says whether there was one."""
-        return await self._steer("retry", key, connection)
+    async def retry(
+        self, key: str, run_id: str | None = None, *, connection: object = None
+    ) -> bool:
+        """Run a timer's last failed firing again, as the same run; says whether there was one.
+
+        With `run_id` it runs that open failure, with the context that it had.
+        """
+        if run_id is None:
+            return await self._steer("retry", key, connection)
+        selection = failures.narrowed(_keyed(key), run_id=run_id)
+        return bool(await failures.retry(self._client, selection, connection))
 
     async def cancel(self, key: str, *, connection: object = None) -> bool:
         """Stop the run that is under way, on any worker; says whether there was one.
@@ -412,10 +421,65 @@ class Scheduler(Steps[Chain]):
         *,
         prefix: str | None = None,
         handler: str | Function | None = None,
+        every_failure: bool = False,
+        error: str | None = None,
         connection: object = None,
     ) -> int:
-        """`retry` the timers that pass the filters, of which one is required. Returns how many."""
+        """`retry` the timers that pass the filters, of which one is required. Returns how many.
+
+        With `every_failure` it retries and counts open failures, each timer's oldest first.
+        """
+        if every_failure:
+            selection = self._some_failures(prefix, handler, error)
+            return await failures.retry(self._client, selection, connection)
+        if error is not None:
+            raise ChainError("error= picks among open failures, so it needs every_failure=True")
         return await self._steer_all("retry", prefix, handler, connection)
+
+    # Failures
+
+    async def failures(
+        self,
+        key: str | None = None,
+        *,
+        handler: str | Function | None = None,
+        prefix: str | None = None,
+        error: str | None = None,
+        limit: int = 100,
+        after: Run | None = None,
+    ) -> Runs:
+        """A page of open failures, newest first: the last run of each firing that gave up.
+
+        `error` is the last line of an error, as `failure_groups` gives it.
+        """
+        selection = failures.narrowed(self._filtered(prefix, handler), key=key, error=error)
+        return await failures.page(self._client, selection, limit, after)
+
+    async def failure_groups(
+        self, *, prefix: str | None = None, handler: str | Function | None = None, limit: int = 100
+    ) -> list[FailureGroup]:
+        """Open failures, counted by handler and the last line of their error, most first."""
+        selection = self._filtered(prefix, handler)
+        return await failures.groups(self._client, selection, limit, self.timezone)
+
+    async def dismiss(
+        self, key: str, run_id: str | None = None, *, connection: object = None
+    ) -> bool:
+        """Close a timer's open failures, or one, without a run; says whether there was any."""
+        selection = failures.narrowed(_keyed(key), run_id=run_id)
+        return bool(await failures.dismiss(self._client, selection, connection))
+
+    async def dismiss_all(
+        self,
+        *,
+        prefix: str | None = None,
+        handler: str | Function | None = None,
+        error: str | None = None,
+        connection: object = None,
+    ) -> int:
+        """Close the failures that pass the filters, of which one is required. Returns how many."""
+        selection = self._some_failures(prefix, handler, error)
+        return await failures.dismiss(self._client, selection, connection)
 
     # The store as a whole
 
@@ -537,10 +601,19 @@ class Scheduler(Steps[Chain]):
     async def _steer_all(
         self, action: Action, prefix: str | None, handler: str | Function | None, connection: object
     ) -> int:
+        return await self._client.control(action, self._some(prefix, handler), connection)
+
+    def _some(self, prefix: str | None, handler: str | Function | None) -> Selection:
         # An empty prefix is more often an unset variable than a wish to act on every timer.
         if not prefix and handler is None:
             raise ChainError("say which timers: give handler=, or a prefix= that is not empty")
-        return await self._client.control(action, self._filtered(prefix, handler), connection)
+        return self._filtered(prefix, handler)
+
+    def _some_failures(
+        self, prefix: str | None, handler: str | Function | None, error: str | None
+    ) -> Selection:
+        named = self._filtered(prefix, handler) if error else self._some(prefix, handler)
+        return failures.narrowed(named, error=error)
 
 
 def _keyed(key: str) -> Selection:

@@ -18,6 +18,7 @@ from fluentsched.errors import ChainError
 from fluentsched.model import Health, Run, Runs, Stall, Tally, Timer, Timers
 from fluentsched.runtime.clock import MINUTE
 from fluentsched.runtime.threads import is_blocking, run_blocking
+from fluentsched.stores import requests
 from fluentsched.stores.rows import Selection, TimerRow
 from fluentsched.stores.searching import search
 from fluentsched.stores.store import Store
@@ -25,6 +26,7 @@ from fluentsched.syntax import DurationLike, MomentLike, read_instant, read_last
 
 # The minutes in one period, and how many periods are kept.
 _PERIODS = {"minute": (1, 60), "hour": (60, 24)}
+_REQUESTS_SHOWN = 10
 _MINUTES_IN = {"hour": 60, "day": 24 * 60}
 
 
@@ -39,7 +41,7 @@ async def timers(
         check_choice(selection.state, snapshots.STATES, "state")
     if selection.kind is not None:
         check_choice(selection.kind, get_args(Kind), "kind")
-    start = None if after is None else (_position(after, Timer), after.key)
+    start = None if after is None else (position(after, Timer), after.key)
     check_count(limit, "limit", least=0)
     if contains is None:
         return await shown(client, await client.read(client.store.timers, selection, limit, start))
@@ -57,7 +59,13 @@ async def shown(client: StoreClient, rows: list[TimerRow]) -> Timers:
     calendars: dict[str | None, Resolved | None] = {
         text: found.get(name) for text, name in names.items()
     }
-    return Timers(bound(client, snapshots.timer(row), calendars.get(row.rules)) for row in rows)
+    page = Timers(bound(client, snapshots.timer(row), calendars.get(row.rules)) for row in rows)
+    if asked := {timer.key: timer for timer in page if timer.requested}:
+        waiting = await client.ask(requests.waiting, client.store, list(asked), _REQUESTS_SHOWN)
+        for key, timer in asked.items():
+            runs = (snapshots.requested_run(timer, each) for each in waiting[key])
+            timer.__dict__["_requested_runs"] = tuple(runs)
+    return page
 
 
 def ended(
@@ -82,7 +90,7 @@ def ended(
 
 
 async def history(client: StoreClient, selection: Selection, limit: int, after: Run | None) -> Runs:
-    before = None if after is None else _position(after, Run)
+    before = None if after is None else position(after, Run)
     check_count(limit, "limit", least=0)
     return Runs(map(snapshots.run, await client.read(client.store.runs, selection, limit, before)))
 
@@ -136,7 +144,7 @@ class _Remote(NamedTuple):
         return run_blocking(work) if self.blocks else work
 
 
-def _position(after: Timer | Run, kind: type[Timer | Run]) -> int:
+def position(after: Timer | Run, kind: type[Timer | Run]) -> int:
     if not isinstance(after, kind) or after._position is None:
         raise ChainError(f"after is the last {kind.__name__} of the page before, not {after!r:.60}")
     return after._position

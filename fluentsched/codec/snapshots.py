@@ -9,7 +9,7 @@ from typing import Any, get_args
 from fluentsched.choices import Outcome, State
 from fluentsched.codec.options import read_options
 from fluentsched.model import Health, Run, Stall, Timer, Worker
-from fluentsched.stores.rows import NewTimer, Roster, RunRow, Stats, TimerRow
+from fluentsched.stores.rows import NewTimer, Requested, Roster, RunRow, Stats, TimerRow
 from fluentsched.timemath import to_datetime
 
 STATES: tuple[State, ...] = get_args(State)
@@ -46,6 +46,9 @@ def timer(row: TimerRow) -> Timer:
         retry_at=None if retry_at is None else shown_time(retry_at, row.zone),
         lane=row.lane,
         backlog=row.backlog,
+        failures=row.failures,
+        dropped_failures=row.dropped_failures,
+        requested=row.requested,
         _anchor=row.anchor,
         _generation=row.generation,
         _extra_id=row.extra_id,
@@ -67,6 +70,11 @@ def by_outcome(counts: Mapping[Outcome, int]) -> dict[Outcome, int]:
     """Outcomes that a program has to ask for are listed only where they occur."""
     shown = [each for each in OUTCOMES if counts.get(each) or each not in _ASKED_FOR]
     return {outcome: counts.get(outcome, 0) for outcome in shown}
+
+
+def requested_run(timer: Timer, row: Requested) -> Run:
+    due = shown_time(row.due, timer.timezone)
+    return Run(row.run_id, timer.key, row.handler or timer.handler, due, row.attempts + 1)
 
 
 def health(stats: Stats, roster: Roster, stalls: tuple[Stall, ...], now: int, zone: str) -> Health:
@@ -94,6 +102,7 @@ def health(stats: Stats, roster: Roster, stalls: tuple[Stall, ...], now: int, zo
         runs_last_hour=counted("last_hour"),
         runs_last_day=counted("last_day"),
         runs_since_start=counted("total"),
+        failures=stats.failures,
         stalls=stalls,
         ahead=tuple(stats.ahead),
     )

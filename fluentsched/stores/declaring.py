@@ -3,7 +3,7 @@
 from fluentsched.stores.protocol import Decide, Transaction
 from fluentsched.stores.queries import live_workers
 from fluentsched.stores.rows import Declared
-from fluentsched.stores.rules import CLOSE_FAILURES
+from fluentsched.stores.rules import after_removal
 
 _READ = """
 SELECT key, handler, expression, zone, options, lane, anchor, superseded,
@@ -14,7 +14,7 @@ FROM fluentsched_declarations d
 # A declared timer's options say that it is one, so setting its key by hand changes them.
 _DROP = (
     "DELETE FROM fluentsched_timers WHERE key = :key AND options = :options",
-    f"{CLOSE_FAILURES} AND t.key = :key",
+    *after_removal(" AND t.key = :key"),
     "DELETE FROM fluentsched_declarations WHERE key = :key",
 )
 

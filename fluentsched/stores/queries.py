@@ -6,6 +6,7 @@ from fluentsched.runtime.clock import DAY, HOUR, MINUTE
 from fluentsched.stores import wrong_clocks
 from fluentsched.stores.protocol import Dialect, Fetch, Parameters
 from fluentsched.stores.rows import (
+    HOOK_MARK,
     ON_EVENT,
     Count,
     Roster,
@@ -52,6 +53,29 @@ _RETRY_AT = """CASE
     WHEN attempts > 0 THEN run_at
 END"""
 
+
+def is_under_way(run_id: str) -> str:
+    claim = f"SELECT 1 FROM fluentsched_claims c WHERE c.key = t.key AND c.run_id = {run_id}"
+    return f"EXISTS ({claim})"
+
+
+REQUESTED = """
+    SELECT * FROM (
+        SELECT e.extra_id AS run_id, e.handler, e.extra_due AS due, e.extra_attempts AS attempts,
+               -1 AS place, e.id
+        FROM fluentsched_timers e
+        WHERE (e.key = t.key OR e.parent = t.key) AND e.extra_id IS NOT NULL
+        UNION ALL
+        SELECT r.run_id, r.handler, r.due, r.attempts, r.purpose, r.id FROM fluentsched_requests r
+        WHERE r.key = t.key
+          AND r.run_id <> (SELECT extra_id FROM fluentsched_timers WHERE key = t.key)
+    ) AS every
+    WHERE NOT EXISTS (
+        SELECT 1 FROM fluentsched_claims c
+        WHERE (c.key = t.key OR c.parent = t.key) AND c.run_id = every.run_id
+    )"""
+"""The runs that were asked for under the key of `t`, and wait."""
+
 TIMER_COLUMNS = f"""
     t.kind, t.key, t.handler, t.context, t.expression, t.zone, t.due, {_STATE},
     CASE WHEN {SUBSCRIBES} THEN (SELECT max(b.error) {BATCHES}) ELSE t.error END,
@@ -62,7 +86,12 @@ TIMER_COLUMNS = f"""
     END,
     t.generation, t.extra_id,
     CASE WHEN {SUBSCRIBES} THEN (SELECT min({_RETRY_AT}) {BATCHES}) ELSE {_RETRY_AT} END,
-    t.rules
+    t.rules,
+    (SELECT count(*) FROM fluentsched_failures f WHERE f.key = t.key),
+    coalesce((SELECT d.failures FROM fluentsched_dropped d WHERE d.key = t.key), 0),
+    CASE WHEN t.extra_id IS NOT NULL OR EXISTS (SELECT 1 {BATCHES})
+        THEN (SELECT count(*) FROM ({REQUESTED}) AS asked) ELSE 0
+    END
 """
 
 _NAME_FILTERS = {
@@ -130,7 +159,7 @@ oldest AS MATERIALIZED (
         WHERE handler = name AND ready_at < :now AND ready_at >= {_LATE_FROM} AND NOT {IS_RUNNING}
         ORDER BY ready_at LIMIT 1
     ), :now) AS at
-    FROM handlers
+    FROM handlers WHERE substr(name, 1, {len(HOOK_MARK)}) <> '{HOOK_MARK}'
 )
 SELECT min(coalesce((
     -- Those before it were held back on purpose.
@@ -179,6 +208,8 @@ SELECT 'running', count(*) FROM fluentsched_timers t WHERE {_CLAIMED} AND {IS_RU
 UNION ALL
 SELECT {_STATE}, count(*) FROM fluentsched_timers t
 WHERE {_MAYBE_HALTED} AND t.parent IS NULL AND NOT {IS_RUNNING} GROUP BY 1
+UNION ALL
+SELECT 'failures', count(*) FROM fluentsched_failures
 UNION ALL
 SELECT 'backlog', count(*) + (
     SELECT coalesce(sum(size), 0) FROM fluentsched_timers WHERE parent IS NOT NULL
@@ -246,6 +277,8 @@ class Reads(Dialect):
         sql = f"""
             SELECT 1 FROM fluentsched_claims WHERE key = :key OR parent = :key
             UNION ALL
+            SELECT 1 FROM fluentsched_timers WHERE parent = :key AND kind = 'errand'
+            UNION ALL
             SELECT 1 FROM fluentsched_timers t WHERE key = :key AND {_STATE} <> 'failed'"""
         return bool(self.fetch(sql, {"key": key}))
 
@@ -263,6 +296,7 @@ class Reads(Dialect):
     def stats(self, now: int) -> Stats:
         counts = {state: count for state, count in self.fetch(_STATE_COUNTS, {})}  # noqa: C416
         counts.pop("scheduled", None)
+        failures = counts.pop("failures")
         total, backlog = counts.pop("all") - counts.pop("batches"), counts.pop("backlog")
         counts["scheduled"] = total - sum(counts.values())
         readies = [at for (at,) in self.fetch(_OLDEST_READY, {"now": now}) if at is not None]
@@ -273,7 +307,7 @@ class Reads(Dialect):
         oldest = self.fetch(_OLDEST_EVENTS, {})
         events = [(terms, at, resumed) for terms, at, resumed in oldest if at is not None]
         ahead = wrong_clocks.ahead(self.fetch, now, _MOST_NAMED)
-        return Stats(counts, oldest_ready, events, backlog, runs, ahead)
+        return Stats(counts, oldest_ready, events, backlog, runs, ahead, failures)
 
     def tallies(self, period: int | None, since: int) -> list[TallyRow]:
         """Runs from a minute on, by periods of so many minutes, or with None by handler."""

@@ -9,9 +9,19 @@ from fluentsched.runtime.clock import SECOND
 FORMAT = 2
 """The newest format of a row that this code can run. Each row has the lowest that can hold it."""
 
-RowKind = Literal["timer", "subscription", "batch", "start"]
+RowKind = Literal["timer", "subscription", "batch", "start", "errand"]
 """A batch is a one-shot that takes events to their handler, and that users never see. A start is
-an `@start` timer: each worker asks for its own firing of it, with a `Summons`."""
+an `@start` timer: each worker asks for its own firing of it, with a `Summons`. An errand is as
+hidden as a batch, and makes one requested run that has no timer to make it."""
+
+TRIGGER, RETRY, BACKFILL = range(3)
+"""The purposes of requests, in the order in which they run. A hook's has the first."""
+
+BACKFILL_MARK = "backfill-"
+"""What the id of a backfilled run starts with."""
+
+HOOK_MARK = "on_failure:"
+"""What the name of a hook's handler starts with. Migration 2 spells it too."""
 
 HEAVY = 16_384
 """A row whose context and events are longer than this counts against a worker's memory."""
@@ -101,6 +111,9 @@ class TimerRow(NamedTuple):
     extra_id: str | None = None
     retry_at: int | None = None
     rules: str | None = None
+    failures: int = 0
+    dropped_failures: int = 0
+    requested: int = 0
 
 
 class RunRow(NamedTuple):
@@ -135,6 +148,9 @@ class Selection(NamedTuple):
     """Only the generation that is claimed under this token."""
     batch: str | None = None
     """Only the generation that the batch with this key belongs to."""
+    run_id: str | None = None
+    error: str | None = None
+    """Only the failures whose error ends in this line."""
 
 
 class Claim(NamedTuple):
@@ -172,6 +188,8 @@ class Claim(NamedTuple):
     """Whether a rate limit has held it, so that it was not missed."""
     has_failed: int = 0
     """Whether the timer has no firing left, and stays for the sake of a failure."""
+    purpose: int | None = None
+    """That of its request, if it has one."""
 
     @property
     def weight(self) -> int:
@@ -203,6 +221,17 @@ class Progress(NamedTuple):
     place: str | None = None
 
 
+class Sequel(NamedTuple):
+    """What outlives a run that failed or was requested, even if its timer has been replaced."""
+
+    context: str
+    is_last: bool
+    """Whether the firing gave up."""
+    again_at: int | None
+    """When to try it again though its timer has been replaced. None lets it end with that."""
+    attempts: int
+
+
 class Settlement(NamedTuple):
     """The end of a claim."""
 
@@ -215,7 +244,33 @@ class Settlement(NamedTuple):
     error: str | None
     progress: Progress | None
     """None ends the timer."""
+    sequel: Sequel | None = None
     result: str | None = None
+
+
+class Schedule(NamedTuple):
+    """What a stored timer's firings are worked out from."""
+
+    kind: RowKind
+    generation: str
+    expression: str
+    zone: str
+    anchor: int
+    due: int
+
+
+class Requested(NamedTuple):
+    run_id: str
+    handler: str | None
+    due: int
+    attempts: int
+
+
+class FailureCount(NamedTuple):
+    handler: str
+    error: str
+    failures: int
+    latest: int
 
 
 class Waiting(NamedTuple):
@@ -417,6 +472,7 @@ class Stats(NamedTuple):
     backlog: int
     runs: list[Count]
     ahead: list[str]
+    failures: int
 
 
 class Dumped(NamedTuple):

@@ -3,7 +3,7 @@
 They are pieces of standard SQL, so that each verb stays one round trip. A timer is `t`.
 """
 
-from fluentsched.stores.rows import HEAVY, NO_INSTANT
+from fluentsched.stores.rows import BACKFILL_MARK, HEAVY, NO_INSTANT, TRIGGER
 
 # Spelled as in its partial index.
 HAS_RULES = f"rules IS NOT NULL AND run_at IS NOT NULL AND parent IS NULL AND due < {NO_INSTANT}"
@@ -46,6 +46,8 @@ def is_claimable(known_format: str, fence: str = "") -> str:
         t.format <= {known_format}
         AND NOT EXISTS (SELECT 1 FROM fluentsched_claims c WHERE c.key = t.key {fence})
         AND NOT EXISTS (SELECT 1 FROM fluentsched_claims c WHERE c.parent = t.key {fence})
+        AND (t.parent IS NULL
+            OR NOT EXISTS (SELECT 1 FROM fluentsched_claims c WHERE c.key = t.parent {fence}))
         AND (t.lane IS NULL OR (
             NOT EXISTS (SELECT 1 FROM fluentsched_claims c WHERE c.lane = t.lane {fence})
             AND t.id = {LANE_HEAD.format(lane="t.lane")}
@@ -53,8 +55,13 @@ def is_claimable(known_format: str, fence: str = "") -> str:
 
 
 def next_run(now: str) -> str:
-    """The run that a claim is for: an extra firing goes before the series."""
-    is_extra = f"t.extra_at <= {now}"
+    """The run that a claim is for: an extra firing goes before the series, except that a
+    backfill takes turns with it.
+    """
+    is_extra = f"""t.extra_at <= {now} AND (
+        t.paused = 0 AND t.run_at <= t.extra_at
+        AND substr(t.extra_id, 1, {len(BACKFILL_MARK)}) = '{BACKFILL_MARK}'
+    ) IS NOT TRUE"""
     return f"""
         CASE WHEN {is_extra} THEN t.extra_id ELSE t.generation || '-' || t.due END AS run_id,
         CASE WHEN {is_extra} THEN t.extra_due ELSE t.due END AS run_due,
@@ -70,8 +77,12 @@ def claimed(run_id: str) -> str:
             WHERE r.key = t.key AND r.run_id = t.extra_id
         ) END, t.context),
         t.expression, t.zone, t.anchor, t.repeats, t.options, t.due, t.run_at, t.attempts, t.deaths,
-        t.id, t.parent, t.events, t.kind, t.checkpoint, t.rules, t.place,
-        coalesce(t.paced >= t.ready_at, FALSE), t.run_at IS NULL AND t.failed_id IS NOT NULL"""
+        t.id, t.parent, nullif(t.events, '[]'), t.kind, t.checkpoint, t.rules, t.place,
+        coalesce(t.paced >= t.ready_at, FALSE), t.run_at IS NULL AND t.failed_id IS NOT NULL,
+        CASE WHEN {run_id} = t.extra_id THEN (
+            SELECT r.purpose FROM fluentsched_requests r
+            WHERE r.key = t.key AND r.run_id = t.extra_id
+        ) END"""
 
 
 def weight(length: str) -> str:
@@ -85,8 +96,12 @@ def is_heavy(length: str) -> str:
 # Settling. The claim is `s`, with its settlement's outcome and error, and the fields of `Progress`.
 
 # A trigger during the run, or a request that waits behind it, keeps a timer that would have ended.
-HAS_NOTHING_MORE = """(t.extra_id IS NULL OR t.extra_id = s.run_id AND NOT EXISTS (
-    SELECT 1 FROM fluentsched_requests r WHERE r.key = s.key AND r.run_id <> s.run_id
+# So does a failure that stopped it, unless this run was a trigger or a retry of that.
+HAS_NOTHING_MORE = f"""(t.extra_id IS NULL OR t.extra_id = s.run_id AND NOT EXISTS (
+    SELECT 1 FROM fluentsched_requests r WHERE r.key = s.key AND (
+        r.run_id <> s.run_id
+        OR r.purpose > {TRIGGER} AND t.run_at IS NULL AND t.failed_id <> s.run_id
+    )
 ))"""
 
 ADVANCE = """
@@ -113,18 +128,13 @@ ADVANCE = """
     extra_at = CASE
         WHEN t.extra_id = s.run_id THEN CASE WHEN t.paused = 0 THEN s.extra_at END ELSE t.extra_at
     END,
+    extra_due = CASE
+        WHEN t.extra_id = s.run_id AND s.outcome = 'cancelled' THEN NULL ELSE t.extra_due
+    END,
+    extra_ended = CASE WHEN t.extra_id = s.run_id THEN s.finished ELSE t.extra_ended END,
     extra_attempts = CASE
         WHEN t.extra_id = s.run_id THEN coalesce(s.extra_attempts, 0) ELSE t.extra_attempts
     END"""
-
-# A trigger opens a failure as its timer advances. The run that failed, `s`, then describes it.
-IS_OF_FAILURE = """
-    s.outcome IN ('failed', 'timed_out') AND f.key = coalesce(s.parent, s.key)
-    AND f.run_id = s.run_id"""
-
-DESCRIBE_FAILURE = """
-    handler = s.handler, attempt = s.attempt, started = s.started, finished = s.finished,
-    outcome = s.outcome, worker = s.worker, error = s.error"""
 
 PROGRESS = {
     "next_due": "bigint",
@@ -140,9 +150,23 @@ PROGRESS = {
 }
 """What `ADVANCE` calls the fields of a `Progress`, in their order."""
 
-CLOSE_FAILURES = """
-DELETE FROM fluentsched_failures AS t
-WHERE NOT EXISTS (SELECT 1 FROM fluentsched_timers WHERE key = t.key)"""
-"""Of timers that have been unscheduled. Conditions that say which follow."""
-
 LOST = "its worker died or lost its lease"
+
+
+# Unscheduling.
+
+
+def after_removal(conditions: str) -> list[str]:
+    """What ends with the timers that have been unscheduled: their errands and their failures.
+
+    The conditions say which, by the key and handler of `t`.
+    """
+    is_gone = f"NOT EXISTS (SELECT 1 FROM fluentsched_timers WHERE key = t.key){conditions}"
+    errands = """
+        SELECT key AS own_key, parent AS key, handler FROM fluentsched_timers
+        WHERE parent IS NOT NULL AND size IS NULL"""
+    return [
+        f"""DELETE FROM fluentsched_timers
+        WHERE key IN (SELECT own_key FROM ({errands}) AS t WHERE {is_gone})""",
+        f"DELETE FROM fluentsched_failures AS t WHERE {is_gone}",
+    ]

@@ -13,7 +13,16 @@ from fluentsched.codec.rulebook import has_rules, stamp_of
 from fluentsched.errors import NeverFires
 from fluentsched.handlers.limits import Limits
 from fluentsched.runtime.clock import HOUR, SECOND
-from fluentsched.stores.rows import SUSPECT_DEATHS, Claim, Move, Progress, Settlement
+from fluentsched.stores.rows import (
+    BACKFILL,
+    RETRY,
+    SUSPECT_DEATHS,
+    Claim,
+    Move,
+    Progress,
+    Sequel,
+    Settlement,
+)
 from fluentsched.syntax import read_expression
 from fluentsched.timemath import Checkpoint, Series, series, to_datetime
 from fluentsched.worker.retries import BACK_OFF, Wish, after_failure
@@ -47,14 +56,15 @@ def _usable_options(text: str, zone: str) -> Options:
 class Firing:
     """A claim, read. Making one raises if its row cannot be understood."""
 
-    __slots__ = ("calendar", "claim", "following", "options", "started")
+    __slots__ = ("calendar", "claim", "following", "has_set_own_key", "options", "started")
 
     def __init__(self, claim: Claim, now: int, calendar: Resolved = UNNAMED) -> None:
         self.calendar = calendar
         self.claim = claim
         self.started = now
         self.options = _usable_options(claim.options, claim.zone)
-        self.following = self._find_following() if claim.repeats else None
+        self.has_set_own_key = False
+        self.following = self._find_following() if claim.repeats or _spares(claim) else None
 
     def excused(self) -> Settlement | None:
         """How this firing ends if it is not to be run at all."""
@@ -63,12 +73,14 @@ class Firing:
             return halted(claim, now, f"its worker died during {claim.deaths} runs in a row")
         if claim.is_extra or claim.deaths or claim.has_waited or claim.run_at is None:
             return None
+        is_missed = options.if_missed == "skip" and now - claim.run_at > options.grace
         if claim.attempts:
             # A retry is only ever set for before the next firing, so earlier ones were merged.
             upcoming = self._next_after(max(claim.due, claim.run_at))
-            if upcoming and upcoming.due <= now and options.if_missed != "all":
-                return self._settle(now, None, None, upcoming._replace(gave_up=True))
-        elif options.if_missed == "skip" and now - claim.run_at > options.grace:
+            if is_missed or (upcoming and upcoming.due <= now and options.if_missed != "all"):
+                place = upcoming or Progress(claim.due, None)
+                return self._settle(now, None, None, place._replace(gave_up=True))
+        elif is_missed:
             too_old = now - options.grace - options.jitter - 1
             return self._settle(now, "skipped", None, self._next_after(max(claim.due, too_old)))
         return None
@@ -78,7 +90,10 @@ class Firing:
         return settlement if result is None else settlement._replace(result=result)
 
     def cancelled(self, now: int) -> Settlement:
-        progress = Progress(self.claim.due, None) if self.claim.has_failed else self.following
+        claim = self.claim
+        # Ending its timer would close the failure that it was to mend.
+        is_kept = claim.has_failed or claim.kind == "errand"
+        progress = Progress(claim.due, None) if is_kept else self.following
         return self._settle(now, "cancelled", None, progress)
 
     def failed(
@@ -146,7 +161,28 @@ class Firing:
         self, now: int, outcome: Outcome | None, error: str | None, progress: Progress | None
     ) -> Settlement:
         claim = self.claim
-        return Settlement(claim.key, claim.token, self.started, now, outcome, error, progress)
+        sequel = None
+        if claim.is_extra or outcome != "succeeded":
+            # Whoever else replaces a timer means to end its retries, unless they were requested.
+            goes_on = self.has_set_own_key or claim.purpose == RETRY
+            sequel = _sequel(claim, progress, goes_on=goes_on and outcome != "succeeded")
+        return Settlement(
+            claim.key, claim.token, self.started, now, outcome, error, progress, sequel
+        )
+
+
+def _spares(claim: Claim) -> bool:
+    """Whether this run leaves a one-shot waiting. Only a trigger uses one up."""
+    return claim.purpose in (RETRY, BACKFILL) and claim.run_at is not None
+
+
+def _sequel(claim: Claim, progress: Progress | None, *, goes_on: bool) -> Sequel:
+    again_at, attempts = None, 0
+    if goes_on and progress and claim.is_extra:
+        again_at, attempts = progress.extra_at, progress.extra_attempts
+    elif goes_on and progress and progress.due == claim.due:
+        again_at, attempts = progress.run_at, progress.attempts
+    return Sequel(claim.context, bool(progress and progress.gave_up), again_at, attempts)
 
 
 def _beyond(claim: Claim, place: Place, calendar: Resolved) -> Move | None:
@@ -183,7 +219,8 @@ def put_off(claim: Claim, now: int, reason: str) -> Settlement:
 def halted(claim: Claim, now: int, reason: str) -> Settlement:
     """The timer is marked `failed` without a run, and stays so until someone acts."""
     progress = Progress(claim.due, None, gave_up=True)
-    return Settlement(claim.key, claim.token, now, now, "failed", reason, progress)
+    sequel = _sequel(claim, progress, goes_on=False)
+    return Settlement(claim.key, claim.token, now, now, "failed", reason, progress, sequel)
 
 
 def handed_back(claim: Claim, now: int) -> Settlement:

@@ -90,12 +90,15 @@ async def test_requested_runs_go_in_order_and_outlast_a_one_shot(scheduler, url,
     seen = []
     scheduler.handler(name="note")(lambda run, context: seen.append((run.id, context)))
     await scheduler.after("1h").with_key("k").call("note", "the timer's")
+    await scheduler.pause("k")
     execute(
         url,
         """INSERT INTO fluentsched_requests (key, run_id, due, at, context)
         VALUES ('k', 'first', 0, 0, '"its own"'), ('k', 'second', 0, 0, NULL)""",
     )
     await scheduler.trigger("k")
+    await clock.advance("1s")
+    await scheduler.resume("k")
     await clock.advance("1s")
     assert seen[1:] == [("first", "its own"), ("second", "the timer's")]
     assert await scheduler.get("k") is None

@@ -10,7 +10,7 @@ from functools import cache
 from hashlib import blake2b
 from importlib.resources import files
 
-from fluentsched.stores import cancels, rules
+from fluentsched.stores import cancels, rules, settling
 from fluentsched.stores.protocol import DEDUPE_SPAN
 from fluentsched.stores.queries import TIMER_COLUMNS
 from fluentsched.stores.rows import BATCH_BYTES, BATCH_MARK, ON_EVENT, ON_START
@@ -21,13 +21,31 @@ BY_INDEX = """
     SET enable_bitmapscan = off SET enable_sort = off SET enable_hashjoin = off
     SET enable_mergejoin = off"""
 
+
+def respell(shared: str) -> str:
+    """SQL that all dialects share calls these functions by SQLite's names."""
+    return shared.replace("char(31)", "chr(31)").replace("json_array(", "json_build_array(")
+
+
+def _fields(of: str, kinds: dict[str, str]) -> str:
+    return ", ".join(
+        f"({of}->>{place})::{kind} AS {name}" for place, (name, kind) in enumerate(kinds.items())
+    )
+
+
+_WITH_SEQUELS = f"""(
+    SELECT *, {_fields("sequel", settling.SEQUEL)} FROM unnest(endings) WHERE sequel IS NOT NULL
+)"""
+
 _MACROS = {
     "BY_INDEX": BY_INDEX,
     "START_OVER": rules.START_OVER,
     "IS_SAME_SERIES": rules.IS_SAME_SERIES,
     "KEEP_PLACE": rules.KEEP_PLACE,
     "IS_WORTH_REPORTING": rules.IS_WORTH_REPORTING,
-    "CLOSE_FAILURES": rules.CLOSE_FAILURES,
+    "CLOSE_FAILURES": ";".join(
+        rules.after_removal(" AND t.key = ANY (ARRAY(SELECT jsonb_array_elements_text(keys)))")
+    ),
     "TIMER_COLUMNS": TIMER_COLUMNS,
     "IS_CLAIMABLE": rules.is_claimable("known_format", "OFFSET 0"),
     "NEXT_RUN": rules.next_run("now"),
@@ -36,12 +54,8 @@ _MACROS = {
     f"THEN {rules.weight('octet_length')} ELSE 0 END",
     "HAS_NOTHING_MORE": rules.HAS_NOTHING_MORE,
     "ADVANCE": rules.ADVANCE,
-    "IS_OF_FAILURE": rules.IS_OF_FAILURE,
-    "DESCRIBE_FAILURE": rules.DESCRIBE_FAILURE,
-    "PROGRESS_FIELDS": ", ".join(
-        f"(progress->>{place})::{kind} AS {name}"
-        for place, (name, kind) in enumerate(rules.PROGRESS.items())
-    ),
+    "SEQUELS": respell(";".join(settling.sequels(_WITH_SEQUELS))),
+    "PROGRESS_FIELDS": _fields("progress", rules.PROGRESS),
     "IS_SPENT_CANCEL": cancels.IS_SPENT,
     "CANCELLED_KEYS": cancels.of_worker("given->>'worker'"),
     "LOST": f"'{rules.LOST}'",

@@ -65,7 +65,7 @@ EXECUTE FUNCTION \1();"""
 @cache
 def _migrations() -> list[str]:
     scripts = load_migrations(__package__)
-    return [_INLINE_TRIGGER.sub(_TRIGGER_AND_FUNCTION, script) for script in scripts]
+    return [routines.respell(_INLINE_TRIGGER.sub(_TRIGGER_AND_FUNCTION, each)) for each in scripts]
 
 
 def script(version: int) -> str:

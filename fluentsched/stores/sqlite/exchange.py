@@ -1,11 +1,12 @@
 """Settling and claiming. Batches travel as JSON, so each step is one statement of any size."""
 
 import json
+from collections.abc import Iterable
 from contextlib import closing
 from sqlite3 import Connection
 
 from fluentsched.runtime.clock import MINUTE, system_now
-from fluentsched.stores import cancels, rules
+from fluentsched.stores import cancels, rules, settling
 from fluentsched.stores.protocol import most_elected
 from fluentsched.stores.rows import (
     FORMAT,
@@ -24,7 +25,7 @@ from fluentsched.stores.sqlite.upkeep import ADD_TO_TALLY, INTO_TALLIES
 SESSION_SQL = """
 CREATE TEMP TABLE settled (
     key, worker, generation, handler, zone, run_id, due, attempt, ready_at,
-    parent, size, started, finished, outcome, error, progress, result
+    parent, size, started, finished, outcome, error, progress, sequel, result
 )
 """
 
@@ -34,7 +35,8 @@ INSERT INTO settled
 SELECT c.key, c.worker, c.generation, c.handler, c.zone, c.run_id, c.due, c.attempt, c.ready_at,
        c.parent, c.size,
        json_extract(value, '$[2]'), json_extract(value, '$[3]'), json_extract(value, '$[4]'),
-       json_extract(value, '$[5]'), json_extract(value, '$[6]'), json_extract(value, '$[7]')
+       json_extract(value, '$[5]'), json_extract(value, '$[6]'), json_extract(value, '$[7]'),
+       json_extract(value, '$[8]')
 FROM json_each(?) CROSS JOIN fluentsched_claims c
 WHERE c.key = json_extract(value, '$[0]') AND c.token = json_extract(value, '$[1]')
 """
@@ -47,20 +49,22 @@ DELETE FROM fluentsched_timers WHERE id IN (
 )
 """
 
-_PROGRESS = ", ".join(
-    f"json_extract(progress, '$[{place}]') AS {name}" for place, name in enumerate(rules.PROGRESS)
-)
+
+def _fields(of: str, names: Iterable[str]) -> str:
+    return ", ".join(
+        f"json_extract({of}, '$[{place}]') AS {name}" for place, name in enumerate(names)
+    )
+
 
 _ADVANCE = f"""
 UPDATE fluentsched_timers AS t SET {rules.ADVANCE}
-FROM (SELECT *, {_PROGRESS} FROM settled) s
+FROM (SELECT *, {_fields("progress", rules.PROGRESS)} FROM settled) s
 WHERE t.key IN (SELECT key FROM settled) AND t.key = s.key AND t.generation = s.generation
 """
 
-_DESCRIBE_FAILURES = f"""
-UPDATE fluentsched_failures AS f SET {rules.DESCRIBE_FAILURE}
-FROM settled s WHERE {rules.IS_OF_FAILURE}
-"""
+_SEQUELS = settling.sequels(
+    f"(SELECT *, {_fields('sequel', settling.SEQUEL)} FROM settled WHERE sequel IS NOT NULL)"
+)
 
 _CLOSE = (
     """
@@ -153,7 +157,7 @@ _UNDER_WAY = "SELECT count(*) FROM fluentsched_claims WHERE handler = ?"
 _STAGE_ORPHANS = f"""
 INSERT INTO settled
 SELECT key, worker, generation, handler, zone, run_id, due, attempt, ready_at,
-       parent, size, claimed, ?, 'lost', '{rules.LOST}', NULL, NULL
+       parent, size, claimed, ?, 'lost', '{rules.LOST}', NULL, NULL, NULL
 FROM fluentsched_claims WHERE worker NOT IN (SELECT id FROM fluentsched_workers)
 """
 
@@ -165,10 +169,11 @@ WHERE (key, generation) IN (SELECT key, generation FROM settled)
 
 def settle(connection: Connection, settlements: list[Settlement]) -> None:
     staged = connection.execute(_STAGE, (json.dumps(settlements),)).rowcount
+    if any(each.sequel for each in settlements):
+        for statement in _SEQUELS:
+            connection.execute(statement)
     if connection.execute(_END).rowcount < staged:
         connection.execute(_ADVANCE)
-    if any(each.error for each in settlements):
-        connection.execute(_DESCRIBE_FAILURES)
     _close(connection)
 
 

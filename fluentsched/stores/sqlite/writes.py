@@ -11,11 +11,11 @@ from fluentsched.stores.guests import Execute
 from fluentsched.stores.queries import TIMER_COLUMNS
 from fluentsched.stores.rows import NewTimer, TimerRow
 from fluentsched.stores.rules import (
-    CLOSE_FAILURES,
     IS_SAME_SERIES,
     IS_WORTH_REPORTING,
     KEEP_PLACE,
     START_OVER,
+    after_removal,
 )
 
 _COLUMNS = NewTimer._fields[:-2]
@@ -45,7 +45,7 @@ _STIR = "INSERT INTO fluentsched_stirred (lane) SELECT value FROM json_each(?)"
 _REMOVE = """
 DELETE FROM fluentsched_timers WHERE key IN (SELECT value FROM json_each(?)) RETURNING key
 """
-_CLOSE_FAILURES = f"{CLOSE_FAILURES} AND t.key IN (SELECT value FROM json_each(?))"
+_AFTER_REMOVAL = after_removal(" AND t.key IN (SELECT value FROM json_each(?))")
 
 
 def put(execute: Execute, batches: Iterable[Sequence[NewTimer]], *, report: bool) -> list[TimerRow]:
@@ -67,7 +67,8 @@ def put(execute: Execute, batches: Iterable[Sequence[NewTimer]], *, report: bool
 def remove(execute: Execute, keys: Sequence[str]) -> list[str]:
     given = (json.dumps(keys),)
     removed = execute(_REMOVE, given).fetchall()
-    execute(_CLOSE_FAILURES, given)
+    for statement in _AFTER_REMOVAL:
+        execute(statement, given)
     return [key for (key,) in removed]
 
 

@@ -3,6 +3,7 @@
 ALTER TABLE fluentsched_meta DROP CONSTRAINT IF EXISTS fluentsched_meta_pkey, ADD PRIMARY KEY (store_id);
 
 ALTER TABLE fluentsched_timers
+    ALTER id SET DEFAULT nextval('fluentsched_setting_order'),
     ADD COLUMN kind text NOT NULL DEFAULT 'timer',
     ADD COLUMN checkpoint text;  -- how far `times` has been counted
 
@@ -11,6 +12,7 @@ ALTER TABLE fluentsched_timers
 CREATE FUNCTION fluentsched_classify() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     NEW.kind := CASE
+        WHEN NEW.parent IS NOT NULL AND NEW.size IS NULL THEN 'errand'
         WHEN NEW.parent IS NOT NULL THEN 'batch'
         WHEN NEW.due = 4611686018427387904 THEN 'subscription'
         WHEN NEW.due = 4611686018427387905 THEN 'start'
@@ -26,6 +28,14 @@ EXECUTE FUNCTION fluentsched_classify();
 UPDATE fluentsched_timers SET generation = generation
 WHERE due >= 4611686018427387904 OR parent IS NOT NULL;
 
+-- An errand has no subscription to nudge.
+DROP TRIGGER fluentsched_batch_removed ON fluentsched_timers;
+CREATE TRIGGER fluentsched_batch_removed AFTER DELETE ON fluentsched_timers FOR EACH ROW
+WHEN (OLD.size IS NOT NULL) EXECUTE FUNCTION fluentsched_make_room();
+
+-- When its last extra firing ended. The next is not late before then.
+ALTER TABLE fluentsched_timers ADD COLUMN extra_ended bigint;
+
 -- Runs outside the series, in order. The first also stands in its timer's `extra_` columns.
 CREATE TABLE fluentsched_requests (
     id       bigint GENERATED ALWAYS AS IDENTITY,
@@ -34,7 +44,10 @@ CREATE TABLE fluentsched_requests (
     due      bigint NOT NULL,
     at       bigint NOT NULL,
     attempts integer NOT NULL DEFAULT 0,
-    context  text,  -- null for the timer's
+    purpose  integer NOT NULL DEFAULT 1,  -- lower ones go first: see `stores/rows.py`
+    handler  text COLLATE "C",  -- these three are null for the timer's
+    zone     text,
+    context  text,
     PRIMARY KEY (key, run_id)
 );
 
@@ -52,6 +65,8 @@ CREATE TABLE fluentsched_failures (
     outcome  text NOT NULL,
     worker   text NOT NULL,
     error    text,
+    generation  text,  -- of the timer whose firing it was, if that is known
+    is_restored integer NOT NULL DEFAULT 0,  -- hooks have heard of it already
     context  text NOT NULL,
     PRIMARY KEY (key, run_id)
 );
@@ -89,6 +104,17 @@ CREATE TABLE fluentsched_cancels (
     PRIMARY KEY (key, run_id)
 );
 
+-- How many failures a key has lost to the limit on them, for as long as it has any open.
+CREATE TABLE fluentsched_dropped (key text COLLATE "C" PRIMARY KEY, failures bigint NOT NULL);
+
+-- The `on_failure` hooks that workers have had of late.
+CREATE TABLE fluentsched_hooks (
+    name    text COLLATE "C" NOT NULL,
+    handler text COLLATE "C" NOT NULL,  -- whose failures it hears of; empty for all
+    seen    bigint NOT NULL,
+    PRIMARY KEY (name, handler)
+);
+
 CREATE TABLE fluentsched_calendars (key text COLLATE "C" PRIMARY KEY, definition text NOT NULL);
 
 -- The zone and holiday data that workers have come with. The latest to arrive governs.
@@ -115,6 +141,7 @@ BEGIN
         EXECUTE format(
             'GRANT %s ON fluentsched_requests, fluentsched_failures, fluentsched_calendars, '
             'fluentsched_limiters, fluentsched_permits, '
+            'fluentsched_dropped, fluentsched_hooks, '
             'fluentsched_cancels, fluentsched_editions TO %s',
             CASE WHEN held.only_reads THEN 'SELECT' ELSE 'SELECT, INSERT, UPDATE, DELETE' END,
             CASE WHEN held.grantee = 0 THEN 'PUBLIC' ELSE held.grantee::regrole::text END

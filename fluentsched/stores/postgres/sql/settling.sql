@@ -2,7 +2,7 @@ CREATE TYPE fluentsched_ending AS (
     claim_row tid, timer_row tid, ends_timer boolean,
     key text, worker text, handler text, zone text, run_id text, due bigint, attempt integer,
     ready_at bigint, started bigint, finished bigint, outcome text, error text, progress jsonb,
-    parent text, size integer, result text
+    generation text, sequel jsonb, parent text, size integer, result text
 );
 
 -- Tells those who wait, if there are any, under which keys a firing may have ended.
@@ -61,14 +61,15 @@ BEGIN
     FROM (
         SELECT
             ROW(
-                s.ctid, t.ctid, e->6 = 'null' AND HAS_NOTHING_MORE,
+                s.ctid, CASE WHEN t.generation = s.generation THEN t.ctid END,
+                e->6 = 'null' AND HAS_NOTHING_MORE,
                 s.key, s.worker, s.handler, s.zone, s.run_id, s.due, s.attempt, s.ready_at,
-                (e->2)::bigint, (e->3)::bigint, e->>4, e->>5, nullif(e->6, 'null'), s.parent, s.size,
-                e->>7
+                (e->2)::bigint, (e->3)::bigint, e->>4, e->>5, nullif(e->6, 'null'),
+                s.generation, nullif(e->7, 'null'), s.parent, s.size, e->>8
             )::fluentsched_ending AS ending,
             t.ctid IS NOT NULL OR NOT EXISTS (
-                SELECT FROM fluentsched_timers WHERE key = s.key AND generation = s.generation
-                OFFSET 0
+                SELECT FROM fluentsched_timers
+                WHERE key = s.key AND (generation = s.generation OR e->7 <> 'null') OFFSET 0
             ) AS is_free
         FROM jsonb_array_elements(settlements) e
         -- The fence: only a settlement whose claim still stands gets past this join.
@@ -76,8 +77,10 @@ BEGIN
             SELECT ctid, * FROM fluentsched_claims WHERE key = e->>0 AND token = e->>1 FOR UPDATE
         ) s
         LEFT JOIN LATERAL (
-            SELECT ctid, extra_id FROM fluentsched_timers
-            WHERE key = s.key AND generation = s.generation FOR UPDATE SKIP LOCKED
+            -- A sequel may change the timer that has replaced it.
+            SELECT ctid, generation, extra_id, run_at, failed_id FROM fluentsched_timers
+            WHERE key = s.key AND (generation = s.generation OR e->7 <> 'null')
+            FOR UPDATE SKIP LOCKED
         ) t ON true
         OFFSET 0
     ) fenced;
@@ -85,6 +88,10 @@ BEGIN
     IF deferred IS NOT NULL THEN
         -- These runs are over. They keep their key and lane, but not their handler's room.
         UPDATE fluentsched_claims SET is_limited = false WHERE key = ANY (deferred) AND is_limited;
+    END IF;
+
+    IF EXISTS (SELECT FROM unnest(endings) WHERE sequel IS NOT NULL) THEN
+        SEQUELS;
     END IF;
 
     DELETE FROM fluentsched_timers
@@ -95,11 +102,6 @@ BEGIN
         UPDATE fluentsched_timers t SET ADVANCE
         FROM (SELECT *, PROGRESS_FIELDS FROM unnest(endings)) s
         WHERE t.ctid = s.timer_row AND NOT s.ends_timer;
-
-        UPDATE fluentsched_failures failure SET DESCRIBE_FAILURE
-        FROM unnest(endings) s,
-             LATERAL (SELECT ctid FROM fluentsched_failures f WHERE IS_OF_FAILURE OFFSET 0) found
-        WHERE failure.ctid = found.ctid AND s.error IS NOT NULL;
     END IF;
 
     PERFORM fluentsched_close(endings);
@@ -118,7 +120,8 @@ BEGIN
     );
     SELECT array_agg(ROW(
         c.ctid, t.ctid, false, c.key, c.worker, c.handler, c.zone, c.run_id, c.due, c.attempt,
-        c.ready_at, c.claimed, (given->'now')::bigint, 'lost', LOST, NULL, c.parent, c.size, NULL
+        c.ready_at, c.claimed, (given->'now')::bigint, 'lost', LOST, NULL,
+        c.generation, NULL, c.parent, c.size, NULL
     )::fluentsched_ending)
     INTO endings
     FROM (

@@ -63,7 +63,7 @@ BEGIN
         WHERE key = ANY (ARRAY(SELECT jsonb_array_elements_text(keys))) RETURNING key
     )
     SELECT coalesce(json_agg(key), '[]') INTO were_there FROM removed;
-    CLOSE_FAILURES AND t.key = ANY (ARRAY(SELECT jsonb_array_elements_text(keys)));
+    CLOSE_FAILURES;
     PERFORM fluentsched_tell(ARRAY(SELECT json_array_elements_text(were_there)));
     RETURN were_there;
 END $$;

@@ -1,12 +1,21 @@
 -- Schema 1 told the kinds apart by these due times, and its writers go on doing so.
 ALTER TABLE fluentsched_timers ADD COLUMN kind TEXT AS (
     CASE
-        WHEN parent IS NOT NULL THEN 'batch'
+        WHEN parent IS NOT NULL THEN iif(size IS NULL, 'errand', 'batch')
         WHEN due = 4611686018427387904 THEN 'subscription'
         WHEN due = 4611686018427387905 THEN 'start'
         ELSE 'timer'
     END
 );
+
+-- An errand has no subscription to nudge.
+DROP TRIGGER fluentsched_batch_removed;
+CREATE TRIGGER fluentsched_batch_removed AFTER DELETE ON fluentsched_timers
+WHEN old.size IS NOT NULL
+BEGIN
+    INSERT INTO fluentsched_nudges (subscription, handler, at) VALUES (old.parent, old.handler, 0)
+    ON CONFLICT DO UPDATE SET at = 0;
+END;
 
 -- How far `times` has been counted.
 ALTER TABLE fluentsched_timers ADD COLUMN checkpoint TEXT;
@@ -14,6 +23,9 @@ ALTER TABLE fluentsched_timers ADD COLUMN checkpoint TEXT;
 -- The few rows that a claim has to weigh.
 CREATE INDEX fluentsched_timers_heavy ON fluentsched_timers (handler, ready_at)
     WHERE length(context) + coalesce(length(events), 0) > 16384;
+
+-- When its last extra firing ended. The next is not late before then.
+ALTER TABLE fluentsched_timers ADD COLUMN extra_ended INTEGER;
 
 -- Runs outside the series, in order. The first also stands in its timer's `extra_` columns.
 CREATE TABLE fluentsched_requests (
@@ -23,7 +35,10 @@ CREATE TABLE fluentsched_requests (
     due      INTEGER NOT NULL,
     at       INTEGER NOT NULL,
     attempts INTEGER NOT NULL DEFAULT 0,
-    context  TEXT,  -- null for the timer's
+    purpose  INTEGER NOT NULL DEFAULT 1,  -- lower ones go first: see `stores/rows.py`
+    handler  TEXT,  -- these three are null for the timer's
+    zone     TEXT,
+    context  TEXT,
     UNIQUE (key, run_id)
 ) STRICT;
 
@@ -41,6 +56,8 @@ CREATE TABLE fluentsched_failures (
     outcome  TEXT NOT NULL,
     worker   TEXT NOT NULL,
     error    TEXT,
+    generation  TEXT,  -- of the timer whose firing it was, if that is known
+    is_restored INTEGER NOT NULL DEFAULT 0,  -- hooks have heard of it already
     context  TEXT NOT NULL,
     UNIQUE (key, run_id)
 ) STRICT;
@@ -77,6 +94,17 @@ CREATE TABLE fluentsched_cancels (
     run_id TEXT NOT NULL,
     PRIMARY KEY (key, run_id)
 ) STRICT, WITHOUT ROWID;
+
+-- How many failures a key has lost to the limit on them, for as long as it has any open.
+CREATE TABLE fluentsched_dropped (key TEXT PRIMARY KEY, failures INTEGER NOT NULL) STRICT;
+
+-- The `on_failure` hooks that workers have had of late.
+CREATE TABLE fluentsched_hooks (
+    name    TEXT NOT NULL,
+    handler TEXT NOT NULL,  -- whose failures it hears of; empty for all
+    seen    INTEGER NOT NULL,
+    PRIMARY KEY (name, handler)
+) STRICT;
 
 CREATE TABLE fluentsched_calendars (key TEXT PRIMARY KEY, definition TEXT NOT NULL) STRICT;
 

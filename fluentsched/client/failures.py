@@ -1,0 +1,62 @@
+"""Listing open failures, and closing them one way or the other."""
+
+from functools import partial
+
+from fluentsched.client.causes import note_cause
+from fluentsched.client.reading import position
+from fluentsched.client.store_client import StoreClient
+from fluentsched.codec import snapshots
+from fluentsched.codec.checks import check_count, check_name, storable
+from fluentsched.errors import ChainError
+from fluentsched.model import FailureGroup, Run, Runs
+from fluentsched.stores import failures
+from fluentsched.stores.rows import Selection
+from fluentsched.timemath import to_datetime, to_instant
+
+
+def narrowed(
+    selection: Selection,
+    *,
+    key: str | None = None,
+    run_id: str | None = None,
+    error: str | None = None,
+) -> Selection:
+    if not isinstance(error, str | None):
+        raise ChainError(f"error is the last line of a failure's error, not {error!r:.60}")
+    return selection._replace(
+        key=selection.key if key is None else check_name(key, "key"),
+        run_id=None if run_id is None else check_name(run_id, "run id"),
+        error=None if error is None else storable(error),
+    )
+
+
+async def page(client: StoreClient, selection: Selection, limit: int, after: Run | None) -> Runs:
+    start = None
+    if after is not None:
+        place = position(after, Run)
+        start = to_instant(after.finished or after.due), place
+    check_count(limit, "limit", least=0)
+    rows = await client.read(failures.page, client.store, selection, limit, start)
+    return Runs(map(snapshots.run, rows))
+
+
+async def groups(
+    client: StoreClient, selection: Selection, limit: int, zone: str
+) -> list[FailureGroup]:
+    check_count(limit, "limit", least=0)
+    rows = await client.read(failures.counts, client.store, selection, limit)
+    return [FailureGroup(*row[:3], to_datetime(row.latest, zone)) for row in rows]
+
+
+async def retry(client: StoreClient, selection: Selection, connection: object) -> int:
+    await client.ready_to_write()
+    now = client.now()
+    verb = partial(failures.retry, client.store, selection, now)
+    count = await client.perform(verb, selection.key, connection)
+    note_cause(now)
+    return count
+
+
+async def dismiss(client: StoreClient, selection: Selection, connection: object) -> int:
+    verb = partial(failures.dismiss, client.store, selection)
+    return await client.perform(verb, selection.key, connection)
