@@ -10,6 +10,7 @@ from fluentsched import timemath
 from fluentsched.chain import Chain, Sentence, Steps
 from fluentsched.choices import Kind, Outcome, State
 from fluentsched.client import (
+    backfilling,
     calendar_keeping,
     calendars,
     exporting,
@@ -178,6 +179,44 @@ class Scheduler(Steps[Chain]):
 
         return register(name) if callable(name) else register
 
+    @overload
+    def on_failure(self, hook: F, /) -> F: ...
+
+    @overload
+    def on_failure(
+        self,
+        *,
+        handler: str | Function | None = None,
+        name: str | None = None,
+        retries: int = 8,
+        backoff: DurationLike = "10s",
+    ) -> Callable[[F], F]: ...
+
+    def on_failure(
+        self,
+        hook: F | None = None,
+        /,
+        *,
+        handler: str | Function | None = None,
+        name: str | None = None,
+        retries: int = 8,
+        backoff: DurationLike = "10s",
+    ) -> F | Callable[[F], F]:
+        """Call `hook(run, context)` for each failure, and each run that is lost with its worker,
+        of `handler` or of all. It runs at least once, on some worker that has it.
+        """
+        limits = read_limits(retries, backoff)
+        heard = "" if handler is None else self._registry.name_of(handler)
+
+        def register(function: F) -> F:
+            if not callable(function):
+                raise ChainError(f"a hook is a function, not {function!r:.60}; say handler=...")
+            self._registry.hook(function, name, heard, limits)
+            self._serving.handlers_changed()
+            return function
+
+        return register if hook is None else register(hook)
+
     def around(self, wrapper: F, *, name: str | None = None) -> F:
         """Wrap every run, in its own task or thread, in the context manager that `wrapper(run)`
         returns. A generator that yields once will do. The first registered is the outermost.
@@ -196,7 +235,7 @@ class Scheduler(Steps[Chain]):
     @property
     def handler_names(self) -> frozenset[str]:
         """The names of the handlers that are registered here."""
-        return frozenset(self._registry.by_name)
+        return frozenset(self._registry.by_name.keys() - self._registry.hooks.keys())
 
     def expect_handler(self, name: str) -> None:
         """Say that some worker will have this handler, so that `call` gives no warning for it."""
@@ -405,6 +444,15 @@ class Scheduler(Steps[Chain]):
         It is not retried and is no failure, and a series goes on.
         """
         return await self._client.cancel(check_name(key, "key"), connection)
+
+    async def backfill(
+        self, key: str, start: MomentLike, end: MomentLike, *, connection: object = None
+    ) -> int:
+        """Run each firing that a timer's schedule has from `start` to `end`, oldest first, beside
+        its series. Returns how many: at most 10,000, and none if there is no such timer.
+        """
+        key = check_name(key, "key")
+        return await backfilling.backfill(self._client, key, start, end, connection)
 
     async def unschedule_all(
         self,

@@ -39,6 +39,7 @@ class SyncScheduler(Steps[SyncChain]):
         self.aio = scheduler
         """The scheduler itself, whose methods are awaited."""
         self.handler = scheduler.handler
+        self.on_failure = scheduler.on_failure
         self.around = scheduler.around
         self.provide = scheduler.provide
         self.expect_handler = scheduler.expect_handler
@@ -61,6 +62,7 @@ class SyncScheduler(Steps[SyncChain]):
     cancel = _blocking(Scheduler.cancel)
     retry = _blocking(Scheduler.retry)
     retry_all = _blocking(Scheduler.retry_all)
+    backfill = _blocking(Scheduler.backfill)
     failures = _blocking(Scheduler.failures)
     failure_groups = _blocking(Scheduler.failure_groups)
     dismiss = _blocking(Scheduler.dismiss)

@@ -17,8 +17,10 @@ from fluentsched.stores.protocol import Exported
 from fluentsched.stores.rows import (
     ON_EVENT,
     Delivery,
+    Failure,
     Hold,
     NewTimer,
+    Request,
     Restoring,
     RunRow,
     StoredCalendar,
@@ -68,14 +70,23 @@ class _Gathered:
         self._holds = BulkBuffer(Hold._make)
         self._deliveries = BulkBuffer(Delivery._make)
         self._runs = BulkBuffer(RunRow._make)
+        self._failures = BulkBuffer(Failure._make)
+        self._requests = BulkBuffer(Request._make)
         self._subscriptions: set[str] = set()
         self.rows = Restoring(
-            self._timers, self._holds, self._deliveries, self._runs, self._calendars
+            self._timers,
+            self._holds,
+            self._deliveries,
+            self._runs,
+            self._calendars,
+            self._failures,
+            self._requests,
         )
 
     @property
     def count(self) -> int:
-        return len(self._calendars) + self._timers.count + self._deliveries.count + self._runs.count
+        lines = self._timers, self._deliveries, self._runs, self._failures, self._requests
+        return len(self._calendars) + sum(buffer.count for buffer in lines)
 
     def add(self, line: str, number: int) -> bool:
         """Says whether this is a good moment to let other tasks run."""
@@ -87,7 +98,14 @@ class _Gathered:
             raise type(error)(f"line {number}: {error}{ending} was stored") from None
 
     def close(self) -> None:
-        for buffer in (self._timers, self._holds, self._deliveries, self._runs):
+        for buffer in (
+            self._timers,
+            self._holds,
+            self._deliveries,
+            self._runs,
+            self._failures,
+            self._requests,
+        ):
             buffer.close()
 
     def _add(self, line: str) -> bool:
@@ -100,6 +118,10 @@ class _Gathered:
             return True
         if "run_of" in record:
             return self._runs.add(export_lines.read_run(record, self._runs.count), len(line))
+        if "failure_of" in record:
+            return self._failures.add(export_lines.read_failure(record), len(line))
+        if "request_of" in record:
+            return self._requests.add(export_lines.read_request(record), len(line))
         if "backlog_of" in record:
             delivery = export_lines.read_delivery(record, self._subscriptions)
             return self._deliveries.add(delivery, len(line))
@@ -108,7 +130,7 @@ class _Gathered:
         )
         if timer.due == ON_EVENT:
             self._subscriptions.add(timer.key)
-        if hold.paused or hold.failure:
+        if hold.paused or hold.failure or hold.is_spent:
             self._holds.add(hold, len(hold.failure or ""))
         return self._timers.add(timer, len(line))
 

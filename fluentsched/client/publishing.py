@@ -1,19 +1,16 @@
 """Publishing an event."""
 
 from collections.abc import Iterable
-from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from fluentsched.client.causes import note_cause
+from fluentsched.client.running import running_subscription
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.checks import check_name
 from fluentsched.codec.events import check_ancestors, read_events, write_event
 from fluentsched.model import Event
 from fluentsched.stores.rows import NewEvent
 from fluentsched.syntax import topics
-
-running_subscription: ContextVar[str | None] = ContextVar("running_subscription", default=None)
-"""The key of the subscription whose handler the caller is in, for `exclude_own`."""
 
 
 class Draft(NamedTuple):
@@ -39,7 +36,7 @@ async def publish(
     now = client.now()
     id = f"{now:x}{client.new_id()}"
     text = write_event(id, now, type, entity, ancestors, status, source, data)
-    senders = [each for each in (source, running_subscription.get()) if each]
+    senders = [each for each in (source, running_subscription()) if each]
     event = NewEvent(text, now, topics(type, entity, ancestors), senders, dedupe)
     is_new = await client.publish(event, visit)
     published = read_events(f"[{text}]", zone)[0] if is_new else None

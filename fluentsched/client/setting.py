@@ -11,6 +11,7 @@ from fluentsched.client.calendars import find, for_setting
 from fluentsched.client.causes import note_cause
 from fluentsched.client.following import follow_calendar
 from fluentsched.client.passed_starts import warn_if_start_has_passed
+from fluentsched.client.running import note_setting
 from fluentsched.client.store_client import StoreClient
 from fluentsched.client.unknown_handlers import UnknownHandlers
 from fluentsched.codec import snapshots
@@ -47,6 +48,7 @@ class Setter:
             calendar = await for_setting(client, calendar_name, visit)
         began = client.now()
         new = Template(plan, zone, began, calendar).cast(name, context, client.new_id())
+        note_setting(new.key)
         # Queued before any other wait, so that calls keep their order.
         kept = await client.put(new, visit)
         if plan.expression.times and not kept:
@@ -86,6 +88,7 @@ class Setter:
                     timer = template.cast(handler, context, client.new_id())
                 except FluentschedError as error:
                     raise _at_item(index, error) from None
+                note_setting(timer.key)
                 if timers.add(timer, len(timer.context)):
                     await pause(0)
             await client.put_all(timers, visit)

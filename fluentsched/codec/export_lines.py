@@ -1,4 +1,4 @@
-"""Timers, backlogs and runs as lines of JSON, to move between stores. This is a stored format."""
+"""What a store holds as lines of JSON, to move between stores. This is a stored format."""
 
 import difflib
 import json
@@ -24,8 +24,10 @@ from fluentsched.stores.rows import (
     Backlog,
     Delivery,
     Dumped,
+    Failure,
     Hold,
     NewTimer,
+    Request,
     RunRow,
     StoredCalendar,
 )
@@ -34,7 +36,17 @@ from fluentsched.timemath import Expression, to_datetime
 
 LONGEST_LINE = 8 << 20
 
-_TIMED_FIELDS = {"expression", "due", "if_missed", "grace", "jitter", "lane", "failure", "place"}
+_TIMED_FIELDS = {
+    "expression",
+    "due",
+    "if_missed",
+    "grace",
+    "jitter",
+    "lane",
+    "failure",
+    "place",
+    "spent",
+}
 _TIMER_FIELDS = {
     *("key", "handler", "timezone", "context", "set_at", "generation", "paused", "subscribe"),
     *_TIMED_FIELDS,
@@ -45,6 +57,8 @@ _RUN_FIELDS = (
     *("error", "worker"),
 )
 _PLACE = re.compile(r"-?\d{1,19}( -?\d{1,19}){1,3}")
+_PURPOSES = ("trigger", "retry", "backfill")
+_REQUEST_FIELDS = ("request_of", "id", "purpose", "due", "at")
 _GENERATION = re.compile("[0-9a-f]{16}")
 
 
@@ -55,9 +69,13 @@ def write(row: Exported) -> list[str]:
     if isinstance(row, RunRow):
         return [_write_run(row)]
     try:
+        if isinstance(row, Failure | Request):
+            return [_write_failure(row) if isinstance(row, Failure) else _write_request(row)]
         return [_write_timer(row)] if isinstance(row, Dumped) else list(_write_backlog(row))
     except (OverflowError, TypeError, ValueError) as error:
-        raise StoreError(f"the timer {row[0]!r} is damaged: {error}") from error
+        raise StoreError(
+            f"the timer {getattr(row, 'key', row[0])!r} is damaged: {error}"
+        ) from error
 
 
 def _write_timer(row: Dumped) -> str:
@@ -78,6 +96,7 @@ def _write_timer(row: Dumped) -> str:
         "lane": row.lane,
         "paused": bool(row.paused),
         "failure": row.has_failed and (row.error or "failed"),
+        "spent": bool(row.is_spent),
         # Without a calendar, the due time says enough.
         "place": stamp and stamp.calendar and [row.rules, row.place],
     }
@@ -96,6 +115,22 @@ def _write_run(row: RunRow) -> str:
     instants = {name: _instant(getattr(row, name)) for name in ("due", "started", "finished")}
     result = {} if row.result is None else {"result": json.loads(row.result)}
     return json.dumps(record | instants | result) + "\n"
+
+
+def _write_failure(row: Failure) -> str:
+    record = json.loads(_write_run(RunRow(0, *row[:11])))
+    more = {"context": json.loads(row.context), "generation": row.generation}
+    dropped = {"dropped": row.dropped} if row.dropped else {}
+    return json.dumps({"failure_of": record.pop("run_of")} | record | more | dropped) + "\n"
+
+
+def _write_request(row: Request) -> str:
+    values = row.key, row.run_id, _PURPOSES[row.purpose], _instant(row.due), _instant(row.at)
+    record: dict[str, Any] = dict(zip(_REQUEST_FIELDS, values, strict=True))
+    record["attempts"] = row.attempts
+    if row.handler and row.context:
+        record |= {"handler": row.handler, "timezone": row.zone, "context": json.loads(row.context)}
+    return json.dumps(record) + "\n"
 
 
 def read_record(line: str) -> dict[str, Any]:
@@ -152,10 +187,8 @@ def read_timer(
     if "due" in record and timer.due < NO_INSTANT:
         due = _read_instant(record["due"], zone)
         timer = _at(timer, record, due, due + plan.options.delay(generation, due))
-    paused = record.get("paused", False)
-    if not isinstance(paused, bool):
-        raise ChainError(f"paused is true or false, not {paused!r:.60}")
-    return timer, Hold(timer.key, int(paused), storable(_text(record, "failure")) or None)
+    failure = storable(_text(record, "failure")) or None
+    return timer, Hold(timer.key, _flag(record, "paused"), failure, _flag(record, "spent"))
 
 
 def _at(timer: NewTimer, record: dict[str, Any], due: int, run_at: int) -> NewTimer:
@@ -209,6 +242,46 @@ def read_run(record: dict[str, Any], position: int) -> RunRow:
         worker=check_name(record["worker"], "worker"),
         result=to_json(record["result"], "result") if "result" in record else None,
     )
+
+
+def read_failure(record: dict[str, Any]) -> Failure:
+    context = json.dumps(record.pop("context", None))
+    generation = record.pop("generation", None)
+    dropped = record.pop("dropped", None)
+    record["run_of"] = record.pop("failure_of")
+    return Failure._make(
+        (
+            *read_run(record, 0)[1:12],
+            context,
+            None if generation is None else check_name(generation, "generation"),
+            None if dropped is None else check_count(dropped, "dropped", least=0),
+        )
+    )
+
+
+def read_request(record: dict[str, Any]) -> Request:
+    known = {*_REQUEST_FIELDS, "attempts", "handler", "timezone", "context"}
+    _check_fields(record, known, required=_REQUEST_FIELDS)
+    check_choice(record["purpose"], _PURPOSES, "purpose")
+    key, zone = check_name(record["request_of"], "key"), read_zone(record.get("timezone", "UTC"))
+    handler = check_name(record["handler"], "handler name") if "handler" in record else None
+    return Request(
+        key,
+        check_name(record["id"], "id"),
+        _PURPOSES.index(record["purpose"]),
+        due=_read_instant(record["due"], zone),
+        at=_read_instant(record["at"], zone),
+        attempts=check_count(record.get("attempts", 0), "attempts", least=0),
+        handler=handler,
+        zone=zone,
+        context=handler and json.dumps(record.get("context")),
+    )
+
+
+def _flag(record: dict[str, Any], name: str) -> int:
+    if not isinstance(value := record.get(name, False), bool):
+        raise ChainError(f"{name} is true or false, not {value!r:.60}")
+    return int(value)
 
 
 def _check_fields(record: dict[str, Any], known: set[str], required: tuple[str, ...]) -> None:

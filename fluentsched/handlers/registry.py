@@ -11,12 +11,15 @@ from fluentsched.codec.plan import Plan
 from fluentsched.errors import ChainError
 from fluentsched.handlers.annotations import ContextAnnotation
 from fluentsched.handlers.declarations import Declaration, check_declarable, keyed
+from fluentsched.handlers.hooks import as_handler
 from fluentsched.handlers.identity import Occasion, are_stacked, are_twins, full_name, share_code
 from fluentsched.handlers.limits import Limits, read_limits
 from fluentsched.handlers.providers import read_provider
 from fluentsched.handlers.signature import Function, bind
 from fluentsched.handlers.wrappers import Wrapper, read_wrapper
 from fluentsched.runtime.callers import depth_of_caller
+from fluentsched.stores.hooks import Hooks
+from fluentsched.stores.rows import HOOK_MARK
 
 Feed = Callable[[asyncio.Event], Awaitable[None]]
 """Publishes until it is cancelled. It sets the event once it has first tried to connect."""
@@ -71,6 +74,8 @@ class Registry:
         self.wrappers: dict[str, Wrapper] = {}
         self.providers: dict[str, Function] = {}
         self.feeds: dict[str, Feed] = {}
+        self.hooks: Hooks = {}
+        self._hooked: dict[str, Function] = {}
         self._handlers: list[Handler] = []
         """Oldest first. Of several with one name the last has it, and the rest are displaced."""
 
@@ -106,6 +111,20 @@ class Registry:
         self.providers = self.providers | {name: provider}
         for handler in self._handlers:
             handler.bind(self.providers)
+
+    def hook(self, function: Function, name: str | None, heard: str, limits: Limits) -> None:
+        """`heard` is the handler whose failures it is for, or empty for all."""
+        name = HOOK_MARK + (_own_name(function) if name is None else check_name(name, "hook name"))
+        taken = self._hooked.get(name, function)
+        if full_name(taken) != full_name(function):
+            raise ChainError(
+                f"the hook name {name.removeprefix(HOOK_MARK)!r} is taken by {full_name(taken)}; "
+                "give this one another with @scheduler.on_failure(name=...)"
+            )
+        handler = Handler(check_name(name, "hook name"), as_handler(function), limits)
+        self._publish([*(each for each in self._handlers if each.name != name), handler])
+        self._hooked[name] = function
+        self.hooks = {**self.hooks, name: self.hooks.get(name, frozenset()) | {heard}}
 
     def listen(self, name: str, feed: Feed) -> None:
         self.feeds = self.feeds | {name: feed}

@@ -14,9 +14,11 @@ from fluentsched.stores.rows import (
     Dumped,
     Exchange,
     Exchanged,
+    Failure,
     Heartbeat,
     NewEvent,
     NewTimer,
+    Request,
     Restoring,
     Revision,
     Roster,
@@ -47,7 +49,7 @@ Fetch = Callable[[str, Parameters], Sequence[Sequence[Any]]]
 
 Decide = Callable[[list[Declared], list[WorkerRow]], Revision]
 
-Exported = StoredCalendar | Dumped | Backlog | RunRow
+Exported = StoredCalendar | Dumped | Backlog | RunRow | Failure | Request
 Take = Callable[[Exported], None]
 
 Hint = Callable[[dict[str, int] | None], None]

@@ -1,6 +1,6 @@
 """Runs that are asked for outside a series, in standard SQL. Triggers find each its place."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from fluentsched.stores.queries import BATCHES, IS_RUNNING, REQUESTED, SUBSCRIBES, is_under_way
 from fluentsched.stores.rows import BACKFILL, BACKFILL_MARK, RETRY, TRIGGER, Requested, Schedule
@@ -21,11 +21,13 @@ LOCK_FAILED = f"{LOCK} AND (failed_id IS NOT NULL OR {_HAS_FAILED_BATCH})"
 _RETRY_WAITS = f"t.extra_id = t.failed_id AND NOT {IS_RUNNING}"
 _REQUEST_RUNS = f"EXISTS (SELECT 1 {_ITS_REQUEST}) AND {is_under_way('t.extra_id')}"
 
+_NEW_ID = "generation || '+' || :run_id"
+
 # A trigger goes straight after a request that is under way, and before one that waits.
 TRIGGERING = (
     f"""
     INSERT INTO fluentsched_requests (key, run_id, purpose, due, at)
-    SELECT key, CAST(:run_id AS text), {TRIGGER}, CAST(:now AS bigint), CAST(:now AS bigint)
+    SELECT key, {_NEW_ID}, {TRIGGER}, CAST(:now AS bigint), CAST(:now AS bigint)
     FROM fluentsched_timers t
     WHERE {_REQUEST_RUNS} AND NOT EXISTS (
         SELECT 1 FROM fluentsched_requests r
@@ -36,7 +38,7 @@ TRIGGERING = (
     FROM fluentsched_timers t WHERE r.key = t.key AND r.run_id = t.extra_id""",
     f"""
     UPDATE fluentsched_timers AS t
-    SET extra_id = CASE WHEN {_RETRY_WAITS} THEN extra_id ELSE :run_id END,
+    SET extra_id = CASE WHEN {_RETRY_WAITS} THEN extra_id ELSE {_NEW_ID} END,
         extra_due = CASE WHEN {_RETRY_WAITS} THEN extra_due ELSE :now END,
         extra_at = :now, extra_attempts = 0
     WHERE NOT ({_REQUEST_RUNS})""",
@@ -60,7 +62,7 @@ RETRYING = (
 )
 
 _SCHEDULE = """
-SELECT kind, generation, expression, zone, anchor, due FROM fluentsched_timers
+SELECT kind, generation, expression, zone, anchor FROM fluentsched_timers
 WHERE key = :key AND parent IS NULL"""
 
 _BACKFILL = f"""
@@ -71,17 +73,23 @@ FROM (VALUES {{}}) AS dues ORDER BY column1"""
 _DUES_A_STATEMENT = 500
 
 
+def schedule(key: str, lock: str = "") -> Statements[Schedule | None]:
+    rows = yield from fetch(f"{_SCHEDULE} {lock}", {"key": key})
+    return Schedule(*rows[0]) if rows else None
+
+
 def backfill(
-    store: Store, key: str, firings: Callable[[Schedule], Sequence[int]], now: int, id: str
-) -> Statements[int]:
+    store: Store, key: str, seen: Schedule, dues: Sequence[int], now: int, id: str
+) -> Statements[bool]:
+    """Says whether the timer still has the schedule that was `seen`. If not, asks for nothing."""
+    if (yield from schedule(key, store.lock_rows)) != seen:
+        return False
     given = {"key": key, "now": now, "id": f"{BACKFILL_MARK}{id}-"}
-    rows = yield from fetch(f"{_SCHEDULE} {store.lock_rows}", given)
-    dues = firings(Schedule(*rows[0])) if rows else ()
     for start in range(0, len(dues), _DUES_A_STATEMENT):
         values = (f"(CAST({due:d} AS bigint))" for due in dues[start : start + _DUES_A_STATEMENT])
         yield from change(_BACKFILL.format(", ".join(values)), given)
     yield from announce()
-    return len(dues)
+    return True
 
 
 def waiting(store: Store, keys: Sequence[str], most: int) -> dict[str, list[Requested]]:

@@ -256,7 +256,6 @@ class Schedule(NamedTuple):
     expression: str
     zone: str
     anchor: int
-    due: int
 
 
 class Requested(NamedTuple):
@@ -493,6 +492,7 @@ class Dumped(NamedTuple):
     error: str | None
     rules: str | None = None
     place: str | None = None
+    is_spent: int = False
 
 
 class StoredCalendar(NamedTuple):
@@ -507,12 +507,48 @@ class Backlog(NamedTuple):
     events: str
 
 
+class Failure(NamedTuple):
+    """An open failure: the fields of its last run, and what a retry needs."""
+
+    run_id: str
+    key: str
+    handler: str
+    zone: str
+    due: int
+    attempt: int
+    started: int
+    finished: int
+    outcome: Outcome
+    error: str | None
+    worker: str
+    context: str
+    generation: str | None
+    dropped: int | None
+    """How many its key has dropped, on the oldest that it has."""
+
+
+class Request(NamedTuple):
+    """A run that waits outside a series. The last three are None for its timer's."""
+
+    key: str
+    run_id: str
+    purpose: int
+    due: int
+    at: int
+    attempts: int
+    handler: str | None
+    zone: str | None
+    context: str | None
+
+
 class Hold(NamedTuple):
     """What keeps a restored timer from running."""
 
     key: str
     paused: int
     failure: str | None
+    is_spent: int
+    """Whether it has no firing left, and stays for its requests."""
 
 
 class Restoring(NamedTuple):
@@ -523,3 +559,5 @@ class Restoring(NamedTuple):
     deliveries: Iterable[Sequence[Delivery]]
     runs: Iterable[Sequence[RunRow]]
     calendars: Sequence[StoredCalendar] = ()
+    failures: Iterable[Sequence[Failure]] = ()
+    requests: Iterable[Sequence[Request]] = ()

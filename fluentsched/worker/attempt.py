@@ -5,7 +5,7 @@ import json
 from contextvars import ContextVar
 from typing import Literal
 
-from fluentsched.client.publishing import running_subscription
+from fluentsched.client.running import running
 from fluentsched.codec.events import read_events
 from fluentsched.handlers.registry import Handler
 from fluentsched.runtime.log import log
@@ -48,7 +48,7 @@ class Attempt:
 
     def make_current(self) -> None:
         current_attempt.set(self)
-        running_subscription.set(self.firing.claim.parent)
+        running.set(self.firing)
 
     def interrupt(self, why: Interruption) -> None:
         """Cancel its task. A thread cannot be cancelled, and keeps its claim until it ends."""

@@ -4,10 +4,12 @@ import json
 import threading
 import time
 from collections import deque
+from functools import partial
 
 from fluentsched.handlers.declarations import fingerprint
 from fluentsched.handlers.registry import Registry
-from fluentsched.runtime.clock import SECOND
+from fluentsched.runtime.clock import DAY, SECOND
+from fluentsched.stores import hooks
 from fluentsched.stores.rows import Heartbeat
 from fluentsched.stores.store import Store
 
@@ -25,6 +27,7 @@ class Lease:
         self._registry = registry
         self._length = length
         self._renewed = self._steady_since = 0.0
+        self._upheld: tuple[hooks.Hooks, int] = {}, 0
         self._next_round = time.monotonic() + self.interval
 
     @property
@@ -44,6 +47,7 @@ class Lease:
             self._worker, self._length, handlers, json.dumps(declared), list(self.void_tokens)
         )
         try:
+            self._uphold_hooks()
             held = set(self._store.heartbeat(beat))
         except Exception:
             self._renewed = 0.0
@@ -54,6 +58,13 @@ class Lease:
             self._steady_since = now
         self._renewed = now
         return held
+
+    def _uphold_hooks(self) -> None:
+        """Tell the store of them when they change, and once a day."""
+        ours, now = self._registry.hooks, self._store.now()
+        if ours and self._upheld != (ours, now // DAY):
+            self._store.perform("many", partial(hooks.uphold, ours, now))
+            self._upheld = ours, now // DAY
 
     def void(self, token: str) -> None:
         """Give up whatever was claimed under this token."""

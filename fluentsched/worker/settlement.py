@@ -15,6 +15,7 @@ from fluentsched.handlers.limits import Limits
 from fluentsched.runtime.clock import HOUR, SECOND
 from fluentsched.stores.rows import (
     BACKFILL,
+    HOOK_MARK,
     RETRY,
     SUSPECT_DEATHS,
     Claim,
@@ -87,6 +88,8 @@ class Firing:
 
     def succeeded(self, now: int, result: str | None = None) -> Settlement:
         settlement = self._settle(now, "succeeded", None, self.following)
+        if self.claim.parent is not None and self.claim.handler.startswith(HOOK_MARK):
+            return settlement._replace(outcome=None)  # History and its counts are of timers.
         return settlement if result is None else settlement._replace(result=result)
 
     def cancelled(self, now: int) -> Settlement:

@@ -1,30 +1,13 @@
 """No failure goes unseen: listing, retrying and dismissing them, on both stores."""
 
+import asyncio
+import io
+
 import pytest
 
 from fluentsched import ChainError
-
-
-class Till:
-    """The handler `bill`, which raises `error` if there is one, and else notes its run."""
-
-    def __init__(self, scheduler, clock):
-        self.error = ValueError("declined")
-        self.paid = []
-        self._clock = clock
-        scheduler.handler(name="bill", retries=1, backoff="1s")(self.bill)
-
-    def bill(self, run, context, events):
-        if self.error:
-            raise self.error.with_traceback(None)
-        self.paid.append((run.id, run.due.hour, [event.data for event in events] or context))
-
-    async def wait(self, span):
-        await self._clock.advance(span, raise_errors=False)
-
-    async def mend(self):
-        self.error = None
-        await self.wait("0s")
+from tests.contract.till import Till
+from tests.waiting import until
 
 
 @pytest.fixture
@@ -228,3 +211,128 @@ async def test_a_subscriptions_batches_are_retried_and_dismissed_one_by_one(sche
     await till.wait("1min")
     assert [data for *_, data in till.paid[1:]] == [[3]]
     assert (await scheduler.get("k")).state == "scheduled"
+
+
+async def test_a_timer_keeps_its_newest_thousand(scheduler, till):
+    await scheduler.every("1h").with_key("k").call("bill")
+    await till.wait("70min")
+    await scheduler.export(file := io.StringIO())
+    timer, failure = file.getvalue().splitlines()
+    [first] = await scheduler.failures()
+    await scheduler.restore([timer, *(failure.replace(first.id, f"r{n}") for n in range(999))])
+    await till.wait("2h")
+    timer = await scheduler.get("k")
+    assert (timer.failures, timer.dropped_failures) == (1000, 2)
+    kept = {run.id for run in await scheduler.failures(limit=2000)}
+    assert not kept & {first.id, "r0"}
+
+    await scheduler.export(file := io.StringIO())
+    await scheduler.dismiss("k")
+    assert (await scheduler.get("k")).dropped_failures == 0
+    await scheduler.restore(file.getvalue().splitlines())
+    assert (await scheduler.get("k")).dropped_failures == 2
+
+
+async def test_failures_and_requests_move_to_another_store(scheduler, till, open_scheduler, clock):
+    await scheduler.every("1h").with_key("repeat").call("bill", "r")
+    await scheduler.after("1h").with_key("once").call("bill", "o")
+    await scheduler.every("1h").times(2).with_key("gone").call("bill", "g")
+    await till.wait("70min")
+    till.error = None
+    await till.wait("1h")
+    await scheduler.stop()
+    await scheduler.retry_all(handler="bill", every_failure=True)
+    await scheduler.backfill("repeat", "2026-12-31 22:00", "2026-12-31 23:00")
+    await scheduler.trigger("repeat")
+    count = await scheduler.export(file := io.StringIO())
+    other = open_scheduler(":memory:", clock=clock)
+    assert await other.restore(file.getvalue().splitlines()) == count
+    assert await other.failures() == await scheduler.failures()
+
+    await scheduler.unschedule_all(handler="bill")
+    await other.export(file := io.StringIO())
+    await scheduler.restore(file.getvalue().splitlines())
+    till.paid.clear()
+    await scheduler.start()
+    await till.wait("1min")
+    assert [hour for _, hour, context in till.paid if context == "r"] == [2, 1, 22, 23]
+    assert sorted(paid[1:] for paid in till.paid if paid[2] != "r") == [(1, "g"), (1, "o")]
+    assert await scheduler.failures() == []
+
+
+@pytest.mark.parametrize("following", ["step", "note"])
+@pytest.mark.parametrize("failing", [2, 3])
+async def test_a_run_that_sets_its_own_key_keeps_its_retries(
+    scheduler, clock, runs, following, failing
+):
+    seen = []
+
+    @scheduler.handler(retries=2, backoff="1s")
+    async def step(run, context):
+        seen.append((context, run.attempt))
+        if context == "first":
+            await scheduler.after("1h").with_key("k").call(following, "next")
+            if run.attempt <= failing:
+                raise OSError
+
+    await scheduler.after("1s").with_key("k").call(step, "first")
+    await clock.advance("10min", raise_errors=False)
+    assert seen == [("first", 1), ("first", 2), ("first", 3)]
+    assert [run.attempt for run in await scheduler.failures()] == [3] * (failing - 2)
+    assert (await scheduler.get("k")).context == "next"
+    await clock.advance("1h")
+    assert len(seen[3:] + runs) == 1
+
+
+async def test_a_run_that_fails_after_another_replaced_it_is_a_failure(open_scheduler, url):
+    scheduler, began, go_on = open_scheduler(url), asyncio.Event(), asyncio.Event()
+
+    @scheduler.handler
+    async def slow():
+        began.set()
+        await go_on.wait()
+        raise OSError
+
+    await scheduler.start()
+    await scheduler.now().with_key("k").call(slow)
+    await began.wait()
+    await scheduler.after("1h").with_key("k").call(slow)
+    go_on.set()
+    [failure] = await until(scheduler.failures)
+    timer = await scheduler.get("k")
+    assert (failure.attempt, timer.state, timer.requested) == (1, "scheduled", 0)
+
+
+@pytest.mark.parametrize(("downtime", "paid"), [("12h", []), ("4min", [2])])
+async def test_a_retry_that_is_missed_by_more_than_the_grace_fails(scheduler, till, downtime, paid):
+    await scheduler.cron("0 2 * * *").if_missed("skip", grace="5min").with_key("k").call("bill")
+    await till.wait("2h")
+    await scheduler.stop()
+    await till.wait(downtime)
+    till.error = None
+    await scheduler.start()
+    await till.wait("1s")
+    assert [hour for _, hour, _ in till.paid] == paid
+    assert await hours(scheduler) == ([] if paid else [2])
+    assert (await scheduler.get("k")).due.day == 2
+
+
+async def test_cancelling_a_retry_leaves_its_failure_open(open_scheduler, url):
+    scheduler, began = open_scheduler(url), asyncio.Event()
+
+    @scheduler.handler(retries=0)
+    async def slow():
+        if not await scheduler.failures():
+            raise OSError
+        began.set()
+        await asyncio.Event().wait()
+
+    await scheduler.start()
+    await scheduler.now().with_key("k").call(slow)
+    [failure] = await until(scheduler.failures)
+    await scheduler.after("1h").with_key("k").call(slow)
+    await scheduler.retry("k", failure.id)
+    await began.wait()
+    assert await scheduler.cancel("k")
+    await until(lambda: scheduler.history(outcome="cancelled"))
+    assert await scheduler.failures() == [failure]
