@@ -18,7 +18,8 @@ _HAS_FAILED_BATCH = f"{SUBSCRIBES} AND EXISTS (SELECT 1 {BATCHES} AND b.failed_i
 LOCK_FAILED = f"{LOCK} AND (failed_id IS NOT NULL OR {_HAS_FAILED_BATCH})"
 
 # Such a retry serves as the run that a trigger asks for, rather than being dropped for it.
-_RETRY_WAITS = f"t.extra_id = t.failed_id AND NOT {IS_RUNNING}"
+_RETRY_WAITS = f"""t.extra_id = t.failed_id AND NOT {IS_RUNNING}
+    AND NOT EXISTS (SELECT 1 {_ITS_REQUEST} AND r.handler IS NOT NULL)"""
 _REQUEST_RUNS = f"EXISTS (SELECT 1 {_ITS_REQUEST}) AND {is_under_way('t.extra_id')}"
 
 _NEW_ID = "generation || '+' || :run_id"

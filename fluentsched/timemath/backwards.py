@@ -8,7 +8,15 @@ from fluentsched.errors import NeverFires
 from fluentsched.timemath.calendars import Calendar
 from fluentsched.timemath.days import Date
 from fluentsched.timemath.duration import DAY, MEAN_MONTH, Duration
-from fluentsched.timemath.expression import Expression, Interval, Moment, Monthly, Now
+from fluentsched.timemath.expression import (
+    Expression,
+    Fixed,
+    Interval,
+    Moment,
+    Monthly,
+    Now,
+    Weekday,
+)
 from fluentsched.timemath.firings import Series, series
 from fluentsched.timemath.zones import to_datetime, to_instant
 
@@ -19,12 +27,12 @@ _FIRINGS_COMPARED = 3
 def firings_between(
     expression: Expression, anchor: int, zone: str, calendar: Calendar, first: int, last: int
 ) -> Iterator[int]:
-    """A repeat that names no start and no count has firings from before `anchor` too: those that
-    it would have had if it had been set earlier, in step with its own.
+    """A repeat has firings from before `anchor` too: those that it would have had if it had been
+    set earlier, in step with its own.
     """
     own = series(expression, anchor, zone, None, calendar)
     opening = own.first()
-    if first < opening and _has_no_beginning(expression):
+    if first < opening and _reaches_back(expression):
         expected = list(islice(_from(own, opening), _FIRINGS_COMPARED))
         for earlier in _earlier_anchors(expression, anchor, zone, opening - first):
             with suppress(NeverFires):
@@ -37,14 +45,14 @@ def firings_between(
     yield from takewhile(lambda at: at <= last, _from(own, first))
 
 
-def _has_no_beginning(expression: Expression) -> bool:
-    start = expression.start
-    is_undated = isinstance(start, Moment) and not isinstance(start.day, Date)
-    return (
-        expression.repeats
-        and not expression.times
-        and (is_undated or isinstance(start, Now | None))
-    )
+def _reaches_back(expression: Expression) -> bool:
+    """Not if its start or its count hangs on when it was set."""
+    match expression.start:
+        case Fixed() | Moment(day=Date(year=int())):
+            return expression.repeats
+        case None | Now() | Moment(day=None | Weekday()):
+            return expression.repeats and not expression.times
+    return False
 
 
 def _earlier_anchors(expression: Expression, anchor: int, zone: str, lead: int) -> Iterator[int]:

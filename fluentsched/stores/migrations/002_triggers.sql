@@ -13,7 +13,11 @@ CREATE INDEX fluentsched_requests_queued ON fluentsched_requests (key, purpose, 
 CREATE TRIGGER fluentsched_request_made AFTER INSERT ON fluentsched_requests
 FOR EACH ROW
 BEGIN
-    UPDATE fluentsched_requests SET at = at WHERE key = NEW.key AND run_id = NEW.run_id;
+    -- All but the first of a backfill's thousands only have to wait.
+    UPDATE fluentsched_requests SET at = at
+    WHERE key = NEW.key AND run_id = NEW.run_id AND (NEW.purpose < 2 OR EXISTS (
+        SELECT 1 FROM fluentsched_timers WHERE key = NEW.key AND (extra_id IS NULL OR repeats = 0)
+    ));
 END;
 
 -- Writing a request's `at` finds it a place.
