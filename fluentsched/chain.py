@@ -56,6 +56,10 @@ class Owner(Protocol):
     ) -> Coroutine[Any, Any, Timer]:
         """Store the timer."""
 
+    def _reschedule(
+        self, key: str, plan: Plan, connection: object
+    ) -> Coroutine[Any, Any, Timer | None]: ...
+
 
 class Steps(ABC, Generic[C]):
     """The steps of a chain. A scheduler has them too, since any of them may come first."""
@@ -169,7 +173,9 @@ class Steps(ABC, Generic[C]):
         return self._chain(self._plan._replace(lane=check_name(name, "lane")))
 
     def _with(self, **options: Any) -> C:
-        return self._chain(self._plan._replace(options=self._plan.options._replace(**options)))
+        plan = self._plan
+        chosen = (*plan.chosen, *options)
+        return self._chain(plan._replace(options=plan.options._replace(**options), chosen=chosen))
 
 
 class Sentence(Steps[C]):
@@ -244,6 +250,10 @@ class Chain(Sentence["Chain"]):
         """Store the timer. Once this returns it is on disk, or in `connection`'s transaction."""
         return await self._owner._set(self._plan, handler, context, connection)
 
+    async def reschedule(self, key: str, *, connection: object = None) -> Timer | None:
+        """Give a stored timer this schedule, from now, and keep all else. None if there is none."""
+        return await self._owner._reschedule(key, self._plan, connection)
+
 
 class SyncChain(Sentence["SyncChain"]):
     """A chain that began at `scheduler.sync`, so that `call` needs no `await`."""
@@ -259,3 +269,7 @@ class SyncChain(Sentence["SyncChain"]):
     ) -> Timer:
         """Store the timer. Once this returns it is on disk, or in `connection`'s transaction."""
         return run_blocking(self._owner._set(self._plan, handler, context, connection))
+
+    def reschedule(self, key: str, *, connection: object = None) -> Timer | None:
+        """Give a stored timer this schedule, from now, and keep all else. None if there is none."""
+        return run_blocking(self._owner._reschedule(key, self._plan, connection))

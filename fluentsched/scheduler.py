@@ -10,6 +10,7 @@ from fluentsched import timemath
 from fluentsched.chain import Chain, Sentence, Steps
 from fluentsched.choices import Kind, Outcome, State
 from fluentsched.client import (
+    amending,
     backfilling,
     calendar_keeping,
     calendars,
@@ -414,6 +415,21 @@ class Scheduler(Steps[Chain]):
         """End a timer; says whether there was one. A run that is under way finishes."""
         return await self._client.remove(check_name(key, "key"), connection)
 
+    async def update(
+        self,
+        key: str,
+        *,
+        context: Any = ...,
+        timezone: ZoneLike | None = None,
+        connection: object = None,
+    ) -> Timer | None:
+        """Change a timer's context, its zone or both, and keep its place. None if there is none.
+
+        A firing that ran in the old zone does not run again in the new.
+        """
+        key = check_name(key, "key")
+        return await amending.update(self._client, key, context, timezone, connection)
+
     async def pause(self, key: str, *, connection: object = None) -> bool:
         """Hold a timer until `resume`; says whether there was one."""
         return await self._steer("pause", key, connection)
@@ -596,6 +612,9 @@ class Scheduler(Steps[Chain]):
         self, plan: Plan, handler: str | Function, context: Any, connection: object
     ) -> Timer:
         return await self._setter.set_one(plan, self._zone_of(plan), handler, context, connection)
+
+    async def _reschedule(self, key: str, plan: Plan, connection: object) -> Timer | None:
+        return await amending.reschedule(self._client, check_name(key, "key"), plan, connection)
 
     def _declare(self, plan: Plan, function: Function) -> None:
         self._registry.declare(function, plan, self._zone_of(plan), self._now())

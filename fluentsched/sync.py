@@ -56,6 +56,7 @@ class SyncScheduler(Steps[SyncChain]):
     delete_calendar = _blocking(Scheduler.delete_calendar)
     unschedule = _blocking(Scheduler.unschedule)
     unschedule_all = _blocking(Scheduler.unschedule_all)
+    update = _blocking(Scheduler.update)
     pause = _blocking(Scheduler.pause)
     resume = _blocking(Scheduler.resume)
     trigger = _blocking(Scheduler.trigger)

@@ -23,6 +23,8 @@ class Plan(NamedTuple):
     if_exists: IfExists = "update"
     options: Options = Options()
     lane: str | None = None
+    chosen: tuple[str, ...] = ()
+    """The options that its steps have set, even if to their defaults."""
 
     @property
     def text(self) -> str:
@@ -88,7 +90,7 @@ class Template:
         self._zone = zone
 
     def cast(self, handler: str, context: Any, generation: str) -> NewTimer:
-        _, key, if_exists, options, lane = self.plan
+        _, key, if_exists, options, lane, _ = self.plan
         due, kind = self._due, self._kind
         context_json = to_json(context)
         if not self._repeats:

@@ -127,6 +127,12 @@ class Dialect(ABC):
     lock_rows = ""
     """What makes a query lock its rows, unless a writer locks them all."""
 
+    share_rows = ""
+    """Likewise, against writers alone."""
+
+    expose_claims: tuple[str, ...] = ()
+    """Statements that fail if `:key` has a claim which the transaction's old snapshot hides."""
+
     lock_free_rows = ""
     """What makes a query lock its rows and skip the locked ones, unless a writer locks them all."""
 

@@ -18,6 +18,7 @@ from fluentsched.stores.rows import (
     Underway,
     WorkerRow,
 )
+from fluentsched.stores.rules import RESUMED, is_its_claim
 
 # Spelled as in the partial indexes, so that planners use them.
 SUBSCRIBES = f"t.due = {ON_EVENT}"
@@ -25,7 +26,7 @@ SUBSCRIBES = f"t.due = {ON_EVENT}"
 BATCHES = "FROM fluentsched_timers b WHERE b.parent = t.key"
 
 IS_RUNNING = f"""(
-    EXISTS (SELECT 1 FROM fluentsched_claims c WHERE c.key = t.key AND c.generation = t.generation)
+    EXISTS (SELECT 1 FROM fluentsched_claims c WHERE c.key = t.key AND {is_its_claim("c")})
     OR {SUBSCRIBES} AND EXISTS (SELECT 1 FROM fluentsched_claims c WHERE c.parent = t.key)
 )"""
 
@@ -104,8 +105,9 @@ _NAME_FILTERS = {
 
 _TIMER_FILTERS = _NAME_FILTERS | {
     "state": f"{_STATE} = :state",
-    "token": """t.generation = (
-        SELECT generation FROM fluentsched_claims WHERE key = :key AND token = :token
+    "token": f"""EXISTS (
+        SELECT 1 FROM fluentsched_claims c
+        WHERE c.key = :key AND c.token = :token AND {is_its_claim("c")}
     )""",
     "batch": f"""EXISTS (
         SELECT 1 {BATCHES} AND b.key = :batch AND b.generation LIKE t.generation || '.%'
@@ -136,12 +138,8 @@ _RUN_FILTERS = {
     "before": "id < :before",
 }
 
-_RESUMED = """coalesce(
-    t.resumed, (SELECT p.resumed FROM fluentsched_timers p WHERE p.key = t.parent), t.ready_at
-)"""
-
 # Neither a pause nor a wait for a rate limit is lateness.
-_LATE_FROM = f"CASE WHEN t.paced > {_RESUMED} THEN t.paced ELSE {_RESUMED} END"
+_LATE_FROM = f"CASE WHEN t.paced > {RESUMED} THEN t.paced ELSE {RESUMED} END"
 
 # Hops from handler to handler along the index, rather than reading all of it.
 _OLDEST_READY = f"""

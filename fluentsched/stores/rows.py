@@ -228,8 +228,10 @@ class Sequel(NamedTuple):
     is_last: bool
     """Whether the firing gave up."""
     again_at: int | None
-    """When to try it again though its timer has been replaced. None lets it end with that."""
+    """When to try it again, if at all."""
     attempts: int
+    goes_on: bool
+    """Whether that holds though its timer has been replaced."""
 
 
 class Settlement(NamedTuple):
@@ -298,6 +300,38 @@ class Move(NamedTuple):
     rules: str | None
     place: str | None
     checkpoint: str | None
+
+
+class Course(NamedTuple):
+    """A timer's schedule, and its place in it."""
+
+    generation: str
+    format: int
+    expression: str
+    zone: str
+    anchor: int
+    repeats: int
+    options: str
+    due: int
+    run_at: int | None
+    rules: str | None
+    place: str | None
+    checkpoint: str | None
+
+
+class Standing(NamedTuple):
+    """A timer that is about to be amended."""
+
+    key: str
+    kind: RowKind
+    lane: str | None
+    course: Course
+    has_begun: bool
+    """Whether the firing at `due` is under way, or waits to be tried again."""
+    running: str | None
+    """The id of its run under way, of whichever firing."""
+    claimed: int | None
+    """When the firing at `due` was claimed, if it is under way."""
 
 
 class Edition(NamedTuple):

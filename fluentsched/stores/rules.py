@@ -34,6 +34,11 @@ IS_WORTH_REPORTING = "(t.generation <> given_generation OR t.kind = 'subscriptio
 
 # Claiming.
 
+RESUMED = """coalesce(t.resumed, CASE WHEN t.parent IS NOT NULL THEN (
+    SELECT p.resumed FROM fluentsched_timers p WHERE p.key = t.parent
+) END, t.ready_at)"""
+"""When its pause, or its subscription's, ended. It is not late before then."""
+
 LANE_HEAD = """(
     SELECT id FROM fluentsched_timers WHERE lane = {lane} AND turn IS NOT NULL
     ORDER BY turn, id LIMIT 1
@@ -52,6 +57,16 @@ def is_claimable(known_format: str, fence: str = "") -> str:
             NOT EXISTS (SELECT 1 FROM fluentsched_claims c WHERE c.lane = t.lane {fence})
             AND t.id = {LANE_HEAD.format(lane="t.lane")}
         ))"""
+
+
+def is_carried(run_id: str) -> str:
+    """Whether the timer was given a new course during this run, and so is still its timer."""
+    return f"t.carried = t.generation || {run_id}"
+
+
+def is_its_claim(claim: str) -> str:
+    """Rather than that of a timer which it has replaced."""
+    return f"({claim}.generation = t.generation OR {is_carried(f'{claim}.run_id')})"
 
 
 def next_run(now: str) -> str:

@@ -5,13 +5,24 @@ with its settlement's outcome and error, and the fields of its `Sequel`.
 """
 
 from fluentsched.stores.rows import RETRY
+from fluentsched.stores.rules import is_carried
 
-SEQUEL = {"context": "text", "is_last": "boolean", "again_at": "bigint", "attempts": "integer"}
+SEQUEL = {
+    "context": "text",
+    "is_last": "boolean",
+    "again_at": "bigint",
+    "attempts": "integer",
+    "goes_on": "boolean",
+}
 """The fields of a `Sequel`, in their order."""
 
 _IS_REPLACED = """EXISTS (
     SELECT 1 FROM fluentsched_timers now WHERE now.key = s.key AND now.generation <> s.generation
 )"""
+
+_GOES_ON = f"""(s.again_at IS NOT NULL AND (s.goes_on OR EXISTS (
+    SELECT 1 FROM fluentsched_timers t WHERE t.key = s.key AND {is_carried("s.run_id")}
+)))"""
 
 # Before the timer advances, or a trigger would record it with less to go by.
 _RECORD_FAILURE = f"""
@@ -27,7 +38,7 @@ SELECT coalesce(s.parent, s.key), s.run_id,
        s.handler, s.zone, s.due, s.attempt, s.started, s.finished, s.outcome, s.worker, s.error,
        s.context
 FROM ENDED s
-WHERE s.outcome IN ('failed', 'timed_out') AND (s.is_last OR s.again_at IS NULL AND {_IS_REPLACED})
+WHERE s.outcome IN ('failed', 'timed_out') AND (s.is_last OR NOT {_GOES_ON} AND {_IS_REPLACED})
   AND EXISTS (SELECT 1 FROM fluentsched_timers WHERE key = s.key)
 ON CONFLICT (key, run_id) DO UPDATE SET
     attempt = excluded.attempt, started = excluded.started, finished = excluded.finished,
@@ -52,7 +63,7 @@ _PART = (
     INSERT INTO fluentsched_requests
         (key, run_id, purpose, due, at, attempts, handler, zone, context)
     SELECT s.key, s.run_id, {RETRY}, s.due, s.again_at, s.attempts, s.handler, s.zone, s.context
-    {_REPLACED} AND s.again_at IS NOT NULL""",
+    {_REPLACED} AND {_GOES_ON}""",
 )
 
 

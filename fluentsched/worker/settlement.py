@@ -168,7 +168,7 @@ class Firing:
         if claim.is_extra or outcome != "succeeded":
             # Whoever else replaces a timer means to end its retries, unless they were requested.
             goes_on = self.has_set_own_key or claim.purpose == RETRY
-            sequel = _sequel(claim, progress, goes_on=goes_on and outcome != "succeeded")
+            sequel = _sequel(claim, progress, goes_on=goes_on)
         return Settlement(
             claim.key, claim.token, self.started, now, outcome, error, progress, sequel
         )
@@ -181,11 +181,11 @@ def _spares(claim: Claim) -> bool:
 
 def _sequel(claim: Claim, progress: Progress | None, *, goes_on: bool) -> Sequel:
     again_at, attempts = None, 0
-    if goes_on and progress and claim.is_extra:
+    if progress and claim.is_extra:
         again_at, attempts = progress.extra_at, progress.extra_attempts
-    elif goes_on and progress and progress.due == claim.due:
+    elif progress and progress.due == claim.due:
         again_at, attempts = progress.run_at, progress.attempts
-    return Sequel(claim.context, bool(progress and progress.gave_up), again_at, attempts)
+    return Sequel(claim.context, bool(progress and progress.gave_up), again_at, attempts, goes_on)
 
 
 def _beyond(claim: Claim, place: Place, calendar: Resolved) -> Move | None:

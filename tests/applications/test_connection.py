@@ -113,6 +113,28 @@ async def test_steering_shares_the_fate_of_the_transaction(url, library, schedul
     assert await keys(scheduler) == ["100 others"]
 
 
+@each_library
+async def test_amending_shares_the_fate_of_the_transaction(url, library, scheduler):
+    def move(scheduler, connection):
+        chain = scheduler.every("business day").at("9am").in_calendar("shop")
+        return chain.reschedule(AWKWARD, connection=connection)
+
+    def update(scheduler, connection):
+        changes = {"context": [AWKWARD], "timezone": "Asia/Tokyo"}
+        return scheduler.update(AWKWARD, **changes, connection=connection)
+
+    await scheduler.set_calendar("shop", closed="jan/1")
+    assert await transact(library(url), scheduler, update) is None
+    timer = await scheduler.every("1week").with_key(AWKWARD).call("note")
+    for write in move, update:
+        await transact(library(url), scheduler, write, commit=False)
+        assert await scheduler.get(AWKWARD) == timer
+        timer = await transact(library(url, autocommit=write is move), scheduler, write)
+        assert await scheduler.get(AWKWARD) == timer
+    assert (timer.context, str(timer.due)) == ([AWKWARD], "2027-01-04 09:00:00+09:00")
+    assert timer.preview(2)[1].day == 5
+
+
 @pytest.mark.parametrize(
     ("url", "library"),
     [("sqlite", with_sqlite3), ("sqlite", with_async_session), ("postgres", with_asyncpg)],

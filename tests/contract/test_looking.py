@@ -164,6 +164,19 @@ async def test_health_tells_a_dead_worker_from_a_busy_one(url, open_scheduler, t
     assert (dead.id, dead.silent) == (stall.run.worker, True)
 
 
+async def test_a_run_after_a_pause_is_not_tallied_as_late(scheduler, clock):
+    scheduler.handler(name="take")(lambda events: None)
+    await scheduler.every("1h").with_key("timer").call("take")
+    await scheduler.subscribe().with_key("events").call("take")
+    await asyncio.gather(*map(scheduler.pause, ["timer", "events"]))
+    await scheduler.publish("order")
+    await clock.advance("1day")
+    await asyncio.gather(*map(scheduler.resume, ["timer", "events"]))
+    await clock.advance("0s")
+    [tally] = await scheduler.tallies()
+    assert (tally.runs["succeeded"], tally.lateness.total) == (2, 0)
+
+
 @pytest.mark.parametrize("kind", ["timer", "subscription", "batch"])
 async def test_a_pause_is_not_lateness(kind, url, open_scheduler, clock):
     scheduler = open_scheduler(url, clock=clock)

@@ -58,6 +58,7 @@ _MACROS = {
     "PROGRESS_FIELDS": _fields("progress", rules.PROGRESS),
     "IS_SPENT_CANCEL": cancels.IS_SPENT,
     "CANCELLED_KEYS": cancels.of_worker("given->>'worker'"),
+    "RESUMED": rules.RESUMED,
     "LOST": f"'{rules.LOST}'",
     "ON_START": str(ON_START),
     "ON_EVENT": str(ON_EVENT),

@@ -72,6 +72,18 @@ SELECT pg_advisory_xact_lock(hashtext('fluentsched declarations'), 0);
 SET LOCAL lock_timeout = '{_LOCK_WAITS["declare"]}'
 """
 
+# Claiming leaves the timer's row as it is, so only a conflict on the claim itself can tell.
+_EXPOSE_CLAIMS = (
+    """
+    INSERT INTO fluentsched_claims (
+        key, token, worker, generation, handler, is_limited, zone, run_id, due, attempt, ready_at,
+        claimed
+    )
+    SELECT CAST(:key AS text), '', '', '', '', false, '', '', 0, 0, 0, 0
+    WHERE current_setting('transaction_isolation') <> 'read committed' ON CONFLICT DO NOTHING""",
+    "DELETE FROM fluentsched_claims WHERE key = :key AND token = ''",
+)
+
 # It holds no lock, so a slow reader may take its time.
 _BEGIN_DUMP = """
 BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL idle_in_transaction_session_timeout = 0
@@ -82,6 +94,8 @@ class PostgresStore(Store):
     """Every write is synced: a claim lost in the server's crash would outlive it in its worker."""
 
     lock_rows = "FOR UPDATE"
+    share_rows = "FOR SHARE"
+    expose_claims = _EXPOSE_CLAIMS
     lock_free_rows = "FOR UPDATE SKIP LOCKED"
 
     def __init__(self, url: str, *, create: bool = True) -> None:

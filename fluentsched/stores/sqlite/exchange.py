@@ -105,7 +105,7 @@ FROM fluentsched_timers t {{index}}
 WHERE handler = :handler AND ready_at <= :now AND {{which}} AND {_CLAIMABLE}
 ORDER BY ready_at, id LIMIT :room
 """
-_CLAIM = f"{_GRANT}, {rules.next_run(':now')}, ready_at, :now {_DUE}"
+_CLAIM = f"{_GRANT}, {rules.next_run(':now')}, max(ready_at, {rules.RESUMED}), :now {_DUE}"
 _IS_TRUSTED = f"deaths < {SUSPECT_DEATHS}"
 _CLAIM_SUSPECT = _CLAIM.format(index="", which=f"deaths >= {SUSPECT_DEATHS}")
 _CLAIM_TRUSTED = _CLAIM.format(index="", which=_IS_TRUSTED)

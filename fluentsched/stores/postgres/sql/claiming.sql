@@ -19,8 +19,8 @@ BEGIN
             due, attempt, ready_at, claimed
         )
         SELECT key, turn_token, turn_worker, generation, handler, has_limit, lane, parent, size,
-               zone, run_id, run_due, attempt, least(ready_at, now), now
-        FROM picked
+               zone, run_id, run_due, attempt, least(greatest(ready_at, RESUMED), now), now
+        FROM picked t
         ON CONFLICT DO NOTHING
         RETURNING key
     )

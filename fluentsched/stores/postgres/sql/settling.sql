@@ -69,7 +69,8 @@ BEGIN
             )::fluentsched_ending AS ending,
             t.ctid IS NOT NULL OR NOT EXISTS (
                 SELECT FROM fluentsched_timers
-                WHERE key = s.key AND (generation = s.generation OR e->7 <> 'null') OFFSET 0
+                WHERE key = s.key AND (generation = s.generation OR e->7 <> 'null' OR carried > '')
+                OFFSET 0
             ) AS is_free
         FROM jsonb_array_elements(settlements) e
         -- The fence: only a settlement whose claim still stands gets past this join.
@@ -77,9 +78,9 @@ BEGIN
             SELECT ctid, * FROM fluentsched_claims WHERE key = e->>0 AND token = e->>1 FOR UPDATE
         ) s
         LEFT JOIN LATERAL (
-            -- A sequel may change the timer that has replaced it.
+            -- A sequel, or the end of a carried run, may change the timer that has replaced it.
             SELECT ctid, generation, extra_id, run_at, failed_id FROM fluentsched_timers
-            WHERE key = s.key AND (generation = s.generation OR e->7 <> 'null')
+            WHERE key = s.key AND (generation = s.generation OR e->7 <> 'null' OR carried > '')
             FOR UPDATE SKIP LOCKED
         ) t ON true
         OFFSET 0
