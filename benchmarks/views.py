@@ -9,6 +9,7 @@ from argparse import Namespace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from statistics import median, quantiles
+from typing import Any
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
@@ -18,7 +19,7 @@ from benchmarks.options import amount, common_parser, count
 from benchmarks.processes import in_process
 from benchmarks.stores import TITLES, Stores, ask, settle
 from benchmarks.tables import number, spread, table
-from fluentsched import Run, Scheduler
+from fluentsched import Run, Scheduler, SyncScheduler
 from fluentsched.admin.app import PATIENCE_SECONDS
 from fluentsched.admin.server import listen, serve
 from fluentsched.testing import FakeClock
@@ -60,6 +61,12 @@ VIEWS = [
     "/metrics",
 ]
 COMMANDS = ["ls", "ls --prefix user:1", "ls --handler absent", "ls --state failed"]
+SEARCHES: dict[str, dict[str, Any]] = {
+    "every key": {"contains": "user"},
+    "a few keys": {"contains": "54217"},
+    "no key": {"contains": "absent"},
+    "every key, but no handler": {"contains": "user", "handler": "absent"},
+}
 
 Times = dict[str, list[float]]
 
@@ -75,6 +82,7 @@ def main() -> None:
                 in_process(partial(probes.fill_ahead, url, options.size))
                 settle(url)
                 report(TITLES[store], url, options)
+                report_searches(url, options.rounds)
 
 
 def read_options() -> Namespace:
@@ -107,6 +115,29 @@ def report(title: str, url: str, options: Namespace) -> None:
     ]
     head = ["the worker's lateness, ms", "runs", "median", "99th percentile", "most"]
     print(f"\n{table(head, rows)}", flush=True)
+
+
+def report_searches(url: str, rounds: int) -> None:
+    rows = []
+    scheduler = Scheduler(url).sync
+    for name, filters in SEARCHES.items():
+        searches = [time_search(scheduler, filters) for _ in range(rounds)]
+        columns = ([each[0] for each in searches], map(sum, searches), map(len, searches))
+        rows.append([name, *(spread(list(column)) for column in columns)])
+    scheduler.stop()
+    head = ["`timers(contains=)` that matches", "first answer, ms", "whole search, ms", "calls"]
+    print(f"\n{table(head, rows)}", flush=True)
+
+
+def time_search(scheduler: SyncScheduler, filters: dict[str, Any]) -> list[float]:
+    """Milliseconds for each call, until one is not cut short."""
+    calls: list[float] = []
+    after = None
+    while after or not calls:
+        began = time.perf_counter()
+        after = scheduler.timers(**filters, after=after).stopped_at
+        calls.append((time.perf_counter() - began) * 1e3)
+    return calls
 
 
 def percentile_99(values: list[float]) -> float:

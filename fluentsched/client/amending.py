@@ -84,7 +84,8 @@ def _reschedule(client: StoreClient, plan: Plan, row: Standing) -> Statements[No
     calendar = yield from _calendar(client.store, plan.expression.calendar)
     zone = plan.expression.zone or row.course.zone
     new = Template(plan.checked(), zone, client.now(), calendar).cast("", None, client.new_id())
-    course = Course(*(getattr(new, name) for name in Course._fields[:-1]), checkpoint=None)
+    fields = new._asdict() | {"checkpoint": None}
+    course = Course._make(fields[name] for name in Course._fields)
     # A one-shot that waits for a retry is itself what is being moved.
     carries = row.has_begun and bool(row.course.repeats or row.claimed is not None)
     yield from amending.set_course(row, course, carries=carries)

@@ -1,6 +1,7 @@
 """Today's code amends a timer while a released worker runs it."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -33,6 +34,30 @@ async def test_a_released_worker_neither_undoes_it_nor_runs_twice(
     await old.do(stop)
     dues = [json.loads(line)["due"] for line in journal.read_text().splitlines()]
     assert dues[1:] == [moved.due.timestamp()]
+
+
+async def fail_once(scheduler, gate):
+    @scheduler.handler(name="bill", backoff="1h")
+    async def bill():
+        if not Path(gate).exists():
+            await until(Path(gate).exists)
+            raise ConnectionError("planned")
+
+
+async def test_a_run_that_a_released_worker_fails_is_made_again(
+    url, released_worker, open_scheduler, tmp_path
+):
+    old, new, gate = await released_worker(url), open_scheduler(url), tmp_path / "gate"
+    await old.do(fail_once, str(gate))
+    await old.do(start)
+    await old.do(steps.set_timer, "bill", "now every 1day", "bill")
+    await until(lambda: new.timers(state="running"))
+    moved = await new.at("2099-01-01 9am").every("1month").reschedule("bill")
+    gate.touch()
+    await until(lambda: new.history(outcome="succeeded"))
+    second, first = await new.history()
+    assert (first.outcome, first.id) == ("failed", second.id)
+    assert (await new.get("bill")).due == moved.due
 
 
 async def _is_gone(scheduler):
