@@ -9,6 +9,8 @@ from fluentsched.stores.rows import NO_INSTANT, Selection, TimerRow
 
 SECONDS = 1.0
 STEP = 25_000
+_FIRST_STEP = 500
+"""Steps grow from this, since a common part fills a page at once."""
 
 _FIRST, _LAST = (-NO_INSTANT, ""), (2**63 - 1, "")
 
@@ -46,11 +48,12 @@ def search(
     """Like `Store.timers`. Databases agree on case only from A to Z, so only that is ignored."""
     deadline = time.monotonic() + SECONDS
     literal = re.sub("[!%_]", r"!\g<0>", part.encode().lower().decode())
-    given = store.bind(selection, part=f"%{literal}%", step=STEP - 1)
+    given = store.bind(selection, part=f"%{literal}%")
     matches = _MATCHES.format(conditions=timer_conditions(selection, given))
     rows: list[TimerRow] = []
-    start = after or _FIRST
+    start, step = after or _FIRST, _FIRST_STEP
     while True:
+        given["step"], step = min(step, STEP) - 1, step * 2
         given["from_due"], given["from_key"] = start
         [end] = store.fetch(_STEP_END, given) or [_LAST]
         given["to_due"], given["to_key"] = start = (end[0], end[1])
