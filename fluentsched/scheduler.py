@@ -186,6 +186,7 @@ class Scheduler(Steps[Chain]):
     @overload
     def on_failure(
         self,
+        /,
         *,
         handler: str | Function | None = None,
         name: str | None = None,

@@ -224,3 +224,27 @@ async def test_another_database_is_refused(url, library, open_scheduler, tmp_pat
     await owner.after("1h").with_key("doomed").call("note")
     await check_refusals()
     assert await keys(owner) == ["doomed"]
+
+
+@each_library
+async def test_failures_and_backfills_go_with_the_transaction(url, library, open_scheduler, clock):
+    scheduler = open_scheduler(url, clock=clock)
+    scheduler.handler(name="bill", retries=0)(lambda: 1 / 0)
+    await scheduler.every("1h").with_key(AWKWARD).call("bill")
+    async with scheduler:
+        await clock.advance("3h", raise_errors=False)
+    newest, _, oldest = await scheduler.failures()
+    [group] = await scheduler.failure_groups()
+    writes = [
+        (lambda s, c: s.retry(AWKWARD, oldest.id, connection=c), (3, 1)),
+        (lambda s, c: s.dismiss(AWKWARD, newest.id, connection=c), (2, 1)),
+        (lambda s, c: s.retry_all(error=group.error, every_failure=True, connection=c), (2, 2)),
+        (lambda s, c: s.backfill(AWKWARD, "2026-12-01", "2026-12-01", connection=c), (2, 26)),
+        (lambda s, c: s.dismiss_all(handler="bill", connection=c), (0, 24)),
+    ]
+    expected = (3, 0)
+    for write, after in writes:
+        for commit in False, True:
+            assert await transact(library(url), scheduler, write, commit=commit)
+            timer, expected = await scheduler.get(AWKWARD), after if commit else expected
+            assert (timer.failures, timer.requested) == expected

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import json
 
 import pytest
 
@@ -336,3 +337,31 @@ async def test_cancelling_a_retry_leaves_its_failure_open(open_scheduler, url):
     assert await scheduler.cancel("k")
     await until(lambda: scheduler.history(outcome="cancelled"))
     assert await scheduler.failures() == [failure]
+
+
+async def test_a_spent_timer_moves_for_its_requests_alone(scheduler, till):
+    await scheduler.every("1h").times(2).with_key("k").call("bill")
+    await till.wait("119min")
+    await scheduler.stop()
+    await scheduler.export(file := io.StringIO())
+    timer = json.loads(file.getvalue().splitlines()[0]) | {"spent": True}
+    await scheduler.unschedule("k")
+    request = {"request_of": "k", "id": "r", "purpose": "backfill", "due": "2026-12-01 05:00"}
+    with pytest.raises(ChainError, match="line 2: it has no 'at'; nothing was stored"):
+        await scheduler.restore(map(json.dumps, [timer, request]))
+    await scheduler.restore(map(json.dumps, [timer, request | {"at": "2027-01-01"}]))
+    await scheduler.export(file := io.StringIO())
+    assert json.loads(file.getvalue().splitlines()[0]) == timer
+    till.error = None
+    await scheduler.start()
+    await till.wait("1day")
+    assert (till.paid, await scheduler.get("k")) == ([("r", 5, None)], None)
+
+
+async def test_pruning_history_closes_no_failure(open_scheduler, url, clock):
+    scheduler = open_scheduler(url, clock=clock, history="1h")
+    till = Till(scheduler, clock)
+    await scheduler.start()
+    await scheduler.after("1h").with_key("k").call("bill")
+    await till.wait("2days")
+    assert (await scheduler.history(), await hours(scheduler)) == ([], [1])

@@ -1,6 +1,7 @@
 """What the released worker and today's are each told to do in test_side_by_side."""
 
 import asyncio
+import io
 import json
 from pathlib import Path
 
@@ -33,8 +34,8 @@ async def deploy(scheduler, side, journal):
     for prefix in "", f"{side}.":
         scheduler.handler(name=f"{prefix}note")(_copy(note))
         scheduler.handler(name=f"{prefix}flaky", backoff="10ms")(_copy(flaky))
+        scheduler.handler(name=f"{prefix}fatal", retries=0)(_copy(flaky))
     scheduler.handler(name="slow to mend", backoff="50min")(_copy(flaky))
-    scheduler.handler(name=f"{side}.fatal", retries=0)(_copy(flaky))
     scheduler.handler(name=f"{side}.hold")(hold)
 
 
@@ -121,3 +122,24 @@ async def let_pass(scheduler, duration):
 async def work_a_shift(scheduler, duration):
     async with scheduler:
         await scheduler.test_clock.advance(duration, raise_errors=False)
+
+
+async def on_failure(scheduler, journal):
+    def page(run, context):
+        Path(journal).write_text(f"{run.key} {run.outcome} {context}")
+
+    scheduler.on_failure(page)
+
+
+async def exported_keys(scheduler):
+    await scheduler.export(file := io.StringIO())
+    lines = map(json.loads, file.getvalue().splitlines())
+    return sorted({line["key"] for line in lines})
+
+
+async def retry_every_failure(scheduler, prefix):
+    return await scheduler.retry_all(prefix=prefix, every_failure=True)
+
+
+async def open_failures(scheduler):
+    return (await scheduler.health()).failures

@@ -215,3 +215,41 @@ async def test_each_takes_up_where_the_other_left_off(deploy, first):
         assert len(set(fleet.seen(key, "id"))) == 1
     assert (await fleet.timers()).keys() == {"failed", "made-listener"}
     await fleet.stop_and_audit(retried=["failed"])
+
+
+async def test_a_released_workers_failure_reaches_a_hook_that_it_cannot_see(deploy, tmp_path):
+    fleet = await deploy()
+    old, new, paged = fleet["old"], fleet["new"], tmp_path / "paged"
+    await new.do(steps.on_failure, str(paged))
+    await fleet.start("new")
+    await new.do(stop)
+    await old.do(steps.set_timer, "k", "now", "old.fatal", "its context")
+
+    async def has_failed():
+        return (await old.do(steps.timers))["k"]["state"] == "failed"
+
+    await until(has_failed)
+    assert list(await fleet.timers()) == await old.do(steps.exported_keys) == ["k"]
+    await new.do(start)
+    assert await until(lambda: paged.exists() and paged.read_text()) == "k failed its context"
+    await fleet.stop_and_audit()
+
+
+async def test_a_released_worker_leaves_a_retry_with_its_own_context_alone(deploy):
+    fleet = await deploy()
+    old, new = fleet["old"], fleet["new"]
+    await old.do(start)
+    await old.do(steps.set_timer, "k", "now", "fatal", "first")
+    await until(lambda: new.do(steps.open_failures))
+    await old.do(steps.set_timer, "k", "on 2099-01-01", "fatal", "second")
+    assert await new.do(steps.retry_every_failure, "k") == 1
+    await old.do(steps.set_timer, "later", "now", "note")
+    await until(lambda: fleet.runs("later"))
+    await new.do(start)
+    await until(lambda: len(fleet.runs("k")) == 2)
+    await new.do(stop)
+
+    assert await old.do(steps.steer, "trigger", "k")
+    await until(lambda: len(fleet.runs("k")) == 3)
+    expected = [("old", "first"), ("new", "first"), ("old", "second")]
+    assert fleet.seen("k", "side", "context") == expected

@@ -74,5 +74,12 @@ async def test_a_released_export(shop, job_file):
 @pytest.mark.usefixtures("_released_store")
 async def test_a_released_store_exports_the_released_lines(shop):
     await shop.scheduler.export(file := StringIO())
-    lines = file.getvalue().splitlines()
-    assert_holds([*map(json.loads, lines)], [*map(json.loads, EXPORT)], "lines")
+    lines = [*map(json.loads, file.getvalue().splitlines())]
+    assert_holds(lines[: len(EXPORT)], [*map(json.loads, EXPORT)], "lines")
+    # They are followed by new kinds of line, for what the release left out.
+    assert [next(iter(line.items())) for line in lines[len(EXPORT) :]] == [
+        ("failure_of", "failed"),
+        ("failure_of", "failed-firing"),
+        ("request_of", "triggered"),
+        ("request_of", "triggered-once"),
+    ]
