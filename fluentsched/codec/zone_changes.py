@@ -85,10 +85,12 @@ def _next_to_begin(row: Standing, firings: Series) -> int | None:
     if not row.has_begun:
         return course.due
     options = read_options(course.options)
-    if row.claimed is None or options.if_missed == "all":
-        return firings.next_after(course.due)
-    # The run stands for the firings up to its start.
-    covered = row.claimed - options.delay(course.generation, course.due)
+    if options.if_missed == "all":
+        covered = course.due
+    elif row.claimed is None:  # A retry is only ever set for before the next firing.
+        covered = course.run_at or course.due
+    else:  # The run stands for the firings up to its start.
+        covered = row.claimed - options.delay(course.generation, course.due)
     return firings.next_after(max(course.due, covered))
 
 

@@ -1,7 +1,9 @@
 """`reschedule` and `update` change one thing about a timer, and lose nothing else."""
 
 import asyncio
+from dataclasses import dataclass
 from datetime import timedelta
+from decimal import Decimal
 
 import psycopg
 import pytest
@@ -10,6 +12,11 @@ from fluentsched import ChainError, ContextError, NeverFires, ParseError, StoreE
 from tests.waiting import until
 
 WEST, EAST = "America/Los_Angeles", "Asia/Tokyo"
+
+
+@dataclass
+class Plan:
+    price: Decimal
 
 
 def walls(runs):
@@ -139,6 +146,41 @@ async def test_a_zone_can_be_changed_again_and_again(scheduler, clock, runs):
         await scheduler.update("bill", timezone=zone)
     assert walls(runs) == [f"01-{day:02} 09:00" for day in range(1, len(runs) + 1)]
     assert len(runs) >= 6
+
+
+async def test_firings_that_a_failing_run_stands_for_stay_merged(scheduler, clock):
+    dues = []
+    scheduler.handler(name="bill")(lambda run: dues.append(run.due.day) or 1 / (len(dues) - 1))
+    await scheduler.cron("0 9 * * *").with_key("bill").call("bill")
+    await clock.jump("4days10h", raise_errors=False)
+    assert walls([await scheduler.update("bill", timezone=WEST)]) == ["01-06 09:00"]
+    await clock.advance("1day")
+    assert dues == [1, 1]
+
+
+async def test_update_takes_a_typed_context(scheduler, clock):
+    seen = []
+
+    @scheduler.handler
+    async def bill(context: Plan):
+        seen.append(context)
+
+    await scheduler.after("1h").with_key("k").call(bill, Plan(Decimal("9.90")))
+    assert (await scheduler.update("k", context=Plan(Decimal("99")))).context == {"price": "99"}
+    await clock.advance("1h")
+    assert seen == [Plan(Decimal("99"))]
+
+
+async def test_a_backfill_and_a_lane_outlast_a_new_schedule(scheduler, clock, runs):
+    daily = scheduler.at("2026-12-01 9am").every("1day").in_lane("l")
+    await daily.with_key("k").call("note")
+    await scheduler.pause("k")
+    assert await scheduler.backfill("k", "2026-12-01", "2026-12-03 9am") == 3
+    await scheduler.after("1h").reschedule("k")
+    await scheduler.resume("k")
+    await clock.advance("1day")
+    assert walls(runs) == ["12-01 09:00", "12-02 09:00", "12-03 09:00", "01-01 01:00"]
+    assert await scheduler.get("k") is None
 
 
 AMENDMENTS = {
