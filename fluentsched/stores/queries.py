@@ -160,9 +160,11 @@ oldest AS MATERIALIZED (
     FROM handlers WHERE substr(name, 1, {len(HOOK_MARK)}) <> '{HOOK_MARK}'
 )
 SELECT min(coalesce((
-    -- Those before it were held back on purpose.
-    SELECT min({_LATE_FROM}) FROM fluentsched_timers t
+    -- Those before it were held back on purpose. The first stands for all, since the cost of
+    -- reading the rest would have PostgreSQL spend seconds compiling this.
+    SELECT {_LATE_FROM} FROM fluentsched_timers t
     WHERE handler = name AND ready_at < at AND {_LATE_FROM} < at AND NOT {IS_RUNNING}
+    ORDER BY ready_at LIMIT 1
 ), at))
 FROM oldest
 UNION ALL
