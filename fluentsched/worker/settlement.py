@@ -88,7 +88,7 @@ class Firing:
 
     def succeeded(self, now: int, result: str | None = None) -> Settlement:
         settlement = self._settle(now, "succeeded", None, self.following)
-        if self.claim.parent is not None and self.claim.handler.startswith(HOOK_MARK):
+        if self.claim.kind == "errand" and self.claim.handler.startswith(HOOK_MARK):
             return settlement._replace(outcome=None)  # History and its counts are of timers.
         return settlement if result is None else settlement._replace(result=result)
 

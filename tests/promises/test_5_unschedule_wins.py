@@ -46,7 +46,8 @@ async def test_a_run_cannot_touch_a_replacement(scheduler, during_first_run, whe
     replace = scheduler.after("5h").with_key("k")
     runs = await during_first_run(when, lambda _: replace.call("job", "new"), fails)
     timer = await scheduler.get("k")
-    assert (len(runs), timer.context, timer.state) == (1, "new", "scheduled")
+    # It set the key itself, so it keeps its retries.
+    assert (len(runs), timer.context, timer.state) == (2 if fails else 1, "new", "scheduled")
     assert (times([timer]), timer.error) == (["06:00"], None)
 
 
