@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, ClassVar, Self, SupportsIndex, TypeVar, overload
 
 from fluentsched.choices import IfMissed, Outcome, State
@@ -77,18 +77,32 @@ class Timer(_Listed):
         except ValueError:
             return self.expression
 
-    def preview(self, count: int = 5) -> list[DateTime]:
-        """`due` and the firings after it. A failed timer has none."""
+    @property
+    def repeats(self) -> bool:
+        """False for a one-shot, which a run uses up."""
+        with suppress(ValueError):  # The row is damaged.
+            return self.due is None or read_expression(self.expression).repeats
+        return False
+
+    @property
+    def declared(self) -> bool:
+        """Whether a decorator states it, so that it returns when its program next starts."""
+        return bool(self.__dict__.get("_is_declared"))
+
+    def preview(self, count: int = 5, *, after: datetime | None = None) -> list[DateTime]:
+        """The firings from `due` on, or those of them later than `after`. None if it has failed."""
         if self.due is None or self.state == "failed":
             return []
-        instants = [to_instant(self.due)]
+        due = to_instant(self.due)
+        last = due if after is None else max(due, to_instant(after))
+        found = [self.due] if after is None or to_instant(after) < due else []
         with suppress(KeyError, ValueError):  # The row is damaged, or its calendar not at hand.
             anchor, expression = self.__dict__["_anchor"], read_expression(self.expression)
             calendar = self.__dict__["_calendar"] if expression.calendar else MONDAY_TO_FRIDAY
             firings = series(expression, anchor, self.timezone, calendar=calendar)
-            while len(instants) < count and (later := firings.next_after(instants[-1])) is not None:
-                instants.append(later)
-        return [self.due, *(to_datetime(at, self.timezone) for at in instants[1:])][: max(count, 0)]
+            while len(found) < count and (later := firings.next_after(last)) is not None:
+                found.append(to_datetime(last := later, self.timezone))
+        return found[: max(count, 0)]
 
     def unschedule(self, *, connection: object = None) -> Any:
         """End the timer that has this key; says whether there was one.

@@ -201,7 +201,11 @@ def caused(error):
     [
         (ValueError("first\nsecond"), "ValueError: first"),
         (caused(ValueError("effect")), "ValueError: effect"),
-        (ExceptionGroup("all", [caused(OSError())]), "ExceptionGroup: all (1 sub-exception)"),
+        (ExceptionGroup("all", [caused(OSError())]), "OSError (in a group)"),
+        (
+            caused(ExceptionGroup("all", [ExceptionGroup("some", [KeyError(1)]), OSError()])),
+            "KeyError: 1 (1 of 2 in a group)",
+        ),
     ],
 )
 async def test_an_error_is_summed_up_by_its_exception(scheduler, clock, error, headline):

@@ -14,24 +14,19 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from fluentsched import FluentschedError, Scheduler, StoreError, SyncScheduler
-from fluentsched.admin import forms, probes, views
+from fluentsched.admin import forms, probes
+from fluentsched.admin.actions import ACTIONS
+from fluentsched.admin.answers import Refusal
 from fluentsched.admin.guards import Guard
 from fluentsched.admin.site import Jobs, Site, site_of
 from fluentsched.admin.token import Token
+from fluentsched.admin.views import VIEWS
 
 PATIENCE_SECONDS = 10
 
 Endpoint = Callable[[Request], Awaitable[Response]]
 
-_READS: dict[str, Endpoint] = {
-    "/": views.overview,
-    "/timers": views.timers,
-    "/timer": views.timer,
-    "/history": views.history,
-    "/try": views.expression,
-    "/healthz": probes.healthz,
-    "/metrics": probes.metrics,
-}
+_PROBES: dict[str, Endpoint] = {"healthz": probes.healthz, "metrics": probes.metrics}
 
 
 def build(
@@ -45,20 +40,25 @@ def build(
     if not isinstance(scheduler, Scheduler | SyncScheduler):
         raise FluentschedError(f"the admin page needs a Scheduler, not {type(scheduler).__name__}")
     site = Site(scheduler.sync.aio, None if token is None else Token(token), read_only, jobs)
+    reads = {name: partial(_show, name) for name in VIEWS} | _PROBES
     app = Starlette(
         routes=[
-            *(Route(path, _impatient(endpoint)) for path, endpoint in _READS.items()),
-            *(
-                Route(f"/{name}", partial(forms.act, name), methods=["POST"])
-                for name in forms.ACTIONS
-            ),
+            *(Route(f"/{name}", _impatient(endpoint)) for name, endpoint in reads.items()),
+            *(Route(f"/{name}", partial(forms.act, name), methods=["POST"]) for name in ACTIONS),
             Route("/sign-in", forms.sign_in, methods=["GET", "POST"]),
+            Route("/sign-out", forms.sign_out, methods=["POST"]),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         ],
-        exception_handlers={HTTPException: _explain, FluentschedError: _explain},
+        exception_handlers=dict.fromkeys((HTTPException, Refusal, FluentschedError), _explain),
     )
     app.state.site = site
     return Guard(app, site, local)
+
+
+async def _show(name: str, request: Request) -> Response:
+    site = site_of(request)
+    view = await VIEWS[name](site, request.query_params)
+    return await site.render(request, view.template, view.code, **view.values)
 
 
 def _impatient(endpoint: Endpoint) -> Endpoint:
@@ -76,6 +76,8 @@ def _impatient(endpoint: Endpoint) -> Endpoint:
 
 async def _explain(request: Request, error: Exception) -> Response:
     site = site_of(request)
+    if isinstance(error, Refusal):
+        return await site.refuse(request, error.code, str(error))
     if not isinstance(error, HTTPException):
         return await site.refuse(request, 503 if isinstance(error, StoreError) else 400, str(error))
     cause = "There is no such page." if error.status_code == 404 else error.detail

@@ -61,7 +61,7 @@ class Guard:
             return Response(cause, 400, media_type="text/plain")
         if request.method not in ("GET", "HEAD") and _is_cross_site(request.headers):
             return await site.refuse(request, 403, "The request came from another site.")
-        is_open = _is_asset(request) or place(request) == "sign-in"
+        is_open = _is_asset(request) or place(request) in ("sign-in", "sign-out")
         if site.token and not is_open and not site.token.admits(request):
             return await site.ask_for_token(request)
         return None

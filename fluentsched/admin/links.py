@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlencode
 
 from starlette.requests import Request
 
-_VIEWS = ("", "timers", "timer", "history", "try")
+_VIEWS = ("", "timers", "timer", "context", "failures", "history", "try")
 
 
 def link(view: str, /, **query: object) -> str:
@@ -27,7 +27,7 @@ def top(request: Request) -> str:
 
 
 def here(request: Request, **changes: object) -> str:
-    query = {**request.query_params, "did": None, **changes}
+    query = {**request.query_params, "did": None, "count": None, **changes}
     return link(place(request), **query)
 
 

@@ -4,8 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from fluentsched.admin.answers import Fields, Refusal
 
 T = TypeVar("T")
 Reader = Callable[..., Awaitable[list[T]]]
@@ -26,8 +25,8 @@ class Page(Generic[T]):
         return self.number == LAST_PAGE
 
 
-async def read_page(request: Request, read: Reader[T]) -> Page[T]:
-    number = _number(request.query_params.get("page") or "1")
+async def read_page(query: Fields, read: Reader[T]) -> Page[T]:
+    number = _number(query.get("page") or "1")
     after, to_skip = None, (number - 1) * PAGE_SIZE
     while to_skip:
         if not (skipped := await read(limit=min(to_skip, _STRIDE), after=after)):
@@ -39,5 +38,5 @@ async def read_page(request: Request, read: Reader[T]) -> Page[T]:
 
 def _number(text: str) -> int:
     if not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= LAST_PAGE):
-        raise HTTPException(400, f"A page is a number from 1 to {LAST_PAGE}, not {text!r:.40}.")
+        raise Refusal(400, f"A page is a number from 1 to {LAST_PAGE}, not {text!r:.40}.")
     return int(text)

@@ -3,10 +3,10 @@
 import math
 from contextlib import suppress
 
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from fluentsched.admin.answers import Refusal
 from fluentsched.admin.metrics import CONTENT_TYPE, Metrics
 from fluentsched.admin.site import site_of
 from fluentsched.display.verdict import MAX_LATE_SECONDS, problems
@@ -36,4 +36,4 @@ def _seconds(text: str) -> float:
     with suppress(ValueError):
         if 0 <= float(text) <= math.inf:
             return float(text)
-    raise HTTPException(400, f"max_late is a number of seconds, not {text!r:.40}.")
+    raise Refusal(400, f"max_late is a number of seconds, not {text!r:.40}.")

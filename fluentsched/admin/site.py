@@ -1,7 +1,7 @@
 """One admin page's settings, and how it turns a template into an answer."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from http import HTTPStatus
 from typing import TYPE_CHECKING, TypeAlias
@@ -12,10 +12,10 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 
 from fluentsched import Scheduler
 from fluentsched.admin import charts, links, status, text
+from fluentsched.admin.tickets import Tickets, new_ticket
 from fluentsched.admin.token import Token
 from fluentsched.display.text import line
 from fluentsched.display.verdict import (
-    after_retry,
     is_behind,
     is_served,
     next_run,
@@ -40,7 +40,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters.update(text.FILTERS)
 _TEMPLATES.globals.update(link=links.link, charts=charts, status=status, verdict=problems)
-_TEMPLATES.globals.update(is_behind=is_behind, coming_run=next_run, after_retry=after_retry)
+_TEMPLATES.globals.update(is_behind=is_behind, coming_run=next_run)
 _TEMPLATES.globals.update(served=served, is_served=is_served)
 
 
@@ -50,6 +50,7 @@ class Site:
     token: Token | None
     read_only: bool
     jobs: Jobs
+    tickets: Tickets[int] = field(default_factory=Tickets)
 
     def job_problems(self) -> "list[Problem]":
         return self.jobs.problems() if self.jobs else []
@@ -65,6 +66,8 @@ class Site:
             "read_only": self.read_only,
             "location": self.scheduler.location,
             "health": None,
+            "ticket": new_ticket(),
+            "may_sign_out": self.token is not None and self.token.admits(request),
         }
 
         def fill() -> Response:

@@ -8,10 +8,18 @@ from hashlib import blake2s
 
 from markupsafe import Markup
 
-from fluentsched.display.text import counted, duration, elapsed, headline, line, lines, relative
+from fluentsched.display.text import (
+    counted,
+    duration,
+    elapsed,
+    headline,
+    line,
+    lines,
+    name,
+    relative,
+)
 from fluentsched.model import Histogram
 
-_LONGEST_CONTEXT = 20_000
 _LONGEST_GIST = 300
 
 
@@ -42,10 +50,7 @@ def gist(error: str | None) -> str:
 
 
 def pretty(context: object) -> str:
-    text = json.dumps(context, indent=2, ensure_ascii=False)
-    if (extra := len(text) - _LONGEST_CONTEXT) > 0:
-        return f"{text[:_LONGEST_CONTEXT]}\n[and {extra:,} more characters]"
-    return text
+    return json.dumps(context, indent=2, ensure_ascii=False)
 
 
 def identity(*parts: object) -> str:
@@ -56,7 +61,7 @@ def identity(*parts: object) -> str:
 FILTERS: dict[str, Callable[..., object]] = {
     function.__name__: function
     for function in (
-        counted, duration, elapsed, gist, identity, line, mean, number, pretty,
+        counted, duration, elapsed, gist, identity, line, mean, name, number, pretty,
         relative, sentence, stamp,
     )
 }  # fmt: skip

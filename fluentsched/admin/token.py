@@ -40,11 +40,17 @@ class Token:
         return _same(request.cookies.get(self._cookie_name, ""), self._cookie)
 
     def remember(self, request: Request, response: Response) -> None:
+        self._set_cookie(request, response, self._cookie, None)
+
+    def forget(self, request: Request, response: Response) -> None:
+        self._set_cookie(request, response, "", 0)
+
+    def _set_cookie(
+        self, request: Request, response: Response, value: str, age: int | None
+    ) -> None:
         # With no path, a browser keeps the cookie to wherever the page is mounted.
         secure = request.scope["scheme"] == "https"
-        response.set_cookie(
-            self._cookie_name, self._cookie, path=None, secure=secure, httponly=True
-        )
+        response.set_cookie(self._cookie_name, value, age, path=None, secure=secure, httponly=True)
 
     def _derive(self, purpose: str) -> str:
         return hmac.digest(self._secret.encode(), purpose.encode(), "sha256").hex()

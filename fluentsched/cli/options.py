@@ -32,7 +32,10 @@ AsJson = Annotated[bool, typer.Option("--json", help="Write JSON, for scripts.")
 Zone = Annotated[
     str | None,
     typer.Option(
-        "--tz", metavar="ZONE", help="The IANA zone, where none is named. By default the machine's."
+        "--tz",
+        "--timezone",
+        metavar="ZONE",
+        help="The IANA zone, where none is named. By default the machine's.",
     ),
 ]
 Prefix = Annotated[

@@ -50,6 +50,7 @@ def timer(row: TimerRow) -> Timer:
         dropped_failures=row.dropped_failures,
         requested=row.requested,
         _anchor=row.anchor,
+        _is_declared=row.is_declared,
         _generation=row.generation,
         _extra_id=row.extra_id,
         _place=row.due,

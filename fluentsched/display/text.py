@@ -9,7 +9,14 @@ _UNSEEN = re.compile(
     r"[\x00-\x1f\x7f-\x9f\xad\u061c\u180e\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f"
     r"\ud800-\udfff\ufeff\ufff9-\ufffb\ufffe\uffff\U000e0000-\U000e007f]"
 )
-_GROUP_MARGIN = r"(?m)^  \| "
+# A space that cannot be seen or counted: at either end, or beside another.
+_STRAY_SPACE = re.compile(r"\A | \Z| (?= )|(?<= ) ")
+_LIKE_A_SPACE = re.compile(r"[^\S ]|␣")
+
+_GROUP_MARGIN = r"(?m)^ +\| ?"
+_GROUP_SIZE = r"(?m)^  \| .* \((\d+) sub-exceptions?\)$"
+_FIRST_MEMBER = r"(?m)^ +\+-\+-+ 1 -+\n"
+_MEMBER_END = r"(?m)^ +\+-{16}"
 _CHAINED = r"(?m)^(?:The above exception was|During handling of the above).*\n\n"
 _FRAMES = r'(?ms).*^  File "[^\n]*\n(?: [^\n]*\n)*'
 
@@ -20,7 +27,7 @@ def line(text: str, most: int | None = None) -> str:
     """On one line, cut to `most` characters, with control characters spelled out."""
     if most is not None and len(text) > most:
         text = f"{text[: most - 1]}…"
-    return _UNSEEN.sub(lambda match: ascii(match[0])[1:-1], text)
+    return _UNSEEN.sub(_escape, text)
 
 
 def lines(text: str) -> str:
@@ -28,9 +35,29 @@ def lines(text: str) -> str:
     return "\n".join(line(row.expandtabs(4)) for row in re.split("\r?\n", text))
 
 
+def name(text: str) -> str:
+    """As `line`, for a key, so that two which differ only in their spaces do not look the same."""
+    return _STRAY_SPACE.sub("␣", _LIKE_A_SPACE.sub(_escape, line(text)))
+
+
+def _escape(match: re.Match[str]) -> str:
+    return ascii(match[0])[1:-1]
+
+
 def headline(error: str | None) -> str:
-    """The line of a traceback that names the exception, or any other error's first."""
-    last = re.split(_CHAINED, re.sub(_GROUP_MARGIN, "", error or ""))[-1]
+    """The line of a traceback that names the exception, or any other error's first.
+
+    A group's own line says nothing of the cause, so its first member speaks for it.
+    """
+    last = re.split(_CHAINED, error or "")[-1]
+    if not (group := re.search(_GROUP_SIZE, last)):
+        return _exception(last)
+    member = re.split(_FIRST_MEMBER, re.split(_MEMBER_END, last)[0])[-1]
+    cause = _exception(re.split(_CHAINED, re.sub(_GROUP_MARGIN, "", member))[-1])
+    return f"{cause} ({'in' if group[1] == '1' else f'1 of {group[1]} in'} a group)"
+
+
+def _exception(last: str) -> str:
     frames = re.match(_FRAMES, last)
     message = last[frames.end() if frames else 0 :]
     return message.strip().partition("\n")[0].rstrip()

@@ -92,7 +92,8 @@ TIMER_COLUMNS = f"""
     coalesce((SELECT d.failures FROM fluentsched_dropped d WHERE d.key = t.key), 0),
     CASE WHEN t.extra_id IS NOT NULL OR EXISTS (SELECT 1 {BATCHES})
         THEN (SELECT count(*) FROM ({REQUESTED}) AS asked) ELSE 0
-    END
+    END,
+    EXISTS (SELECT 1 FROM fluentsched_declarations d WHERE d.key = t.key)
 """
 
 _NAME_FILTERS = {

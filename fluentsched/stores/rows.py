@@ -114,6 +114,7 @@ class TimerRow(NamedTuple):
     failures: int = 0
     dropped_failures: int = 0
     requested: int = 0
+    is_declared: bool = False
 
 
 class RunRow(NamedTuple):

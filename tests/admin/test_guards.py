@@ -2,8 +2,8 @@ import pytest
 
 from fluentsched import FluentschedError
 from fluentsched.admin import create_app
+from fluentsched.admin.actions import ACTIONS
 from fluentsched.admin.app import build
-from fluentsched.admin.forms import ACTIONS
 
 READS = ["/", "/timers", "/timer?key=digest", "/history", "/try", "/healthz", "/metrics"]
 CHANGES = [f"/{action}?key={key}" for action in ACTIONS for key in ("digest", "invoice:7")]

@@ -212,7 +212,7 @@ async def test_a_damaged_timer_is_shown_and_can_be_removed(visit, open_scheduler
     assert await scheduler.timers() == []
 
 
-async def test_a_group_of_errors_is_summed_up_by_its_own_line(client, scheduler, clock):
+async def test_a_group_of_errors_is_summed_up_by_its_cause(client, scheduler, clock):
     group = ExceptionGroup("all", [OSError("first\r\nsecond")])
 
     @scheduler.handler(retries=0)
@@ -222,5 +222,5 @@ async def test_a_group_of_errors_is_summed_up_by_its_own_line(client, scheduler,
     await scheduler.now().call(fail)
     await clock.advance("1s", raise_errors=False)
     response = await client.get("/history")
-    assert "<summary>ExceptionGroup: all (1 sub-exception)</summary>" in response.text
+    assert "<summary>OSError: first (in a group)</summary>" in response.text
     assert "\\r" not in response.text

@@ -1,12 +1,12 @@
 // Keeps the view up to date, and sends forms without leaving it. The page works without this too.
 
 import { morph } from "./morph.js";
+import { guarding, isAiming } from "./pointer.js";
 
 const SHORTEST_REST = 2000;
 const LONGEST_REST = 30000;
 const PATIENCE = 15000;
 const TYPING_REST = 200;
-const AIMING_TIME = 1000;
 const NOTICE_TIME = 6000;
 
 const [page, live, stale, notice] = ["page", "live", "stale", "notice"].map((id) =>
@@ -14,14 +14,14 @@ const [page, live, stale, notice] = ["page", "live", "stale", "notice"].map((id)
 );
 
 let nextRefresh, noticeEnd;
-let aimedAt = -Infinity;
 let reading = new AbortController();
 
 const isLive = () => live.ariaPressed === "true" && "live" in page.dataset && !document.hidden;
 
-async function load(url, { method = "GET", signal = new AbortController().signal } = {}) {
+async function load(url, { body, signal = new AbortController().signal } = {}) {
   const response = await fetch(url, {
-    method,
+    method: body ? "POST" : "GET",
+    body,
     headers: { accept: "text/html" },
     signal: AbortSignal.any([signal, AbortSignal.timeout(PATIENCE)]),
   });
@@ -33,17 +33,37 @@ async function load(url, { method = "GET", signal = new AbortController().signal
   return { fresh, cause };
 }
 
-function show(fresh) {
+// A run whose traceback is being read stays, even once newer ones have pushed it off the list.
+const isBeingRead = (node) => Boolean(node.matches?.("tbody:has(details[open])"));
+
+function show(fresh, keeps) {
   const focused = document.activeElement;
-  morph(page, fresh.getElementById("page"));
+  const read = [...page.querySelectorAll("details[open]")].find(isInSight);
+  const top = read?.getBoundingClientRect().top;
+  guarding(() => {
+    morph(page, fresh.getElementById("page"), keeps);
+    const shift = read?.isConnected ? read.getBoundingClientRect().top - top : 0;
+    if (Math.abs(shift) > 2) scrollBy(0, shift); // The browser's own anchor may have gone.
+  });
   if (focused !== document.activeElement) focused.focus({ preventScroll: true });
   document.title = fresh.title;
   live.hidden = !("live" in page.dataset);
 }
 
+function isInSight(element) {
+  const { top, bottom } = element.getBoundingClientRect();
+  return bottom > 0 && top < innerHeight;
+}
+
 function warn(cause) {
   const text = cause && !document.getElementById("cause") ? `Not updating. ${cause}` : "";
   if (stale.textContent !== text) stale.textContent = text;
+  const verdict = page.querySelector(".verdict");
+  if (text && verdict) {
+    verdict.className = "verdict unknown";
+    verdict.querySelector("h1").textContent = "Status unknown";
+  }
+  if (text) document.title = document.title.replace(/^(\([!?]\) )?/, "(?) ");
 }
 
 function tell(text, { isBad = false } = {}) {
@@ -66,17 +86,21 @@ function refreshIn(milliseconds, action = poll) {
 }
 
 function poll() {
-  // Rows change places, which they must not do under a pointer that is about to press a button.
-  if (performance.now() - aimedAt < AIMING_TIME) refreshIn(AIMING_TIME);
-  else if (isLive()) refresh();
+  if (isLive()) refreshWhenSteady();
 }
 
-async function refresh() {
+// Rows change places, which they must not do under a pointer that is about to press a button.
+function refreshWhenSteady() {
+  if (isAiming()) refreshIn(SHORTEST_REST / 4, refreshWhenSteady);
+  else refresh(isBeingRead);
+}
+
+async function refresh(keeps) {
   const { signal } = reading;
   const began = performance.now();
   const { fresh, cause } = await load(location.href, { signal }).catch(unanswered);
   if (signal.aborted) return;
-  if (!cause) show(fresh);
+  if (!cause) show(fresh, keeps);
   warn(cause);
   // However large the store, a tab takes about a tenth of its time at most.
   refreshIn(Math.min(Math.max(SHORTEST_REST, 10 * (performance.now() - began)), LONGEST_REST));
@@ -88,10 +112,17 @@ function unanswered() {
 
 async function act(form) {
   cancelRefresh();
-  const { fresh, cause } = await load(form.action, { method: "POST" }).catch(unanswered);
-  if (!cause) show(fresh);
-  tell(cause ?? fresh.getElementById("notice").textContent, { isBad: Boolean(cause) });
-  refreshIn(SHORTEST_REST / 4, refresh); // By then a short run has ended.
+  const body = new URLSearchParams(new FormData(form));
+  const { fresh, cause } = await load(form.action, { body }).catch(unanswered);
+  const refusal = form.querySelector("[data-refusal]");
+  if (cause && refusal) {
+    refusal.textContent = cause; // The dialog stays, with what was typed.
+  } else {
+    form.closest(":popover-open")?.hidePopover();
+    if (!cause) show(fresh);
+    tell(cause ?? fresh.getElementById("notice").textContent, { isBad: Boolean(cause) });
+  }
+  refreshIn(SHORTEST_REST / 4, refreshWhenSteady); // By then a short run has ended.
 }
 
 function search(form, rest) {
@@ -106,7 +137,7 @@ document.addEventListener("submit", async (event) => {
   if ("plain" in form.dataset) return;
   event.preventDefault();
   if ("search" in form.dataset) return search(form, 0);
-  if (form.ariaBusy) return; // A double click is one wish.
+  if (form.ariaBusy) return;
   form.ariaBusy = "true";
   await act(form);
   form.ariaBusy = null;
@@ -118,14 +149,10 @@ document.addEventListener("input", ({ target: { form } }) => {
 
 document.addEventListener("keydown", (event) => {
   const field = document.querySelector("[data-search] input");
-  if (event.key === "/" && field && !event.target.matches("input, select")) {
+  if (event.key === "/" && field && !event.target.matches("input, select, textarea")) {
     event.preventDefault();
     field.focus();
   }
-});
-
-page.addEventListener("pointermove", ({ target }) => {
-  if (target.closest("tr, li")?.querySelector("button")) aimedAt = performance.now();
 });
 
 document.addEventListener("visibilitychange", () => isLive() && refreshIn(0));

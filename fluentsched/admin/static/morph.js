@@ -1,12 +1,13 @@
 // Makes one tree equal to another by the fewest changes, so that focus, scroll, selection,
 // typed text and unfolded tracebacks all survive an update.
 
-export function morph(old, fresh) {
+// With `keeps`, an element for which it is true stays even though `fresh` no longer has it.
+export function morph(old, fresh, keeps = () => false) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
-  } else if (!old.matches("input, select") && !old.isEqualNode(fresh)) {
+  } else if (!old.matches("input, select, textarea, :popover-open") && !old.isEqualNode(fresh)) {
     copyAttributes(old, fresh);
-    morphChildren(old, fresh);
+    morphChildren(old, fresh, keeps);
   }
 }
 
@@ -20,19 +21,20 @@ function copyAttributes(old, fresh) {
 }
 
 // Children pair up by tag and `data-key`, and otherwise in order.
-function morphChildren(old, fresh) {
+function morphChildren(old, fresh, keeps) {
   const unpaired = Map.groupBy(old.childNodes, identity);
   const pairs = [...fresh.childNodes].map((node) => [unpaired.get(identity(node))?.shift(), node]);
-  for (const node of [...unpaired.values()].flat()) node.remove();
+  const left = new Set([...unpaired.values()].flat());
+  for (const node of left) if (!keeps(node)) node.remove();
 
   let next = old.firstChild;
   for (const [kept, node] of pairs) {
-    if (kept) morph(kept, node);
+    if (kept) morph(kept, node, keeps);
     // A text between two elements is what moves, since a moved element loses its state.
-    while (kept?.nodeType === Node.ELEMENT_NODE && next?.nodeType === Node.TEXT_NODE) {
-      const text = next;
+    while (kept?.nodeType === Node.ELEMENT_NODE && (next?.nodeType === Node.TEXT_NODE || left.has(next))) {
+      const passed = next;
       next = next.nextSibling;
-      text.remove();
+      if (!left.has(passed)) passed.remove();
     }
     if (kept === next) next = next.nextSibling;
     else old.insertBefore(kept ?? node, next);

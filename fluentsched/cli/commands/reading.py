@@ -12,6 +12,7 @@ from fluentsched.choices import Kind, Outcome, State
 from fluentsched.cli import output
 from fluentsched.cli.options import AsJson, Handler, Prefix, Url, opened
 from fluentsched.cli.output import Failure
+from fluentsched.display.outlook import outlook
 from fluentsched.display.text import headline, line
 from fluentsched.display.verdict import is_served
 
@@ -136,7 +137,8 @@ def show(
             from fluentsched.cli.screens import detail
 
             health = scheduler.sync.health()
-            detail.show_timer(timer, firings, runs, is_served=is_served(timer, health))
+            coming = outlook(timer, health.now, _SHOWN_IN_DETAIL)
+            detail.show_timer(timer, coming, runs, is_served=is_served(timer, health))
 
 
 def described(timer: "Timer") -> dict[str, Any]:

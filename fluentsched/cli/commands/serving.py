@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from fluentsched.cli import logs
-from fluentsched.cli.options import Url
+from fluentsched.cli.options import Url, Zone
 from fluentsched.cli.output import BadInput
 
 _MOST_WORKERS = 256
@@ -92,6 +92,7 @@ def admin(
     address: Annotated[
         str, typer.Argument(metavar="[HOST:]PORT", help="HOST is 127.0.0.1 by default.")
     ] = "8080",
+    zone: Zone = None,
     token: Token = None,
     read_only: ReadOnly = False,
     log_format: LogFormat = "text",
@@ -101,11 +102,11 @@ def admin(
     """Serve the admin page, /healthz and /metrics, with no worker.
 
     Examples:
-      fluentsched admin
+      fluentsched admin --timezone Europe/Paris
       FLUENTSCHED_ADMIN_TOKEN=... fluentsched admin 0.0.0.0:8080 --read-only
     """
     from fluentsched.cli.running import page
 
     gc.enable()
     with logs.captured(logs.FORMATTERS[log_format], log_level):
-        page.serve_alone(page.bind(address, token, read_only), url)
+        page.serve_alone(page.bind(address, token, read_only), url, zone)

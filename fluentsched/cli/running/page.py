@@ -71,9 +71,9 @@ async def serving(
         await server
 
 
-def serve_alone(site: Site, url: str | None) -> None:
+def serve_alone(site: Site, url: str | None, zone: str | None) -> None:
     async def serve() -> None:
-        scheduler, ending = Scheduler(url, create=False), Ending()
+        scheduler, ending = Scheduler(url, create=False, timezone=zone), Ending()
         try:
             await scheduler.timers(limit=1)  # A store that is not there is refused now.
             ending.heed_signals()

@@ -1,8 +1,6 @@
 """One timer, in full."""
 
 import json
-from collections.abc import Sequence
-from datetime import datetime
 
 from rich.console import RenderableType
 from rich.highlighter import JSONHighlighter
@@ -12,22 +10,20 @@ from fluentsched import Run, Timer
 from fluentsched.cli.screens.firings import firing_list
 from fluentsched.cli.screens.lists import own_runs
 from fluentsched.cli.screens.parts import facts, show, status, text
-from fluentsched.display.text import counted, duration, lines
-from fluentsched.display.verdict import after_retry
+from fluentsched.display.outlook import Outlook
+from fluentsched.display.text import counted, duration, lines, name
 
 _LONGEST_HIGHLIGHTED = 10_000
 
 
-def show_timer(
-    timer: Timer, firings: Sequence[datetime], runs: list[Run], *, is_served: bool
-) -> None:
+def show_timer(timer: Timer, outlook: Outlook, runs: list[Run], *, is_served: bool) -> None:
     handler = text(timer.handler)
     if not is_served:
         handler.append("  (no live worker has it)", "yellow")
-    firings = after_retry(timer, firings)
+    firings = outlook.firings
     is_timed = timer.backlog is None
     rows: dict[str, RenderableType | None] = {
-        "Key": text(timer.key, "bold"),
+        "Key": text(name(timer.key), "bold"),
         "When": text(timer.explain()),
         "Expression": text(timer.expression) if is_timed else None,
         "Time zone": text(timer.timezone) if is_timed else None,
@@ -39,6 +35,7 @@ def show_timer(
         "Jitter": text(duration(timer.jitter.total_seconds())) if timer.jitter else None,
         "Lane": text(timer.lane) if timer.lane else None,
         "Context": None if timer.context is None else _json(timer.context),
+        "On resuming": text(outlook.missed) if outlook.missed else None,
         "Once resumed" if timer.paused else "Next": firing_list(firings) if firings else None,
     }
     parts: list[RenderableType] = [facts(rows)]

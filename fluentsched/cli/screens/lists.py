@@ -9,7 +9,7 @@ from rich.text import Text
 
 from fluentsched import Run, Timer
 from fluentsched.cli.screens.parts import console, show, status, text
-from fluentsched.display.text import elapsed, headline, moment, relative
+from fluentsched.display.text import elapsed, headline, moment, name, relative
 from fluentsched.display.verdict import next_run
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ def _timer_row(timer: Timer) -> Row:
     else:
         coming = run if isinstance(run, str) else relative(run)
     return {
-        "KEY": text(timer.key, "bold"),
+        "KEY": text(name(timer.key), "bold"),
         "HANDLER": text(timer.handler),
         "STATE": status(timer.state),
         "NEXT": text(coming, "dim" if timer.state in ("paused", "failed") else ""),
@@ -56,7 +56,7 @@ def _timer_row(timer: Timer) -> Row:
 def _run_row(run: Run) -> Row:
     started, finished = run.started or run.due, run.finished or run.due
     return {
-        "KEY": text(run.key, "bold"),
+        "KEY": text(name(run.key), "bold"),
         "HANDLER": text(run.handler),
         "OUTCOME": status(run.outcome),
         "ENDED": text(relative(finished)),
@@ -88,9 +88,9 @@ def _table(rows: list[Row], without: set[str]) -> Table:
     }
     room = total - sum(widths.values()) - _GAP * len(headers)
     wanted = min(needed[last], int(total * _LAST_SHARE)) if any(row[last] for row in rows) else 0
-    for name, share in _SMALLEST_SHARE.items():  # A long name wraps sooner, to leave it that much.
-        if (spared := min(wanted - room, widths.get(name, 0) - max(1, int(total * share)))) > 0:
-            widths[name] -= spared
+    for each, share in _SMALLEST_SHARE.items():  # A long name wraps sooner, to leave it that much.
+        if (spared := min(wanted - room, widths.get(each, 0) - max(1, int(total * share)))) > 0:
+            widths[each] -= spared
             room += spared
     table = Table(box=None, padding=(0, _GAP, 0, 0), pad_edge=False, header_style="dim")
     for header, width in widths.items():

@@ -1,22 +1,19 @@
 import asyncio
-import shutil
 from contextlib import asynccontextmanager
 from itertools import pairwise
 
 import pytest
 import uvicorn
 from fastapi import FastAPI
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from fluentsched import StoreError
 from fluentsched.admin import create_app
 from fluentsched.admin.server import listen
+from tests.admin.browser.helpers import button, on_one_store, press, update
 from tests.admin.helpers import HOSTILE, HOSTILE_SHOWN, served
-from tests.conftest import require
 
 pytestmark = pytest.mark.slow
-
-expect.set_options(timeout=30_000)
 
 
 @asynccontextmanager
@@ -33,31 +30,9 @@ async def mounted(scheduler, token=None):
         await serving
 
 
-@pytest.fixture
-async def browser():
-    require("chromium")
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        yield browser
-        await browser.close()
-
-
-@pytest.fixture
-async def page(browser):
-    """Fails the test on a script's error, a breach of the policy, or an alert box."""
-    page, faults = await browser.new_page(), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("dialog", lambda dialog: faults.append(dialog.message))
-    page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
-    yield page
-    assert faults == []
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name)
-
-
-@pytest.mark.parametrize("serving", [served, mounted])
+@pytest.mark.parametrize(
+    ("serving", "url"), [(served, "sqlite"), (mounted, "postgres")], indirect=["url"]
+)
 async def test_an_operator_finds_a_failure_and_puts_it_right(serving, page, scheduler, shop):
     await scheduler.every("1h").with_key(HOSTILE).call("note")
     keys, state = page.locator("a.key"), page.locator(".subject .pill")
@@ -94,11 +69,25 @@ async def test_an_operator_finds_a_failure_and_puts_it_right(serving, page, sche
 
         await button(page, "Unschedule…").click()
         await expect(button(page, "Keep it")).to_be_focused()
-        await button(page, "Unschedule:").click()
+        await press(page.get_by_role("dialog"), "Unschedule")
         await expect(page.get_by_text("No timer has this key")).to_be_visible()
         assert await scheduler.get(HOSTILE) is None
 
+        await button(page, "Sign out").click()
+        await expect(page.get_by_label("Token")).to_be_visible()
+        assert await page.context.cookies() == []
 
+
+async def test_the_verdict_is_withdrawn_when_the_server_stops_answering(page, scheduler):
+    async with served(scheduler) as address:
+        await page.goto(address)
+        await expect(page.locator(".verdict.good h1")).to_have_text("Running on time")
+    await update(page)
+    await expect(page.locator(".verdict:not(.good) h1")).to_have_text("Status unknown")
+    await expect(page.get_by_role("alert")).to_contain_text("The server is not answering")
+
+
+@on_one_store
 async def test_an_update_keeps_the_readers_place(page, scheduler, clock, monkeypatch):
     scheduler.handler(name="flaky", retries=0)(lambda: 1 / 0)
     await scheduler.every("1min").with_key("tick").call("flaky")
@@ -116,9 +105,11 @@ async def test_an_update_keeps_the_readers_place(page, scheduler, clock, monkeyp
         assert await page.evaluate("() => scrollY") > 0
 
         monkeypatch.setattr(scheduler, "health", down)
+        await update(page)
         await expect(page.get_by_role("alert")).to_have_text("Not updating. The disk is gone")
         await clock.advance("2min", raise_errors=False)
         monkeypatch.setattr(scheduler, "health", health)
+        await update(page)
         await expect(page.locator("summary")).to_have_count(32)
         await expect(page.get_by_role("alert")).to_be_empty()
 
@@ -132,6 +123,7 @@ async def test_an_update_keeps_the_readers_place(page, scheduler, clock, monkeyp
         await expect(page.get_by_text("Fri 8 Jan 2027, 17:00")).to_be_visible()
 
 
+@on_one_store
 async def test_it_fits_a_phone_and_works_without_scripts(browser, scheduler, shop):
     long_key = "a" * 512
     await scheduler.every("1h").with_key(long_key).call("note", long_key)
@@ -155,6 +147,7 @@ TEXT_BOXES = """cells => cells.map(cell => {
 })"""
 
 
+@on_one_store
 async def test_a_due_time_has_one_line_and_columns_stay_apart(page, scheduler, runs, clock):
     await scheduler.every("10h").in_timezone("Australia/Adelaide").with_key("k").call("note")
     await clock.advance("19h 59min")

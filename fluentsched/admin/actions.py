@@ -1,0 +1,65 @@
+"""What the page's buttons do. Each returns a count for its notice, or raises why it did nothing."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from fluentsched import FluentschedError
+from fluentsched.admin.answers import Fields, Refusal
+from fluentsched.admin.site import Site
+
+_GONE = "There is no such timer any more."
+
+
+async def perform(site: Site, action: str, fields: Fields) -> int:
+    if site.read_only:
+        raise Refusal(403, "This page is read-only.")
+    act = partial(ACTIONS[action], site, fields)
+    if "ticket" not in fields:  # A program sent it.
+        return await act()
+    return await site.tickets.once((action, hash(frozenset(fields.items()))), act)
+
+
+async def _hold(is_paused: bool, site: Site, fields: Fields) -> int:
+    key = _key(fields)
+    count = _done(await (site.scheduler.pause if is_paused else site.scheduler.resume)(key))
+    if site.jobs:
+        # After the store, so that a job whose file is read-only can still be halted.
+        try:
+            await site.jobs.set_enabled(key, not is_paused)
+        except FluentschedError as error:
+            state = "paused" if is_paused else "resumed"
+            raise Refusal(
+                409, f"The job is {state}, but its file does not say so: {error}"
+            ) from None
+    return count
+
+
+async def _trigger(site: Site, fields: Fields) -> int:
+    return _done(await site.scheduler.trigger(_key(fields)))
+
+
+async def _unschedule(site: Site, fields: Fields) -> int:
+    return _done(await site.scheduler.unschedule(_key(fields)))
+
+
+async def _retry(site: Site, fields: Fields) -> int:
+    return _done(await site.scheduler.retry(_key(fields)), "There is no failed run to retry.")
+
+
+def _key(fields: Fields) -> str:
+    return fields.get("key", "")
+
+
+def _done(result: object, otherwise: str = _GONE) -> int:
+    if not result:
+        raise Refusal(409, otherwise)
+    return 1
+
+
+ACTIONS: dict[str, Callable[[Site, Fields], Awaitable[int]]] = {
+    "pause": partial(_hold, True),
+    "resume": partial(_hold, False),
+    "trigger": _trigger,
+    "unschedule": _unschedule,
+    "retry": _retry,
+}

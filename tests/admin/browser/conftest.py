@@ -1,0 +1,62 @@
+import re
+import shutil
+import subprocess
+
+import pytest
+from playwright.async_api import async_playwright, expect
+
+from tests.admin.helpers import served
+from tests.conftest import require
+
+expect.set_options(timeout=4_000)
+
+FLAGS = "--headless", "--no-sandbox", "--no-first-run", "--disable-background-networking"
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def url(request):
+    return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture(scope="session")
+def chromium(tmp_path_factory):
+    """The address of one browser, which outlives each test's event loop."""
+    require("chromium")
+    profile = f"--user-data-dir={tmp_path_factory.mktemp('chromium')}"
+    command = [
+        shutil.which("chromium"),
+        *FLAGS,
+        profile,
+        "--remote-debugging-port=0",
+        "about:blank",
+    ]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        address = next(found[0] for row in process.stderr if (found := re.search(r"ws://\S+", row)))
+        process.stderr.close()
+        yield address
+        process.terminate()
+
+
+@pytest.fixture
+async def browser(chromium):
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.connect_over_cdp(chromium)
+        yield browser
+        await browser.close()
+
+
+@pytest.fixture
+async def address(scheduler):
+    async with served(scheduler) as address:
+        yield address
+
+
+@pytest.fixture
+async def page(browser):
+    """Fails the test on a script's error, a breach of the policy, or an alert box."""
+    page, faults = await browser.new_page(), []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("dialog", lambda dialog: faults.append(dialog.message))
+    page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+    yield page
+    assert faults == []
