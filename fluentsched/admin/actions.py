@@ -4,10 +4,12 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from fluentsched import FluentschedError
+from fluentsched.admin import failing
 from fluentsched.admin.answers import Fields, Refusal
 from fluentsched.admin.site import Site
 
 _GONE = "There is no such timer any more."
+_CLOSED = "No such failure is open any more."
 
 
 async def perform(site: Site, action: str, fields: Fields) -> int:
@@ -42,8 +44,26 @@ async def _unschedule(site: Site, fields: Fields) -> int:
     return _done(await site.scheduler.unschedule(_key(fields)))
 
 
+async def _cancel(site: Site, fields: Fields) -> int:
+    return _done(await site.scheduler.cancel(_key(fields)), "No run is under way any more.")
+
+
 async def _retry(site: Site, fields: Fields) -> int:
-    return _done(await site.scheduler.retry(_key(fields)), "There is no failed run to retry.")
+    was_open = await site.scheduler.retry(_key(fields), fields.get("run"))
+    return _done(was_open, "There is no failed run to retry.")
+
+
+async def _dismiss(site: Site, fields: Fields) -> int:
+    return _done(await site.scheduler.dismiss(_key(fields), fields.get("run")), _CLOSED)
+
+
+async def _close_all(is_retry: bool, site: Site, fields: Fields) -> int:
+    scheduler, count = site.scheduler, 0
+    close = partial(scheduler.retry_all, every_failure=True) if is_retry else scheduler.dismiss_all
+    for handler, error in await failing.selections(scheduler, fields):
+        count += await close(prefix=fields.get("prefix"), handler=handler, error=error)
+    _done(count, _CLOSED)
+    return count
 
 
 def _key(fields: Fields) -> str:
@@ -61,5 +81,9 @@ ACTIONS: dict[str, Callable[[Site, Fields], Awaitable[int]]] = {
     "resume": partial(_hold, False),
     "trigger": _trigger,
     "unschedule": _unschedule,
+    "cancel": _cancel,
     "retry": _retry,
+    "dismiss": _dismiss,
+    "retry-all": partial(_close_all, True),
+    "dismiss-all": partial(_close_all, False),
 }

@@ -5,10 +5,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from fluentsched import Timer
-from fluentsched.admin.status import FAILURES
 from fluentsched.admin.text import mean
 from fluentsched.display.text import between
-from fluentsched.display.verdict import after_retry
+from fluentsched.display.verdict import FAILED, after_retry
 from fluentsched.model import Tally
 
 # The timeline is logarithmic: the next seconds and the next months both have room.
@@ -19,7 +18,7 @@ _LANDMARKS = {"now": 0, "1 min": 60, "1 h": 3_600, "1 day": 86_400, "1 month": 3
 
 _LATENESS_SCALES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 300, 600, 1_800, 3_600)
 
-_TONES = {"good": ("succeeded",), "idle": ("skipped",), "bad": FAILURES}
+_TONES = {"good": ("succeeded",), "idle": ("skipped", "cancelled", "postponed"), "bad": FAILED}
 
 
 class Bar(NamedTuple):

@@ -14,7 +14,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from fluentsched import Health
-from fluentsched.display.verdict import served
+from fluentsched.display.verdict import held_up_seconds, served
 from fluentsched.model import Tally
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -45,6 +45,12 @@ class Metrics(Collector):
         for name, meaning, value in (
             ("workers", "Live workers.", len(health.workers)),
             ("overdue_seconds", "The wait of the oldest due timer.", health.late.total_seconds()),
+            (
+                "held_up_seconds",
+                "The longest wait behind a timer's own run.",
+                held_up_seconds(health),
+            ),
+            ("open_failures", "Firings that gave up, and are not closed.", health.failures),
             ("backlog_events", "Events that are not acknowledged.", health.backlog),
             ("invalid_job_files", "Job files that cannot be used.", self.invalid_files),
         ):

@@ -1,5 +1,6 @@
 """Numbered pages. The API's own bookmark is an object, which no address can carry."""
 
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -12,6 +13,7 @@ Reader = Callable[..., Awaitable[list[T]]]
 PAGE_SIZE = 50
 LAST_PAGE = 100
 _STRIDE = 500
+_SEARCH_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Page(Generic[T]):
     items: list[T]
     number: int
     has_more: bool
+    is_cut_short: bool = False
+    """Whether a search ran out of time, so that more may match."""
 
     @property
     def is_deepest(self) -> bool:
@@ -27,12 +31,19 @@ class Page(Generic[T]):
 
 async def read_page(query: Fields, read: Reader[T]) -> Page[T]:
     number = _number(query.get("page") or "1")
+    deadline = time.monotonic() + _SEARCH_SECONDS
+    items: list[T] = []
     after, to_skip = None, (number - 1) * PAGE_SIZE
-    while to_skip:
-        if not (skipped := await read(limit=min(to_skip, _STRIDE), after=after)):
-            return Page([], number, has_more=False)
-        after, to_skip = skipped[-1], to_skip - len(skipped)
-    items = await read(limit=PAGE_SIZE + 1, after=after)
+    while limit := min(to_skip + PAGE_SIZE + 1 - len(items), _STRIDE):
+        found = await read(limit=limit, after=after)
+        items += found[to_skip:]
+        to_skip = max(to_skip - len(found), 0)
+        if len(found) == limit:
+            after = found[-1]
+        elif (after := getattr(found, "stopped_at", None)) is None:
+            break
+        elif time.monotonic() > deadline:
+            return Page(items, number, has_more=False, is_cut_short=True)
     return Page(items[:PAGE_SIZE], number, has_more=len(items) > PAGE_SIZE)
 
 

@@ -21,6 +21,7 @@ async def healthz(request: Request) -> Response:
         "problems": found,
         "workers": len(health.workers),
         "late": health.late.total_seconds(),
+        "failures": health.failures,
     }
     return JSONResponse(report, 503 if found else 200)
 

@@ -16,11 +16,13 @@ from fluentsched.admin.tickets import Tickets, new_ticket
 from fluentsched.admin.token import Token
 from fluentsched.display.text import line
 from fluentsched.display.verdict import (
+    concern,
     is_behind,
     is_served,
     next_run,
     problems,
     served,
+    stalled,
 )
 
 if TYPE_CHECKING:  # They need an extra of their own.
@@ -41,7 +43,7 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters.update(text.FILTERS)
 _TEMPLATES.globals.update(link=links.link, charts=charts, status=status, verdict=problems)
 _TEMPLATES.globals.update(is_behind=is_behind, coming_run=next_run)
-_TEMPLATES.globals.update(served=served, is_served=is_served)
+_TEMPLATES.globals.update(served=served, is_served=is_served, stalled=stalled, concern=concern)
 
 
 @dataclass(frozen=True)

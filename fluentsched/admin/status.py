@@ -4,13 +4,16 @@ from collections.abc import Mapping
 
 from fluentsched import Health, Timer
 from fluentsched.display.text import between
-from fluentsched.display.verdict import MAX_LATE_SECONDS
-
-FAILURES = ("failed", "timed_out", "lost")
+from fluentsched.display.verdict import FAILED, MAX_LATE_SECONDS
+from fluentsched.model import Tally
 
 
 def failures(runs: Mapping[str, int]) -> int:
-    return sum(runs[outcome] for outcome in FAILURES)
+    return sum(runs.get(outcome, 0) for outcome in FAILED)
+
+
+def worst_first(tallies: list[Tally]) -> list[Tally]:
+    return sorted(tallies, key=lambda tally: (-failures(tally.runs), -sum(tally.runs.values())))
 
 
 def is_overdue(timer: Timer, health: Health) -> bool:

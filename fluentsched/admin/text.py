@@ -50,7 +50,10 @@ def gist(error: str | None) -> str:
 
 
 def pretty(context: object) -> str:
-    return json.dumps(context, indent=2, ensure_ascii=False)
+    """JSON that has nothing unseen in it, and so can be edited and sent back."""
+    text = json.dumps(context, indent=2, ensure_ascii=False)
+    unseen = {each for each in set(text) if not each.isprintable()} - {"\n"}
+    return text.translate({ord(each): json.dumps(each)[1:-1] for each in unseen})
 
 
 def identity(*parts: object) -> str:

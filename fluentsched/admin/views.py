@@ -3,25 +3,26 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime, timedelta
 from functools import partial
+from typing import Literal
 
-from fluentsched import Timer
-from fluentsched.admin import trying
+from fluentsched import Health, Run, Timer
+from fluentsched.admin import failing, trying
 from fluentsched.admin.answers import Fields, Refusal, View
 from fluentsched.admin.paging import Page, Reader, T, read_page
 from fluentsched.admin.site import Site
 from fluentsched.display.outlook import outlook
-from fluentsched.display.verdict import SUSPECTS, holdup, is_behind
+from fluentsched.display.verdict import FAILED, SUSPECTS, holdup, is_behind, served
 
 _GLIMPSE = 8
 _FORESEEN = 6
+_SPANS = {"hour": timedelta(hours=1), "day": timedelta(days=1)}
 
 
 async def overview(site: Site, query: Fields) -> View:
     scheduler = site.scheduler
-    span = query.get("span", "hour")
-    if span not in ("hour", "day"):
-        raise Refusal(400, f"The span is 'hour' or 'day', not {span!r:.40}.")
+    span = _span(query.get("span", "hour"))
     health = await scheduler.health()
     suspects: list[Timer] = []
     if is_behind(health):
@@ -35,9 +36,10 @@ async def overview(site: Site, query: Fields) -> View:
         holdup=holdup(health, suspects),
         minutes=await scheduler.tallies("minute"),
         hours=await scheduler.tallies("hour"),
-        handlers=await scheduler.tallies("handler"),
+        ever=await scheduler.tallies("handler"),
+        handlers=await scheduler.tallies("handler", last=span),
         coming=sorted(coming, key=_next_instant),
-        failed=await scheduler.timers(state="failed", limit=_GLIMPSE),
+        failed=await scheduler.failures(limit=_GLIMPSE // 2),
         subscriptions=await scheduler.timers(kind="subscription", limit=_GLIMPSE),
         job_problems=site.job_problems(),
     )
@@ -45,14 +47,16 @@ async def overview(site: Site, query: Fields) -> View:
 
 async def timers(site: Site, query: Fields) -> View:
     scheduler = site.scheduler
-    filters = _filters(query, "prefix", "handler", "state", "kind")
+    filters = _filters(query, "contains", "prefix", "handler", "state", "kind")
     page = await _search(query, scheduler.timers, filters)
+    health = await scheduler.health()
     return View(
         "timers.html",
         page=page,
         is_filtered=bool(filters.keys() - {"kind"}),
         last_runs={each.key: await scheduler.history(each.key, limit=1) for each in page.items},
-        health=await scheduler.health(),
+        health=health,
+        handler_names=await _handler_names(site, health),
     )
 
 
@@ -68,6 +72,7 @@ async def timer(site: Site, query: Fields) -> View:
         timer=found,
         to_try=found and await asyncio.to_thread(trying.with_its_zone, site.scheduler, found),
         page=page,
+        failed=await site.scheduler.failures(key, limit=_GLIMPSE),
         job=site.jobs.describe(key) if site.jobs else {},
         outlook=found and await asyncio.to_thread(outlook, found, health.now, _FORESEEN),
         health=health,
@@ -80,17 +85,68 @@ async def context(site: Site, query: Fields) -> View:
     return View("context.html", timer=found)
 
 
+async def failures(site: Site, query: Fields) -> View:
+    scheduler, filters = site.scheduler, _filters(query, "prefix", "handler", "group")
+    if not (groups := await failing.groups(scheduler, filters)):
+        groups = await failing.groups(scheduler, filters := _trimmed(filters))
+    handler, error = filters.get("handler"), None
+    if groups and "group" in filters:
+        handler, error = groups[0].handler, groups[0].error
+    read = partial(scheduler.failures, prefix=filters.get("prefix"), handler=handler, error=error)
+    health = await scheduler.health()
+    return View(
+        "failures.html",
+        filters=filters,
+        groups=groups,
+        is_partial=len(groups) == failing.MOST_GROUPS,
+        page=await read_page(query, read) if groups else Page([], 1, has_more=False),
+        health=health,
+        handler_names=await _handler_names(site, health),
+    )
+
+
 async def history(site: Site, query: Fields) -> View:
-    filters = _filters(query, "key", "handler", "outcome")
-    page = await _search(query, site.scheduler.history, filters)
     health = await site.scheduler.health()
-    return View("history.html", page=page, is_filtered=bool(filters), health=health)
+    filters = _filters(query, "key", "handler", "outcome", "since", "until")
+    read: Reader[Run] = site.scheduler.history
+    if filters.get("outcome") == "any_failure":
+        del filters["outcome"]
+        read = partial(read, outcome=FAILED)
+    if span := query.get("last"):  # A time that is typed in takes its place.
+        read = partial(read, since=_start(_span(span), health.now))
+    return View(
+        "history.html",
+        page=await _search(query, read, filters),
+        is_filtered=bool(filters or _filters(query, "outcome", "last")),
+        zone=site.scheduler.timezone,
+        health=health,
+        handler_names=await _handler_names(site, health),
+    )
 
 
 async def expression(site: Site, query: Fields) -> View:
     text = query.get("expression", "").strip()
     reading = await asyncio.to_thread(trying.read, site.scheduler, text) if text else {}
     return View("try.html", reading=reading, zone=site.scheduler.timezone)
+
+
+async def _handler_names(site: Site, health: Health) -> list[str]:
+    """Those that have ever run too, since a worker that is gone may be why someone is looking."""
+    return sorted(
+        {*served(health), *(str(each.handler) for each in await site.scheduler.tallies())}
+    )
+
+
+def _span(text: str) -> Literal["hour", "day"]:
+    if text not in _SPANS:
+        raise Refusal(400, f"The span is 'hour' or 'day', not {text!r:.40}.")
+    return "hour" if text == "hour" else "day"
+
+
+def _start(span: str, now: datetime) -> datetime:
+    """In whole minutes, as tallies count, so that a count and its list agree."""
+    minute = datetime.fromtimestamp(now.timestamp() // 60 * 60, UTC)
+    return minute + timedelta(minutes=1) - _SPANS[span]
 
 
 def _next_instant(timer: Timer) -> float:
@@ -103,11 +159,15 @@ def _filters(query: Fields, *names: str) -> dict[str, str]:
     return {name: value for name in names if (value := query.get(name))}
 
 
+def _trimmed(filters: dict[str, str]) -> dict[str, str]:
+    """Spaces may be part of a key, but more often come with pasting it."""
+    return {name: value.strip() for name, value in filters.items() if value.strip()}
+
+
 async def _search(query: Fields, read: Reader[T], filters: dict[str, str]) -> Page[T]:
     page = await read_page(query, partial(read, **filters))
-    # Spaces may be part of a key, but more often come with pasting it.
-    trimmed = {name: value.strip() for name, value in filters.items() if value.strip()}
-    if page.items or trimmed == filters:
+    trimmed = _trimmed(filters)
+    if page.items or page.is_cut_short or trimmed == filters:
         return page
     return await read_page(query, partial(read, **trimmed))
 
@@ -117,6 +177,7 @@ VIEWS: dict[str, Callable[[Site, Fields], Awaitable[View]]] = {
     "timers": timers,
     "timer": timer,
     "context": context,
+    "failures": failures,
     "history": history,
     "try": expression,
 }

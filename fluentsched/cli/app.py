@@ -10,6 +10,7 @@ from typer.core import TyperGroup, TyperOption
 from fluentsched.cli import output
 from fluentsched.cli.commands import (
     calendars,
+    failing,
     moving,
     operating,
     previewing,
@@ -28,6 +29,7 @@ _PANELS: dict[str, dict[str, Callable[..., None]]] = {
         "ls": reading.ls,
         "show": reading.show,
         "history": reading.history,
+        "failures": failing.failures,
         "calendars": calendars.ls,
     },
     "Change": {
@@ -36,7 +38,9 @@ _PANELS: dict[str, dict[str, Callable[..., None]]] = {
         "pause": steering.pause,
         "resume": steering.resume,
         "trigger": steering.trigger,
-        "retry": steering.retry,
+        "cancel": steering.cancel,
+        "retry": failing.retry,
+        "dismiss": failing.dismiss,
         "publish": publishing.publish,
         "set-calendar": calendars.put,
         "rm-calendar": calendars.rm,
@@ -75,7 +79,7 @@ def _root(
     Examples:
       fluentsched next "every 1month minus 1day at 6pm"
       fluentsched run app.py --admin 8080
-      fluentsched ls --state failed
+      fluentsched failures --groups
     """
     if as_json:  # Known here only so that Typer does not suggest --version for it.
         raise output.BadInput("--json goes after the command, as in `fluentsched ls --json`")

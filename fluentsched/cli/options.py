@@ -5,7 +5,7 @@ import gc
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
 import typer
@@ -13,6 +13,7 @@ import typer
 import fluentsched
 from fluentsched.cli import logs
 from fluentsched.cli.output import BadInput
+from fluentsched.display.text import between
 
 # For settings that only a worker heeds. Their defaults are text, and reading any text means
 # building the grammar, which takes far longer than `ls` does to read the store.
@@ -73,6 +74,16 @@ def explained(error: Exception) -> str:
     """The library's error, with any remedy that only the command line has."""
     remedy = "; name one with --url or $FLUENTSCHED_URL, or create it with `fluentsched migrate`"
     return f"{error}{remedy if is_no_store(error) else ''}"
+
+
+def read_seconds(scheduler: "fluentsched.Scheduler", duration: str, option: str) -> float:
+    """Read as `after` reads it."""
+    now = datetime.now(UTC)
+    try:
+        [end] = scheduler.after(duration).in_timezone("UTC").preview(1, now)
+    except fluentsched.ParseError as error:
+        raise BadInput(f"{option}: {error}") from None
+    return between(now, end)
 
 
 def read_json(text: str | None, option: str) -> Any:

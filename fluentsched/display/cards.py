@@ -40,6 +40,7 @@ def health_card(health: Health) -> str:
     shown = {
         "workers": f"{len(health.workers):,}",
         "timers": ", ".join(states) or "none",
+        "open failures": f"{health.failures:,}" if health.failures else None,
         "late by": str(late) if late else None,
         "backlog": counted(health.backlog, "event") if health.backlog else None,
         "as of": moment(health.now),

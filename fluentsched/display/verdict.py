@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
-from fluentsched.display.text import between, duration
+from fluentsched.display.text import between, duration, elapsed
 
 if TYPE_CHECKING:
-    from fluentsched.model import Health, Timer
+    from fluentsched.choices import Outcome
+    from fluentsched.model import Health, Stall, Timer
 
 MAX_LATE_SECONDS = 60.0
+FAILED: "tuple[Outcome, ...]" = ("failed", "timed_out", "lost")
+"""The ways in which an attempt can go wrong."""
 SUSPECTS = 100
 """How many scheduled timers, and how many subscriptions, are worth reading for `holdup`."""
 
@@ -26,6 +29,9 @@ def problems(health: "Health", max_late: float = MAX_LATE_SECONDS) -> list[str]:
     found = [] if health.workers else ["no worker is running"]
     if (late := health.late.total_seconds()) > max_late:
         found.append(f"a timer is {duration(late)} overdue")
+    if (held := held_up_seconds(health)) > max_late:
+        key = health.stalls[0].run.key
+        found.append(f"a run of {key!r} has held up its next firing for {duration(held)}")
     if health.ahead:
         others = " and others were" if health.ahead[1:] else " was"
         found.append(
@@ -37,6 +43,30 @@ def problems(health: "Health", max_late: float = MAX_LATE_SECONDS) -> list[str]:
 
 def is_behind(health: "Health") -> bool:
     return health.late.total_seconds() >= 1
+
+
+def held_up_seconds(health: "Health") -> float:
+    return health.stalls[0].late.total_seconds() if health.stalls else 0
+
+
+def stalled(health: "Health") -> list[Holdup]:
+    """The runs under way that someone should know of."""
+    worrying = (each for each in health.stalls if each.abandoned or each.late.total_seconds() >= 1)
+    return [Holdup(each.run.key, _why_stalled(each, health.now)) for each in worrying]
+
+
+def _why_stalled(stall: "Stall", now: datetime) -> str:
+    if stall.abandoned:
+        return "its worker has stopped answering; another takes over when the lease runs out"
+    lasted, late = elapsed(stall.run.started, now), duration(stall.late.total_seconds())
+    return f"its run has lasted {lasted}, and its next firing has waited {late} for that"
+
+
+def concern(health: "Health") -> str | None:
+    """What is amiss, short of a problem."""
+    if any(each.silent for each in health.workers) or any(each.abandoned for each in health.stalls):
+        return "a worker has stopped answering"
+    return "running behind" if is_behind(health) or stalled(health) else None
 
 
 def served(health: "Health") -> list[str]:
@@ -67,6 +97,8 @@ def holdup(health: "Health", scheduled: Sequence["Timer"]) -> Holdup | None:
     if not found:
         return None
     key, handler = found[0].key, found[0].handler
+    if any(worker.silent and handler in worker.handlers for worker in health.workers):
+        return Holdup(key, f"a worker that has its handler {handler!r} has stopped answering")
     if is_served(found[0], health):
         return Holdup(key, f"the workers that have its handler {handler!r} are busy or blocked")
     return Holdup(key, f"no live worker has its handler {handler!r}")
@@ -84,6 +116,8 @@ def next_run(timer: "Timer", now: datetime) -> datetime | str:
         return "now" if timer.state == "running" else "none"
     if timer.retry_at is not None:
         return timer.retry_at
+    if timer.requested and not timer.error:
+        return "requested"
     if timer.due is None:
         return "at start"
     # After `retry`, `due` is still the failed firing's own time.

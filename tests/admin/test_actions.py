@@ -1,3 +1,4 @@
+import asyncio
 from types import SimpleNamespace
 
 import pytest
@@ -39,6 +40,12 @@ async def test_the_way_back_stays_within_the_page(back, client, shop):
     query = {"key": "digest", "back": back}
     response = await client.post("/pause", params=query, follow_redirects=False)
     assert response.headers["location"] == "./?did=pause"
+
+
+async def test_a_form_that_is_sent_twice_at_once_acts_once(client, shop):
+    answers = await asyncio.gather(*(client.post("/unschedule?key=digest&ticket=a") for _ in "12"))
+    assert [answer.status_code for answer in answers] == [200, 200]
+    assert (await client.post("/unschedule?key=digest&ticket=b")).status_code == 409
 
 
 class Jobs:

@@ -37,6 +37,7 @@ async def test_healthz_minds_workers_and_lateness_but_not_failed_timers(
 async def test_healthz_fails_with_no_worker(visit, open_scheduler):
     response = await visit(create_app(open_scheduler(":memory:"))).get("/healthz")
     report = {"healthy": False, "problems": ["no worker is running"], "workers": 0, "late": 0}
+    report["failures"] = 0
     assert (response.status_code, response.json()) == (503, report)
 
 
@@ -55,6 +56,8 @@ async def test_metrics_parse_and_tell_the_truth(client, scheduler, shop, clock):
         ("timers", "failed"): 1,
         ("timers", "running"): 0,
         ("workers",): 1,
+        ("open_failures",): 1,
+        ("held_up_seconds",): 0,
         ("overdue_seconds",): 0,
         ("backlog_events",): 2,
     }

@@ -10,6 +10,7 @@ import pytest
 
 from fluentsched.admin import create_app, paging
 from fluentsched.display.text import relative
+from fluentsched.stores import searching
 from tests.admin.helpers import HOSTILE, HOSTILE_SHOWN, keys_in, text_of
 
 
@@ -31,7 +32,7 @@ async def test_the_overview_tells_what_ran_what_failed_and_what_is_coming(span, 
     response = await client.get("/", params={"span": span})
     text = text_of(response)
     for fact in (
-        "Running on time 1 worker · 3 timers · 1 failed · 1 failed run in the last hour · 2 events",
+        "on time, with 1 open failure 1 worker · 3 timers · 1 failed run in the last hour · 2 events",
         "00:00, 1 succeeded" + (", 1 failed" if span == "day" else " "),
         "digest Every day at 09:00 (UTC) in 8 h 58 min",
         "invoice:7 ConnectionError: the gateway is down",
@@ -93,7 +94,7 @@ async def test_the_overview_names_what_is_behind_and_why(client, shop, scheduler
     await clock.advance("1min", raise_errors=False)
     cause = "orphan is waiting: no live worker has its handler 'elsewhere'."
     text = text_of(await client.get("/"))
-    assert re.search(f"Running behind 1 worker .* 55 s behind {cause}", text)
+    assert re.search(f"Running behind, with 1 open failure 1 worker .* 55 s behind {cause}", text)
     await clock.advance("1min")
     assert re.search(f"A timer is 1 min 55 s overdue .* {cause}", text_of(await client.get("/")))
 
@@ -139,6 +140,16 @@ async def test_pages_hold_everything_once(view, client, scheduler, runs, clock, 
     assert "The list has ended" in text_of(await client.get(f"/{view}?page=9"))
     monkeypatch.setattr(paging, "LAST_PAGE", 2)
     assert "Narrow the search" in text_of(await client.get(f"/{view}?page=2"))
+
+
+async def test_a_search_that_runs_out_of_time_says_so(client, shop, monkeypatch):
+    monkeypatch.setattr(searching, "SECONDS", -1)
+    monkeypatch.setattr(searching, "STEP", 1)
+    assert keys_in(await client.get("/timers?contains=IN")) == ["invoice:7", "index"]
+    monkeypatch.setattr(paging, "_SEARCH_SECONDS", -1)
+    response = await client.get("/timers?contains=IN")
+    assert keys_in(response) == ["invoice:7"]
+    assert "The search ran out of time" in text_of(response)
 
 
 async def test_an_expression_is_tried_and_nothing_is_stored(client, scheduler):
@@ -189,7 +200,7 @@ async def test_what_users_wrote_stays_text_in_every_view(client, scheduler, cloc
     await scheduler.every("1h").with_key(HOSTILE + "2").call(HOSTILE)
     await scheduler.subscribe(entity=HOSTILE).with_key(HOSTILE + "3").call(HOSTILE)
     await clock.advance("1s", raise_errors=False)
-    for view in ("/", "/timers", "/timer", "/history", "/try"):
+    for view in ("/", "/timers", "/timer", "/context", "/failures", "/history", "/try"):
         response = await client.get(view, params={"key": HOSTILE, "expression": HOSTILE})
         assert response.status_code == 200
         assert "<img src=x" not in response.text

@@ -1,20 +1,16 @@
 """Commands for probes and deploys."""
 
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated, get_args
+from typing import Annotated, get_args
 
 import typer
 
-from fluentsched import ParseError, StoreError
+from fluentsched import StoreError
 from fluentsched.choices import Kind
 from fluentsched.cli import output
-from fluentsched.cli.options import AsJson, Url, explained, is_no_store, opened
+from fluentsched.cli.options import AsJson, Url, explained, is_no_store, opened, read_seconds
 from fluentsched.cli.output import BadInput, Failure
-from fluentsched.display.text import between, counted
+from fluentsched.display.text import counted
 from fluentsched.display.verdict import SUSPECTS, holdup, is_behind, problems
-
-if TYPE_CHECKING:
-    from fluentsched import Scheduler
 
 
 def health(
@@ -26,14 +22,14 @@ def health(
 ) -> None:
     """Check the store and its workers.
 
-    The exit status is 1 if no worker is running, a timer is overdue or was written under a wrong
+    The exit status is 1 if no worker is running, a timer is overdue, held up or written under a wrong
     clock, or the store cannot be read.
 
     Examples:
       fluentsched health --max-late 5min
     """
     with opened(url) as scheduler:
-        allowed = _seconds(scheduler, max_late)
+        allowed = read_seconds(scheduler, max_late, "--max-late")
         try:
             found = scheduler.sync.health()
             suspects = [
@@ -103,13 +99,3 @@ def migrate(
         with opened(url, create=True) as scheduler:
             scheduler.sync.migrate()
         output.say(f"Created {scheduler.location}")
-
-
-def _seconds(scheduler: "Scheduler", duration: str) -> float:
-    """Read as `after` reads it."""
-    now = datetime.now(UTC)
-    try:
-        [end] = scheduler.after(duration).in_timezone("UTC").preview(1, now)
-    except ParseError as error:
-        raise BadInput(f"--max-late: {error}") from None
-    return between(now, end)

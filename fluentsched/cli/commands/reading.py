@@ -1,35 +1,33 @@
 """Commands that read timers and runs."""
 
 import sys
-from collections.abc import Callable, Iterator
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from fluentsched.choices import Kind, Outcome, State
 from fluentsched.cli import output
-from fluentsched.cli.options import AsJson, Handler, Prefix, Url, opened
-from fluentsched.cli.output import Failure
+from fluentsched.cli.listing import Everything, Limit, Pages, write_row, write_runs
+from fluentsched.cli.options import AsJson, Handler, Prefix, Url, Zone, opened, read_seconds
+from fluentsched.cli.output import BadInput, Failure
 from fluentsched.display.outlook import outlook
-from fluentsched.display.text import headline, line
-from fluentsched.display.verdict import is_served
+from fluentsched.display.text import headline
+from fluentsched.display.verdict import FAILED, is_served
 
 if TYPE_CHECKING:
-    from fluentsched import Timer
+    from fluentsched import Run, Timer
 
-T = TypeVar("T")
-
-_PAGE = 500
 _SHOWN_IN_DETAIL = 5
-
-Limit = Annotated[int, typer.Option("--limit", "-n", metavar="N", min=1, help="At most this many.")]
-Everything = Annotated[bool, typer.Option("--all", "-a", help="With no limit.")]
 
 
 def ls(
     prefix: Prefix = None,
+    contains: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Those whose key has this anywhere.")
+    ] = None,
     handler: Handler = None,
     state: Annotated[
         State | None,
@@ -52,14 +50,20 @@ def ls(
 
     Examples:
       fluentsched ls --state failed
+      fluentsched ls --contains 4217
       fluentsched ls --kind subscription
       fluentsched ls --prefix trial: --all --json
     """
     with opened(url) as scheduler:
         fetch = partial(
-            scheduler.sync.timers, prefix=prefix, handler=handler, state=state, kind=kind
+            scheduler.sync.timers,
+            prefix=prefix,
+            contains=contains,
+            handler=handler,
+            state=state,
+            kind=kind,
         )
-        pages = _Pages(fetch, None if everything else limit)
+        pages = Pages(fetch, None if everything else limit)
         if as_json:
             output.write_json_array(map(described, chain.from_iterable(pages)))
         elif sys.stdout.isatty():
@@ -69,7 +73,7 @@ def ls(
         else:
             for timer in chain.from_iterable(pages):
                 due = timer.due and timer.due.isoformat()
-                _write_row(
+                write_row(
                     timer.key, timer.handler, timer.state, due, timer.backlog, timer.expression
                 )
         pages.remark("timers", scheduler.location, is_filtered=any(fetch.keywords.values()))
@@ -79,13 +83,27 @@ def history(
     key: Annotated[str | None, typer.Argument(metavar="KEY", help="Only this timer's.")] = None,
     handler: Handler = None,
     outcome: Annotated[
-        Outcome | None,
+        list[Outcome] | None,
         typer.Option(
             metavar="WORD",
             case_sensitive=False,
-            help="succeeded, failed, timed_out, lost or skipped.",
+            help="succeeded, failed, timed_out, lost, skipped, cancelled or postponed.",
         ),
     ] = None,
+    failed: Annotated[
+        bool, typer.Option("--failed", help="Any failure: failed, timed_out or lost.")
+    ] = False,
+    last: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", help="Those that ended in this time, as in 2h."),
+    ] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="MOMENT", help="Those that ended then or later.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="MOMENT", help="Those that ended then or earlier.")
+    ] = None,
+    zone: Zone = None,
     limit: Limit = 100,
     everything: Everything = False,
     as_json: AsJson = False,
@@ -96,22 +114,29 @@ def history(
     A pipe gets tab-separated lines: key, handler, outcome, started, attempt, error.
 
     Examples:
-      fluentsched history --outcome failed
+      fluentsched history --failed --last 2h
+      fluentsched history --since "2027-03-01 9am" --until 2027-03-02
       fluentsched history trial:42 --json
     """
-    with opened(url) as scheduler:
-        fetch = partial(scheduler.sync.history, key=key, handler=handler, outcome=outcome)
-        pages = _Pages(fetch, None if everything else limit)
-        if as_json:
-            output.write_json_array(chain.from_iterable(pages))
-        elif sys.stdout.isatty():
-            from fluentsched.cli.screens import lists
-
-            lists.show_runs(pages)
-        else:
-            for run in chain.from_iterable(pages):
-                started, error = run.started and run.started.isoformat(), headline(run.error)
-                _write_row(run.key, run.handler, run.outcome, started, run.attempt, error)
+    if last is not None and since is not None:
+        raise BadInput("give --last or --since, but not both")
+    with opened(url, zone=zone) as scheduler:
+        start: datetime | str | None = since
+        if last is not None:
+            now = datetime.now(UTC)
+            seconds = min(read_seconds(scheduler, last, "--last"), now.timestamp())
+            start = now - timedelta(seconds=seconds)
+        outcomes = [*(outcome or ()), *(FAILED if failed else ())] or None
+        fetch = partial(
+            scheduler.sync.history,
+            key=key,
+            handler=handler,
+            outcome=outcomes,
+            since=start,
+            until=until,
+        )
+        pages = Pages(fetch, None if everything else limit)
+        write_runs(pages, _cells, as_json=as_json)
         pages.remark("runs", scheduler.location, is_filtered=any(fetch.keywords.values()))
 
 
@@ -149,32 +174,6 @@ def no_such_timer(key: str) -> str:
     return f"no timer has the key {key!r}"
 
 
-class _Pages(Generic[T]):
-    """Reads as it is iterated, so that a list of any length takes the memory of one page."""
-
-    def __init__(self, fetch: Callable[..., list[T]], limit: int | None) -> None:
-        self._fetch = fetch
-        self._limit = limit or sys.maxsize
-        self._count = 0
-        self._has_more = True
-
-    def __iter__(self) -> Iterator[list[T]]:
-        last = None
-        while self._has_more and (size := min(_PAGE, self._limit - self._count)):
-            found = self._fetch(limit=size + 1, after=last)
-            self._has_more = len(found) > size
-            if page := found[:size]:
-                self._count += len(page)
-                last = page[-1]
-                yield page
-
-    def remark(self, noun: str, location: str, *, is_filtered: bool) -> None:
-        if self._has_more:
-            output.remark(f"There are more {noun} than these {self._count:,}: use --all or -n.")
-        elif not self._count and sys.stdout.isatty():
-            output.remark(f"No {'such ' if is_filtered else ''}{noun} in {location}")
-
-
-def _write_row(*cells: object) -> None:
-    texts = ("" if cell is None else line(str(cell)) for cell in cells)
-    output.write("\t".join(texts) + "\n")
+def _cells(run: "Run") -> tuple[object, ...]:
+    started = run.started and run.started.isoformat()
+    return run.key, run.handler, run.outcome, started, run.attempt, headline(run.error)

@@ -27,10 +27,10 @@ def rm(
       fluentsched rm trial:42 trial:43
       fluentsched rm --prefix survey:
     """
-    _check_selection(keys, prefix, handler)
+    check_selection(keys, prefix, handler)
     with opened(url) as scheduler:
         if keys:
-            _each(keys, scheduler.sync.unschedule, "Removed")
+            each(keys, scheduler.sync.unschedule, "Removed")
         else:
             count = scheduler.sync.unschedule_all(prefix=prefix, handler=handler)
             output.say(f"Removed {counted(count, 'timer')}")
@@ -43,7 +43,7 @@ def pause(keys: Keys, url: Url = None) -> None:
       fluentsched pause digest
     """
     with opened(url) as scheduler:
-        _each(keys, scheduler.sync.pause, "Paused")
+        each(keys, scheduler.sync.pause, "Paused")
 
 
 def resume(keys: Keys, url: Url = None) -> None:
@@ -61,7 +61,7 @@ def resume(keys: Keys, url: Url = None) -> None:
             has_failed = timer is not None and timer.state == "failed"
             return ", but it has failed: `fluentsched retry` runs it again" if has_failed else ""
 
-        _each(keys, scheduler.sync.resume, "Resumed", caveat=caveat)
+        each(keys, scheduler.sync.resume, "Resumed", caveat=caveat)
 
 
 def trigger(keys: Keys, url: Url = None) -> None:
@@ -73,43 +73,31 @@ def trigger(keys: Keys, url: Url = None) -> None:
       fluentsched trigger digest
     """
     with opened(url) as scheduler:
-        _each(keys, scheduler.sync.trigger, "Triggered")
+        each(keys, scheduler.sync.trigger, "Triggered")
 
 
-def retry(
-    keys: OptionalKeys = None, prefix: Prefix = None, handler: Handler = None, url: Url = None
-) -> None:
-    """Run the last failed firing of timers again.
+def cancel(keys: Keys, url: Url = None) -> None:
+    """Stop the runs that are under way, on any worker.
+
+    They are not retried and are no failures. A series goes on.
 
     Examples:
-      fluentsched retry trial:42
-      fluentsched retry --handler remind
+      fluentsched cancel digest
     """
-    _check_selection(keys, prefix, handler)
     with opened(url) as scheduler:
-
-        def why_not(key: str) -> str:
-            if (timer := scheduler.sync.get(key)) is None:
-                return no_such_timer(key)
-            if timer.retry_at:
-                return f"{key!r} is waiting for a retry already; `trigger` runs it now"
-            return f"{key!r} has no failed firing to retry"
-
-        if keys:
-            _each(keys, scheduler.sync.retry, "Retrying", why_not)
-        else:
-            count = scheduler.sync.retry_all(prefix=prefix, handler=handler)
-            output.say(f"Retrying {counted(count, 'timer')}")
+        each(
+            keys, scheduler.sync.cancel, "Cancelling", lambda key: f"no run of {key!r} is under way"
+        )
 
 
-def _check_selection(keys: list[str] | None, prefix: str | None, handler: str | None) -> None:
+def check_selection(keys: list[str] | None, prefix: str | None, handler: str | None) -> None:
     if keys and (prefix, handler) != (None, None):
         raise BadInput("give keys, or --prefix and --handler, but not both")
     if not (keys or prefix or handler):
         raise BadInput("say which timers: give keys, --handler, or a --prefix that is not empty")
 
 
-def _each(
+def each(
     keys: list[str],
     act: Callable[[str], bool],
     done: str,

@@ -30,6 +30,10 @@ def show_timer(timer: Timer, outlook: Outlook, runs: list[Run], *, is_served: bo
         "Handler": handler,
         "State": status(timer.state),
         "Next attempt": firing_list([timer.retry_at]) if timer.retry_at else None,
+        "Open failures": text(f"{timer.failures:,}", "bold red") if timer.failures else None,
+        "Requested": text(f"{counted(timer.requested, 'run')} waiting")
+        if timer.requested
+        else None,
         "Backlog": None if timer.backlog is None else text(counted(timer.backlog, "event")),
         "If missed": None if timer.if_missed == "once" else text(timer.if_missed),
         "Jitter": text(duration(timer.jitter.total_seconds())) if timer.jitter else None,

@@ -11,6 +11,7 @@ from fluentsched import Run, Timer
 from fluentsched.cli.screens.parts import console, show, status, text
 from fluentsched.display.text import elapsed, headline, moment, name, relative
 from fluentsched.display.verdict import next_run
+from fluentsched.model import FailureGroup
 
 T = TypeVar("T")
 Row = dict[str, Text]
@@ -28,6 +29,17 @@ def show_timers(pages: Iterable[list[Timer]]) -> None:
 
 def show_runs(pages: Iterable[list[Run]]) -> None:
     _show_pages(pages, _run_row, wide_only={"STARTED", "HANDLER"})
+
+
+def show_failures(pages: Iterable[list[Run]]) -> None:
+    _show_pages(pages, _failure_row, wide_only={"HANDLER", "DUE"})
+
+
+def show_groups(groups: list[FailureGroup]) -> None:
+    if groups:
+        _show_pages([groups], _group_row, wide_only=set())
+    else:
+        show(text("No failure is open."))
 
 
 def own_runs(runs: list[Run]) -> Table:
@@ -64,6 +76,25 @@ def _run_row(run: Run) -> Row:
         "TOOK": text(elapsed(started, finished)),
         "TRY": text(run.attempt),
         "ERROR": text(headline(run.error), "red"),
+    }
+
+
+def _failure_row(run: Run) -> Row:
+    return {
+        "KEY": text(name(run.key), "bold"),
+        "HANDLER": text(run.handler),
+        "RUN": text(run.id, "dim"),
+        "DUE": text(moment(run.due)),
+        "ERROR": text(headline(run.error), "red"),
+    }
+
+
+def _group_row(group: FailureGroup) -> Row:
+    return {
+        "COUNT": text(f"{group.count:,}", "bold"),
+        "HANDLER": text(group.handler),
+        "LATEST": text(relative(group.latest)),
+        "ERROR": text(group.error, "red"),
     }
 
 

@@ -46,12 +46,12 @@ async def test_an_operator_finds_a_failure_and_puts_it_right(serving, page, sche
         assert address.endswith(cookie["path"])
 
         await page.keyboard.type("/inv")
-        await expect(page.get_by_label("Key starts with")).to_have_value("inv")
+        await expect(page.get_by_label("Any part of a key")).to_have_value("inv")
         await expect(keys).to_have_text(["invoice:7"])
         await keys.click()
-        await page.locator("summary").click()
-        await expect(page.locator("details pre")).to_be_visible()
-        await expect(page.locator("details pre")).to_contain_text("raise ConnectionError(")
+        await page.locator("summary").first.click()
+        await expect(page.locator("details pre").first).to_be_visible()
+        await expect(page.locator("details pre").first).to_contain_text("raise ConnectionError(")
         await button(page, "Retry").click()
         await expect(page.locator(".runs .pill")).to_have_text(["succeeded", "failed"])
         await expect(page.get_by_text("It has finished")).to_be_visible()
@@ -129,10 +129,10 @@ async def test_it_fits_a_phone_and_works_without_scripts(browser, scheduler, sho
     await scheduler.every("1h").with_key(long_key).call("note", long_key)
     page = await browser.new_page(viewport={"width": 360, "height": 700}, java_script_enabled=False)
     async with served(scheduler) as address:
-        for view in ("", "history", f"timer?key={long_key}", "timer?key=invoice:7", "timers"):
+        for view in ("", "history", "failures", f"timer?key={long_key}", "timer?key=invoice:7", "timers"):
             await page.goto(address + view)
             assert await page.evaluate("() => document.documentElement.scrollWidth") <= 360
-        await page.get_by_label("Key starts with").fill("dig")
+        await page.get_by_label("Any part of a key").fill("dig")
         await button(page, "Search").click()
         await expect(page.locator("a.key")).to_have_text(["digest"])
         await button(page, "Pause").click()

@@ -66,7 +66,7 @@ async def test_keys_are_told_apart_and_a_long_context_is_seen_whole(page, addres
 
 async def test_on_a_phone_nothing_is_cut_off_or_too_small_to_press(page, address, shop, syncing):
     await page.set_viewport_size({"width": 360, "height": 700})
-    for view in "", "timers", "timer?key=sync", "history", "try":
+    for view in "", "timers", "timer?key=sync", "failures", "history", "try":
         await page.goto(address + view)
         await page.locator("details").evaluate_all("all => all.forEach(it => it.open = true)")
         assert (await page.evaluate(TOO_SMALL), await page.evaluate(CUT_OFF)) == ([], []), view
