@@ -1,5 +1,6 @@
 """What the page's buttons do. Each returns a count for its notice, or raises why it did nothing."""
 
+import json
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -66,6 +67,27 @@ async def _close_all(is_retry: bool, site: Site, fields: Fields) -> int:
     return count
 
 
+async def _reschedule(site: Site, fields: Fields) -> int:
+    return _done(await site.scheduler.parse(fields.get("expression", "")).reschedule(_key(fields)))
+
+
+async def _update(site: Site, fields: Fields) -> int:
+    if "context" not in fields:
+        return _done(await site.scheduler.update(_key(fields), timezone=fields.get("timezone", "")))
+    try:
+        context = json.loads(fields["context"])
+    except (RecursionError, ValueError) as error:
+        raise Refusal(400, f"The context is not JSON: {error}.") from None
+    return _done(await site.scheduler.update(_key(fields), context=context))
+
+
+async def _backfill(site: Site, fields: Fields) -> int:
+    start, end = fields.get("start", ""), fields.get("end", "")
+    count = await site.scheduler.backfill(_key(fields), start, end)
+    _done(count, "It has no firing in that time.")
+    return count
+
+
 def _key(fields: Fields) -> str:
     return fields.get("key", "")
 
@@ -81,6 +103,9 @@ ACTIONS: dict[str, Callable[[Site, Fields], Awaitable[int]]] = {
     "resume": partial(_hold, False),
     "trigger": _trigger,
     "unschedule": _unschedule,
+    "reschedule": _reschedule,
+    "update": _update,
+    "backfill": _backfill,
     "cancel": _cancel,
     "retry": _retry,
     "dismiss": _dismiss,

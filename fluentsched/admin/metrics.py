@@ -47,7 +47,7 @@ class Metrics(Collector):
             ("overdue_seconds", "The wait of the oldest due timer.", health.late.total_seconds()),
             (
                 "held_up_seconds",
-                "The longest wait behind a timer's own run.",
+                "The longest wait behind a run.",
                 held_up_seconds(health),
             ),
             ("open_failures", "Firings that gave up, and are not closed.", health.failures),

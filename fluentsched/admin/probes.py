@@ -9,7 +9,7 @@ from starlette.responses import JSONResponse, Response
 from fluentsched.admin.answers import Refusal
 from fluentsched.admin.metrics import CONTENT_TYPE, Metrics
 from fluentsched.admin.site import site_of
-from fluentsched.display.verdict import MAX_LATE_SECONDS, problems
+from fluentsched.display.verdict import MAX_LATE_SECONDS, problems, stalled
 
 
 async def healthz(request: Request) -> Response:
@@ -22,6 +22,7 @@ async def healthz(request: Request) -> Response:
         "workers": len(health.workers),
         "late": health.late.total_seconds(),
         "failures": health.failures,
+        "held_up": [each.key for each in stalled(health)],
     }
     return JSONResponse(report, 503 if found else 200)
 

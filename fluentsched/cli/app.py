@@ -10,6 +10,7 @@ from typer.core import TyperGroup, TyperOption
 from fluentsched.cli import output
 from fluentsched.cli.commands import (
     calendars,
+    changing,
     failing,
     moving,
     operating,
@@ -41,6 +42,9 @@ _PANELS: dict[str, dict[str, Callable[..., None]]] = {
         "cancel": steering.cancel,
         "retry": failing.retry,
         "dismiss": failing.dismiss,
+        "reschedule": changing.reschedule,
+        "update": changing.update,
+        "backfill": changing.backfill,
         "publish": publishing.publish,
         "set-calendar": calendars.put,
         "rm-calendar": calendars.rm,

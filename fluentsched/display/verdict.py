@@ -29,9 +29,6 @@ def problems(health: "Health", max_late: float = MAX_LATE_SECONDS) -> list[str]:
     found = [] if health.workers else ["no worker is running"]
     if (late := health.late.total_seconds()) > max_late:
         found.append(f"a timer is {duration(late)} overdue")
-    if (held := held_up_seconds(health)) > max_late:
-        key = health.stalls[0].run.key
-        found.append(f"a run of {key!r} has held up its next firing for {duration(held)}")
     if health.ahead:
         others = " and others were" if health.ahead[1:] else " was"
         found.append(
@@ -66,7 +63,9 @@ def concern(health: "Health") -> str | None:
     """What is amiss, short of a problem."""
     if any(each.silent for each in health.workers) or any(each.abandoned for each in health.stalls):
         return "a worker has stopped answering"
-    return "running behind" if is_behind(health) or stalled(health) else None
+    if stalled(health):
+        return "a run is holding up its timer"
+    return "running behind" if is_behind(health) else None
 
 
 def served(health: "Health") -> list[str]:

@@ -5,7 +5,17 @@ from fluentsched.admin import create_app
 from fluentsched.admin.actions import ACTIONS
 from fluentsched.admin.app import build
 
-READS = ["/", "/timers", "/timer?key=digest", "/context?key=digest", "/failures", "/history", "/try", "/healthz", "/metrics"]
+READS = [
+    "/",
+    "/timers",
+    "/timer?key=digest",
+    "/context?key=digest",
+    "/failures",
+    "/history",
+    "/try",
+    "/healthz",
+    "/metrics",
+]
 CHANGES = [f"/{action}?key={key}" for action in ACTIONS for key in ("digest", "invoice:7")]
 
 

@@ -76,10 +76,11 @@ async def test_a_run_is_cancelled(cli, scheduler, clock):
 
     @scheduler.handler
     async def hang():
-        begun.set()
-        await asyncio.Event().wait()
+        if not begun.is_set():
+            begun.set()
+            await asyncio.Event().wait()
 
-    await scheduler.after("1s").with_key("stuck").call(hang)
+    await scheduler.every("1s").with_key("stuck").call(hang)
     assert "no run of 'stuck' is under way" in cli("cancel", "stuck").refusal(1)
     running = asyncio.create_task(clock.advance("1s"))
     await begun.wait()

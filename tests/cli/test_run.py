@@ -184,11 +184,12 @@ async def test_the_page_alone_with_a_token(start, store, monkeypatch):
     await store.after("1h").with_key("k").call("h")
     token = "a-token-that-is-long-enough"
     monkeypatch.setenv("FLUENTSCHED_ADMIN_TOKEN", f"{token}\n")
-    service = start("admin", "0", "--read-only")
+    service = start("admin", "0", "--read-only", "--timezone", "Asia/Tokyo")
     page = await page_of(service)
     bearer = {"Authorization": f"Bearer {token}"}
     assert get(f"{page}metrics").status_code == 401
     assert "read-only" in get(page, headers=bearer).text.lower()
+    assert "09:00:00 JST" in get(f"{page}try?expression=9am", headers=bearer).text
     assert (await store.health()).workers == ()
     service.terminate()
     assert await service.status() == 0

@@ -22,7 +22,7 @@ def health(
 ) -> None:
     """Check the store and its workers.
 
-    The exit status is 1 if no worker is running, a timer is overdue, held up or written under a wrong
+    The exit status is 1 if no worker is running, a timer is overdue or was written under a wrong
     clock, or the store cannot be read.
 
     Examples:

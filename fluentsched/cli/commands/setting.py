@@ -63,14 +63,18 @@ def add(
         chain.preview(1)  # One that never fires is refused before a store is made for it.
         before = None if key is None else scheduler.sync.get(key)
         timer = chain.call(handler, data)
+    report(_verb(before, timer, if_exists), timer, as_json)
+
+
+def report(verb: str, timer: "Timer", as_json: bool) -> None:
     if as_json:
         output.write_json(described(timer))
-    else:
-        output.say(f"{_verb(before, timer, if_exists)} {timer.key}: {timer.explain()}")
-        if timer.state in ("paused", "failed"):
-            output.say(f"State: {timer.state}")
-        elif timer.due:
-            output.say(f"Next: {dated(timer.due)}, {relative(timer.due)}")
+        return
+    output.say(f"{verb} {timer.key}: {timer.explain()}")
+    if timer.state in ("paused", "failed"):
+        output.say(f"State: {timer.state}")
+    elif timer.due:
+        output.say(f"Next: {dated(timer.due)}, {relative(timer.due)}")
 
 
 def _verb(before: "Timer | None", after: "Timer", if_exists: IfExists) -> str:

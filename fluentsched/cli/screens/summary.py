@@ -9,13 +9,15 @@ from rich.text import Text
 from fluentsched import Health
 from fluentsched.cli.screens.parts import STYLES, facts, show, text
 from fluentsched.display.text import counted, duration, elapsed, name
-from fluentsched.display.verdict import Holdup, stalled
+from fluentsched.display.verdict import Holdup, concern, stalled
 
 
 def show_health(health: Health, problems: list[str], holdup: Holdup | None, location: str) -> None:
     verdict = text("Healthy", "bold green")
     if problems:
         verdict = text(f"Unhealthy: {', and '.join(problems)}", "bold red")
+    elif amiss := concern(health):
+        verdict = text(f"Healthy, but {amiss}", "bold yellow")
     workers = [
         text(worker.id)
         .append(

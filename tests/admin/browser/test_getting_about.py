@@ -129,7 +129,14 @@ async def test_it_fits_a_phone_and_works_without_scripts(browser, scheduler, sho
     await scheduler.every("1h").with_key(long_key).call("note", long_key)
     page = await browser.new_page(viewport={"width": 360, "height": 700}, java_script_enabled=False)
     async with served(scheduler) as address:
-        for view in ("", "history", "failures", f"timer?key={long_key}", "timer?key=invoice:7", "timers"):
+        for view in (
+            "",
+            "history",
+            "failures",
+            f"timer?key={long_key}",
+            "timer?key=invoice:7",
+            "timers",
+        ):
             await page.goto(address + view)
             assert await page.evaluate("() => document.documentElement.scrollWidth") <= 360
         await page.get_by_label("Any part of a key").fill("dig")

@@ -103,9 +103,9 @@ async def test_a_run_that_hangs_is_named_and_cancelled(page, address, scheduler,
     clock.instant += timedelta(minutes=10) // timedelta.resolution
 
     await page.goto(address)
-    held_up = "A run of 'feed' has held up its next firing for 9 min 58 s"
-    await expect(page.locator(".verdict.bad h1")).to_have_text(held_up)
-    assert (await page.request.get(f"{address}healthz")).status == 503
+    await expect(page.locator(".verdict.warn h1")).to_have_text("A run is holding up its timer")
+    await expect(page.locator(".verdict")).to_contain_text("next firing has waited 9 min 58 s")
+    assert (await (await page.request.get(f"{address}healthz")).json())["held_up"] == ["feed"]
     metrics = await page.request.get(f"{address}metrics")
     assert "fluentsched_held_up_seconds 598.0" in await metrics.text()
 

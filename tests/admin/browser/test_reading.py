@@ -57,7 +57,7 @@ async def test_keys_are_told_apart_and_a_long_context_is_seen_whole(page, addres
     shown = ["a b", "a␣␣b", "a b␣", "␣a b", r"a\xa0b", r"a b\u2423"]
     await expect(page.locator("a.key")).to_have_text(shown)
     await page.get_by_role("link", name="a␣␣b").click()
-    await page.get_by_role("link", name="characters").click()
+    await page.get_by_role("link", name="See it whole").click()
     assert json.loads(await page.locator("pre.whole").inner_text()) == context
 
     await page.goto(f"{address}try?expression=every+mon")
