@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 
 from fluentsched import Health, Timer
+from fluentsched.choices import Outcome
 from fluentsched.display.text import between
 from fluentsched.display.verdict import FAILED, MAX_LATE_SECONDS
 from fluentsched.model import Tally
 
 
-def failures(runs: Mapping[str, int]) -> int:
+def failures(runs: Mapping[Outcome, int]) -> int:
     return sum(runs.get(outcome, 0) for outcome in FAILED)
 
 

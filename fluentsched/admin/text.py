@@ -2,11 +2,12 @@
 
 import json
 import math
+import re
 from collections.abc import Callable
 from datetime import datetime
 from hashlib import blake2s
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from fluentsched.display.text import (
     counted,
@@ -21,6 +22,7 @@ from fluentsched.display.text import (
 from fluentsched.model import Histogram
 
 _LONGEST_GIST = 300
+_CARETS = re.compile(r"(?m)^[ |]+[~^]+\n")
 
 
 def harmless(value: object) -> object:
@@ -49,6 +51,11 @@ def gist(error: str | None) -> str:
     return line(headline(error), _LONGEST_GIST)
 
 
+def traceback(error: str) -> Markup:
+    """With its lines of carets marked, for a narrow screen to leave out."""
+    return Markup(_CARETS.sub(r'<span class="carets">\g<0></span>', str(escape(lines(error)))))
+
+
 def pretty(context: object) -> str:
     """JSON that has nothing unseen in it, and so can be edited and sent back."""
     text = json.dumps(context, indent=2, ensure_ascii=False)
@@ -65,6 +72,6 @@ FILTERS: dict[str, Callable[..., object]] = {
     function.__name__: function
     for function in (
         counted, duration, elapsed, gist, identity, line, mean, name, number, pretty,
-        relative, sentence, stamp,
+        relative, sentence, stamp, traceback,
     )
 }  # fmt: skip

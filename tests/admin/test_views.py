@@ -32,10 +32,11 @@ async def test_the_overview_tells_what_ran_what_failed_and_what_is_coming(span, 
     response = await client.get("/", params={"span": span})
     text = text_of(response)
     for fact in (
-        "on time, with 1 open failure 1 worker · 3 timers · 1 failed run in the last hour · 2 events",
+        "Running on time, with 1 open failure 1 worker · 3 timers · 1 failed run in the last hour",
+        "last hour · 2 events waiting",
         "00:00, 1 succeeded" + (", 1 failed" if span == "day" else " "),
         "digest Every day at 09:00 (UTC) in 8 h 58 min",
-        "invoice:7 ConnectionError: the gateway is down",
+        "invoice:7 1 min ago ConnectionError: the gateway is down",
         "Events handled 1 1 1",
         "index 2 events waiting paused",
     ):

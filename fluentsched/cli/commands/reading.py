@@ -83,7 +83,7 @@ def history(
     key: Annotated[str | None, typer.Argument(metavar="KEY", help="Only this timer's.")] = None,
     handler: Handler = None,
     outcome: Annotated[
-        list[Outcome] | None,
+        Outcome | None,
         typer.Option(
             metavar="WORD",
             case_sensitive=False,
@@ -118,6 +118,8 @@ def history(
       fluentsched history --since "2027-03-01 9am" --until 2027-03-02
       fluentsched history trial:42 --json
     """
+    if failed and outcome:
+        raise BadInput("give --failed or --outcome, but not both")
     if last is not None and since is not None:
         raise BadInput("give --last or --since, but not both")
     with opened(url, zone=zone) as scheduler:
@@ -126,12 +128,11 @@ def history(
             now = datetime.now(UTC)
             seconds = min(read_seconds(scheduler, last, "--last"), now.timestamp())
             start = now - timedelta(seconds=seconds)
-        outcomes = [*(outcome or ()), *(FAILED if failed else ())] or None
         fetch = partial(
             scheduler.sync.history,
             key=key,
             handler=handler,
-            outcome=outcomes,
+            outcome=FAILED if failed else outcome,
             since=start,
             until=until,
         )

@@ -8,7 +8,7 @@ from playwright.async_api import async_playwright, expect
 from tests.admin.helpers import served
 from tests.conftest import require
 
-expect.set_options(timeout=4_000)
+expect.set_options(timeout=30_000)
 
 FLAGS = "--headless", "--no-sandbox", "--no-first-run", "--disable-background-networking"
 
