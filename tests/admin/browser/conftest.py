@@ -13,9 +13,10 @@ expect.set_options(timeout=30_000)
 FLAGS = "--headless", "--no-sandbox", "--no-first-run", "--disable-background-networking"
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture
 def url(request):
-    return request.getfixturevalue(f"{request.param}_url")
+    """PostgreSQL unless a test asks otherwise, since the page's other tests are on SQLite."""
+    return request.getfixturevalue(f"{getattr(request, 'param', 'postgres')}_url")
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,6 @@
 import pytest
 
-on_one_store = pytest.mark.parametrize("url", [":memory:"])
+on_both_stores = pytest.mark.parametrize("url", ["sqlite", "postgres"], indirect=True)
 
 
 def button(page, name):

@@ -10,7 +10,7 @@ from playwright.async_api import expect
 from fluentsched import StoreError
 from fluentsched.admin import create_app
 from fluentsched.admin.server import listen
-from tests.admin.browser.helpers import button, on_one_store, press, update
+from tests.admin.browser.helpers import button, press, update
 from tests.admin.helpers import HOSTILE, HOSTILE_SHOWN, served
 
 pytestmark = pytest.mark.slow
@@ -87,7 +87,6 @@ async def test_the_verdict_is_withdrawn_when_the_server_stops_answering(page, sc
     await expect(page.get_by_role("alert")).to_contain_text("The server is not answering")
 
 
-@on_one_store
 async def test_an_update_keeps_the_readers_place(page, scheduler, clock, monkeypatch):
     scheduler.handler(name="flaky", retries=0)(lambda: 1 / 0)
     await scheduler.every("1min").with_key("tick").call("flaky")
@@ -123,7 +122,6 @@ async def test_an_update_keeps_the_readers_place(page, scheduler, clock, monkeyp
         await expect(page.get_by_text("Fri 8 Jan 2027, 17:00")).to_be_visible()
 
 
-@on_one_store
 async def test_it_fits_a_phone_and_works_without_scripts(browser, scheduler, shop):
     long_key = "a" * 512
     await scheduler.every("1h").with_key(long_key).call("note", long_key)
@@ -154,7 +152,6 @@ TEXT_BOXES = """cells => cells.map(cell => {
 })"""
 
 
-@on_one_store
 async def test_a_due_time_has_one_line_and_columns_stay_apart(page, scheduler, runs, clock):
     await scheduler.every("10h").in_timezone("Australia/Adelaide").with_key("k").call("note")
     await clock.advance("19h 59min")

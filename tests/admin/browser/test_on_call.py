@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from playwright.async_api import expect
 
-from tests.admin.browser.helpers import press, update
+from tests.admin.browser.helpers import on_both_stores, press, update
 from tests.admin.helpers import served
 from tests.promises.processes import Processes
 from tests.waiting import until
@@ -14,6 +14,7 @@ from tests.waiting import until
 pytestmark = pytest.mark.slow
 
 
+@on_both_stores
 async def test_which_handler_fails_most_and_when(page, address, scheduler, clock, runs):
     scheduler.handler(name="broken", retries=0)(lambda: 1 / 0)
 
@@ -44,6 +45,7 @@ async def test_which_handler_fails_most_and_when(page, address, scheduler, clock
     await expect(page.locator("a.key")).to_have_text(["invoice:customer-4217"])
 
 
+@on_both_stores
 async def test_an_outage_is_cleared_in_a_few_presses(page, address, scheduler, clock):
     faults, billed = {"open": ConnectionError("down"), "closed": ValueError("card closed")}, []
 
