@@ -24,6 +24,8 @@ def main() -> None:
     for kind in KINDS:
         print(f"{kind}: {counts.faults[kind]} faults, {counts.runs_lost[kind]:,} runs taken over")
     print(f"runs begun again: {counts.repeats:,}")
+    for name, number in counts.steered.items():
+        print(f"{name}: {number:,}")
 
 
 if __name__ == "__main__":

@@ -93,8 +93,8 @@ async def wait(url: str, is_keyed: bool, seconds: float) -> dict[str, float]:
 async def drain(url: str, seconds: int = 5) -> float:
     """The share of its rate, in percent, at which a backlog drains."""
     worker = Worker(url, f"{DRAIN_RATE}/s", is_keyed=False)
-    await worker.scheduler.call_many(backlog(worker.scheduler, (seconds + 1) * DRAIN_RATE))
     async with worker.scheduler:
+        await worker.scheduler.call_many(backlog(worker.scheduler, (seconds + 1) * DRAIN_RATE))
         while len(worker.starts) <= seconds * DRAIN_RATE:
             await asyncio.sleep(0.1)
     return seconds / (worker.starts[seconds * DRAIN_RATE] - worker.starts[0]) * 100

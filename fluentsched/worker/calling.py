@@ -9,7 +9,7 @@ from typing import Any
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.rebuilding import rebuild
 from fluentsched.errors import ChainError, ContextError, Fail
-from fluentsched.handlers.registry import Registry
+from fluentsched.handlers.registry import Handler, Registry
 from fluentsched.handlers.signature import Argument, Provided
 from fluentsched.model import Run
 from fluentsched.runtime.threads import run_blocking
@@ -122,11 +122,16 @@ class Caller:
 
 
 def _context(attempt: Attempt) -> Any:
-    annotation = attempt.handler.annotation
+    return typed(attempt.handler, attempt.context)
+
+
+def typed(handler: Handler, context: Any) -> Any:
+    """Stored JSON, as the handler's annotation wants it."""
+    annotation = handler.annotation
     if annotation is None or annotation.model is None:
-        return attempt.context
+        return context
     try:
-        return rebuild(annotation.model, attempt.context)
+        return rebuild(annotation.model, context)
     except ContextError as misfit:  # It would fit no better at the next attempt.
         raise Fail(f"the context does not fit its annotation: {misfit}") from misfit.__cause__
 

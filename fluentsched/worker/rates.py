@@ -16,6 +16,7 @@ from fluentsched.stores.rates import (
     Permit,
 )
 from fluentsched.stores.rows import Claim, Exchange, Exchanged
+from fluentsched.worker.calling import typed
 from fluentsched.worker.follower import Ruling
 from fluentsched.worker.settlement import Firing, handed_back
 
@@ -35,6 +36,7 @@ class Pacer:
             claim: Applicant(claim.key, limiter, can_be_held=claim.kind != "start")
             for claim in answer.claims
             if (handler := handlers[claim.handler]).limits.rate
+            and claim.key not in answer.cancelled
             and (limiter := _limiter(claim, handler, rulings, now))
         }
         now = self._client.now()  # A `rate_key` may have been slow.
@@ -89,7 +91,7 @@ def _limiter(
         if ruling.settlement or Firing(ruling.claim, now, ruling.calendar).excused():
             return None
         rate_key = handler.limits.rate_key
-        value = rate_key(json.loads(claim.context)) if rate_key else None
+        value = rate_key(typed(handler, json.loads(claim.context))) if rate_key else None
         name = json.dumps([claim.handler, value], sort_keys=True, default=str)
     except BaseException as error:
         rulings[claim.key] = ruling._replace(error=error)

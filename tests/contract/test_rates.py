@@ -1,5 +1,6 @@
 """Rate limits, on the fake clock."""
 
+from dataclasses import dataclass
 from datetime import timedelta
 
 import pytest
@@ -82,6 +83,23 @@ async def test_a_line_holds_up_no_other_value_or_handler(scheduler, clock, limit
     assert len(runs) == 1
     await clock.advance("1h")
     assert starts == [("a", 1), ("x", 2), ("b", 61), ("y", 62), ("c", 121)]
+
+
+@dataclass
+class Order:
+    account: int
+
+
+async def test_a_rate_key_gets_the_typed_context(scheduler, clock):
+    seen = []
+
+    @scheduler.handler(rate="1/min", rate_key=lambda order: order.account)
+    async def ship(context: Order):
+        seen.append(context.account)
+
+    await scheduler.call_many((scheduler.after("1s"), ship, Order(n)) for n in (1, 1, 2))
+    await clock.advance("1s")
+    assert seen == [1, 2]
 
 
 async def test_more_lines_than_a_turn_visits(scheduler, clock, limit, starts):

@@ -1,7 +1,8 @@
 """Three worker processes on a PostgreSQL of their own, and one fault after another.
 
-Each fault strikes while timers are being set and run. Afterwards, what the callers were told, what
-the handlers wrote in their journal and what the store remembers must all agree.
+Each fault strikes while timers are being set and run, and `steered.py` is at work. Afterwards, what
+the callers were told, what the handlers wrote in their journal and what the store remembers must
+all agree.
 """
 
 import asyncio
@@ -17,8 +18,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fluentsched import Scheduler, StoreError
-from tests.promises.helpers import drained
 from tests.promises.processes import Processes
+from tests.promises.steered import Steered
 from tests.servers import PASSWORD, Postgres
 from tests.sql import execute
 from tests.stores.relay import Relay
@@ -49,6 +50,7 @@ class Counts(NamedTuple):
     runs_lost: Counter[str]
     """By the kind of fault that they were under way in."""
     repeats: int
+    steered: Counter[str]
 
 
 async def survive(timers, faults, seed=0):
@@ -67,7 +69,7 @@ async def survive(timers, faults, seed=0):
         logged = (folder / "log").read_text()
         assert "Traceback" not in logged, logged[logged.find("Traceback") :][:5_000]
         assert PASSWORD not in logged
-        return chaos.audit()
+        return await chaos.audit()
 
 
 class _Chaos:
@@ -78,6 +80,7 @@ class _Chaos:
         self._scheduler = scheduler
         self._log = log
         self._chance = chance
+        self._steered = Steered(scheduler, processes, server.url("postgres"))
         self._workers = {}
         self._faults = []
         self._told = {}
@@ -90,14 +93,16 @@ class _Chaos:
         for turn, kind in enumerate(kinds):
             share = len(range(turn, timers, faults))
             hold = Path(self._log.name).with_name(f"hold{turn}")
-            victim = await self._hold_a_run(hold)
-            await asyncio.gather(self._set_timers(share - 1), self._strike(kind, victim))
+            victim, _ = await asyncio.gather(self._hold_a_run(hold), self._steered.prepare(turn))
+            await asyncio.gather(
+                self._set_timers(share - 1), self._strike(kind, victim), self._steered.act(turn)
+            )
             hold.unlink()
             await self._recover()
-        await drained(self._scheduler)
+        await self._steered.drained()
         await self._recover()
 
-    def audit(self):
+    async def audit(self):
         began, ended = map(self._processes.entries, ("began", "ended"))
         ran = {key for key, _, _ in began}
         assert not self._told_so("stored") - ran, "acknowledged timers were lost"
@@ -106,7 +111,9 @@ class _Chaos:
         assert len({(key, run_id) for key, run_id, _ in began}) == len(ran), "a run's id changed"
 
         recorded, succeeded, lost = Counter(), Counter(), Counter()
-        sql = "SELECT key, worker, outcome, started / 1e6, finished / 1e6 FROM fluentsched_runs"
+        sql = """
+            SELECT key, worker, outcome, started / 1e6, finished / 1e6 FROM fluentsched_runs
+            WHERE handler = 'work'"""
         for key, worker, outcome, claimed, closed in execute(self._server.url("postgres"), sql):
             recorded[key, _pid(worker)] += 1
             if outcome == "succeeded":
@@ -118,7 +125,8 @@ class _Chaos:
         starts = Counter((key, pid) for key, _, pid in began)
         assert not starts - recorded, "runs were repeated that had not been lost"
         faults = Counter(fault.kind for fault in self._faults)
-        return Counts(faults, Counter(self._told.values()), lost, len(began) - len(ran))
+        steered = await self._steered.audit()
+        return Counts(faults, Counter(self._told.values()), lost, len(began) - len(ran), steered)
 
     def _told_so(self, fate):
         return {key for key, told in self._told.items() if told == fate}
@@ -214,7 +222,7 @@ class _Chaos:
             return self._workers.keys() <= {_pid(worker.id) for worker in health.workers}
 
         while len(self._workers) < WORKERS:
-            worker = self._processes.start("serve", f"{LEASE_SECONDS}s", CONCURRENCY, self._log)
+            worker = self._processes.start("serve_steered", f"{LEASE_SECONDS}s", CONCURRENCY, self._log)
             self._workers[worker.pid] = worker
         await until(all_hold_leases)
 

@@ -3,6 +3,9 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+RATE, RATE_SECONDS = 3, 0.2
+"""The limit on the handler `paced`, for each account."""
+
 
 class Processes:
     """Runs `process.py`, and reads the journal that its handlers share."""

@@ -4,6 +4,7 @@ import pytest
 
 from tests.conftest import require
 from tests.promises.chaos import KINDS, survive
+from tests.promises.steered import BACKFILLED, FAILURES, PACED
 
 
 @pytest.mark.slow
@@ -18,3 +19,10 @@ async def test_three_workers_survive_every_kind_of_fault():
     assert counts.runs_lost["kill"]
     assert counts.runs_lost["freeze"]
     assert counts.repeats
+    assert counts.steered.pop("lost runs heard of")
+    assert counts.steered == {
+        "failures opened and heard of": 8 * FAILURES,
+        "backfilled firings": 8 * BACKFILLED,
+        "cancels": 8,
+        "runs under a rate limit": 8 * PACED,
+    }

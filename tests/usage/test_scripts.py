@@ -40,6 +40,16 @@ def test_quickstart_leaves_one_timer_however_often_it_runs(tmp_path):
         ]
 
 
+def test_a_year_of_subscriptions(tmp_path):
+    assert lines_of("subscription_billing.py", tmp_path) == [
+        "Apr 30: asking bolt for another card",
+        "May 28: asking bolt for another card",  # The 31st is Memorial Day.
+        "Jun 12: bolt has a new card, and 2 bills to pay",
+        "36 charges, $940.80 in all",
+        "open failures: 0",
+    ]
+
+
 def test_month_end_billing(tmp_path):
     assert lines_of("month_end_billing.py", tmp_path) == [
         "2027-01-31 18:00 CET: invoice account 42",
