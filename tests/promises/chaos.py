@@ -222,7 +222,9 @@ class _Chaos:
             return self._workers.keys() <= {_pid(worker.id) for worker in health.workers}
 
         while len(self._workers) < WORKERS:
-            worker = self._processes.start("serve_steered", f"{LEASE_SECONDS}s", CONCURRENCY, self._log)
+            worker = self._processes.start(
+                "serve_steered", f"{LEASE_SECONDS}s", CONCURRENCY, self._log
+            )
             self._workers[worker.pid] = worker
         await until(all_hold_leases)
 
