@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar, overload
 
 from fluentsched import timemath
 from fluentsched.chain import Chain, Sentence, Steps
@@ -57,6 +57,15 @@ F = TypeVar("F", bound=Function)
 Item = tuple[Sentence[Any], str | Function, Any]
 
 
+class _Link(NamedTuple):
+    """All that a scheduler has for one store."""
+
+    url: str
+    client: StoreClient
+    setter: Setter
+    serving: Serving
+
+
 class Scheduler(Steps[Chain]):
     """Sets timers in a store and, once started, runs those that are due.
 
@@ -64,24 +73,23 @@ class Scheduler(Steps[Chain]):
 
     Args:
         url: A path, `:memory:`, `sqlite:///path` or `postgresql://...`. By default
-            `$FLUENTSCHED_URL`, or else `fluentsched.db`.
+            `$FLUENTSCHED_URL`, or else `fluentsched.db`. A function is asked at each use, until
+            the worker starts.
         timezone: The IANA zone of chains that name none. By default the machine's.
         concurrency: How many runs this worker has under way at most.
         lease: How long after this worker's death its runs go to another.
         history: How long ended runs are kept.
         clock: A `fluentsched.testing.FakeClock`, in place of real time.
         create: If false, a store that does not exist is an error.
+        connection: A function that gives `connection=`, or None, to `sync` calls that pass none.
     """
 
     _plan = Plan()
-    _url: str
-    _client: StoreClient
-    _setter: Setter
-    _serving: Serving
+    _link: _Link
 
     def __init__(
         self,
-        url: str | os.PathLike[str] | None = None,
+        url: str | os.PathLike[str] | Callable[[], str] | None = None,
         *,
         timezone: ZoneLike | None = None,
         concurrency: int = 100,
@@ -89,12 +97,15 @@ class Scheduler(Steps[Chain]):
         history: DurationLike = "7days",
         clock: Clock | None = None,
         create: bool = True,
+        connection: Callable[[], object] | None = None,
     ) -> None:
+        self._find_url = url if callable(url) else None
+        self._find_connection = connection
         self._create = create
         self._zone = None if timezone is None else read_zone(timezone)
         self._settings = read_settings(concurrency, lease, history)
         self._registry = Registry()
-        self._connect(resolve_url(url), clock)
+        self._connect(resolve_url(url() if callable(url) else url), clock)
         forks.in_each_child(self._start_afresh)
 
     @cached_property
@@ -624,10 +635,30 @@ class Scheduler(Steps[Chain]):
     # Its collaborators, which are made anew for a test's store and in a forked child
 
     def _connect(self, url: str, clock: Clock | None) -> None:
-        self._url = url
-        self._client = StoreClient(make_store(url, create=self._create or url == ":memory:"), clock)
-        self._setter = Setter(self._client, self._registry)
-        self._serving = Serving(url, self._client, self._registry, self._settings)
+        store = make_store(url, create=self._create or url == ":memory:")
+        client = StoreClient(store, clock, self._find_connection)
+        serving = Serving(url, client, self._registry, self._settings)
+        self._link = _Link(url, client, Setter(client, self._registry), serving)
+
+    def _linked(self) -> _Link:
+        link = self._link
+        if self._find_url is None or link.client.is_stand_in or link.serving.is_working:
+            return link
+        if (url := resolve_url(self._find_url())) != link.url:
+            self._connect(url, link.client.clock)
+        return self._link
+
+    @property
+    def _client(self) -> StoreClient:
+        return self._linked().client
+
+    @property
+    def _setter(self) -> Setter:
+        return self._linked().setter
+
+    @property
+    def _serving(self) -> Serving:
+        return self._linked().serving
 
     @contextmanager
     def _diverted(self, clock: Clock) -> Iterator[None]:
@@ -635,17 +666,17 @@ class Scheduler(Steps[Chain]):
         if self._serving.is_working:
             # Its handlers would set their timers in the other store.
             raise ChainError("this scheduler is running; stop it before you override it")
-        real = self._url, self._client, self._setter, self._serving
+        real = self._link
         self._connect(":memory:", clock)
-        self._client.is_stand_in = True
+        self._link.client.is_stand_in = True
         try:
             yield
         finally:
-            self._url, self._client, self._setter, self._serving = real
+            self._link = real
 
     def _start_afresh(self) -> None:
-        forks.never_free((self._client, self._serving))
-        self._connect(self._url, self._client.clock)
+        forks.never_free(self._link)
+        self._connect(self._link.url, self._link.client.clock)
 
     def _zone_of(self, plan: Plan) -> str:
         return plan.expression.zone or self.timezone

@@ -27,7 +27,9 @@ T = TypeVar("T")
 
 
 class StoreClient:
-    def __init__(self, store: Store, clock: Clock | None) -> None:
+    def __init__(
+        self, store: Store, clock: Clock | None, find_connection: Callable[[], object] | None = None
+    ) -> None:
         self.store = store
         self.clock = clock
         self.now: Callable[[], int] = store.now if clock is None else lambda: clock.instant
@@ -44,6 +46,7 @@ class StoreClient:
         self.lookout = Lookout(store)
         self.check_may_block: Callable[[str], None] = lambda method: None
         """Refuses a call that would wait for this process's worker on that worker's loop."""
+        self._find_connection = find_connection
         self._lock = threading.Lock()
         self._opening: Future[None] | None = None
         self._arrivals = ArrivalOrder()
@@ -87,11 +90,19 @@ class StoreClient:
     def visit(self, connection: object) -> Visit | None:
         """The store as the application's connection reaches it, if there is one to use."""
         if connection is None:
+            connection = self._default_connection()
+        if connection is None:
             return None
         theirs = guest(connection)
         if is_blocking() and theirs.is_async:
             raise ChainError("scheduler.sync cannot use an async connection; await the scheduler")
         return None if self.is_stand_in else self.store.visit(theirs)
+
+    def _default_connection(self) -> object:
+        """For `sync` calls alone. No connection leads to a memory store that stands for none."""
+        is_reachable = self.is_stand_in or self.store.location != ":memory:"
+        find = self._find_connection
+        return find() if find and is_reachable and is_blocking() else None
 
     async def ready_to_write(self, *also: Future[None]) -> None:
         try:

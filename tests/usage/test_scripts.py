@@ -61,18 +61,6 @@ def test_month_end_billing(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("server", [None, "postgres_url"])
-def test_django_app(server, request, tmp_path, monkeypatch):
-    url = request.getfixturevalue(server) if server else str(tmp_path / "shop.db")
-    if server:
-        monkeypatch.setenv("FLUENTSCHED_URL", url)
-    assert lines_of("django_app.py", tmp_path) == [
-        "the card was declined; timer for the piano: None",
-        "shipping the kettle",
-    ]
-    assert sql.execute(url, "SELECT item FROM shop_order") == [("kettle",)]
-
-
 @pytest.mark.parametrize("url", ["sqlite", "postgres"], indirect=True)
 def test_month_end_run(url, tmp_path, monkeypatch):
     monkeypatch.setenv("FLUENTSCHED_URL", url)

@@ -1,0 +1,9 @@
+"""A small shop, whose timers commit and roll back with its orders. See docs/django.md."""
+
+import os
+
+from django.core.management import execute_from_command_line
+
+if __name__ == "__main__":
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
+    execute_from_command_line()

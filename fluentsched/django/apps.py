@@ -1,0 +1,44 @@
+"""What Django does for the app: find the handlers, and keep the tables up to date."""
+
+from typing import Any
+
+from django.apps import AppConfig
+from django.db import DEFAULT_DB_ALIAS, connections
+from django.db.models.signals import post_migrate
+from django.utils.module_loading import autodiscover_modules
+
+from fluentsched import Scheduler
+from fluentsched.django import database, scheduler
+
+
+class FluentschedConfig(AppConfig):
+    name = "fluentsched.django"
+    label = "fluentsched"
+    verbose_name = "Timers"
+
+    def ready(self) -> None:
+        post_migrate.connect(_migrate, sender=self)
+        autodiscover_modules("timers")
+
+
+def _migrate(using: str, **_: object) -> None:
+    """The store knows its own version, so Django's migrations need not."""
+    if using != DEFAULT_DB_ALIAS:
+        return
+    migrator = Scheduler(database.store_url()).sync
+    try:
+        migrator.migrate()
+    finally:
+        migrator.stop()
+    if database.is_testing():
+        _hang_up_before_dropping(connections[using].creation)
+
+
+def _hang_up_before_dropping(creation: Any) -> None:
+    """PostgreSQL drops no database that is in use, and Django sends no signal first."""
+
+    def destroy_test_db(*args: object, **kwargs: object) -> None:
+        scheduler.sync.stop(grace="0s")
+        type(creation).destroy_test_db(creation, *args, **kwargs)
+
+    creation.destroy_test_db = destroy_test_db

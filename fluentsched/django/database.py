@@ -1,0 +1,79 @@
+"""Which store the settings name just now, and the transaction that is open on it."""
+
+import os
+import sys
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.db import DEFAULT_DB_ALIAS, connections
+
+MEMORY = ":memory:"
+
+# These are for Django or its driver, and mean nothing to the server.
+_CLIENT_OPTIONS = {
+    "assume_role",
+    "client_encoding",
+    "isolation_level",
+    "pool",
+    "prepare_threshold",
+    "server_side_binding",
+}
+
+# A test runner puts its own database's name in this one's place.
+_REAL_NAME = connections.settings[DEFAULT_DB_ALIAS]["NAME"]
+
+
+def is_testing() -> bool:
+    """Whether `setup_test_environment` is in force, as it is under every test runner."""
+    state = getattr(sys.modules.get("django.test.utils"), "_TestState", None)
+    return hasattr(state, "saved_data")
+
+
+def store_url() -> str:
+    connection = connections[DEFAULT_DB_ALIAS]
+    if is_testing() and (_own_url() or connection.settings_dict["NAME"] == _REAL_NAME):
+        return MEMORY
+    if url := _own_url():
+        return os.fspath(url() if callable(url) else url)
+    if connection.vendor == "postgresql":
+        return _postgres_url(connection.settings_dict)
+    if connection.vendor == "sqlite":
+        return MEMORY if connection.is_in_memory_db() else _sqlite_url(connection.settings_dict)
+    raise ImproperlyConfigured(
+        f"fluentsched keeps timers in SQLite or PostgreSQL, and the default database is "
+        f"{connection.display_name}; name a store in FLUENTSCHED = {{'url': ...}}"
+    )
+
+
+def open_transaction() -> object:
+    """This thread's connection, if it is in a transaction on the store's database."""
+    connection = connections[DEFAULT_DB_ALIAS]
+    is_open = connection.in_atomic_block or (connection.connection and not connection.autocommit)
+    return connection if is_open and not _own_url() else None
+
+
+def _own_url() -> Any:
+    return getattr(settings, "FLUENTSCHED", {}).get("url")
+
+
+def _sqlite_url(database: dict[str, Any]) -> str:
+    name: str = os.fspath(database["NAME"])
+    return f"sqlite:///{name.removeprefix('file:')}" if name.startswith("file:") else name
+
+
+def _postgres_url(database: dict[str, Any]) -> str:
+    options = {
+        name: value
+        for name, value in database["OPTIONS"].items()
+        if name not in _CLIENT_OPTIONS and isinstance(value, str | int | float | os.PathLike)
+    }
+    if role := database["OPTIONS"].get("assume_role"):
+        options["role"] = role
+    # As in Django, these win over the options. A socket's folder or a list fits only in the query.
+    options |= {
+        name.lower(): database[name] for name in ("PASSWORD", "HOST", "PORT") if database[name]
+    }
+    user, name = (quote(database[part] or "", safe="") for part in ("USER", "NAME"))
+    return f"postgresql://{user}{'@' if user else ''}/{name}?{urlencode(options, quote_via=quote)}"

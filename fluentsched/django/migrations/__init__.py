@@ -1,0 +1,1 @@
+"""Django's record of the model that carries the permissions."""

@@ -1,0 +1,48 @@
+"""Looking after the ORM's connections around a run, as Django does around a request."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext
+
+from asgiref.sync import ThreadSensitiveContext, sync_to_async
+from django.db import close_old_connections, connections, reset_queries
+
+from fluentsched import Run
+from fluentsched.django.database import is_testing
+
+
+def like_a_request(run: Run) -> object:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        # A test's own connection holds its rows, so Django's test client leaves it open too.
+        is_the_tests = is_testing() and threading.current_thread() is threading.main_thread()
+        return nullcontext() if is_the_tests else _in_this_thread()
+    return _in_a_thread_of_its_own()
+
+
+@contextmanager
+def _in_this_thread() -> Iterator[None]:
+    reset_queries()
+    close_old_connections()
+    try:
+        yield
+    finally:
+        close_old_connections()
+
+
+@asynccontextmanager
+async def _in_a_thread_of_its_own() -> AsyncIterator[None]:
+    """An async handler's queries share a thread that ends with the run, as under ASGI."""
+    async with ThreadSensitiveContext():  # type: ignore[no-untyped-call]
+        try:
+            yield
+        finally:
+            await sync_to_async(_close_idle_connections)()
+
+
+def _close_idle_connections() -> None:
+    for connection in connections.all(initialized_only=True):
+        if not connection.in_atomic_block:
+            connection.close()
