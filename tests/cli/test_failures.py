@@ -1,10 +1,12 @@
 """Finding what went wrong, and putting it right."""
 
 import asyncio
+import sys
 
 import pytest
 
 from fluentsched.stores import searching
+from tests.waiting import until
 
 
 @pytest.fixture
@@ -47,6 +49,14 @@ async def test_failures_are_listed_grouped_and_counted(cli, billed):
     assert "Open failures 2" in " ".join(cli("show", "plan:1").out.split())
 
 
+async def test_a_terminal_gets_tables_with_whole_run_ids(cli, billed, scheduler, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "100")
+    [run] = await scheduler.failures("order:2")
+    assert run.id in cli("failures").out
+    assert "ValueError: card closed" in cli("failures", "--groups").out
+
+
 async def test_one_failure_is_dismissed_and_the_rest_retried(cli, billed, scheduler, clock):
     newest, _ = column(cli("failures", "plan:1"), 2)
     assert cli("dismiss", "plan:1", "--run", newest).out == "Dismissed plan:1\n"
@@ -71,21 +81,21 @@ async def test_a_search_goes_on_past_its_time_limit(cli, billed, monkeypatch):
     assert column(cli("ls", "--contains", ":1"), 0) == ["order:1", "plan:1"]
 
 
-async def test_a_run_is_cancelled(cli, scheduler, clock):
+async def test_a_run_that_hangs_is_named_and_cancelled(cli, store):
     begun = asyncio.Event()
 
-    @scheduler.handler
+    @store.handler
     async def hang():
         if not begun.is_set():
             begun.set()
             await asyncio.Event().wait()
 
-    await scheduler.every("1s").with_key("stuck").call(hang)
+    await store.every("100ms").with_key("stuck").call(hang)
     assert "no run of 'stuck' is under way" in cli("cancel", "stuck").refusal(1)
-    running = asyncio.create_task(clock.advance("1s"))
-    await begun.wait()
+    await store.start()
+    await until(lambda: "stuck: its run has lasted" in cli("health").out)
     assert cli("cancel", "stuck").out == "Cancelling stuck\n"
-    await running
+    await until(lambda: store.history(outcome="cancelled"))
     assert column(cli("history", "--outcome", "cancelled"), 0) == ["stuck"]
 
 

@@ -146,7 +146,8 @@ async def test_a_killed_worker_is_not_called_busy(page, url, open_scheduler, tmp
     await scheduler.now().with_key("next").call("work", 0)
 
     async def is_missed():
-        return (await scheduler.health()).stalls
+        health = await scheduler.health()
+        return health.stalls and health.late >= timedelta(seconds=1)
 
     async with served(scheduler) as address:
         await until(is_missed)
