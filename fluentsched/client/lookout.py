@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
@@ -31,6 +32,7 @@ class Lookout:
         self._threads = Threads("lookout", most=2)
         self._changed = threading.Condition()
         self._waiters: dict[Reply[bool], _Waiter] = {}
+        self._awaited: Counter[str] = Counter()
         self._hinted: set[str] = set()
         self._is_deserted = threading.Event()
         self._is_looking = self._is_listening = False
@@ -41,6 +43,7 @@ class Lookout:
         try:
             with self._changed:
                 self._waiters[reply] = _Waiter(key, run_id, deadline)
+                self._awaited[key] += 1
                 self._is_deserted.clear()
                 if not self._is_looking:
                     self._threads.start(self._look)
@@ -57,15 +60,18 @@ class Lookout:
         """Say, from any thread, that these timers' firings may have ended, or with None any."""
         if self._waiters:
             with self._changed:
-                awaited = {each.key for each in self._waiters.values()}
-                self._hinted |= awaited if keys is None else awaited.intersection(keys)
+                awaited = self._awaited
+                self._hinted.update(awaited if keys is None else filter(awaited.get, keys))
                 if self._hinted:
                     self._changed.notify()
 
     def _dismiss(self, replies: Iterable[Reply[bool]]) -> None:
         with self._changed:
             for reply in replies:
-                self._waiters.pop(reply, None)
+                if waiter := self._waiters.pop(reply, None):
+                    self._awaited[waiter.key] -= 1
+                    if not self._awaited[waiter.key]:
+                        del self._awaited[waiter.key]
             if not self._waiters:
                 self._is_deserted.set()
                 self._changed.notify()

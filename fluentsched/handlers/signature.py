@@ -32,7 +32,7 @@ class Provided(NamedTuple):
 class Binding(NamedTuple):
     positional: list[Argument | Provided]
     keywords: dict[str, Argument | Provided]
-    provided: list[str]
+    provided: list[Provided]
     parameters: dict[Argument | Provided, inspect.Parameter]
 
 
@@ -68,7 +68,7 @@ def bind(name: str, function: Function, provided: Container[str]) -> Binding:
             argument = OWN_NAMES[parameter.name]
         elif parameter.name in provided:
             argument = Provided(parameter.name)
-            binding.provided.append(parameter.name)
+            binding.provided.append(argument)
         elif not is_required:
             in_order = False
             continue

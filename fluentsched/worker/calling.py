@@ -18,6 +18,8 @@ from fluentsched.timemath import to_datetime
 from fluentsched.worker.attempt import Attempt
 from fluentsched.worker.providing import enter_in_task, enter_in_thread
 
+Given = dict[Argument | Provided, Any]
+
 _YIELD = "it must yield once where the handler is to run, or return a context manager"
 
 
@@ -30,7 +32,7 @@ class Caller:
     def in_task(self, attempt: Attempt) -> Awaitable[object]:
         if self._registry.wrappers or attempt.handler.binding.provided:
             return self._call_wrapped(attempt)
-        called: Awaitable[object] = self._call(attempt, _context(attempt), {})
+        called: Awaitable[object] = self._call(attempt, {"context": _context(attempt)})
         return called
 
     def in_thread(
@@ -49,14 +51,15 @@ class Caller:
                 except RuntimeError as error:
                     _check_it_yielded(name, error)
                     raise
-            context, makers = _context(attempt), self._registry.providers
-            provided = {
-                name: enter_in_thread(stack, makers[name](), self._loop)
-                for name in attempt.handler.binding.provided
-            }
-            attempt.result = result = self._call(attempt, context, provided)
+            given: Given = {"context": _context(attempt)}
+            for each in attempt.handler.binding.provided:
+                made = self._registry.providers[each.name]()
+                given[each] = enter_in_thread(stack, made, self._loop)
+            result = self._call(attempt, given)
             if inspect.isawaitable(result):  # A lambda or a decorator around an async function.
                 wait_for(attempt, result)
+            else:
+                attempt.result = result
 
     async def _call_wrapped(self, attempt: Attempt) -> object:
         async with AsyncExitStack() as stack:
@@ -69,12 +72,10 @@ class Caller:
                 except RuntimeError as error:
                     _check_it_yielded(name, error)
                     raise
-            context, makers = _context(attempt), self._registry.providers
-            provided = {
-                name: await enter_in_task(stack, makers[name]())
-                for name in attempt.handler.binding.provided
-            }
-            return await self._call(attempt, context, provided)
+            given: Given = {"context": _context(attempt)}
+            for each in attempt.handler.binding.provided:
+                given[each] = await enter_in_task(stack, self._registry.providers[each.name]())
+            return await self._call(attempt, given)
         return None  # A wrapper has swallowed an exception.
 
     def _managers(self, attempt: Attempt) -> Iterator[tuple[str, Any]]:
@@ -85,20 +86,18 @@ class Caller:
                 raise ChainError(f"the around function {name} returned {manager!r:.80}; {_YIELD}")
             yield name, manager
 
-    def _call(self, attempt: Attempt, context: Any, provided: dict[str, Any]) -> Any:
+    def _call(self, attempt: Attempt, given: Given) -> Any:
         handler = attempt.handler
         if attempt.events is not None:
             handler.check_takes_events()  # Or they would be acknowledged unseen.
-
-        def fill(argument: Argument | Provided) -> Any:
-            if isinstance(argument, Provided):
-                return provided[argument.name]
-            return context if argument == "context" else self._argument(attempt, argument)
-
-        positional, keywords, *_ = handler.binding
-        return handler.function(
-            *map(fill, positional), **{name: fill(each) for name, each in keywords.items()}
-        )
+        positional, keywords, _, parameters = handler.binding
+        for argument in parameters:
+            if argument not in given and isinstance(argument, str):
+                given[argument] = self._argument(attempt, argument)
+        if not keywords:
+            return handler.function(*map(given.get, positional))
+        named = {name: given[each] for name, each in keywords.items()}
+        return handler.function(*map(given.get, positional), **named)
 
     def _argument(self, attempt: Attempt, argument: Argument) -> Any:
         claim = attempt.firing.claim
