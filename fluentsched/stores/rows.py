@@ -45,6 +45,11 @@ BATCH_BYTES = 4 << 20
 """A batch is full once its events take up this much."""
 
 
+def owner_of(key: str) -> str:
+    """The key that an errand runs under, which ends its own. A timer's key is its own."""
+    return key.partition(" ")[2] if key.startswith(BATCH_MARK) else key
+
+
 class NewTimer(NamedTuple):
     key: str
     generation: str

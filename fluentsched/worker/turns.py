@@ -11,7 +11,7 @@ from fluentsched.handlers.registry import Registry
 from fluentsched.runtime.clock import SECOND
 from fluentsched.runtime.threads import Reply, Threads, call_on
 from fluentsched.stores.protocol import PATIENCE, Rejected
-from fluentsched.stores.rows import Exchange, Exchanged, Settlement, TimerRow, Want
+from fluentsched.stores.rows import Exchange, Exchanged, Settlement, TimerRow, Want, owner_of
 from fluentsched.worker.due_times import DueTimes
 from fluentsched.worker.follower import Follower, Ruling
 from fluentsched.worker.outage import Outage
@@ -186,7 +186,7 @@ class Turns:
     def _trade(self, turn: Exchange) -> Exchanged:
         answer = self._client.store.exchange(turn)
         if turn.settlements:
-            self._client.lookout.hint(each.key for each in turn.settlements)
+            self._client.lookout.hint(owner_of(each.key) for each in turn.settlements)
         return answer
 
     def _offer(self, settlements: list[Settlement], wants: list[Want]) -> Exchange:

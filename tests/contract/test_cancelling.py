@@ -130,7 +130,17 @@ async def test_a_failure_outlives_a_cancelled_retry(scheduler, clock, repeats):
     await clock.advance("2h", raise_errors=False)
     await scheduler.retry("k")
     await cancel(scheduler, clock, began, 2 + repeats)
+    assert [run.id for run in await scheduler.failures()] == [began[0].id]
     assert await scheduler.retry("k")
     await clock.advance("1s")
     assert (await outcomes(scheduler))[-2:] == ["cancelled", "succeeded"]
     assert began[-1].id == began[0].id
+
+
+async def test_a_backfill_goes_on_with_its_next_firing(scheduler, clock, began):
+    await scheduler.cron("0 9 * * *").with_key("k").call("hang")
+    assert await scheduler.backfill("k", "2026-12-01", "2026-12-02 23:00") == 2
+    await until(lambda: began)
+    assert await scheduler.cancel("k")
+    await cancel(scheduler, clock, began, 2)
+    assert (await outcomes(scheduler), await scheduler.failures()) == (["cancelled"] * 2, [])

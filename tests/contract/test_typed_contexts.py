@@ -230,3 +230,18 @@ async def test_every_kind_of_handler_and_a_local_class(scheduler, clock):
 def test_pydantic_is_not_imported():
     program = "import sys, fluentsched.sync; sys.exit('pydantic' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+async def test_a_hook_hears_of_a_context_that_does_not_fit(scheduler, clock):
+    heard = []
+
+    @scheduler.handler
+    def bill(context: Invoice): ...
+
+    @scheduler.on_failure
+    def page(run, context):
+        heard.append((run.attempt, context))
+
+    await scheduler.now().call(bill, {"customer": 7})
+    await clock.advance("1h", raise_errors=False)
+    assert heard == [(1, {"customer": 7})]

@@ -157,3 +157,19 @@ async def test_a_timeout_and_what_cannot_be_waited_for(scheduler, clock):
     blocking = asyncio.create_task(asyncio.to_thread(scheduler.sync.get(timer.key).wait, 20))
     await clock.advance("1h")
     assert (await blocking).outcome == "succeeded"
+
+
+@pytest.mark.parametrize("successor", ["again", "work"])
+async def test_a_run_that_sets_its_own_key_is_followed(scheduler, clock, successor):
+    wishes = [Retry("1min"), Retry("1min", count=False)]
+
+    @scheduler.handler
+    async def again():
+        await scheduler.after("1day").with_key("k").call(successor)
+        if wishes:
+            raise wishes.pop()
+
+    task = await waiting(await scheduler.after("1s").with_key("k").call(again), scheduler)
+    await clock.advance("1h", raise_errors=False)
+    run = await asyncio.wait_for(task, 10)
+    assert (run.outcome, run.attempt) == ("succeeded", 2)
