@@ -82,7 +82,7 @@ _CLOSE = (
     FROM (
         SELECT finished / {MINUTE} AS minute, handler, outcome,
                max(started - ready_at, 0) AS late, max(finished - started, 0) AS took,
-               iif(outcome = 'succeeded' AND parent IS NOT NULL, size, 0) AS events
+               iif(outcome = 'succeeded', coalesce(size, 0), 0) AS events
         FROM settled WHERE outcome IS NOT NULL
     )
     GROUP BY 1, 2, 3, 4, 5 {ADD_TO_TALLY}
