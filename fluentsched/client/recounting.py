@@ -25,6 +25,7 @@ def recount(client: StoreClient) -> list[str]:
         rows = wrong_clocks.rows(store.fetch, keys[start : start + _STEP])
         changes = [_counted_again(client, row, now) for row in rows]
         store.transact("many", partial(wrong_clocks.recount, changes=changes))
+    store.transact("many", partial(wrong_clocks.lower_mark, now=now))
     return keys
 
 

@@ -10,12 +10,17 @@ LEEWAY = DAY
 
 _WAITS = f"t.run_at < {NO_INSTANT} AND t.parent IS NULL AND t.format <= {FORMAT}"
 
+_NONE_SET_AHEAD = "SELECT 1 FROM fluentsched_meta WHERE all_set_by <= :horizon"
+_LOWER_MARK = """
+UPDATE fluentsched_meta SET all_set_by = (SELECT coalesce(max(anchor), 0) FROM fluentsched_timers)
+WHERE all_set_by > :now
+"""
 _SET_AHEAD = f"SELECT t.key FROM fluentsched_timers t WHERE t.anchor > :horizon AND {_WAITS}"
 
 # History has no index of time, so the tallies say whether it is worth reading.
 _ANY_RUN_AHEAD = "SELECT 1 FROM fluentsched_tallies WHERE minute >= :minute LIMIT 1"
 _FIRED_AHEAD = f"""
-SELECT t.key FROM fluentsched_runs r CROSS JOIN fluentsched_timers t
+SELECT DISTINCT t.key FROM fluentsched_runs r CROSS JOIN fluentsched_timers t
 WHERE r.finished > :horizon AND t.key = r.key AND r.run_id LIKE t.generation || '-%'
   AND t.run_at > :horizon AND {_WAITS}
 """
@@ -33,9 +38,16 @@ _END = "DELETE FROM fluentsched_timers WHERE key = :key AND generation = :genera
 
 def ahead(fetch: Fetch, now: int, limit: int) -> list[str]:
     horizon = now + LEEWAY
-    has_fired = fetch(_ANY_RUN_AHEAD, {"minute": horizon // MINUTE})
-    sql = f"{_SET_AHEAD} UNION {_FIRED_AHEAD}" if has_fired else _SET_AHEAD
-    return sorted(key for (key,) in fetch(f"{sql} LIMIT {limit:d}", {"horizon": horizon}))
+    searches = [] if fetch(_NONE_SET_AHEAD, {"horizon": horizon}) else [_SET_AHEAD]
+    if fetch(_ANY_RUN_AHEAD, {"minute": horizon // MINUTE}):
+        searches.append(_FIRED_AHEAD)
+    found = (fetch(f"{sql} LIMIT {limit:d}", {"horizon": horizon}) for sql in searches)
+    return sorted({key for keys in found for (key,) in keys})[:limit]
+
+
+def lower_mark(transaction: Transaction, now: int) -> None:
+    """After a recount, so that `ahead` is quick again."""
+    transaction.change(_LOWER_MARK, {"now": now})
 
 
 def rows(fetch: Fetch, keys: Sequence[str]) -> list[Waiting]:

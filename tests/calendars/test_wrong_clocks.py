@@ -54,3 +54,13 @@ async def test_times_warns_where_a_dated_start_has_passed(scheduler, runs, clock
     assert caught[0].filename == __file__
     await clock.advance("1day")
     assert len(runs) == 6
+
+
+async def test_a_replacement_is_named_also_after_a_recount(scheduler, open_scheduler, url):
+    wrong = open_scheduler(url, clock=FakeClock("2098-01-01"))
+    await scheduler.after("1h").with_key("k").call("note")
+    for _ in range(2):
+        await wrong.after("1h").with_key("k").call("note")
+        assert (await scheduler.health()).ahead == ("k",)
+        assert await scheduler.recount() == ["k"]
+        assert (await scheduler.health()).ahead == ()

@@ -173,3 +173,9 @@ BEGIN
         );
     END IF;
 END $$;
+
+-- For the search for a wrong clock. Writers would queue for the mark that SQLite keeps, so here it
+-- stays null. A block range index does its work, and has no entry for each row.
+ALTER TABLE fluentsched_meta ADD COLUMN all_set_by bigint;
+CREATE INDEX fluentsched_timers_set ON fluentsched_timers USING brin (anchor)
+    WITH (autosummarize = on);

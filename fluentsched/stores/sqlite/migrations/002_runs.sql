@@ -116,3 +116,20 @@ CREATE TABLE fluentsched_editions (
     worker  TEXT NOT NULL,  -- one that has it
     PRIMARY KEY (subject, data)
 ) STRICT, WITHOUT ROWID;
+
+-- No timer was set after this, so the search for a wrong clock need not read them all.
+-- It runs an hour ahead, and so is seldom written.
+ALTER TABLE fluentsched_meta ADD COLUMN all_set_by INTEGER;
+UPDATE fluentsched_meta SET all_set_by = (SELECT coalesce(max(anchor), 0) FROM fluentsched_timers);
+
+CREATE TRIGGER fluentsched_set_later AFTER INSERT ON fluentsched_timers
+WHEN new.parent IS NULL AND new.anchor > (SELECT all_set_by FROM fluentsched_meta)
+BEGIN
+    UPDATE fluentsched_meta SET all_set_by = new.anchor + 3600000000;
+END;
+
+CREATE TRIGGER fluentsched_replaced_later AFTER UPDATE OF anchor ON fluentsched_timers
+WHEN new.anchor > (SELECT all_set_by FROM fluentsched_meta)
+BEGIN
+    UPDATE fluentsched_meta SET all_set_by = new.anchor + 3600000000;
+END;
