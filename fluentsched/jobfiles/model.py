@@ -63,3 +63,8 @@ class JobFile:
     with_key: Callable[[str], bytes] | None = None
     """The content with a key for its job, if it has none. It is stored once that is on disk."""
     calendars: tuple[Calendar, ...] = ()
+
+
+def names_one_of(chain: Chain, calendars: tuple[Calendar, ...]) -> bool:
+    text = str(chain).lower()
+    return any(str(chain.in_calendar(each.name)).lower() == text for each in calendars)

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Mapping
 from pathlib import Path
 
-from fluentsched import FluentschedError, NeverFires, Scheduler, StoreError
+from fluentsched import Calendar, Chain, FluentschedError, NeverFires, Scheduler, StoreError
 from fluentsched.jobfiles import disk, remarks, storing
 from fluentsched.jobfiles.ledger import Entry, Ledger
-from fluentsched.jobfiles.model import Command, Job, JobFile
+from fluentsched.jobfiles.model import Command, Job, JobFile, names_one_of
 from fluentsched.jobfiles.problems import Invalid, Problem
 from fluentsched.jobfiles.registering import registrar_of
 from fluentsched.jobfiles.watching import Watched
@@ -29,12 +29,12 @@ class Reconciler:
 
     async def apply(self, file: Watched, reading: JobFile | None) -> bool:
         """Says whether that is the end of it. Raises `Invalid` if a job cannot be stored."""
-        if reading and reading is not file.served:
-            for calendar in reading.calendars:
-                await self._scheduler.set_calendar(**vars(calendar))
+        calendars = reading.calendars if reading and reading is not file.served else ()
         for job in file.jobs.values():
-            if cause := await self._objection(file.path, job):
+            if cause := await self._objection(file.path, job, calendars):
                 raise Invalid(cause, await asyncio.to_thread(job.find_line))
+        for calendar in calendars:
+            await self._scheduler.set_calendar(**vars(calendar))
         stored: dict[str, Entry] = {}
         try:
             for job in file.jobs.values():
@@ -48,10 +48,13 @@ class Reconciler:
         file.served = reading
         return await self._drop_others(file)
 
-    async def _objection(self, path: Path, job: Job) -> str | None:
+    async def _objection(self, path: Path, job: Job, coming: tuple[Calendar, ...]) -> str | None:
         """Asked of every job before any is stored, so that an invalid file changes nothing."""
+        when = job.when
+        if isinstance(when, Chain) and names_one_of(when, coming):
+            when = self._scheduler.now()  # Its schedule was tried when the file was read.
         try:
-            await asyncio.to_thread(self._scheduler.check, job.when, job.handler, job.context)
+            await asyncio.to_thread(self._scheduler.check, when, job.handler, job.context)
         except NeverFires:
             pass  # It has run out, which is no fault of its file.
         except ValueError as error:

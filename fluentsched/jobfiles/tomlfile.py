@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fluentsched import Calendar, Chain, FluentschedError, NeverFires, Scheduler, Subscription
-from fluentsched.jobfiles.model import Command, Job, JobFile
+from fluentsched.jobfiles.model import Command, Job, JobFile, names_one_of
 from fluentsched.jobfiles.problems import Invalid, unknown
 from fluentsched.jobfiles.shell import read_interpreter
 from fluentsched.jobfiles.tomltext import TomlText
@@ -116,7 +116,7 @@ def _calendars(trial: Scheduler, tables: _Table) -> tuple[Calendar, ...]:
 
 
 def _check_fires(chain: Chain, trial: Scheduler, calendars: tuple[Calendar, ...]) -> None:
-    if any(str(chain.in_calendar(each.name)).lower() == str(chain).lower() for each in calendars):
+    if names_one_of(chain, calendars):
         chain = trial.parse(str(chain))
     elif "calendar " in str(chain):
         return  # Another file may yet set it. The job is checked again before it is stored.

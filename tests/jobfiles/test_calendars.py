@@ -33,3 +33,14 @@ async def test_a_job_follows_its_files_calendar(serve, folder):
     await until(service.jobs.problems)
     assert service.jobs.problems()[0].line == 4
     assert await has_moved()
+
+
+async def test_a_refused_file_leaves_its_calendar_as_it_was(serve, folder):
+    (file := folder / "jobs.toml").write_text(FILE.format("2027-01-04"))
+    service = await serve()
+    service.scheduler.expect_handler("other")
+    await service.scheduler.after("1day").with_key("taken").call("other")
+    file.write_text(FILE.format("2027-01-05") + '[jobs.taken]\nwhen = "every 1h"\nshell = "true"')
+    await until(service.jobs.problems)
+    assert "not from a job file" in str(service.jobs.problems()[0])
+    assert (await service.scheduler.calendars())["acme"].closed == ("2027-01-04",)
