@@ -1,5 +1,7 @@
 """The calendars of the `holidays` package, by their codes. Loading one is slow, and done once."""
 
+import threading
+import warnings
 from collections import defaultdict
 from datetime import date, timedelta
 from functools import cache
@@ -12,6 +14,8 @@ from fluentsched.timemath.calendars import Year
 
 EXTRA = "pip install 'fluentsched[holidays]'"
 
+_LOADING = threading.Lock()  # Filters of warnings are shared by all threads.
+
 
 class Holidays:
     """A country's, subdivision's or market's days off, in every year that the package knows."""
@@ -23,7 +27,10 @@ class Holidays:
         make = getattr(holidays, entity)
         known = make()
         self._years = range(known.start_year, known.end_year + 1)
-        self._source = make(subdiv=subdivision or None, years=self._years, expand=False)
+        # It warns of each year that it knows only in part, though no timer may ever reach one.
+        with _LOADING, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Requested Holidays are available only")
+            self._source = make(subdiv=subdivision or None, years=self._years, expand=False)
         self._closed: dict[int, list[date]] = defaultdict(list)
         for day in self._source:
             self._closed[day.year].append(day)

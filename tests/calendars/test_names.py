@@ -10,6 +10,7 @@ import pytest
 
 from fluentsched import ChainError, ParseError
 from fluentsched.client import calendars, setting
+from fluentsched.codec import holiday_codes
 
 
 def days(firings):
@@ -158,3 +159,8 @@ async def test_a_calendar_set_in_the_middle_of_a_call_is_followed(
 
     monkeypatch.setattr(setting, "for_setting", overtaken)
     assert days([(await daily(ours, "acme").call("note")).due]) == ["01-04"]
+
+
+def test_years_known_in_part_give_no_warning(recwarn):
+    assert holiday_codes.Holidays("IN").holidays(2040).closed
+    assert not recwarn
