@@ -1,6 +1,7 @@
 """What a chain asks for, and the row that stores it."""
 
 import json
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from fluentsched.choices import IfExists
@@ -54,6 +55,11 @@ class Plan(NamedTuple):
         return self
 
 
+@lru_cache(maxsize=1_024)
+def _format_in(zone: str) -> int:
+    return format_of(Expression(zone=zone))
+
+
 class Template:
     """What all the timers share that are set from one plan at one instant."""
 
@@ -74,7 +80,7 @@ class Template:
     def __init__(self, plan: Plan, zone: str, now: int, calendar: Resolved = UNNAMED) -> None:
         self.plan = plan
         self._kind = plan.kind
-        self._format = max(plan.format, format_of(Expression(zone=zone)))
+        self._format = max(plan.format, _format_in(zone))
         self._rules = self._place = None
         if (due := STANDING_DUES.get(self._kind)) is None:
             firings = series(plan.expression, now, zone, None, calendar.value)

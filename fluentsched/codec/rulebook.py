@@ -1,6 +1,7 @@
 """The rules by which an expression becomes instants, and the stamp that names them in a row."""
 
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from fluentsched.codec.calendars import Resolved
@@ -47,11 +48,10 @@ def has_rules(expression: Expression, zone: str) -> bool:
     return expression.calendar is not None or not (zone == "UTC" or _is_elapsed(expression))
 
 
-_REST = [
-    (place, Expression._field_defaults[name])
-    for place, name in enumerate(Expression._fields)
-    if name not in ("start", "shifts", "repeat", "zone", "until", "times")
-]
+_other_steps = attrgetter(
+    *set(Expression._fields) - {"start", "shifts", "repeat", "zone", "until", "times"}
+)
+_NO_OTHER_STEPS = _other_steps(Expression())
 
 
 def _is_elapsed(expression: Expression) -> bool:
@@ -65,7 +65,6 @@ def _is_elapsed(expression: Expression) -> bool:
         return False
     if expression.shifts and not all(shift.is_elapsed for shift in expression.shifts):
         return False
-    for place, default in _REST:
-        if expression[place] != default:
-            return False
+    if _other_steps(expression) != _NO_OTHER_STEPS:
+        return False
     return until is None or isinstance(until, Fixed)

@@ -95,6 +95,8 @@ class CalendarCadence:
         self._first_index = first_index
         self._mean_origin = origin.instant + sum(move.mean_micros for move in adjustments)
         self._base = base
+        self._found = 0, 0, 0
+        """The latest search: its instant, and the index and beat that it found."""
 
     def next_after(self, instant: int) -> int:
         return self._first_after(instant)[1]
@@ -109,6 +111,17 @@ class CalendarCadence:
         return self.next_after(self._beat(index) - 1)
 
     def _first_after(self, instant: int) -> tuple[int, int]:
+        # A firing's mark is asked for right after the firing, so the latest search often helps.
+        asked, index, beat = self._found
+        if asked == beat or not asked <= instant <= beat:
+            index, beat = self._well_before(instant)
+        while beat <= instant:
+            index += 1
+            beat = self._beat(index)
+        self._found = instant, index, beat
+        return index, beat
+
+    def _well_before(self, instant: int) -> tuple[int, int]:
         # Months and days stray from their mean by a few days at most, however many are summed,
         # so the estimate is close at any distance. Back up to where no earlier beat can matter.
         passed = instant - LONGEST_CHANGE
@@ -118,9 +131,6 @@ class CalendarCadence:
         beat = self._beat(index)
         while beat > passed and index != self._first_index:
             index -= 1
-            beat = self._beat(index)
-        while beat <= instant:
-            index += 1
             beat = self._beat(index)
         return index, beat
 

@@ -20,13 +20,23 @@ class Matches:
     """Firings that land on one instant are one, and it stands for the latest of them."""
 
     def __init__(
-        self, source: Source, moves: tuple[Move, ...], zone: str, calendar: Calendar
+        self,
+        source: Source,
+        moves: tuple[Move, ...],
+        zone: str,
+        calendar: Calendar,
+        *,
+        has_one_time: bool = False,
     ) -> None:
         self._source = source
         self._moves = moves
         self._zone = zone
         self._calendar = calendar
         self._search = self._moved(source.walls, source.instants)
+        # Days are never reordered, so firings that share one time of day are not.
+        self._keeps_order = has_one_time and not any(
+            move.micros for move in moves if not isinstance(move, Roll)
+        )
 
     def next_after(self, instant: int) -> int | None:
         return self._search(instant)
@@ -36,12 +46,14 @@ class Matches:
         if (found := source.first_beyond(intent)) is None:
             return None
         first = found[1]
-        search = self._moved(
-            source.walls and partial(_from, source.walls, first.wall(zone)),
-            source.instants and partial(_from, source.instants, first.instant),
-        )
         with suppress(NeverFires):
             landed = first.moved_by_each(self._moves, zone, self._calendar)
+            if self._keeps_order:
+                return landed.instant
+            search = self._moved(
+                source.walls and partial(_from, source.walls, first.wall(zone)),
+                source.instants and partial(_from, source.instants, first.instant),
+            )
             return search(landed.instant - _MOST_REORDERED)
         return None
 

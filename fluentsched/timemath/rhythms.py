@@ -148,7 +148,8 @@ def _matches(
         source = Walls(Instances(rule, times[0], zone).next_wall, zone)
     else:
         source = Cron(rule, zone)
-    return Matches(source, moves, zone, calendar)
+    has_one_time = isinstance(rule, DayRule) and len(times) == 1
+    return Matches(source, moves, zone, calendar, has_one_time=has_one_time)
 
 
 def _passed(setting: Setting) -> int:
@@ -201,7 +202,8 @@ def _stride(
     zone, earlier, roll = setting.zone, setting.earlier, setting.roll
     if earlier or roll or any(move.business_days for move in adjustments):
         source = at_stride(origin.wall(zone), step, first_index, earlier, base, zone)
-        return Matches(source, (*adjustments, *roll), zone, setting.calendar)
+        moves = (*adjustments, *roll)
+        return Matches(source, moves, zone, setting.calendar, has_one_time=not earlier)
     return CalendarCadence(
         origin, step, zone, base, adjustments=adjustments, first_index=first_index
     )
