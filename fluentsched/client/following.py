@@ -10,7 +10,7 @@ from fluentsched.codec.expression_text import read_stored
 from fluentsched.codec.places import moved
 from fluentsched.codec.rulebook import read_stamp
 from fluentsched.runtime.log import log
-from fluentsched.stores.rows import Move, Waiting
+from fluentsched.stores.rows import NO_FIRING, Move, Waiting
 
 _STEP = 200
 _PAUSE_SECONDS = 0.005
@@ -54,7 +54,7 @@ def _follow_stamp(client: StoreClient, stamp: str, stop: threading.Event) -> int
             if moves := _moves(client, rows):
                 count += len(moves)
                 for key in client.store.move(moves):
-                    log.warning("timer %r has ended: the new rules leave it no firing", key)
+                    log.error("timer %r failed: %s", key, NO_FIRING)
                 client.announce(None)
                 stop.wait(_PAUSE_SECONDS)  # Other writers get their turn.
     return count

@@ -1,8 +1,6 @@
 """A timer's place in its series, in terms that outlast a change of rules, and where that leads."""
 
-from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import NamedTuple
 
 from fluentsched.codec.calendars import Resolved
@@ -11,13 +9,16 @@ from fluentsched.codec.expression_text import read_stored
 from fluentsched.codec.options import read_options
 from fluentsched.codec.rulebook import has_rules, stamp_of
 from fluentsched.errors import NeverFires
-from fluentsched.runtime.clock import HOUR, MINUTE
+from fluentsched.runtime.clock import DAY, HOUR, MINUTE
 from fluentsched.stores.rows import Claim, Move, Waiting
-from fluentsched.timemath import Checkpoint, Series, series
+from fluentsched.timemath import Checkpoint, Expression, Series, series
+from fluentsched.timemath.days import is_monthly, needs_calendar
+from fluentsched.timemath.expression import DayRule
 
 # By how much two editions of a zone are taken to differ, where a row does not say which it had.
 _LARGEST_CHANGE = 3 * HOUR
 _LIKELY_CHANGES = sorted(range(-_LARGEST_CHANGE, _LARGEST_CHANGE + 1, 15 * MINUTE), key=abs)
+_HALF_A_MONTH = 14 * DAY
 
 
 class Place(NamedTuple):
@@ -31,7 +32,9 @@ class Place(NamedTuple):
 
     @property
     def text(self) -> str:
-        return " ".join(str(number) for number in self if number is not None)
+        if self.passed is None:
+            return f"{self.due} {self.intent}"
+        return f"{self.due} {self.intent} {self.passed} {self.last or ''}".rstrip()
 
 
 def read_place(text: str | None) -> Place | None:
@@ -50,14 +53,13 @@ def moved(row: Waiting | Claim, calendar: Resolved, now: int) -> Move:
     if left is not None:
         expression = expression._replace(times=None)
     try:
-        set_at = partial(series, expression, zone=row.zone, calendar=calendar.value)
-        firings = set_at(row.anchor)
-        place = _place(firings, row)
-        if place and place.passed is None and (due := _overtaken(set_at, row, place.due)):
-            place = Place(due, place.intent - 1)
-            left = firings.checkpoint and expression.times and expression.times - 1
+        firings = series(expression, row.anchor, row.zone, calendar=calendar.value)
     except NeverFires:
-        place = None
+        place = _before_its_end(expression, row, calendar)
+    else:
+        place = _waiting_place(firings, expression, row, calendar)
+        if place and firings.checkpoint and place.due < firings.first():
+            left = (expression.times or 1) - 1  # The series has not counted it.
     if place is None:
         return Move(row.due, None, rules, row.place, row.checkpoint)
     run_at = row.run_at
@@ -67,6 +69,31 @@ def moved(row: Waiting | Claim, calendar: Resolved, now: int) -> Move:
         run_at = max(place.due + jitter, min(now, row.run_at or now))
     checkpoint = None if left is None else Checkpoint(place.due, left)
     return Move(place.due, run_at, rules, place.text, write_checkpoint(checkpoint, row.generation))
+
+
+def _waiting_place(
+    firings: Series, expression: Expression, row: Waiting | Claim, calendar: Resolved
+) -> Place | None:
+    with suppress(NeverFires):
+        place = _place(firings, row)
+        is_first = place is not None and place.passed is None
+        if place and is_first and (due := _overtaken(expression, row, calendar, place.due)):
+            return Place(due, place.intent - 1)
+        return place
+    return None
+
+
+def _before_its_end(
+    expression: Expression, row: Waiting | Claim, calendar: Resolved
+) -> Place | None:
+    """A firing that has moved to before the setting, where `until` allows none after that."""
+    endless = expression._replace(until=None)
+    with suppress(NeverFires):
+        firings = series(endless, row.anchor, row.zone, calendar=calendar.value)
+        place = _waiting_place(firings, endless, row, calendar)
+        if place and place.due <= min(row.anchor, row.due):
+            return place
+    return None
 
 
 def _place(firings: Series, row: Waiting | Claim) -> Place | None:
@@ -86,14 +113,27 @@ def _place(firings: Series, row: Waiting | Claim) -> Place | None:
     return None if due is None else old._replace(due=due, intent=firings.intent(due))
 
 
-def _overtaken(set_at: Callable[[int], Series], row: Waiting | Claim, first: int) -> int | None:
-    """A start such as "9am" that other zone data puts just before the setting, and so a day on."""
-    if row.due - row.anchor <= _LARGEST_CHANGE < first - row.due:
+def _overtaken(
+    expression: Expression, row: Waiting | Claim, calendar: Resolved, first: int
+) -> int | None:
+    """A start that other rules put just before the setting, and so a whole period on.
+
+    Zone data does that to "9am", and a calendar to "on 2nd business day".
+    """
+    reach = _HALF_A_MONTH if _is_on_a_ranked_day(expression) else _LARGEST_CHANGE
+    if row.due - row.anchor <= reach < first - row.due:
         with suppress(NeverFires):
-            due = set_at(row.anchor - _LARGEST_CHANGE).first()
-            if row.due - _LARGEST_CHANGE <= due <= row.anchor:
+            due = series(expression, row.anchor - reach, row.zone, calendar=calendar.value).first()
+            if row.due - reach <= due <= row.anchor:
                 return due
     return None
+
+
+def _is_on_a_ranked_day(expression: Expression) -> bool:
+    rule = None if expression.repeats or expression.on is None else expression.on.rule
+    if not isinstance(rule, DayRule) or len(rule.patterns) > 1:
+        return False
+    return needs_calendar(rule.patterns) and is_monthly(rule.patterns)
 
 
 def _recognised(firings: Series, due: int) -> Place:

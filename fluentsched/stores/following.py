@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fluentsched.stores.moving import with_values
 from fluentsched.stores.protocol import Fetch, Transaction
-from fluentsched.stores.rows import FORMAT, Move, Waiting
+from fluentsched.stores.rows import FORMAT, NO_FIRING, Move, Waiting
 from fluentsched.stores.rules import HAS_RULES
 
 # Hops from stamp to stamp along the index, rather than reading all of it.
@@ -43,10 +43,12 @@ UPDATE fluentsched_timers AS t SET
 FROM (VALUES {{}}) AS m WHERE {_IS_AS_READ}
 """
 
-# One that has been triggered stays for that run.
-_END = """
-DELETE FROM fluentsched_timers WHERE (key, generation) IN (VALUES {})
-    AND run_at IS NULL AND extra_id IS NULL
+# The firing that was lost becomes an open failure, which someone can retry or dismiss.
+_FAIL = f"""
+UPDATE fluentsched_timers SET
+    failed_id = generation || '-' || due, failed_due = due, error = '{NO_FIRING}'
+WHERE (key, generation) IN (VALUES {{}})
+    AND run_at IS NULL AND coalesce(failed_id, '') <> generation || '-' || due
 RETURNING key
 """
 
@@ -61,7 +63,7 @@ def waiting(fetch: Fetch, rules: str, after: int, limit: int) -> list[Waiting]:
 
 
 def move(transaction: Transaction, moves: Sequence[tuple[Waiting, Move]], lock: str) -> list[str]:
-    """Moves those that are free and stand as they were read. Gives the keys of any that ended."""
+    """Moves those that are free and stand as they were read. Gives the keys of any that failed."""
     fetch = transaction.fetch
     if lock:  # Apart, so that the next statement sees a claim that was made meanwhile.
         free = with_values(fetch, f"{_LOCK} {lock}", [(row.key,) for row, _ in moves])
@@ -69,8 +71,8 @@ def move(transaction: Transaction, moves: Sequence[tuple[Waiting, Move]], lock: 
         moves = [each for each in moves if each[0].key in keys]
     values = [(row.key, row.generation, row.due, row.rules, *to) for row, to in moves]
     with_values(fetch, _MOVE, values)
-    ended = with_values(
-        fetch, _END, [(r.key, r.generation) for r, to in moves if to.run_at is None]
+    failed = with_values(
+        fetch, _FAIL, [(r.key, r.generation) for r, to in moves if to.run_at is None]
     )
     transaction.announce()
-    return [key for (key,) in ended]
+    return [key for (key,) in failed]

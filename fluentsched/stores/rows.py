@@ -297,12 +297,15 @@ class Waiting(NamedTuple):
     checkpoint: str | None
 
 
+NO_FIRING = "a change of calendar or zone data has left it no firing"
+
+
 class Move(NamedTuple):
     """Where other rules put a waiting firing."""
 
     due: int
     run_at: int | None
-    """None ends the timer."""
+    """None if it has no firing left."""
     rules: str | None
     place: str | None
     checkpoint: str | None

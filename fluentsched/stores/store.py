@@ -60,7 +60,7 @@ class Store(Reads):
         return following.waiting(self.fetch, stamp, after, limit)
 
     def move(self, moves: Sequence[tuple[Waiting, Move]]) -> list[str]:
-        """Moves those that still stand as they were read. Gives the keys of any that ended."""
+        """Moves those that still stand as they were read. Gives the keys of any that failed."""
         return self.transact("many", lambda it: following.move(it, moves, self.lock_free_rows))
 
     def pace(self, pacing: rates.Pacing) -> rates.Paced:

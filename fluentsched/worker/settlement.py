@@ -16,6 +16,7 @@ from fluentsched.runtime.clock import HOUR, SECOND
 from fluentsched.stores.rows import (
     BACKFILL,
     HOOK_MARK,
+    NO_FIRING,
     RETRY,
     SUSPECT_DEATHS,
     Claim,
@@ -138,8 +139,10 @@ class Firing:
             return None  # The rules have changed since it was set.
         place = read_place(claim.place)
         passed = None
-        if place and place.due == claim.due and rules != claim.rules:
-            # Other rules placed this firing, and by ours it may be still to come.
+        is_early = rules == claim.rules and claim.due < firings.first()
+        if place and place.due == claim.due and (rules != claim.rules or is_early):
+            # Other rules placed this firing, and by ours it may be still to come. Or they put it
+            # before the setting, where only its intent leads to the next.
             passed = place.intent
             if (beyond := _beyond(claim, place, self.calendar)) is None:
                 return None
@@ -156,7 +159,8 @@ class Firing:
         if rules is None:
             return Progress(due, run_at, checkpoint=checkpoint)
         if passed is None or due > instant:
-            passed = max(firings.intent(instant), passed or firings.intent(claim.due))
+            reached = firings.intent(instant)
+            passed = reached if passed is None else max(reached, passed)
         following = Place(due, firings.intent(due), passed, claim.due)
         return Progress(due, run_at, checkpoint=checkpoint, rules=rules, place=following.text)
 
@@ -202,12 +206,13 @@ def _beyond(claim: Claim, place: Place, calendar: Resolved) -> Move | None:
 
 
 def relocated(claim: Claim, now: int, move: Move) -> Settlement:
-    """The rules put the firing elsewhere. It was never started, and leaves no trace."""
+    """The rules put the firing elsewhere. It was never started. If nowhere, the timer fails."""
+    if move.run_at is None:
+        return halted(claim, now, NO_FIRING)
     progress = Progress(
         move.due, move.run_at, checkpoint=move.checkpoint or "", rules=move.rules, place=move.place
     )
-    ending = None if move.run_at is None else progress
-    return Settlement(claim.key, claim.token, now, now, None, None, ending)
+    return Settlement(claim.key, claim.token, now, now, None, None, progress)
 
 
 def put_off(claim: Claim, now: int, reason: str) -> Settlement:

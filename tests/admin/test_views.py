@@ -153,6 +153,19 @@ async def test_a_search_that_runs_out_of_time_says_so(client, shop, monkeypatch)
     assert "The search ran out of time" in text_of(response)
 
 
+async def test_a_business_schedule_is_tried_by_its_calendar(client, scheduler):
+    async def tried(expression):
+        return text_of(await client.get("/try", params={"expression": expression}))
+
+    await scheduler.set_calendar("acme", "US", closed="2027-01-29")
+    month_end = "every last business day at 6pm in calendar"
+    assert "Thu 28 Jan 2027, 18:00:00 UTC" in await tried(f"{month_end} acme")
+    assert "Fri 29 Jan 2027, 18:00:00 UTC" in await tried(f"{month_end} NYSE")
+    assert "did you mean 'acme'" in await tried(f"{month_end} acne")
+    assert "Sat 16 Jan 2027, 08:00:00 UTC" in await tried("rrule FREQ=MONTHLY;BYDAY=3SA at 8am")
+    assert "11:15:00 UTC" in await tried("every 45min between 9am and noon")
+
+
 async def test_an_expression_is_tried_and_nothing_is_stored(client, scheduler):
     async def tried(expression):
         return text_of(await client.get("/try", params={"expression": expression}))

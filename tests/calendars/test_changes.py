@@ -99,11 +99,45 @@ async def test_times_gives_its_number_of_runs(office, scheduler, runs, clock):
     assert days(run.due for run in runs) == ["01-01", "01-04", "01-06", "01-07"]
 
 
-async def test_a_series_with_no_firing_left_ends(office, caplog):
-    await acme(office, f"{DAILY} until 2027-01-01").call("note")
-    await office.set_calendar("acme", closed="2027-01-01")
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("every 2nd at 9am roll following times 2", ["01-02", "02-02"]),
+        ("every 2nd business day at 9am times 2", ["01-02", "02-02"]),
+        ("every 2nd at 9am roll following until 2027-01-20", ["01-02"]),
+        ("every 2nd at 9am and 5pm roll following times 3", ["01-02", "01-02", "02-02"]),
+        ("on 2nd business day at 9am", ["01-02"]),
+    ],
+)
+async def test_what_is_put_before_its_setting_counts_once(
+    office, scheduler, runs, clock, text, expected
+):
+    await clock.advance("2days")
+    await acme(scheduler, text).if_missed("all").call("note")
+    await office.set_calendar("acme", opened="2027-01-02")
+    await clock.advance("70days")
+    assert days(run.due for run in runs) == expected
     assert await office.get("k") is None
-    assert "'k' has ended" in caplog.text
+
+
+@pytest.mark.parametrize("found_by", ["its setter", "a claim"])
+async def test_a_series_with_no_firing_left_fails(office, scheduler, runs, clock, found_by):
+    await acme(scheduler, f"{DAILY} until 2027-01-01").call("note")
+    await clock.advance("1h")
+    if found_by == "its setter":
+        await office.set_calendar("acme", closed="2027-01-01")
+    else:
+        office._client.store.set_calendar(*calendars.define("acme", None, "2027-01-01", (), None))
+        clock.instant += 9 * 3600 * 10**6
+        await clock.followers[0].catch_up()
+    [failure] = await office.failures()
+    assert (runs, (await office.get("k")).state) == ([], "failed")
+    assert "left it no firing" in failure.error
+
+    await office.retry("k")
+    await clock.advance("1min")
+    assert days(run.due for run in runs) == ["01-01"]
+    assert (await office.get("k"), await office.failures()) == (None, [])
 
 
 async def test_a_lane_takes_its_new_order(office, scheduler, runs, clock):

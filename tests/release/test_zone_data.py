@@ -22,7 +22,7 @@ async def process(url, tmp_path, _store_first):
 
     async def process(offset, now=NEW_YEAR, release=None):
         folder, source = tmp_path / f"zones{offset}", tmp_path / "source"
-        source.write_text(f"Zone {ZONE} {offset}:00 - TEST\n")
+        source.write_text(f"Zone {ZONE} {int(offset)}:{abs(offset) % 1 * 60:02.0f} - TEST\n")
         subprocess.run([find_program("zic"), "-d", folder, source], check=True)
         arguments = workers.__name__, url, json.dumps({"now": now})
         python = {"args": [sys.executable, "-m", *arguments], "env": os.environ}
@@ -94,3 +94,19 @@ async def test_workers_that_differ_do_not_move_a_firing_back_and_forth(process):
     await new.do(stop)  # The deploy is rolled back.
     await old.do(advance, "0s")
     assert await old.do(dues) == {"daily": 38}
+
+
+@pytest.mark.parametrize(("offset", "hour"), [(-5.5, 14.5), (-4.5, 13.5)])
+async def test_what_the_release_advanced_fires_once_a_day(process, release, offset, hour):
+    texts = {key: TEXTS[key] for key in ("cron", "daily")}
+    setter = await process(-5, "2027-01-01T06:00Z")
+    await setter.do(set_timers, texts)
+    old = await process(-5, "2027-01-01T06:00Z", release)
+    await old.do(serve)
+    assert await old.do(advance, "8h 10min") == [["cron", 14], ["daily", 14]]
+    await old.do(stop)
+    new = await process(offset, "2027-01-01T14:10Z")
+    await new.do(serve)
+    assert await new.do(advance, "2days 1h") == [
+        [key, hour + 24 * day] for key in texts for day in (1, 2)
+    ]
