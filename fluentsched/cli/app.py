@@ -11,6 +11,7 @@ from fluentsched.cli import output
 from fluentsched.cli.commands import (
     calendars,
     changing,
+    converting,
     failing,
     moving,
     operating,
@@ -57,6 +58,7 @@ _PANELS: dict[str, dict[str, Callable[..., None]]] = {
         "migrate": operating.migrate,
         "export": moving.export,
         "import": moving.restore,
+        "convert": converting.convert,
     },
 }
 

@@ -32,6 +32,6 @@ def test_each_chain_fires_and_alternatives_agree(cell):
         assert others == [first]
 
 
-def test_all_four_tables_are_found():
-    assert PAGE.count("| chain |\n") == 4
+def test_all_five_tables_are_found():
+    assert PAGE.count("| chain |\n") == 5
     assert len(CELLS) > 30
