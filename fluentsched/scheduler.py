@@ -35,6 +35,7 @@ from fluentsched.runtime import forks
 from fluentsched.runtime.clock import Clock, machine_zone
 from fluentsched.stores.protocol import Action
 from fluentsched.stores.rows import Selection
+from fluentsched.stores.store import Store
 from fluentsched.stores.url import make_store, resolve_url
 from fluentsched.subscription import Subscription, Terms, plan_for
 from fluentsched.syntax import (
@@ -418,7 +419,7 @@ class Scheduler(Steps[Chain]):
         If the timer is gone or has failed, returns its last run, or None if history has none.
         Raises `TimeoutError` after `timeout`: a duration, or seconds as in asyncio.
         """
-        self._serving.check_not_held_up("wait")
+        self._client.check_may_block("wait")
         return await waiting.next_run(self._client, check_name(key, "key"), timeout)
 
     # Steering timers
@@ -634,8 +635,8 @@ class Scheduler(Steps[Chain]):
 
     # Its collaborators, which are made anew for a test's store and in a forked child
 
-    def _connect(self, url: str, clock: Clock | None) -> None:
-        store = make_store(url, create=self._create or url == ":memory:")
+    def _connect(self, url: str, clock: Clock | None, store: Store | None = None) -> None:
+        store = store or make_store(url, create=self._create or url == ":memory:")
         client = StoreClient(store, clock, self._find_connection)
         serving = Serving(url, client, self._registry, self._settings)
         self._link = _Link(url, client, Setter(client, self._registry), serving)
@@ -661,13 +662,13 @@ class Scheduler(Steps[Chain]):
         return self._linked().serving
 
     @contextmanager
-    def _diverted(self, clock: Clock) -> Iterator[None]:
+    def _diverted(self, clock: Clock, store: Store | None = None) -> Iterator[None]:
         """Within the block, use an empty memory store and this clock."""
         if self._serving.is_working:
             # Its handlers would set their timers in the other store.
             raise ChainError("this scheduler is running; stop it before you override it")
         real = self._link
-        self._connect(":memory:", clock)
+        self._connect(":memory:", clock, store)
         self._link.client.is_stand_in = True
         try:
             yield

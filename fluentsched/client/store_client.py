@@ -15,6 +15,7 @@ from fluentsched.client.lookout import Lookout
 from fluentsched.errors import ChainError, StoreError
 from fluentsched.runtime.arrival_order import ArrivalOrder
 from fluentsched.runtime.clock import Clock
+from fluentsched.runtime.host_thread import HostThread
 from fluentsched.runtime.threads import Reply, Threads, is_blocking
 from fluentsched.stores import cancels, steering
 from fluentsched.stores.guests import guest
@@ -39,6 +40,8 @@ class StoreClient:
         """What a decorator has asked for but could not await. Later requests wait for it."""
         self.is_stand_in = False
         """Whether a test has put this store in place of the one that connections lead to."""
+        self.host: HostThread | None = None
+        """The thread of a test that has no event loop. Plain handlers run in it."""
         self.waited_for: deque[int] = deque(maxlen=1_000)
         """The positions in history of the latest runs that `wait` has returned."""
         self.moving = threading.Lock()
@@ -96,7 +99,9 @@ class StoreClient:
         theirs = guest(connection)
         if is_blocking() and theirs.is_async:
             raise ChainError("scheduler.sync cannot use an async connection; await the scheduler")
-        return None if self.is_stand_in else self.store.visit(theirs)
+        # `async with override` writes apart from the application's transactions.
+        is_apart = self.is_stand_in and self.host is None
+        return None if is_apart else self.store.visit(theirs)
 
     def _default_connection(self) -> object:
         """For `sync` calls alone. No connection leads to a memory store that stands for none."""

@@ -28,8 +28,13 @@ Execute = Callable[[str, Sequence[Any] | Mapping[str, Any]], Result]
 class Guest:
     """Each kind of connection does the methods that its databases call for."""
 
-    def __init__(self, connection: Any) -> None:
+    def __init__(self, connection: Any, library: str = "sqlite3") -> None:
         self._connection = connection
+        self.library = library
+
+    async def connection(self) -> Any:
+        """The library's own connection, behind any session or proxy."""
+        return self._connection
 
     @property
     def is_async(self) -> bool:
@@ -72,6 +77,9 @@ class _Psycopg(Guest):
 
 
 class _Django(_Psycopg):
+    async def connection(self) -> Any:
+        return self._connection.cursor.__self__
+
     async def on_sqlite(self, work: Callable[[Execute], T]) -> T | None:
         if self._connection.vendor != "sqlite":
             return None
@@ -87,6 +95,10 @@ class _Django(_Psycopg):
 
 
 class _SqlAlchemy(Guest):
+    async def connection(self) -> Any:
+        connection = await self._connected()
+        return getattr(connection, "sync_connection", connection)
+
     async def on_sqlite(self, work: Callable[[Execute], T]) -> T | None:
         return await self._on("sqlite", lambda connection: work(connection.exec_driver_sql))
 
@@ -100,10 +112,12 @@ class _SqlAlchemy(Guest):
 
         return await self._on("postgresql", query)
 
+    async def _connected(self) -> Any:
+        is_session = not hasattr(self._connection, "exec_driver_sql")
+        return await _result(self._connection.connection()) if is_session else self._connection
+
     async def _on(self, dialect: str, work: Callable[[Any], T]) -> T | None:
-        connection = self._connection
-        if not hasattr(connection, "exec_driver_sql"):  # A session.
-            connection = await _result(connection.connection())
+        connection = await self._connected()
         if connection.dialect.name != dialect:
             return None
         return (
@@ -127,7 +141,7 @@ def guest(connection: object) -> Guest:
     libraries = {kind.__module__.partition(".")[0] for kind in type(connection).__mro__}
     for (library, mark), kind in _KINDS.items():
         if library in libraries and hasattr(connection, mark):
-            return kind(connection)
+            return kind(connection, library)
     raise ChainError(
         "connection= takes a connection or session of sqlite3, asyncpg, psycopg, SQLAlchemy or "
         f"Django, not an object of type {type(connection).__name__}"

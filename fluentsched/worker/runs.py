@@ -40,7 +40,7 @@ class Runner:
         self._client = client
         self._caller = Caller(client, registry)
         self._loop = asyncio.get_running_loop()
-        self._threads = Threads("handler", most=concurrency)
+        self._threads = client.host or Threads("handler", most=concurrency)
         self._on_finish = on_finish
 
     def start(

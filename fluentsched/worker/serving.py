@@ -1,5 +1,6 @@
 """Starting and stopping a scheduler's worker. Each start makes a new one."""
 
+import asyncio
 import sys
 import threading
 from functools import partial
@@ -54,6 +55,8 @@ class Serving:
 
     async def stop(self, grace: DurationLike) -> None:
         seconds = read_duration(grace).nominal_micros / SECOND
+        if self._is_left_to_the_test():
+            return
         if (worker := self.worker) is not None:
             worker.stop(seconds)
             if worker.waits_for_the_caller:
@@ -83,6 +86,14 @@ class Serving:
     def check_not_held_up(self, method: str) -> None:
         if self.worker is not None and self.worker.is_working and self.worker.is_held_up:
             raise ChainError(f"sync.{method} would block the worker's loop; await {method} instead")
+
+    def _is_left_to_the_test(self) -> bool:
+        """An application that a test client starts and stops must not end `override`'s worker."""
+        if not (self._client.is_stand_in and self.worker and self.worker.is_working):
+            return False
+        if self._client.host is not None:
+            return True
+        return not is_blocking() and asyncio.get_running_loop() is not self.worker.task.get_loop()
 
     def handlers_changed(self) -> None:
         if self.worker is not None:
