@@ -24,6 +24,7 @@ from fluentsched.syntax import (
     read_duration,
     read_instant,
     steps,
+    warn_of_doubts,
     write_expression,
 )
 from fluentsched.timemath import Calendar, Duration, Expression, series, to_datetime
@@ -191,6 +192,7 @@ class Sentence(Steps[C]):
         """The first firings, in the timer's zone, if it were set now. Nothing is stored."""
         check_count(count, "count", least=0, most=MOST_PREVIEWED)
         expression = self._plan.expression
+        warn_of_doubts(expression)
         if expression.start_delay is not None:
             return []
         zone = expression.zone or self._owner.timezone
@@ -216,6 +218,7 @@ class Sentence(Steps[C]):
                 f"a chain decorates a function; to set a timer, use .call({function!r:.60})"
             )
         self._owner._declare(self._plan, function)
+        warn_of_doubts(self._plan.expression)
         return function
 
     def __str__(self) -> str:

@@ -16,11 +16,12 @@ def read(scheduler: Scheduler, text: str) -> dict[str, object]:
     try:
         with _own_warnings() as doubts:
             chain = scheduler.parse(text)
-        firings = chain.preview(_PREVIEWED)
+            firings = chain.preview(_PREVIEWED)
         [now] = scheduler.now().preview(1)
     except FluentschedError as error:
         return {"error": str(error)}
     english, stored = chain.explain(), str(chain)
+    doubts = list(dict.fromkeys(doubts))  # Reading and previewing may give the same one.
     return {"english": english, "stored": stored, "firings": firings, "now": now, "doubts": doubts}
 
 

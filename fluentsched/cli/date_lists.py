@@ -51,6 +51,7 @@ def _text(name: str) -> str:
             raise BadInput(f"{name} is over 1 MiB, which is too long for a list of dates")
         return content.decode("utf-8-sig")
     except OSError as error:
-        raise BadInput(f"cannot read {name}: {error.strerror}") from None
+        remedy = "; the option takes a file of days, one a line, or - for standard input"
+        raise BadInput(f"cannot read {name}: {error.strerror}{remedy}") from None
     except UnicodeDecodeError:
         raise BadInput(f"{name} is not UTF-8; save it as UTF-8") from None

@@ -24,6 +24,7 @@ from fluentsched.model import Timer
 from fluentsched.runtime.threads import pause
 from fluentsched.stores.protocol import Visit
 from fluentsched.stores.rows import NewTimer, Selection
+from fluentsched.syntax import warn_of_doubts
 
 Wanted = tuple[Plan, str, str | Function, Any]
 """A plan, its zone, a handler and a context."""
@@ -48,6 +49,7 @@ class Setter:
             calendar = await for_setting(client, calendar_name, visit)
         began = client.now()
         new = Template(plan, zone, began, calendar).cast(name, context, client.new_id())
+        warn_of_doubts(plan.expression)
         note_setting(new.key)
         # Queued before any other wait, so that calls keep their order.
         kept = await client.put(new, visit)
@@ -83,6 +85,7 @@ class Setter:
                         if (name := plan.expression.calendar) and name not in calendars:
                             calendars[name] = await for_setting(client, name, visit)
                         template = Template(plan, zone, began, calendars[name])
+                        warn_of_doubts(plan.expression)
                         if plan.expression.times:
                             warn_if_start_has_passed(plan.expression, zone, began)
                     timer = template.cast(handler, context, client.new_id())

@@ -13,6 +13,7 @@ from fluentsched.errors import ChainError
 from fluentsched.timemath.calendars import Year
 
 EXTRA = "pip install 'fluentsched[holidays]'"
+_OTHER_NAMES = {"target": "ECB", "target2": "ECB", "t2": "ECB"}
 
 _LOADING = threading.Lock()  # Filters of warnings are shared by all threads.
 
@@ -85,6 +86,7 @@ def unknown(name: str, stored: list[str], what: str = "calendar") -> ChainError:
     entity = name.upper().partition("-")[0]
     codes = {code: code for code in _entities()}
     codes |= {words: code for code, words in reversed(_entities().items())}
+    codes |= {other: code for other, code in _OTHER_NAMES.items() if code in _entities()}
     if entity in _entities():
         codes |= {f"{entity}-{each}": f"{entity}-{each}" for each in _subdivisions(entity)}
     known = {text.lower(): code for text, code in codes.items()} | {n.lower(): n for n in stored}

@@ -34,7 +34,7 @@ class Reconciler:
             if cause := await self._objection(file.path, job, calendars):
                 raise Invalid(cause, await asyncio.to_thread(job.find_line))
         for calendar in calendars:
-            await self._scheduler.set_calendar(**vars(calendar))
+            await storing.store_calendar(self._scheduler, file.path, calendar)
         stored: dict[str, Entry] = {}
         try:
             for job in file.jobs.values():

@@ -5,7 +5,7 @@ import logging
 import re
 from pathlib import Path
 
-from fluentsched import Chain, NeverFires, Scheduler, Timer
+from fluentsched import Calendar, Chain, NeverFires, Scheduler, Timer
 from fluentsched.jobfiles.ledger import Entry, digest
 from fluentsched.jobfiles.model import Command, Job
 from fluentsched.jobfiles.problems import job_title
@@ -56,6 +56,13 @@ async def store(scheduler: Scheduler, job: Job, before: Entry | None) -> Entry:
     if is_switched and job.enabled:
         await scheduler.resume(job.key)
     return entry
+
+
+async def store_calendar(scheduler: Scheduler, path: Path, calendar: Calendar) -> None:
+    before = {each.name.lower(): each for each in (await scheduler.calendars()).values()}
+    stored = await scheduler.set_calendar(**vars(calendar))
+    if (old := before.get(stored.name.lower(), stored)) != stored:
+        log.warning("%s replaced the calendar %r, which was %.500r", path, stored.name, old)
 
 
 async def remove(scheduler: Scheduler, path: Path, key: str, entry: Entry) -> None:

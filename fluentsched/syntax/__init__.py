@@ -1,6 +1,7 @@
 """From text and Python objects to the values of `timemath`, and from those values back to text."""
 
 from fluentsched.syntax import steps
+from fluentsched.syntax.doubts import warn_of_doubts
 from fluentsched.syntax.english.expressions import explain
 from fluentsched.syntax.english.phrases import describe_duration
 from fluentsched.syntax.format.expressions import write_expression
@@ -35,5 +36,6 @@ __all__ = [
     "read_zone",
     "steps",
     "topics",
+    "warn_of_doubts",
     "write_expression",
 ]

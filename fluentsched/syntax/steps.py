@@ -63,25 +63,25 @@ def starting(expression: Expression, value: MomentLike) -> Expression:
 
 def plus(expression: Expression, value: DurationLike) -> Expression:
     """Move the start later, or after `every`, add to the repeat."""
-    return _move(expression, read_move(value))
+    return _move_in_order(expression, read_move(value))
 
 
 def minus(expression: Expression, value: DurationLike) -> Expression:
     """Move the start earlier, or after `every`, take from the repeat."""
-    return _move(expression, read_move(value).times(-1))
+    return _move_in_order(expression, read_move(value).times(-1))
 
 
 def every(expression: Expression, value: DurationLike) -> Expression:
     """Repeat at an interval, or on the days of a pattern."""
     days = expression.on and expression.on.rule
     if isinstance(days, DayRule) and pitfalls.skips_months(days.patterns):
-        pitfalls.warn_of_shorter_months()
+        pitfalls.warn(pitfalls.SHORTER_MONTHS)
     if not isinstance(value, str):
         return _every(expression, read_move(value))
     step, may_mean_monday = _read_repeat(value)
     repeating = _every(expression, step)
     if may_mean_monday:
-        pitfalls.warn_month_is_not_monday()
+        pitfalls.warn(pitfalls.MONTH_IS_NOT_MONDAY)
     return repeating
 
 
@@ -89,7 +89,7 @@ def cron(expression: Expression, rule: str, dialect: str | None = None) -> Expre
     """Repeat by a cron rule."""
     repeating = _cron(expression, read_pasted(rule, dialect))
     if dialect and pitfalls.ignores_a_step(rule, read_dialect(dialect)):
-        pitfalls.warn_of_ignored_step()
+        pitfalls.warn(pitfalls.IGNORED_STEP)
     return repeating
 
 
@@ -151,8 +151,15 @@ def _begin(
         if zone not in (None, "UTC"):
             expression = expression._replace(zone=zone)
     if expression.repeats and pitfalls.skips_months(when.patterns):
-        pitfalls.warn_of_shorter_months()
+        pitfalls.warn(pitfalls.SHORTER_MONTHS)
     return checked(expression)
+
+
+def _move_in_order(expression: Expression, move: Duration) -> Expression:
+    moved = _move(expression, move)
+    if doubt := pitfalls.out_of_order(expression, move):
+        pitfalls.warn(doubt)
+    return moved
 
 
 @lru_cache(CACHE_SIZE)

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 from fluentsched.timemath.cron import CronRule, OnStart
 from fluentsched.timemath.day_maps import Roll
 from fluentsched.timemath.days import Date as Date
-from fluentsched.timemath.days import Days, Pattern, is_monthly
+from fluentsched.timemath.days import Days, Pattern, is_monthly, needs_calendar
 from fluentsched.timemath.duration import ZERO, Duration
 from fluentsched.timemath.rrule import Recurrence
 
@@ -140,6 +140,20 @@ class Expression(NamedTuple):
     @property
     def is_bounded(self) -> bool:
         return bool(self.until or self.times or self.excluded or self.only or self.window)
+
+    @property
+    def uses_calendar(self) -> bool:
+        """Whether any step asks which days are open."""
+        days, moves = self.excluded.union(*self.only), self.shifts
+        if isinstance(self.start, After):
+            moves += (self.start.delay,)
+        match self.on or self.repeat:
+            case Monthly(_, adjustments):
+                moves += adjustments
+            case Matching(rule, shifts):
+                moves += shifts
+                days |= rule.patterns if isinstance(rule, DayRule) else frozenset()
+        return bool(self.roll) or needs_calendar(days) or any(m.business_days for m in moves)
 
     @property
     def start_delay(self) -> int | None:

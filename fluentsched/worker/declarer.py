@@ -34,7 +34,7 @@ class Declarer:
 
         With `may_overrule`, also remove or take over what has lost all who declared it.
         """
-        self._find_calendars({each.plan.expression.calendar for each in mine.values()})
+        self._find_calendars(mine)
         mine = {k: v for k, v in mine.items() if v.plan.expression.calendar in self._calendars}
 
         def decide(stored: list[Declared], workers: list[WorkerRow]) -> Revision:
@@ -43,15 +43,17 @@ class Declarer:
         self._client.store.revise(decide)
         self._offered |= {key: fingerprint(each.row) for key, each in mine.items()}
 
-    def _find_calendars(self, names: set[str | None]) -> None:
+    def _find_calendars(self, mine: Mapping[str, Declaration]) -> None:
         """A program may well set its calendar after it has started, so a later review tries too."""
         found: dict[str | None, Resolved] = {None: UNNAMED}
-        for name in filter(None, names):
+        names = {key: each.plan.expression.calendar for key, each in mine.items()}
+        for name in filter(None, set(names.values())):
             try:
                 found[name] = find(self._client.store, name)
             except ChainError as error:
                 if name not in self._missing:
-                    log.error("a declared timer waits for its calendar: %s", error)
+                    for key in (key for key in names if names[key] == name):
+                        log.error("the declared timer %r waits for its calendar: %s", key, error)
                 self._missing.add(name)
         self._calendars = found
 

@@ -172,6 +172,7 @@ async def test_an_expression_is_tried_and_nothing_is_stored(client, scheduler):
 
     assert "Sun 31 Jan 2027, 18:00:00 UTC" in await tried(" Every 1month minus 1day at 6pm ")
     assert "did you mean 'min'?" in await tried("every 5mni")
+    assert "only business day" in await tried("every weekday in calendar US")
     assert "fires when a worker starts" in await tried("@start+15")
     examples = re.findall(r"<code>(.*?)</code>", (await client.get("/try")).text)
     assert examples

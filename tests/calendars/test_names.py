@@ -119,6 +119,7 @@ async def test_a_declaration_waits_for_its_calendar(scheduler, clock, caplog):
     daily(scheduler, "later")(scheduler.handler(name="declared")(lambda run: dues.append(run.due)))
     await clock.advance("1h")
     assert "no calendar named 'later'" in caplog.text
+    assert "declared' waits for its calendar" in caplog.text
     await scheduler.set_calendar("later", closed="2027-01-01")
     await clock.advance("4days")
     assert days(dues) == ["01-04"]

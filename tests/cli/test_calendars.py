@@ -56,3 +56,16 @@ def test_health_names_a_timer_from_2098_until_it_is_counted_again(cli):
     assert "'hourly' was set" in cli("health", "--json").json["problems"][-1]
     assert cli("recount").out == "Counted 1 timer again from now\n"
     assert cli("health", "--json").json["problems"] == ["no worker is running"]
+
+
+def test_replacing_a_calendar_says_what_it_was(cli):
+    cli("set-calendar", "acme", "--base", "US")
+    assert cli("set-calendar", "acme", "--weekend", "sun").out.splitlines() == [
+        "Replaced acme: weekend sunday",
+        "It was acme: as US",
+    ]
+    assert "takes a file" in cli("set-calendar", "acme", "--closed", "2026-12-30").refusal()
+
+
+def test_next_warns_of_a_calendar_that_no_step_uses(cli):
+    assert "only business day" in cli("next", "every weekday in calendar US").err

@@ -15,7 +15,7 @@ shell = "true"
 """
 
 
-async def test_a_job_follows_its_files_calendar(serve, folder):
+async def test_a_job_follows_its_files_calendar(serve, folder, caplog):
     (file := folder / "jobs.toml").write_text(FILE.format("2027-01-04"))
     service = await serve()
 
@@ -26,8 +26,10 @@ async def test_a_job_follows_its_files_calendar(serve, folder):
         return await due() == "2027-01-06 10:00:00+09:00"
 
     assert await due() == "2027-01-05 10:00:00+09:00"
+    assert "replaced the calendar" not in caplog.text
     file.write_text(FILE.format('2027-01-04, "jan/5"'))
     await until(has_moved)
+    await until(lambda: "replaced the calendar" in caplog.text)
 
     file.write_text(FILE.format('"2027-02-30"'))
     await until(service.jobs.problems)

@@ -49,7 +49,7 @@ def put(
 ) -> None:
     """Create or replace a calendar.
 
-    The waiting firings of the timers that name it move to match.
+    Nothing of the old one is kept. The waiting firings of the timers that name it move to match.
 
     Examples:
       fluentsched set-calendar acme --base US --closed closed.txt
@@ -59,9 +59,13 @@ def put(
         shut, worked = (
             [] if file is None else date_lists.read(file, scheduler) for file in (closed, open_days)
         )
+        before = {each.name.lower(): each for each in scheduler.sync.calendars().values()}
         calendar = scheduler.sync.set_calendar(name, base, shut, worked, weekend)
     if as_json:
         output.write_json(calendar)
+    elif (old := before.get(calendar.name.lower(), calendar)) != calendar:
+        output.say(f"Replaced {_described(calendar)}")
+        output.say(f"It was {_described(old)}")
     else:
         output.say(f"Set {_described(calendar)}")
 

@@ -76,8 +76,9 @@ def explain(expression: Expression, zone: str, *, is_set: bool = False) -> str:
     if expression.times is not None and expression.repeats:
         count = {1: "once", 2: "twice"}.get(expression.times, f"{expression.times:,} times")
         clauses.append(f"{count} in all" if expression.until is None else f"{count} at most")
-    if expression.calendar is not None:
-        clauses.append(f"by the {expression.calendar} calendar")
+    if (name := expression.calendar) is not None:
+        idle = f"even on days that the {name} calendar closes"
+        clauses.append(f"by the {name} calendar" if expression.uses_calendar else idle)
     text = ", ".join(clauses)
     text = text[0].upper() + text[1:]
     return f"{text} ({describe_zone(zone)})" if _depends_on_zone(expression) else text

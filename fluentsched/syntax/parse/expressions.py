@@ -1,9 +1,9 @@
 """Reading a whole chain from one line of text."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 
-from fluentsched.errors import ChainError
+from fluentsched.errors import ChainError, ParseError
 from fluentsched.syntax.chain_rules import (
     checked,
     with_cron,
@@ -23,7 +23,7 @@ from fluentsched.syntax.chain_rules import (
 )
 from fluentsched.syntax.error_messages import quote, unreadable
 from fluentsched.syntax.limits import CACHE_SIZE
-from fluentsched.syntax.parse import pitfalls
+from fluentsched.syntax.parse import peg, pitfalls
 from fluentsched.syntax.parse.days import visit_days
 from fluentsched.syntax.parse.durations import visit_duration
 from fluentsched.syntax.parse.lines import read_line
@@ -33,8 +33,10 @@ from fluentsched.syntax.parse.patterns import visit_patterns, visit_repeat
 from fluentsched.syntax.parse.peg import Phrase
 from fluentsched.syntax.parse.rrule import read_rrule, visit_rrule
 from fluentsched.syntax.parse.rrule_lines import is_pasted
+from fluentsched.syntax.parse.trials import tried
 from fluentsched.syntax.parse.whens import visit_roll, visit_when, visit_window
 from fluentsched.syntax.parse.zones import visit_zone
+from fluentsched.timemath.duration import Duration
 from fluentsched.timemath.expression import After, Expression, Now
 
 
@@ -43,41 +45,64 @@ def read_expression(text: str) -> Expression:
     if not isinstance(text, str):
         raise unreadable(text, "expected text such as 'every 5min'")
     expression, warnings = _read_text(text)
-    for warn in warnings:
-        warn()
+    for warning in warnings:
+        pitfalls.warn(warning)
     return expression
 
 
 @lru_cache(CACHE_SIZE)
-def _read_text(text: str) -> tuple[Expression, tuple[Callable[[], None], ...]]:
+def _read_text(text: str) -> tuple[Expression, tuple[str, ...]]:
     if is_pasted(text):
         return checked(with_rrule(Expression(), read_rrule(text))), ()
     return read_line(text, _visit_line)
 
 
-def _visit_line(phrase: Phrase) -> tuple[Expression, tuple[Callable[[], None], ...]]:
+def _visit_line(phrase: Phrase) -> tuple[Expression, tuple[str, ...]]:
     expression = Expression()
-    for step in phrase.find_all("step", "moment", "cron_clause"):
-        expression = _visit_step(expression, step.choice if step.rule == "step" else step)
+    warnings: list[str] = []
+    for part in phrase.find_all("step", "moment", "cron_clause"):
+        step = part.choice if part.rule == "step" else part
+        is_move = step.rule in ("plus_step", "minus_step")
+        if is_move and (doubt := pitfalls.out_of_order(expression, _visit_move(step))):
+            warnings.append(doubt)
+        expression = _visit_step(expression, step)
     if phrase.find("once") and expression.repeats:
         raise ChainError(f"{quote(phrase.source)} cannot both fire once and repeat")
-    return checked(expression), tuple(_warnings(phrase)) if expression.repeats else ()
+    if expression.repeats:
+        warnings += _warnings(phrase)
+    return checked(expression), tuple(warnings)
 
 
-def _warnings(phrase: Phrase) -> Iterator[Callable[[], None]]:
+def _warnings(phrase: Phrase) -> Iterator[str]:
     """None for stored text, which spells out "1month" and "31st day of the month"."""
     if (every := phrase.find("every_step")) and pitfalls.looks_like_a_weekday(every["repeat"]):
-        yield pitfalls.warn_month_is_not_monday
+        yield pitfalls.MONTH_IS_NOT_MONDAY
     days = phrase.find("on_days")
     if days and not days.find("any_day") and pitfalls.skips_months(visit_patterns(days)):
-        yield pitfalls.warn_of_shorter_months
+        yield pitfalls.SHORTER_MONTHS
     if (cron := phrase.find("cron_clause")) and pitfalls.ignores_a_step(*_rule_and_dialect(cron)):
-        yield pitfalls.warn_of_ignored_step
+        yield pitfalls.IGNORED_STEP
 
 
 def _rule_and_dialect(cron: Phrase) -> tuple[str, str | None]:
     name = cron.find("dialect_name")
     return cron["cron_rule"].text, name.text.lower() if name else None
+
+
+def _visit_move(step: Phrase) -> Duration:
+    return visit_duration(step["duration"]).times(-1 if step.rule == "minus_step" else 1)
+
+
+def _visit_zone(before: Expression, name: Phrase) -> str:
+    try:
+        return visit_zone(name)
+    except ParseError as error:
+        may_be_calendar = before.uses_calendar or peg.matches("place_code", name.text)
+        line = name.replaced_by(f"calendar {name.text}")
+        if before.calendar or not may_be_calendar or not tried(("parse", line)):
+            raise
+        stop = "" if str(error).endswith("?") else "."
+        raise ParseError(f"{error}{stop} If it is a calendar, write {quote(line)}") from None
 
 
 def _visit_step(expression: Expression, step: Phrase) -> Expression:
@@ -92,10 +117,8 @@ def _visit_step(expression: Expression, step: Phrase) -> Expression:
             return with_starting(expression, visit_when(step))
         case "moment":
             return with_start(expression, visit_moment(step))
-        case "plus_step":
-            return with_move(expression, visit_duration(step["duration"]))
-        case "minus_step":
-            return with_move(expression, visit_duration(step["duration"]).times(-1))
+        case "plus_step" | "minus_step":
+            return with_move(expression, _visit_move(step))
         case "every_step":
             return with_every(expression, visit_repeat(step["repeat"]))
         case "cron_step" | "cron_clause":
@@ -117,6 +140,6 @@ def _visit_step(expression: Expression, step: Phrase) -> Expression:
         case "calendar_step":
             return expression._replace(calendar=step["calendar_name"].text)
         case "zone_step":
-            return with_zone(expression, visit_zone(step["zone_name"]))
+            return with_zone(expression, _visit_zone(expression, step["zone_name"]))
         case _:
             raise AssertionError(f"the grammar has a step with no meaning: {step.rule}")

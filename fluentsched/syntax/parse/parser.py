@@ -11,7 +11,7 @@ from fluentsched.syntax.error_messages import either, quote, unreadable
 from fluentsched.syntax.limits import MAX_TEXT_LENGTH
 from fluentsched.syntax.parse import peg
 from fluentsched.syntax.parse.peg import Phrase
-from fluentsched.syntax.parse.suggestions import advice
+from fluentsched.syntax.parse.suggestions import ROLLS, advice
 from fluentsched.syntax.parse.trials import is_a_trial
 
 # What a message calls each kind of thing, and a specimen to try.
@@ -35,7 +35,7 @@ _EXAMPLES = {
     "end_text": "an end is a moment to come, such as '5pm', 'friday' or '2027-12-31 08:30'",
     "repeat_text": "repeats look like '5min', '1h30m', 'tuesday', 'mon-fri' or 'last friday'",
     "day_list_text": "days look like 'weekend', 'last friday', 'dec/25' or '2027-12-31'",
-    "roll_text": "a roll is 'following' or 'preceding', and either may be 'modified'",
+    "roll_text": ROLLS,
     "calendar_text": "a calendar's name is one word, such as 'acme', 'US' or 'DE-BY'",
     "cron_text": "rules look like '30 4 * * MON-FRI' or '@daily'",
     "pasted_text": "rules look like '30 4 * * MON-FRI', 'cron(0 12 ? * 2 *)' or 'rate(5 minutes)'",

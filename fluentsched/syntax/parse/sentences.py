@@ -15,6 +15,8 @@ _FREQUENCIES = {
     "yearly": "1year",
     "annually": "1year",
 }
+_END_MONTHS = {"quarter": ("jan,apr,jul,oct", "mar,jun,sep,dec"), "year": ("jan", "dec")}
+_SURELY_IN_A_MONTH = {"day_of_week": 4, "business_day": 15, "workday": 20}
 _ON_A_DAY = ("said_day", "said_opening_day")
 
 
@@ -29,7 +31,38 @@ def in_plain_steps(sentence: Phrase) -> str:
     for index, clause in enumerate(clauses):
         if doubt := _doubt(clause, clauses[:index], repeat):
             raise clause.error(f"an unclear {quote(clause.text)}", doubt)
+        if clause.rule == "said_in_period":
+            _check_unmoved(clause, sentence)
     return " ".join(sorted(steps, key=_place))
+
+
+def day_and_months(phrase: Phrase) -> tuple[str, str] | None:
+    """For a day of a quarter or year, the months that hold it. None if that varies."""
+    day, word = phrase["said_nth"], phrase["said_nth"].find("nth_word")
+    is_last = day.find("nth_last") is not None
+    most = next((most for rule, most in _SURELY_IN_A_MONTH.items() if day.find(rule)), 28)
+    nth = 5 if day.find("nth_fifth") else 1 if word else int(day["day_digits"].text)
+    if nth > most or (word and not day.find("counted_day")):
+        return None
+    first, last = _END_MONTHS[phrase["said_period"].text.lower()]
+    return _nths(phrase), last if is_last else first
+
+
+def _in_period(clause: Phrase) -> str:
+    if found := day_and_months(clause):
+        return "every {} only {}".format(*found)
+    raise clause.error(f"an unclear {quote(clause.text)}", "name a day of a month, and the months")
+
+
+def _check_unmoved(clause: Phrase, sentence: Phrase) -> None:
+    """`only` would judge the moved day, which may be in another month."""
+    if sentence.find("plus_step", "minus_step", "roll_step") and (found := day_and_months(clause)):
+        day, months = found
+        period = clause["said_period"].text
+        anchored = f"every {period} on {day} starting {months[:3]} 2000"
+        raise clause.error(
+            f"a day of the {period} that is then moved", f"in its place, put {quote(anchored)}"
+        )
 
 
 def _place(step: str) -> tuple[bool, bool]:
@@ -100,6 +133,7 @@ _STEPS: dict[str, Callable[[Phrase], str]] = {
     "said_on_the_hour": _on_the_hour,
     "said_part_of_day": lambda _: "every 1day",
     "said_anniversary": _filled("every 1year on {}", "said_day_of_year"),
+    "said_in_period": _in_period,
     "said_monthly": lambda clause: f"every {_nths(clause)}",
     "said_day_of_month": lambda clause: f"on {_nths(clause)}",
     "said_weekdays": _filled("on {}", "said_days"),

@@ -11,6 +11,7 @@ from fluentsched.syntax.error_messages import either, is_slip_for, quote
 from fluentsched.syntax.names import WEEKDAYS
 from fluentsched.syntax.parse import peg
 from fluentsched.syntax.parse.peg import Phrase
+from fluentsched.syntax.parse.sentences import day_and_months
 from fluentsched.syntax.parse.trials import tried
 from fluentsched.syntax.parse.zones import looks_like_a_zone, zone_of_word
 
@@ -38,6 +39,10 @@ _MEANT_AS_WRITTEN = ("expression_text", "end_text")
 
 _WORD = re.compile(r"[A-Za-z]{3,}")
 _MOST_RESPELLED = 4
+
+ROLLS = "a roll is 'following' or 'preceding', and either may be 'modified'"
+_HOLIDAYS = "holidays come from a calendar, such as a country's; to skip them and weekends, write"
+_PERIOD_ENDS = {"month": "last day", "quarter": "1quarter minus 1day", "year": "1year minus 1day"}
 
 
 def advice(rule: str, text: str) -> str:
@@ -156,6 +161,56 @@ def _zone_apart_line(slip: Phrase) -> str:
     return "a zone follows 'in', by its IANA name" if looks_like_a_zone(word.text) else ""
 
 
+def _holidays(_: Phrase) -> str:
+    return _prefixed(_HOLIDAYS, _calls(("only", "business day"), ("in_calendar", "US")))
+
+
+def _holidays_line(slip: Phrase) -> str:
+    calendar = "" if "calendar" in slip.source.lower() else " in calendar US"
+    line = slip["but_holidays"].replaced_by(f"only business day{calendar}")
+    return _prefixed(_HOLIDAYS, _lines(line))
+
+
+def _roll_line(slip: Phrase) -> str:
+    return _respelled("parse", slip.source) or ROLLS
+
+
+def _period_end(slip: Phrase) -> str:
+    repeat = _PERIOD_ENDS[slip["ended"].text.lower()].split(" minus ")
+    return _prefixed("write", _calls(*zip(("every", "minus"), repeat, strict=False)))
+
+
+def _period_end_line(slip: Phrase) -> str:
+    repeat = _PERIOD_ENDS[slip["ended"].text.lower()]
+    return _prefixed("to repeat, write", _lines(slip["period_end"].replaced_by(f"every {repeat}")))
+
+
+def _in_period(slip: Phrase) -> str:
+    found = day_and_months(slip)
+    return _prefixed("write", _calls(("every", found[0]), ("only", found[1]))) if found else ""
+
+
+def _in_period_line(slip: Phrase) -> str:
+    return _prefixed("to repeat, write", _lines(f"every {slip.source.strip()}"))
+
+
+def _biweekly_line(slip: Phrase) -> str:
+    line = _lines(slip["biweekly"].replaced_by("every 2weeks"))
+    doubt = "'biweekly' may mean twice a week or every second week"
+    return f"{doubt}, which is {line}" if line else doubt
+
+
+def _foreign_step(slip: Phrase) -> tuple[str, str]:
+    if slip.rule == "aws_once":
+        return "at", slip["moment"].text
+    duration = re.sub(r"(?<![A-Za-z])M\b", "month", slip["duration"].text)  # As systemd has it.
+    return "every" if slip.find("since_last_run") else "after", duration
+
+
+def _foreign_line(slip: Phrase) -> str:
+    return _prefixed("write", _lines(" ".join(_foreign_step(slip))))
+
+
 def _own(slip: Phrase, rule: str) -> Phrase:
     """The slip's own part, not one in the steps around it."""
     return next(part for part in slip.parts if part.rule == rule)
@@ -171,7 +226,10 @@ _SLIPS: dict[str, dict[str, Callable[[Phrase], str]]] = {
         "worded_repeat": _drop_the_word("every", "every", "each"),
         "lone_time": _daily,
         "timed_repeat": _time_apart,
+        "lone_period_end": _period_end,
+        "lone_in_period": _in_period,
     },
+    "day_list_text": {"lone_holidays": _holidays},
     "moment_text": {
         "worded_moment": _drop_the_word("at", "at", "on"),
         "lone_now": _use_now,
@@ -184,6 +242,13 @@ _SLIPS: dict[str, dict[str, Callable[[Phrase], str]]] = {
     },
     "expression_text": {
         "duration_text": _duration_line,
+        "aws_once": _foreign_line,
+        "systemd_timer": _foreign_line,
+        "lone_in_period": _in_period_line,
+        "line_holidays": _holidays_line,
+        "line_roll": _roll_line,
+        "line_period_end": _period_end_line,
+        "line_biweekly": _biweekly_line,
         "line_every_time": _daily_line,
         "line_bare_pattern": _pattern_line,
         "line_bare_zone": _zone_apart_line,

@@ -1,0 +1,143 @@
+"""Chains that are valid but mislead are warned of, and what is offered instead is right."""
+
+import re
+from datetime import date, timedelta
+
+import pytest
+
+from fluentsched import ChainError, ParseError, Scheduler
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+scheduler = Scheduler(":memory:", timezone="UTC")
+
+
+def days(line, count=4):
+    return [each.date() for each in scheduler.parse(line).preview(count, now="2027-01-12")]
+
+
+@pytest.mark.parametrize(
+    ("line", "warning"),
+    [
+        ("every last day at 6pm roll following only mar,jun,sep,dec", "1quarter minus 1day roll"),
+        ("every 1st roll preceding excluding jan", "roll modified preceding"),
+        ("cron 0 9 L * * only dec roll following", "roll modified following"),
+        ("every weekday at 9am in calendar US", "only business day"),
+        ("cron 0 9 * * * in calendar NYSE", "only business day"),
+        ("every 1h between 9am and 4pm in calendar NYSE", "only business day"),
+        ("after 5 days in calendar US", "roll following"),
+        ("every 31st roll preceding", "shorter"),
+        ("every 25th roll preceding minus 2 business days", "plus 1day minus 3 business days"),
+        ("every 25th roll following plus 2 business days", "minus 1day plus 3 business days"),
+        ("every 25th roll following minus 2 days", "before 'roll'"),
+        ("every last day only mar plus 1day", "'only' looks"),
+    ],
+)
+def test_a_misleading_chain_warns(line, warning):
+    with pytest.warns(UserWarning, match=warning):
+        days(line)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "every 30th",
+        "every 2weeks minus 2 days",
+        "every 15th roll following only mar,jun,sep,dec",
+        "every last day roll preceding only mar,jun,sep,dec",
+        "every last day roll modified following only mar,jun,sep,dec",
+        "every 1quarter minus 1day roll following in calendar US",
+        "every 25th roll following minus 2 business days",
+        "every 25th minus 2 business days roll preceding",
+        "every weekday only business day in calendar US",
+        "every 1month plus 2 business days in calendar US",
+        "after 5 business days in calendar US",
+        "on last business day in calendar US",
+    ],
+)
+def test_a_sound_chain_is_quiet(line):
+    assert days(line)
+    assert "even on" not in scheduler.parse(line).explain()
+
+
+def test_methods_warn_of_their_order_and_the_stored_text_does_not():
+    with pytest.warns(UserWarning, match="before 'roll'"):
+        chain = scheduler.every("25th").roll("preceding").minus("2 business days")
+    assert days(str(chain))
+
+
+async def test_an_idle_calendar_warns_at_call_and_shows_in_the_english():
+    own = Scheduler(":memory:", timezone="UTC")
+    own.handler(name="bill")(lambda: None)
+    chain = own.every("weekday").in_calendar("US")
+    assert "even on days that the US calendar closes" in chain.explain()
+    async with own:
+        with pytest.warns(UserWarning, match="only business day") as caught:
+            await chain.call("bill")
+    assert caught[0].filename == __file__
+
+
+def test_the_offer_counts_back_from_the_rolled_payday():
+    paydays = days("every 25th roll preceding", 40)
+    expected = [day - timedelta(4 if day.weekday() < 2 else 2) for day in paydays]
+    assert days("every 25th plus 1day minus 3 business days", 40) == expected
+
+
+@pytest.mark.parametrize(
+    ("said", "plain"),
+    [
+        ("every last business day of the quarter", "every last business day only mar,jun,sep,dec"),
+        ("every last business day of the year at 6pm", "every last business day only dec at 6pm"),
+        ("on the first monday of each quarter", "every first monday only jan,apr,jul,oct"),
+        ("every 2nd day of the year", "every 2nd only jan"),
+    ],
+)
+def test_a_day_of_the_quarter_or_year_is_the_calendars(said, plain):
+    assert str(scheduler.parse(said)) == str(scheduler.parse(plain))
+
+
+def test_a_day_of_the_quarter_is_not_read_where_months_would_be_wrong():
+    with pytest.raises(ParseError, match="unclear"):
+        scheduler.parse("every 5th friday of the quarter")
+    offer = "every quarter on last day of the month starting mar 2000"
+    with pytest.raises(ParseError, match=offer):
+        scheduler.parse("every last day of the quarter plus 1day")
+    assert days(f"{offer} plus 1day", 2) == [date(2027, 4, 1), date(2027, 7, 1)]
+
+
+@pytest.mark.parametrize(
+    ("line", "offer"),
+    [
+        ("after 5 business days in US", "after 5 business days in calendar US"),
+        ("every weekday excluding holidays", "every weekday only business day in calendar US"),
+        ("every month end", "every last day"),
+        ("every quarter end at 6pm", "every 1quarter minus 1day at 6pm"),
+        ("last friday of the year", "every last friday of the year"),
+        ("biweekly on friday", "every 2weeks on friday"),
+        ("at(2027-03-01T09:00:00)", "at 2027-03-01T09:00:00"),
+        ("OnUnitActiveSec=15min", "every 15min"),
+        ("OnUnitActiveSec=1M", "every 1month"),
+    ],
+)
+def test_advice_is_a_line_that_fires(line, offer):
+    with pytest.raises(ParseError, match=re.escape(repr(offer))):
+        scheduler.parse(line)
+    assert days(offer)
+
+
+@pytest.mark.parametrize(
+    ("method", "text", "advice"),
+    [
+        ("parse", "every 15th roll back", "'following' or 'preceding'"),
+        ("excluding", "holidays", "only('business day').in_calendar('US')"),
+        ("every", "year end", "every('1year').minus('1day')"),
+        ("every", "last business day of the year", "every('last business day').only('dec')"),
+    ],
+)
+def test_advice_names_the_steps(method, text, advice):
+    with pytest.raises(ParseError, match=re.escape(advice)):
+        getattr(scheduler, method)(text)
+
+
+def test_the_euro_settlement_calendar_is_found_by_its_own_name():
+    with pytest.raises(ChainError, match="did you mean 'ECB'"):
+        days("every business day in calendar TARGET2")
