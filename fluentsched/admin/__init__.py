@@ -19,6 +19,9 @@ def create_app(
 ) -> ASGIApp:
     """An app that works under any mount path. It neither starts nor stops the scheduler.
 
+    A dict in the ASGI scope's `"fluentsched.form_fields"`, such as a host's CSRF token, is sent
+    back with every form that changes something.
+
     Args:
         token: What visitors sign in with, and programs send as a bearer token. Without one,
             whoever reaches the app may use it.

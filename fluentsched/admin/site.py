@@ -68,6 +68,7 @@ class Site:
             "read_only": self.read_only,
             "location": self.scheduler.location,
             "health": None,
+            "hidden_fields": request.scope.get("fluentsched.form_fields", {}),
             "ticket": new_ticket(),
             "may_sign_out": self.token is not None and self.token.admits(request),
         }

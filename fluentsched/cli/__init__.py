@@ -1,4 +1,4 @@
-"""The `fluentsched` command. Only `main` is meant to be imported."""
+"""The `fluentsched` command. Only `main` and `Host` are meant to be imported."""
 
 import io
 import sys
@@ -9,18 +9,21 @@ import typer
 from fluentsched import FluentschedError
 from fluentsched.cli import output
 from fluentsched.cli.app import command
+from fluentsched.cli.host import Host, current_host
 from fluentsched.cli.options import explained
 
-__all__ = ["main"]
+__all__ = ["Host", "main"]
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit status."""
+def main(arguments: Sequence[str] | None = None, *, host: Host | None = None) -> int:
+    """Run one command, and return its exit status. A `host` lends its store, zone and handlers."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A key may not fit the locale.
     arguments = sys.argv[1:] if arguments is None else arguments
+    name = host.command if host else "fluentsched"
+    hosting = current_host.set(host)
     try:
-        status = command.main(arguments or ["--help"], "fluentsched", standalone_mode=False)
+        status = command.main(arguments or ["--help"], name, standalone_mode=False)
         output.flush()
     except typer.Exit as ending:
         return ending.exit_code
@@ -31,4 +34,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except FluentschedError as error:
         output.complain(explained(error))
         return output.BadInput.exit_code
+    finally:
+        current_host.reset(hosting)
     return int(status or 0)

@@ -12,6 +12,7 @@ import typer
 
 import fluentsched
 from fluentsched.cli import logs
+from fluentsched.cli.host import current_host, store_and_zone
 from fluentsched.cli.output import BadInput
 from fluentsched.display.text import between
 
@@ -54,6 +55,10 @@ def opened(
     """A scheduler that runs nothing. The library's warnings come out as single lines."""
     atexit.register(gc.freeze)  # Collecting garbage at exit is a quarter of a short command's time.
     with logs.captured(logs.Remarks(), "warning"):
+        if (host := current_host.get()) and url is None and zone is None:
+            yield host.scheduler
+            return
+        url, zone = store_and_zone(url, zone)
         scheduler = fluentsched.Scheduler(
             url, create=create, timezone=zone, lease=_UNUSED, history=_UNUSED
         )

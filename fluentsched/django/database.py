@@ -11,6 +11,8 @@ from django.db import DEFAULT_DB_ALIAS, connections
 
 MEMORY = ":memory:"
 
+_PARTS = {"NAME": "dbname", "USER": "user", "PASSWORD": "password", "HOST": "host", "PORT": "port"}
+
 # These are for Django or its driver, and mean nothing to the server.
 _CLIENT_OPTIONS = {
     "assume_role",
@@ -36,7 +38,7 @@ def store_url() -> str:
     if is_testing() and (_own_url() or connection.settings_dict["NAME"] == _REAL_NAME):
         return MEMORY
     if url := _own_url():
-        return os.fspath(url() if callable(url) else url)
+        return str(url() if callable(url) else url)
     if connection.vendor == "postgresql":
         return _postgres_url(connection.settings_dict)
     if connection.vendor == "sqlite":
@@ -71,9 +73,10 @@ def _postgres_url(database: dict[str, Any]) -> str:
     }
     if role := database["OPTIONS"].get("assume_role"):
         options["role"] = role
-    # As in Django, these win over the options. A socket's folder or a list fits only in the query.
-    options |= {
-        name.lower(): database[name] for name in ("PASSWORD", "HOST", "PORT") if database[name]
-    }
-    user, name = (quote(database[part] or "", safe="") for part in ("USER", "NAME"))
-    return f"postgresql://{user}{'@' if user else ''}/{name}?{urlencode(options, quote_via=quote)}"
+    options |= {option: database[part] for part, option in _PARTS.items() if database[part]}
+    # The query has it all. What comes before it is for people, who are shown no query.
+    shown = "user", "host", "port", "dbname"
+    user, host, port, name = (quote(str(options.get(part, "")), safe="") for part in shown)
+    server = f"{host}:{port}" if port.isdecimal() and host else host
+    query = urlencode(options, quote_via=quote)
+    return f"postgresql://{user}{'@' if user else ''}{server}/{name}?{query}"

@@ -35,7 +35,7 @@ def _in_this_thread() -> Iterator[None]:
 @asynccontextmanager
 async def _in_a_thread_of_its_own() -> AsyncIterator[None]:
     """An async handler's queries share a thread that ends with the run, as under ASGI."""
-    async with ThreadSensitiveContext():  # type: ignore[no-untyped-call]
+    async with ThreadSensitiveContext():
         try:
             yield
         finally:

@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
+from contextlib import contextmanager
 
 from psycopg.conninfo import conninfo_to_dict
 
@@ -45,3 +47,23 @@ class Project:
 
     def manage(self, *arguments, status=0):
         return self.python("manage.py", *arguments, status=status)
+
+
+@contextmanager
+def running(*command, log, **options):
+    with log.open("w") as file:
+        process = subprocess.Popen(command, stdout=file, stderr=file, **options)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        process.wait()
+
+
+@contextmanager
+def under_gunicorn(*command, **options):
+    """Gives the address of a socket that listens already, so that early requests wait."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        flags = "--no-control-socket", "--bind", f"fd://{listener.fileno()}"
+        with running(*command, *flags, pass_fds=[listener.fileno()], **options):
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"

@@ -7,6 +7,7 @@ import zipfile
 
 import pytest
 
+from tests.django_app.following import follow_the_django_page
 from tests.usage.pages import examples
 from tests.usage.running import ROOT, output_of, run
 
@@ -43,13 +44,14 @@ def check_installation(folder, *requirement, home="venv"):
     assert output_of("-c", where, cwd=folder, python=python).startswith(str(folder / home))
 
 
-def test_a_wheel_built_from_the_sdist(source, tmp_path):
+async def test_a_wheel_built_from_the_sdist_alone_and_in_django(source, tmp_path):
     # With neither --sdist nor --wheel, build makes the sdist and then the wheel from it.
     run(sys.executable, "-m", "build", cwd=source, timeout=250)
     [wheel] = source.glob("dist/*.whl")
     with zipfile.ZipFile(wheel) as archive:
         assert "fluentsched/py.typed" in archive.namelist()
     check_installation(tmp_path, wheel)
+    await follow_the_django_page(tmp_path, wheel)
 
 
 def test_a_git_url(source, tmp_path, monkeypatch):

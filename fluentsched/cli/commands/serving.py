@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from fluentsched.cli import logs
+from fluentsched.cli.host import current_host, store_and_zone
 from fluentsched.cli.options import Url, Zone
 from fluentsched.cli.output import BadInput
 
@@ -40,12 +41,12 @@ LogLevel = Annotated[
 
 def run(
     names: Annotated[
-        list[str],
+        list[str] | None,
         typer.Argument(
             metavar="TARGET",
             help="app.py, pkg.module:scheduler, a .toml or .noth job file, or a folder of those.",
         ),
-    ],
+    ] = None,
     workers: Annotated[
         int | None,
         typer.Option(
@@ -77,6 +78,10 @@ def run(
     from fluentsched.cli.running import page, service, supervisor, targets
 
     gc.enable()
+    if host := current_host.get():
+        names = [host.target, *(names or ())]
+    if not names:
+        raise BadInput("say what to run, as in `fluentsched run app.py`")
     chosen = targets.classify(names)
     if address is None and read_only:
         raise BadInput("--read-only is for the admin page; add --admin PORT")
@@ -109,4 +114,4 @@ def admin(
 
     gc.enable()
     with logs.captured(logs.FORMATTERS[log_format], log_level):
-        page.serve_alone(page.bind(address, token, read_only), url, zone)
+        page.serve_alone(page.bind(address, token, read_only), *store_and_zone(url, zone))

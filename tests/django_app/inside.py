@@ -1,0 +1,191 @@
+"""Tests that need Django set up. test_app.py has the example's `manage.py test` run them too."""
+
+import io
+import json
+import re
+import threading
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from html import unescape
+from unittest import mock, skipUnless
+from urllib.parse import unquote
+
+import pytest
+from django.contrib.auth.models import Permission, User
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import CommandError, call_command, execute_from_command_line
+from django.db import connection, connections, transaction
+from django.db.backends.signals import connection_created
+from django.test import AsyncClient, TransactionTestCase, override_settings
+from shop.models import Order
+
+from fluentsched import Scheduler
+from fluentsched.django import database, project, scheduler
+from fluentsched.stores.postgres.address import read_address
+
+sync = scheduler.sync
+on_postgres = skipUnless(connection.vendor == "postgresql", "the other run has it")
+
+
+class Case(TransactionTestCase):
+    def setUp(self):
+        self.addCleanup(sync.unschedule_all, prefix="t/")
+        sync.after("1day").with_key("t/kept").call("remind", 1)
+
+
+class StoreTests(Case):
+    def test_it_is_the_test_database_in_the_projects_zone(self):
+        assert "test_" in scheduler.location
+        assert scheduler.timezone == "Europe/Berlin"
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT key FROM fluentsched_timers")
+            assert cursor.fetchall() == [("t/kept",)]
+
+    def test_a_run_that_made_no_test_database_has_a_store_in_memory(self):
+        with mock.patch.dict(connection.settings_dict, NAME=database._REAL_NAME):
+            assert database.store_url() == ":memory:"
+        with override_settings(FLUENTSCHED={"url": "real.db"}):
+            assert database.store_url() == ":memory:"
+
+    def test_every_kind_of_change_rolls_back(self):
+        before = sync.timers()
+        with suppress(KeyError), transaction.atomic():
+            timer = sync.now().with_key("t/new").call("remind", 1)
+            sync.call_many([(sync.after("1h").with_key("t/many"), "remind", 2)])
+            sync.subscribe("sold").with_key("t/sold").call("elsewhere")
+            assert sync.publish("sold")
+            assert sync.pause("t/kept")
+            assert sync.trigger("t/kept")
+            assert sync.update("t/kept", context=3)
+            assert sync.after("2days").reschedule("t/kept")
+            assert timer.unschedule()
+            assert sync.unschedule("t/kept")
+            raise KeyError
+        assert sync.timers() == before
+
+    def test_a_savepoint_undoes_only_its_own(self):
+        with transaction.atomic():
+            sync.after("2days").with_key("t/outer").call("remind", 1)
+            with suppress(KeyError), transaction.atomic():
+                sync.after("2days").with_key("t/inner").call("remind", 1)
+                raise KeyError
+        assert [timer.key for timer in sync.timers()] == ["t/kept", "t/outer"]
+
+    def test_a_misspelt_setting_is_named(self):
+        settings = override_settings(FLUENTSCHED={"CONCURRENCY": 3})
+        with settings, pytest.raises(ImproperlyConfigured, match=r"concurrency.*CONCURRENCY"):
+            project._options()
+
+    def test_the_model_of_the_permissions_troubles_no_command(self):
+        call_command("makemigrations", "--check", verbosity=0)
+        call_command("dumpdata", stdout=io.StringIO())
+
+    @on_postgres
+    def test_each_part_of_the_address_stays_whole(self):
+        parts = {"USER": "a@b", "PASSWORD": "p@s/s?+ &#%é", "NAME": "a b/c?", "PORT": 6432}
+        for host in "localhost", "/run/postgresql", "::1", "one,two":
+            with mock.patch.dict(connection.settings_dict, parts, HOST=host):
+                address = read_address(database.store_url())
+            found = [
+                address.options[name] for name in ("user", "password", "dbname", "port", "host")
+            ]
+            assert found == [*map(str, parts.values()), host]
+            assert "p@s" not in unquote(address.location)
+
+    @on_postgres
+    def test_options_reach_the_server(self):
+        with connection.cursor() as cursor:
+            cursor.execute("CREATE SCHEMA apart")
+        options = {"options": "-c search_path=apart", "pool": {"max_size": 2}, "isolation_level": 2}
+        options["assume_role"] = connection.connection.info.user
+        with mock.patch.dict(connection.settings_dict, OPTIONS=options):
+            apart = Scheduler(database.store_url()).sync
+        self.addCleanup(apart.stop)
+        assert apart.timers() == []
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT count(*) FROM apart.fluentsched_meta")
+            assert cursor.fetchall() == [(1,)]
+
+
+class HandlerTests(Case):
+    def test_connections_are_closed_after_plain_and_async_handlers(self):
+        used = []
+
+        def note(execute, *query):
+            used.append((connections["default"], threading.current_thread()))
+            return execute(*query)
+
+        def connected(connection, **_):
+            connection.execute_wrappers[:] = [note]
+
+        @scheduler.handler
+        def plain():
+            Order.objects.create(item="plain")
+
+        @scheduler.handler
+        async def awaited():
+            await Order.objects.acreate(item="awaited")
+
+        connection_created.connect(connected)
+        self.addCleanup(connection_created.disconnect, connected)
+        with sync:
+            for handler in plain, awaited:
+                assert sync.wait(sync.now().call(handler).key).outcome == "succeeded"
+            assert len({thread for _, thread in used}) == 2
+            assert {each.connection for each, _ in used} == {None}
+        assert Order.objects.count() == 2
+
+
+class CommandTests(Case):
+    def manage(self, *arguments):
+        with redirect_stdout(io.StringIO()) as out, pytest.raises(SystemExit) as ending:
+            execute_from_command_line(["manage.py", "fluentsched", *arguments])
+        assert ending.value.code == 0
+        return out.getvalue()
+
+    def test_it_has_the_projects_store_zone_and_handlers(self):
+        with self.assertNoLogs("fluentsched"):
+            self.manage("add", "at 9am", "remind", "--key", "t/a", "--settings=config.settings")
+        self.manage("add", "at 9am", "remind", "--key", "t/b", "--tz", "Asia/Tokyo")
+        zones = {row["key"]: row["timezone"] for row in json.loads(self.manage("ls", "--json"))}
+        assert (zones["t/a"], zones["t/b"]) == ("Europe/Berlin", "Asia/Tokyo")
+        assert "manage.py fluentsched" in self.manage("--help")
+
+    def test_call_command_raises_for_a_failure(self):
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            call_command("fluentsched", "pause", "t/kept")
+            with pytest.raises(CommandError):
+                call_command("fluentsched", "show", "t/missing")
+        assert sync.get("t/kept").state == "paused"
+
+
+class AsgiPageTests(Case):
+    """test_page.py has WSGI."""
+
+    async def visitor(self, permission):
+        user = await User.objects.acreate(username=permission, is_staff=True)
+        await user.user_permissions.aadd(await Permission.objects.aget(codename=permission))
+        client = AsyncClient(enforce_csrf_checks=True)
+        await client.aforce_login(user)
+        return client
+
+    @override_settings(LOGIN_URL="/enter/")
+    async def test_a_stranger_goes_to_the_projects_own_sign_in(self):
+        assert (await AsyncClient().get("/timers/metrics")).url == "/enter/?next=/timers/metrics"
+
+    @mock.patch.dict(connection.settings_dict, ATOMIC_REQUESTS=True)
+    async def test_a_change_needs_the_token_and_the_permission(self):
+        changer, viewer = await self.visitor("change_timer"), await self.visitor("view_timer")
+        html = (await changer.get("/timers/timer", {"key": "t/kept"})).text
+        pause = "/timers/" + unescape(re.search(r'action="\./(pause[^"]*)', html)[1])
+        token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)', html)[1]
+        assert "t/kept" in (await viewer.get("/timers/timers")).text
+
+        with self.assertLogs("django"):
+            assert (await changer.post(pause)).status_code == 403
+            theirs = {"csrfmiddlewaretoken": viewer.cookies["csrftoken"].value}
+            refusal = await viewer.post(pause, theirs)
+        assert (refusal.status_code, "read-only" in refusal.text) == (403, True)
+        assert (await scheduler.get("t/kept")).state == "scheduled"
+
+        assert (await changer.post(pause, {"csrfmiddlewaretoken": token})).status_code == 303
+        assert (await scheduler.get("t/kept")).state == "paused"
