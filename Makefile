@@ -8,7 +8,7 @@ PYTEST := $(BIN)/python -m pytest -n auto --dist worksteal
 # Tests start hundreds of processes, and without bytecode each would compile anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint format bench growth bench-venv
+.PHONY: demo test test-all lint format docs bench growth bench-venv
 
 demo: $(VENV)/.has-core
 	@$(BIN)/python examples/demo.py
@@ -29,6 +29,10 @@ format: $(VENV)/.has-lint
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
+# mkdocstrings lays out signatures with the ruff that it finds on the PATH.
+docs: $(VENV)/.has-docs
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/mkdocs build $(ARGS)
+
 bench: bench-venv
 	$(BENCH_VENV)/bin/python -m benchmarks $(ARGS)
 
@@ -48,7 +52,7 @@ $(VENV)/.has-core: pyproject.toml | $(BIN)/pip
 	@touch $@
 
 # pip learnt to read dependency groups in 25.1.
-$(VENV)/.has-test $(VENV)/.has-lint $(VENV)/.has-bench: $(VENV)/.has-%: $(VENV)/.has-core
+$(VENV)/.has-test $(VENV)/.has-lint $(VENV)/.has-docs $(VENV)/.has-bench: $(VENV)/.has-%: $(VENV)/.has-core
 	$(PIP) install 'pip>=25.1'
 	$(PIP) install --group $*
 	@touch $@

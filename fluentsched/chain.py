@@ -89,6 +89,7 @@ class Steps(ABC, Generic[C]):
         return self._when(steps.at(self._plan.expression, moment, *more))
 
     on = at
+    """Another name for `at`."""
 
     def starting(self, moment: MomentLike) -> C:
         """The start, where `on` holds a day pattern. Elsewhere it is the same as `on`."""
@@ -157,6 +158,7 @@ class Steps(ABC, Generic[C]):
         return self._chain(Plan(plan.expression, check_name(key, "key"), if_exists, *plan[3:]))
 
     withKey = with_key
+    """Another name for `with_key`."""
 
     def if_missed(self, policy: IfMissed, grace: DurationLike = "1min") -> C:
         """What firings missed in downtime become: one run (`"once"`, the default), a run each

@@ -12,7 +12,7 @@ class ParseError(FluentschedError, ValueError):
 
 
 class ChainError(FluentschedError, ValueError):
-    """The steps of a chain contradict each other, or one has a bad argument."""
+    """The steps of a chain contradict each other, or a key, option or filter is invalid."""
 
 
 class NeverFires(FluentschedError, ValueError):
@@ -26,12 +26,14 @@ class ContextError(FluentschedError, ValueError):
 class StoreError(FluentschedError):
     """The store could not do what was asked.
 
-    `maybe_stored` is true if the write may have been committed all the same.
+    It is unreachable, locked, full, read-only, not a database or from a newer release, or its URL
+    or password is wrong.
     """
 
     def __init__(self, message: str, *, maybe_stored: bool = False) -> None:
         super().__init__(message)
         self.maybe_stored = maybe_stored
+        """Whether the write may have been committed all the same."""
 
 
 class Retry(Exception):

@@ -27,6 +27,7 @@ class FakeClock(Clock):
         super().__init__(system_now() if now is None else read_instant(now, self._zone))
 
     def now(self) -> DateTime:
+        """Where the clock stands."""
         return to_datetime(self.instant, self._zone)
 
     async def advance(self, duration: DurationLike, *, raise_errors: bool = True) -> None:

@@ -38,21 +38,37 @@ class Timer(_Listed):
     """A stored timer or subscription, as it was when it was read."""
 
     key: str
+    """Its name, which is unique in the store."""
     handler: str
+    """The name of the function that it calls."""
     context: Any
+    """As JSON, even if it was given as a model."""
     expression: str
+    """Its chain, as text."""
     timezone: str
+    """The zone that it counts in."""
     due: DateTime | None
+    """Its next firing, which a retry does not move. None for a subscription, and for `@start`."""
     state: State
+    """`scheduled`, `running`, `paused` or `failed`."""
     paused: bool
     """Also true while its state is `running`."""
     error: str | None
+    """Why its last attempt failed, or why it cannot run."""
     retry_at: DateTime | None
-    """When it runs next, if that run is another attempt at one that failed."""
+    """When it runs next, if that run is another attempt at one that failed.
+
+    None during a run, if another firing comes first, if its first attempt was postponed, and for
+    `@start`, whose retries each worker keeps to itself.
+    """
     lane: str | None
+    """As given to `in_lane`."""
     if_missed: IfMissed
+    """What missed firings become: `once`, `all` or `skip`."""
     jitter: timedelta
+    """The most by which a firing is delayed."""
     event_type: str | None
+    """The type that a subscription asks for."""
     backlog: int | None
     """How many events a subscription has not acknowledged. None for a timer."""
     failures: int = 0
@@ -142,15 +158,28 @@ class Run(_Listed):
     """One attempt at one firing. The fields from `started` on are filled in history only."""
 
     id: str
+    """The same for every attempt at one firing, so it serves as an idempotency key."""
     key: str
+    """Its timer's."""
     handler: str
+    """The name of the function that it calls."""
     due: DateTime
+    """The scheduled time, in the timer's zone. Of several missed firings, it is the first."""
     attempt: int
+    """From 1. A run that is repeated after its worker's death keeps its number."""
     started: DateTime | None = None
+    """When the attempt began."""
     finished: DateTime | None = None
+    """When it ended."""
     outcome: Outcome | None = None
+    """`succeeded`, `failed`, `timed_out`, `lost`, `skipped`, `cancelled` or `postponed`.
+
+    A run is `lost` if its worker died or was stopped under it.
+    """
     error: str | None = None
+    """The traceback, or other cause, if it did not succeed."""
     worker: str | None = None
+    """The id of the worker that had it."""
     result: Any = field(default=None, hash=False)
     """What a handler with `keep_result` returned."""
 
@@ -217,6 +246,8 @@ class Page(list[T]):
 
 
 class Timers(Page[Timer]):
+    """A `list` of timers that prints as a table. So does a slice of it."""
+
     _item = Timer
 
     stopped_at: Timer | None = None
@@ -224,6 +255,8 @@ class Timers(Page[Timer]):
 
 
 class Runs(Page[Run]):
+    """A `list` of runs that prints as a table. So does a slice of it."""
+
     _item = Run
 
 
@@ -232,9 +265,13 @@ class FailureGroup:
     """The open failures of one handler whose errors end in the same line."""
 
     handler: str
+    """Its name."""
     error: str
+    """That line, as `failures` and `retry_all` take it."""
     count: int
+    """How many are open."""
     latest: DateTime
+    """When the newest gave up."""
 
 
 @dataclass(frozen=True)
@@ -242,13 +279,21 @@ class Event:
     """Something that happened, as it was published."""
 
     id: str
+    """The same each time that it is delivered."""
     timestamp: DateTime
+    """When it was published."""
     type: str
+    """Names joined by dots, the most general first."""
     entity: str | None
+    """The id of what it is about."""
     ancestors: list[str]
+    """The ids of what contains that entity."""
     status: str | None
+    """A word for the handler, such as `UPDATED`."""
     source: str | None
+    """Who published it."""
     data: Any
+    """Any JSON."""
 
 
 @dataclass(frozen=True)
@@ -256,10 +301,15 @@ class Calendar:
     """A stored calendar. Its fields are arguments that `set_calendar` takes."""
 
     name: str
+    """What `in_calendar` calls it."""
     base: str | None
+    """The code of the country or market that it builds on."""
     closed: tuple[str, ...]
+    """Days that are closed besides the base's."""
     opened: tuple[str, ...]
+    """Days that are open whatever the rest says."""
     weekend: str | None
+    """Its own weekend, in place of the base's."""
 
 
 @dataclass(frozen=True)
@@ -267,10 +317,16 @@ class Worker:
     """A worker whose lease holds."""
 
     id: str
+    """As in `Run.worker`."""
     handlers: tuple[str, ...]
+    """The names of those that it has."""
     started: DateTime
+    """When it began to work."""
     silent: bool = False
-    """Whether it has missed a renewal of its lease, and so has probably died."""
+    """Whether it has not renewed its lease for half the lease's length, and so has probably died.
+
+    For a worker of version 0.1.0 it takes the whole length.
+    """
 
 
 @dataclass(frozen=True)
@@ -278,6 +334,7 @@ class Stall:
     """A run under way that holds up its timer's next firings, or whose worker seems dead."""
 
     run: Run
+    """The run that is under way."""
     late: timedelta
     """How long a firing has waited for it. Zero if none does."""
     abandoned: bool
@@ -289,16 +346,25 @@ class Health:
     """The state of a whole store. Runs are counted by outcome, and outlive pruned history."""
 
     now: DateTime
+    """By the store's clock."""
     timers: Mapping[State, int]
+    """How many are in each state."""
     late: timedelta
+    """How overdue the oldest waiting timer is."""
     backlog: int
+    """Unacknowledged events, over all subscriptions."""
     workers: tuple[Worker, ...]
+    """Those whose lease holds."""
     runs_last_hour: Mapping[Outcome, int]
+    """Like the next two, it has `cancelled` and `postponed` only if they occur."""
     runs_last_day: Mapping[Outcome, int]
+    """Over the last 24 hours."""
     runs_since_start: Mapping[Outcome, int]
+    """Since the store began."""
     failures: int = 0
     """How many are open."""
     stalls: tuple[Stall, ...] = ()
+    """The worst first, from among the 1,000 longest runs."""
     ahead: tuple[str, ...] = ()
     """Keys of timers, ten at most, that were set or last fired over a day ahead of `now`."""
 
@@ -313,7 +379,9 @@ class Histogram:
     """Durations in seconds: how many were under each bound, up to infinity, and their sum."""
 
     under: Mapping[float, int]
+    """From each bound, up to `math.inf`, to how many were below it."""
     total: float
+    """Their sum."""
 
 
 @dataclass(frozen=True)
@@ -321,9 +389,14 @@ class Tally:
     """The runs of one handler, or of the period that begins at `start`."""
 
     handler: str | None
+    """None in a period's tally."""
     start: DateTime | None
+    """None in a handler's tally."""
     runs: Mapping[Outcome, int]
+    """Counted by outcome."""
     events: int
     """How many its runs acknowledged."""
     lateness: Histogram
+    """How late they started."""
     run_time: Histogram
+    """How long they took."""

@@ -47,6 +47,7 @@ class SyncClock:
         self._loop = worker.task.get_loop()
 
     def now(self) -> "DateTime":
+        """Where the clock stands."""
         return self._clock.now()
 
     def advance(self, duration: DurationLike, *, raise_errors: bool = True) -> None:

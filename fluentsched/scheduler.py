@@ -76,9 +76,10 @@ class Scheduler(Steps[Chain]):
         url: A path, `:memory:`, `sqlite:///path` or `postgresql://...`. By default
             `$FLUENTSCHED_URL`, or else `fluentsched.db`. A function is asked at each use, until
             the worker starts.
-        timezone: The IANA zone of chains that name none. By default the machine's.
+        timezone: The IANA zone of chains that name none. By default the machine's, or UTC,
+            with a warning, if that has no name.
         concurrency: How many runs this worker has under way at most.
-        lease: How long after this worker's death its runs go to another.
+        lease: How long after this worker's death its runs go to another. At least 100 ms.
         history: How long ended runs are kept.
         clock: A `fluentsched.testing.FakeClock`, in place of real time.
         create: If false, a store that does not exist is an error.
@@ -167,11 +168,19 @@ class Scheduler(Steps[Chain]):
     ) -> F | Callable[[F], F]:
         """Register a function, under its own name or `name`, for timers to call.
 
-        A run that raises or outlasts `timeout` is tried again up to `retries` times, first after
-        `backoff` and then after twice as long each time. `concurrency` counts across all workers.
-        So does `rate`, such as `'100/min'`, which with `rate_key` is for each of its values.
-        `max_backoff` caps that wait, and an exception outside `retry_on` is not retried.
-        With `keep_result`, the JSON that it returns is `Run.result` in history.
+        It hands the function back unchanged, and works before or after `start`.
+
+        Args:
+            name: What timers call it by.
+            retries: Further attempts after the first has raised or timed out.
+            backoff: The wait before the first retry. Each later one is twice the last.
+            timeout: The longest that an attempt may take, or None for no limit.
+            concurrency: The most runs at one time, summed over all workers.
+            rate: The most attempts that start in a period, over all workers: `'100/min'`.
+            rate_key: A function of the context. Each of its values has a `rate` of its own.
+            retry_on: The exceptions that are retried. By default all are.
+            max_backoff: The longest wait before a retry.
+            keep_result: Keep the JSON that it returns, as `Run.result` in history.
         """
         limits = read_limits(
             retries,
@@ -218,6 +227,12 @@ class Scheduler(Steps[Chain]):
     ) -> F | Callable[[F], F]:
         """Call `hook(run, context)` for each failure, and each run that is lost with its worker,
         of `handler` or of all. It runs at least once, on some worker that has it.
+
+        Args:
+            handler: Whose failures it hears of. Stack decorators for several.
+            name: What the store knows it by. By default the function's.
+            retries: As for a handler.
+            backoff: As for a handler.
         """
         limits = read_limits(retries, backoff)
         heard = "" if handler is None else self._registry.name_of(handler)
@@ -297,7 +312,7 @@ class Scheduler(Steps[Chain]):
         return await calendar_keeping.read(self._client)
 
     async def delete_calendar(self, name: str) -> bool:
-        """Says whether there was one. Raises `ChainError` while a timer names it."""
+        """Remove one; says whether there was one. Raises `ChainError` while a timer names it."""
         return await calendar_keeping.delete(self._client, name)
 
     # Events
@@ -316,7 +331,15 @@ class Scheduler(Steps[Chain]):
     ) -> Event | None:
         """Store an event for every subscription that matches it, and return it.
 
-        Returns None, and stores nothing, if `dedupe` was seen in the last hour.
+        Args:
+            type: Names joined by dots, the most general first.
+            data: Any JSON.
+            entity: The id of what the event is about.
+            ancestors: The ids of what contains that entity.
+            status: A word for the handler, such as `'UPDATED'`.
+            source: Who published it.
+            dedupe: If any event had this value in the last hour, store nothing and return None.
+            connection: Your open transaction, with which the event commits or rolls back.
         """
         draft = publishing.Draft(type, entity, ancestors, status, source, data)
         return await publishing.publish(self._client, draft, dedupe, self.timezone, connection)
@@ -384,6 +407,7 @@ class Scheduler(Steps[Chain]):
     ) -> Timers:
         """A page of timers, soonest first. For the next, pass this one's last as `after`.
 
+        It has subscriptions too, unless `kind` says `"timer"` or `"subscription"`.
         `contains` is any part of a key. If that search runs out of time, the page's `stopped_at`
         is what to pass as `after`.
         """

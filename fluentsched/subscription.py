@@ -50,6 +50,7 @@ class Terms:
         return type(self)(self._owner, plan)
 
     withKey = with_key
+    """Another name for `with_key`."""
 
     def explain(self) -> str:
         """The subscription in English."""

@@ -21,7 +21,10 @@ RETRY_SECONDS = 5.0
 
 
 class JobFiles:
-    """Enter it before the scheduler starts, and leave it after the scheduler has stopped."""
+    """Serves job files and folders, as `fluentsched run` does.
+
+    Enter it before the scheduler starts, and leave it after the scheduler has stopped.
+    """
 
     def __init__(self, scheduler: Scheduler | SyncScheduler, paths: Sequence[Path]) -> None:
         self._scheduler = scheduler.sync.aio
@@ -44,18 +47,22 @@ class JobFiles:
         await asyncio.wait([self._task])
 
     def problems(self) -> list[Problem]:
+        """The invalid files, each with its `path`, `line` (or None) and `cause`."""
         found = {file.problem for file in list(self._files.values()) if file.problem}
         return sorted(found, key=str)
 
     def describe(self, key: str) -> Mapping[str, str]:
-        """Labels and texts to show beside a timer. Empty unless it is one of these jobs."""
+        """A job's `file`, and any `description` and `serverName`. Empty for any other key."""
         if key not in self._reconciler.served:
             return {}
         file, job = self._reconciler.served[key]
         return {"file": str(file.path), **job.labels}
 
     async def set_enabled(self, key: str, enabled: bool) -> None:
-        """Rewrite a job's `enabled` and act on it. Does nothing unless it is one of these jobs."""
+        """Rewrite a job's `enabled` and act on it. Does nothing unless it is one of these jobs.
+
+        Raises `FluentschedError` if the file is invalid, read-only or being edited.
+        """
         async with self._lock:
             holders = self._reconciler.ledger.holders(key)
             file = next((self._files[path] for path in holders if path in self._files), None)

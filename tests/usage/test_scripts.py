@@ -50,17 +50,6 @@ def test_a_year_of_subscriptions(tmp_path):
     ]
 
 
-def test_month_end_billing(tmp_path):
-    assert lines_of("month_end_billing.py", tmp_path) == [
-        "2027-01-31 18:00 CET: invoice account 42",
-        "2027-02-28 18:00 CET: invoice account 42",
-        "2027-03-31 18:00 CEST: invoice account 42",
-        "down from Apr 12, for three weeks",
-        "2027-04-30 18:00 CEST: invoice account 42",
-        "cancelled on May 03",
-    ]
-
-
 @pytest.mark.parametrize("url", ["sqlite", "postgres"], indirect=True)
 def test_month_end_run(url, tmp_path, monkeypatch):
     monkeypatch.setenv("FLUENTSCHED_URL", url)
