@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from fluentsched.django.project import scheduler
+    from fluentsched.django.tasks import TaskBackend
 
-__all__ = ["scheduler"]
+__all__ = ["TaskBackend", "scheduler"]
 
 # Loaded on first use, since they read the settings.
-_MODULES = {"scheduler": "project"}
+_MODULES = {"TaskBackend": "tasks", "scheduler": "project"}
 
 if not TYPE_CHECKING:
 

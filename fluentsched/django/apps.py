@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.apps import AppConfig
+from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.models.signals import post_migrate
 from django.utils.module_loading import autodiscover_modules
@@ -19,6 +20,11 @@ class FluentschedConfig(AppConfig):
     def ready(self) -> None:
         post_migrate.connect(_migrate, sender=self)
         autodiscover_modules("timers")
+        backends = [each.get("BACKEND", "") for each in getattr(settings, "TASKS", {}).values()]
+        if any(path.startswith(f"{self.name}.") for path in backends):
+            from fluentsched.django.tasks import discover  # Before Django 6 it needs the backport.
+
+            discover()
 
 
 def _migrate(using: str, **_: object) -> None:
