@@ -40,7 +40,6 @@ plugins:
             inherited_members: true
             line_length: 80
             members_order: source
-            merge_init_into_class: true
             separate_signature: true
             show_bases: false
             show_if_no_docstring: true
