@@ -46,7 +46,7 @@ async def _amend(
     client: StoreClient, key: str, edit: Callable[[Standing], Statements[None]], connection: object
 ) -> Timer | None:
     def verb() -> Statements[tuple[TimerRow, Resolved | None] | None]:
-        if (row := (yield from amending.hold(client.store, key))) is None:
+        if (row := (yield from amending.hold(client.store, key, client.now()))) is None:
             return None
         _check_is_amendable(row)
         yield from edit(row)

@@ -8,13 +8,15 @@ while that run lasts. If the run succeeds, a trigger withdraws the request.
 from fluentsched.stores import calendars
 from fluentsched.stores.queries import TIMER_COLUMNS
 from fluentsched.stores.rows import RETRY, Course, Selection, Standing, TimerRow
-from fluentsched.stores.rules import is_its_claim
+from fluentsched.stores.rules import IS_POSTPONED, is_its_claim
 from fluentsched.stores.store import Store
 from fluentsched.stores.verbs import Statements, announce, change, fetch
 
+# Deaths are also counted for runs outside the series, whose next firing may be still to come.
 _READ = f"""
-SELECT kind, nullif(lane, ''), attempts + deaths, {", ".join(Course._fields)}
-FROM fluentsched_timers WHERE key = :key AND parent IS NULL"""
+SELECT kind, nullif(lane, ''), attempts > 0 OR {IS_POSTPONED} OR deaths > 0 AND due <= :now,
+       {", ".join(Course._fields)}
+FROM fluentsched_timers t WHERE key = :key AND parent IS NULL"""
 
 _CLAIM = f"""
 SELECT c.run_id, c.claimed FROM fluentsched_timers t
@@ -47,19 +49,19 @@ _PLACE_REQUESTS = "UPDATE fluentsched_requests SET at = at WHERE key = :key"
 _SET_CONTEXT = "UPDATE fluentsched_timers SET context = :context WHERE key = :key"
 
 
-def hold(store: Store, key: str) -> Statements[Standing | None]:
+def hold(store: Store, key: str, now: int) -> Statements[Standing | None]:
     """Read a timer, which nobody can claim or settle until the transaction ends."""
-    given = store.bind(Selection(key=key))
+    given = store.bind(Selection(key=key), now=now)
     if not (rows := (yield from fetch(f"{_READ} {store.lock_rows}", given))):
         return None
-    kind, lane, tries, *fields = rows[0]
+    kind, lane, was_tried, *fields = rows[0]
     course = Course(*fields)
     for statement in store.expose_claims:
         yield from change(statement, given)
     # Apart, so that it sees a claim that was made while we waited for the lock.
     [(running, claimed)] = (yield from fetch(_CLAIM, given)) or [(None, None)]
     is_of_series = running == f"{course.generation}-{course.due}"
-    has_begun = course.run_at is not None and kind == "timer" and (is_of_series or tries > 0)
+    has_begun = course.run_at is not None and kind == "timer" and (is_of_series or bool(was_tried))
     return Standing(key, kind, lane, course, has_begun, running, claimed if is_of_series else None)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fluentsched.stores.moving import with_values
 from fluentsched.stores.protocol import Fetch, Transaction
 from fluentsched.stores.rows import FORMAT, NO_FIRING, Move, Waiting
-from fluentsched.stores.rules import HAS_RULES
+from fluentsched.stores.rules import HAS_RULES, IS_POSTPONED
 
 # Hops from stamp to stamp along the index, rather than reading all of it.
 _STAMPS = f"""
@@ -19,7 +19,8 @@ SELECT stamp FROM stamps WHERE stamp IS NOT NULL
 """
 
 # A firing that has been tried keeps its instant, which is part of its run's id.
-_HAS_NOT_BEGUN = """t.run_at IS NOT NULL AND t.attempts = 0 AND t.deaths = 0 AND NOT EXISTS (
+_HAS_NOT_BEGUN = f"""t.run_at IS NOT NULL AND t.attempts = 0 AND t.deaths = 0
+AND NOT {IS_POSTPONED} AND NOT EXISTS (
     SELECT 1 FROM fluentsched_claims c WHERE c.key = t.key AND c.generation = t.generation
 )"""
 

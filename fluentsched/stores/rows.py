@@ -196,6 +196,8 @@ class Claim(NamedTuple):
     """Whether the timer has no firing left, and stays for the sake of a failure."""
     purpose: int | None = None
     """That of its request, if it has one."""
+    is_postponed: int = False
+    """Whether the firing at `due` has begun, though it has used no attempt."""
 
     @property
     def weight(self) -> int:

@@ -17,6 +17,11 @@ START_OVER = """
     options = excluded.options, due = excluded.due, run_at = excluded.run_at,
     lane = excluded.lane, parked = 1, checkpoint = NULL,
     rules = excluded.rules, place = excluded.place,
+    replaced = (
+        SELECT CASE WHEN c.generation = t.generation THEN t.generation || t.context
+            ELSE t.replaced END
+        FROM fluentsched_claims c WHERE c.key = t.key
+    ),
     attempts = 0, deaths = 0, failed_id = NULL, failed_due = NULL, error = NULL, paused = 0,
     extra_id = NULL, extra_due = NULL, extra_at = NULL, extra_attempts = 0"""
 
@@ -38,6 +43,9 @@ RESUMED = """coalesce(t.resumed, CASE WHEN t.parent IS NOT NULL THEN (
     SELECT p.resumed FROM fluentsched_timers p WHERE p.key = t.parent
 ) END, t.ready_at)"""
 """When its pause, or its subscription's, ended. It is not late before then."""
+
+IS_POSTPONED = "(t.postponed IS NOT NULL AND t.postponed = t.generation || '-' || t.due)"
+"""Whether the firing at `due` has begun, though it has used no attempt."""
 
 LANE_HEAD = """(
     SELECT id FROM fluentsched_timers WHERE lane = {lane} AND turn IS NOT NULL
@@ -97,7 +105,8 @@ def claimed(run_id: str) -> str:
         CASE WHEN {run_id} = t.extra_id THEN (
             SELECT r.purpose FROM fluentsched_requests r
             WHERE r.key = t.key AND r.run_id = t.extra_id
-        ) END"""
+        ) END,
+        {IS_POSTPONED}"""
 
 
 def weight(length: str) -> str:
@@ -126,6 +135,10 @@ ADVANCE = """
     -- Only these two counts keep a firing at the head of its lane, and postponing adds no attempt.
     deaths = CASE
         WHEN s.outcome = 'postponed' AND t.lane IS NOT NULL THEN 1 ELSE coalesce(s.deaths, 0)
+    END,
+    postponed = CASE
+        WHEN s.outcome = 'postponed' AND s.run_id = t.generation || '-' || t.due THEN s.run_id
+        ELSE t.postponed
     END,
     checkpoint = coalesce(s.checkpoint, t.checkpoint),
     rules = coalesce(s.rules, t.rules),

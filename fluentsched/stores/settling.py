@@ -67,6 +67,24 @@ _PART = (
 )
 
 
+# No row is left to run a lost firing whose timer was replaced. Hooks have heard of it already.
+_RECORD_LOSS = """
+INSERT INTO fluentsched_failures (
+    key, run_id, generation, handler, zone, due, attempt, started, finished, outcome, worker, error,
+    context, is_restored
+)
+SELECT s.key, s.run_id, s.generation, s.handler, s.zone, s.due, s.attempt, s.started, s.finished,
+       s.outcome, s.worker, s.error, substr(t.replaced, length(s.generation) + 1), 1
+FROM ENDED s JOIN fluentsched_timers t ON t.key = s.key
+WHERE t.generation <> s.generation AND substr(t.replaced, 1, length(s.generation)) = s.generation
+ON CONFLICT (key, run_id) DO NOTHING"""
+
+
+def losses(ended: str) -> str:
+    """What reaping does beyond the timers' own rows. Here `ENDED` stands for the lost runs."""
+    return _RECORD_LOSS.replace("ENDED", ended)
+
+
 def sequels(ended: str) -> list[str]:
     """The statements, in order, given a dialect's spelling of `ENDED`."""
     return [statement.replace("ENDED", ended) for statement in (_RECORD_FAILURE, *_PART)]

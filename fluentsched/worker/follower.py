@@ -89,7 +89,8 @@ class Follower:
             reason = storable(f"it waits for a worker that has its calendar: {error}")
             log.error("timer %r is put off; %s", claim.name, reason)
             return Ruling(claim, settlement=put_off(claim, now, reason))
-        if claim.rules in outdated and not (claim.is_extra or claim.attempts or claim.deaths):
+        has_begun = claim.attempts or claim.deaths or claim.is_postponed
+        if claim.rules in outdated and not (claim.is_extra or has_begun):
             with suppress(Exception):  # The run meets the same damage, and records it.
                 move = moved(claim, calendar, now)
                 if (move.due, move.run_at) != (claim.due, claim.run_at):

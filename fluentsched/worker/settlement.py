@@ -76,12 +76,13 @@ class Firing:
         if claim.is_extra or claim.deaths or claim.has_waited or claim.run_at is None:
             return None
         is_missed = options.if_missed == "skip" and now - claim.run_at > options.grace
-        if claim.attempts:
+        if claim.attempts or (claim.is_postponed and is_missed):
             # A retry is only ever set for before the next firing, so earlier ones were merged.
             upcoming = self._next_after(max(claim.due, claim.run_at))
             if is_missed or (upcoming and upcoming.due <= now and options.if_missed != "all"):
                 place = upcoming or Progress(claim.due, None)
-                return self._settle(now, None, None, place._replace(gave_up=True))
+                error = None if claim.attempts else "it was postponed, and then missed"
+                return self._settle(now, None, error, place._replace(gave_up=True))
         elif is_missed:
             too_old = now - options.grace - options.jitter - 1
             return self._settle(now, "skipped", None, self._next_after(max(claim.due, too_old)))

@@ -173,3 +173,22 @@ async def test_a_run_that_sets_its_own_key_is_followed(scheduler, clock, success
     await clock.advance("1h", raise_errors=False)
     run = await asyncio.wait_for(task, 10)
     assert (run.outcome, run.attempt) == ("succeeded", 2)
+
+
+async def test_a_firing_that_a_reschedule_moves_is_gone(scheduler, clock):
+    timer = await scheduler.after("1h").call("work")
+    task = await waiting(timer, scheduler)
+    moved = await scheduler.after("2h").reschedule(timer.key)
+    assert await task is None
+    await clock.advance("3h")
+    assert (await timer.wait(), (await moved.wait()).outcome) == (None, "succeeded")
+
+
+async def test_a_firing_that_has_begun_is_followed_through_a_reschedule(scheduler, clock):
+    timer = await scheduler.every("1h").call("work", 2)
+    task = await waiting(timer, scheduler)
+    await clock.advance("1h", raise_errors=False)
+    await scheduler.every("1day").reschedule(timer.key)
+    await clock.advance("10min", raise_errors=False)
+    run = await task
+    assert (run.outcome, run.attempt, run.due) == ("succeeded", 3, timer.due)

@@ -17,6 +17,9 @@ def serve(url, journal):
             print(run.due.day, file=file)
         if context == "fails":
             raise OSError("no paper")
+        if context == "sets its key":
+            await scheduler.after("1day").with_key(run.key).call(report, "next")
+            await asyncio.Event().wait()
         if run.due.day == context["hangs_at"]:
             await asyncio.Event().wait()
 

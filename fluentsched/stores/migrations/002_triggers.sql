@@ -3,10 +3,19 @@
 
 -- If only its requests have raised its format, the expression and zone that had format 1.
 ALTER TABLE fluentsched_timers ADD COLUMN raised TEXT;
+-- The id of the last firing of its series to be postponed, which no count of attempts shows.
+ALTER TABLE fluentsched_timers ADD COLUMN postponed TEXT;
+-- The generation and the context of the timer that it replaced, if that was running at the time.
+ALTER TABLE fluentsched_timers ADD COLUMN replaced TEXT;
 
 CREATE INDEX fluentsched_failures_newest ON fluentsched_failures (finished, id);
 CREATE INDEX fluentsched_failures_of ON fluentsched_failures (key, id);
 CREATE INDEX fluentsched_requests_queued ON fluentsched_requests (key, purpose, id);
+
+-- An errand that retries a key's firing cannot be claimed with that key's timer, even in one instant.
+CREATE UNIQUE INDEX fluentsched_claims_name ON fluentsched_claims (
+    (CASE WHEN lane = char(31) || parent THEN parent ELSE key END)
+);
 
 -- Requests.
 
@@ -124,8 +133,12 @@ BEGIN
     SET format = CASE WHEN raised = expression || zone THEN 1 ELSE format END, raised = NULL
     WHERE key = NEW.key AND raised IS NOT NULL AND extra_id IS NULL;
 
-    -- An errand that gave up leaves only its failure.
-    DELETE FROM fluentsched_timers WHERE key = NEW.key AND kind = 'errand' AND extra_id IS NULL;
+    -- An errand that gave up leaves only its failure. Nor does a one-shot or a batch stay for a
+    -- failure that was dismissed during its retry.
+    DELETE FROM fluentsched_timers WHERE key = NEW.key AND extra_id IS NULL AND (
+        kind = 'errand'
+        OR OLD.extra_id IS NOT NULL AND repeats = 0 AND run_at IS NULL AND failed_id IS NULL
+    );
 END;
 
 -- It was unscheduled, or its last run succeeded.
@@ -191,10 +204,15 @@ BEGIN
            '[' || CAST(json_array(
                c.run_id, coalesce(c.parent, c.key), c.handler, c.zone, c.due, c.attempt, c.claimed,
                OLD.expires, 'lost', 'its worker died or lost its lease', c.worker
-           ) AS text) || ',' || coalesce(request.context, t.context, 'null') || ']'
+           ) AS text) || ',' || coalesce(request.context, CASE
+               WHEN t.generation = c.generation OR t.carried = t.generation || c.run_id
+                   THEN t.context
+               WHEN substr(t.replaced, 1, length(c.generation)) = c.generation
+                   THEN substr(t.replaced, length(c.generation) + 1)
+           END, 'null') || ']'
     FROM fluentsched_claims c
     JOIN fluentsched_hooks hook ON hook.handler IN ('', c.handler)
-    LEFT JOIN fluentsched_timers t ON t.key = c.key AND t.generation = c.generation
+    LEFT JOIN fluentsched_timers t ON t.key = c.key
     LEFT JOIN fluentsched_requests request ON request.key = c.key AND request.run_id = c.run_id
     WHERE c.worker = OLD.id AND substr(c.handler, 1, 11) <> 'on_failure:';
 END;

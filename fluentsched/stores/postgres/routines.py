@@ -55,6 +55,7 @@ _MACROS = {
     "HAS_NOTHING_MORE": rules.HAS_NOTHING_MORE,
     "ADVANCE": rules.ADVANCE,
     "SEQUELS": respell(";".join(settling.sequels(_WITH_SEQUELS))),
+    "LOSSES": settling.losses("unnest(endings)"),
     "PROGRESS_FIELDS": _fields("progress", rules.PROGRESS),
     "IS_SPENT_CANCEL": cancels.IS_SPENT,
     "CANCELLED_KEYS": cancels.of_worker("given->>'worker'"),

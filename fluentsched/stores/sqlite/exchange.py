@@ -105,7 +105,9 @@ FROM fluentsched_timers t {{index}}
 WHERE handler = :handler AND ready_at <= :now AND {{which}} AND {_CLAIMABLE}
 ORDER BY ready_at, id LIMIT :room
 """
-_CLAIM = f"{_GRANT}, {rules.next_run(':now')}, max(ready_at, {rules.RESUMED}), :now {_DUE}"
+# A unique index may still turn one away.
+_CLAIM = f"""{_GRANT}, {rules.next_run(":now")}, max(ready_at, {rules.RESUMED}), :now {_DUE}
+ON CONFLICT DO NOTHING"""
 _IS_TRUSTED = f"deaths < {SUSPECT_DEATHS}"
 _CLAIM_SUSPECT = _CLAIM.format(index="", which=f"deaths >= {SUSPECT_DEATHS}")
 _CLAIM_TRUSTED = _CLAIM.format(index="", which=_IS_TRUSTED)
@@ -182,6 +184,7 @@ def reap(connection: Connection, now: int, expired_by: int) -> int:
     lost = connection.execute(_STAGE_ORPHANS, (now,)).rowcount
     if lost:
         connection.execute(_COUNT_DEATH)
+        connection.execute(settling.losses("settled"))
         _close(connection)
     return lost
 

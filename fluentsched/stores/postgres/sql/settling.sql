@@ -137,6 +137,7 @@ BEGIN
     IF endings IS NOT NULL THEN
         UPDATE fluentsched_timers SET deaths = deaths + 1
         WHERE ctid = ANY (ARRAY(SELECT timer_row FROM unnest(endings)));
+        LOSSES;
         PERFORM fluentsched_close(endings);
         PERFORM pg_notify('fluentsched', '');
     END IF;
