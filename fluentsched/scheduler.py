@@ -616,11 +616,15 @@ class Scheduler(Steps[Chain]):
         """
         return self._client.store.migration_sql(since)
 
-    async def export(self, file: exporting.Writable, *, history: bool = False) -> int:
-        """Write every calendar, timer, subscription and unacknowledged event, and with `history`
-        every ended run, as a line of JSON, from another thread. Returns how many lines.
+    async def export(
+        self, file: exporting.Writable, *, history: bool = False, failures: bool = False
+    ) -> int:
+        """Write every calendar, timer, subscription and unacknowledged event as a line of JSON,
+        from another thread. Returns how many lines.
+
+        `history` adds every ended run, and `failures` every open failure and requested run.
         """
-        return await exporting.export(self._client, file, history)
+        return await exporting.export(self._client, file, history, failures)
 
     async def restore(self, lines: Iterable[str]) -> int:
         """Store all the lines that `export` wrote, or none. Keys in use are replaced."""

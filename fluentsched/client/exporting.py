@@ -12,11 +12,13 @@ from fluentsched.client.store_client import StoreClient
 from fluentsched.codec import export_lines
 from fluentsched.codec.calendars import UNNAMED, Resolved, check_opens, key_of, resolve
 from fluentsched.errors import FluentschedError
+from fluentsched.runtime.log import log
 from fluentsched.runtime.threads import pause
 from fluentsched.stores.protocol import Exported
 from fluentsched.stores.rows import (
     ON_EVENT,
     Delivery,
+    Dumped,
     Failure,
     Hold,
     NewTimer,
@@ -32,16 +34,28 @@ class Writable(Protocol):
     def write(self, text: str, /) -> object: ...
 
 
-async def export(client: StoreClient, file: Writable, history: bool) -> int:
-    count = 0
+async def export(client: StoreClient, file: Writable, history: bool, failures: bool) -> int:
+    """Failures and requests must be asked for: programs count on lines being timers and events."""
+    count = left_out = 0
 
     def take(row: Exported) -> None:
-        nonlocal count
+        nonlocal count, left_out
+        if not failures and isinstance(row, Failure | Request):
+            left_out += 1
+            return
+        if not failures and isinstance(row, Dumped) and row.is_spent:
+            return  # It stays only for its requests.
         for line in export_lines.write(row):
             file.write(line)
             count += 1
 
     await client.read(client.store.dump, take, history)
+    if left_out:
+        log.warning(
+            "the export has no lines for open failures and requested runs (%d in all); "
+            "ask for them with failures=True, or --failures",
+            left_out,
+        )
     return count
 
 

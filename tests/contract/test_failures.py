@@ -217,7 +217,7 @@ async def test_a_subscriptions_batches_are_retried_and_dismissed_one_by_one(sche
 async def test_a_timer_keeps_its_newest_thousand(scheduler, till):
     await scheduler.every("1h").with_key("k").call("bill")
     await till.wait("70min")
-    await scheduler.export(file := io.StringIO())
+    await scheduler.export(file := io.StringIO(), failures=True)
     timer, failure = file.getvalue().splitlines()
     [first] = await scheduler.failures()
     await scheduler.restore([timer, *(failure.replace(first.id, f"r{n}") for n in range(999))])
@@ -227,14 +227,16 @@ async def test_a_timer_keeps_its_newest_thousand(scheduler, till):
     kept = {run.id for run in await scheduler.failures(limit=2000)}
     assert not kept & {first.id, "r0"}
 
-    await scheduler.export(file := io.StringIO())
+    await scheduler.export(file := io.StringIO(), failures=True)
     await scheduler.dismiss("k")
     assert (await scheduler.get("k")).dropped_failures == 0
     await scheduler.restore(file.getvalue().splitlines())
     assert (await scheduler.get("k")).dropped_failures == 2
 
 
-async def test_failures_and_requests_move_to_another_store(scheduler, till, open_scheduler, clock):
+async def test_failures_and_requests_move_to_another_store(
+    scheduler, till, open_scheduler, clock, caplog
+):
     await scheduler.every("1h").with_key("repeat").call("bill", "r")
     await scheduler.after("1h").with_key("once").call("bill", "o")
     await scheduler.every("1h").times(2).with_key("gone").call("bill", "g")
@@ -245,13 +247,15 @@ async def test_failures_and_requests_move_to_another_store(scheduler, till, open
     await scheduler.retry_all(handler="bill", every_failure=True)
     await scheduler.backfill("repeat", "2026-12-31 22:00", "2026-12-31 23:00")
     await scheduler.trigger("repeat")
-    count = await scheduler.export(file := io.StringIO())
+    assert await scheduler.export(io.StringIO()) == 2
+    assert "open failures and requested runs (9 in all)" in caplog.text
+    count = await scheduler.export(file := io.StringIO(), failures=True)
     other = open_scheduler(":memory:", clock=clock)
     assert await other.restore(file.getvalue().splitlines()) == count
     assert await other.failures() == await scheduler.failures()
 
     await scheduler.unschedule_all(handler="bill")
-    await other.export(file := io.StringIO())
+    await other.export(file := io.StringIO(), failures=True)
     await scheduler.restore(file.getvalue().splitlines())
     till.paid.clear()
     await scheduler.start()
@@ -343,14 +347,14 @@ async def test_a_spent_timer_moves_for_its_requests_alone(scheduler, till):
     await scheduler.every("1h").times(2).with_key("k").call("bill")
     await till.wait("119min")
     await scheduler.stop()
-    await scheduler.export(file := io.StringIO())
+    await scheduler.export(file := io.StringIO(), failures=True)
     timer = json.loads(file.getvalue().splitlines()[0]) | {"spent": True}
     await scheduler.unschedule("k")
     request = {"request_of": "k", "id": "r", "purpose": "backfill", "due": "2026-12-01 05:00"}
     with pytest.raises(ChainError, match="line 2: it has no 'at'; nothing was stored"):
         await scheduler.restore(map(json.dumps, [timer, request]))
     await scheduler.restore(map(json.dumps, [timer, request | {"at": "2027-01-01"}]))
-    await scheduler.export(file := io.StringIO())
+    await scheduler.export(file := io.StringIO(), failures=True)
     assert json.loads(file.getvalue().splitlines()[0]) == timer
     till.error = None
     await scheduler.start()

@@ -73,10 +73,11 @@ async def test_a_released_export(shop, job_file):
 @pytest.mark.parametrize("kind", ["sqlite"])
 @pytest.mark.usefixtures("_released_store")
 async def test_a_released_store_exports_the_released_lines(shop):
-    await shop.scheduler.export(file := StringIO())
+    assert await shop.scheduler.export(StringIO()) == len(EXPORT)
+    await shop.scheduler.export(file := StringIO(), failures=True)
     lines = [*map(json.loads, file.getvalue().splitlines())]
     assert_holds(lines[: len(EXPORT)], [*map(json.loads, EXPORT)], "lines")
-    # They are followed by new kinds of line, for what the release left out.
+    # If asked, they are followed by new kinds of line, for what the release left out.
     assert [next(iter(line.items())) for line in lines[len(EXPORT) :]] == [
         ("failure_of", "failed"),
         ("failure_of", "failed-firing"),

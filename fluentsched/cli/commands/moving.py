@@ -23,13 +23,16 @@ _STDIN = 0
 
 def export(
     history: Annotated[bool, typer.Option("--history", help="The ended runs too.")] = False,
+    failures: Annotated[
+        bool, typer.Option("--failures", help="Open failures and requested runs too.")
+    ] = False,
     url: Url = None,
 ) -> None:
     """Write all timers, subscriptions and backlogs as JSON Lines.
 
     Examples:
       fluentsched export > timers.jsonl
-      fluentsched export --url old.db | fluentsched import - --url "$NEW"
+      fluentsched export --failures --url old.db | fluentsched import - --url "$NEW"
     """
     # In a pipe, the terminal is left to the command at the other end.
     is_shown = sys.stderr.isatty() and sys.stdout.seekable() and not sys.stdout.isatty()
@@ -37,8 +40,8 @@ def export(
         if is_shown:
             health = scheduler.sync.health()
             total = sum(health.timers.values()) + health.backlog
-            bar.begin("Exporting", None if history else total)
-        count = scheduler.sync.export(_Lines(bar), history=history)
+            bar.begin("Exporting", None if history or failures else total)
+        count = scheduler.sync.export(_Lines(bar), history=history, failures=failures)
     if is_shown:
         output.remark(f"Exported {counted(count, 'line')} from {scheduler.location}")
 
