@@ -41,9 +41,9 @@ class PlainTests(TestCase):
     assert_the_real_database_is_untouched(project)
 
 
-def test_migrate_upgrades_what_the_release_made(project, tmp_path):
+def check_upgrading(project):
     adding = "add", "after 1day", "remind", "--key", "old", "--url", project.url
-    subprocess.run(**Release(tmp_path).python("fluentsched", *adding), check=True)
+    subprocess.run(**Release(project.folder.parent).python("fluentsched", *adding), check=True)
     version = "SELECT version FROM fluentsched_meta"
     assert sql.execute(project.url, version) == [(1,)]
     project.manage("migrate", "--skip-checks")
@@ -51,39 +51,49 @@ def test_migrate_upgrades_what_the_release_made(project, tmp_path):
     assert sql.execute(project.url, "SELECT key FROM fluentsched_timers") == [("old",)]
 
 
-CROWD = """
-from django.core.management import call_command
-from fluentsched.django import scheduler
-from shop.models import Order
-
-call_command("migrate")
-orders = Order.objects.bulk_create(Order(item=str(number)) for number in range(1000))
-scheduler.sync.call_many((scheduler.sync.now(), "slowly", order.pk) for order in orders)
-"""
-SLOWLY = """
-import time
+GATED = """
+from django.db import connection
 
 @scheduler.handler(retries=0)
-def slowly(context):
+def gated(context):
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_xact_lock_shared(1)")
     confirm(context)
-    time.sleep(0.1)  # With its connection open, so that they add up.
+"""
+CONNECTED = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()"
+ALL_AT_THE_GATE = """
+SELECT count(*) > 0 AND count(*) = (SELECT count(*) FROM fluentsched_claims)
+    OR EXISTS (SELECT FROM fluentsched_runs)
+FROM pg_locks WHERE locktype = 'advisory' AND objid = 1 AND NOT granted
 """
 
 
-async def test_a_thousand_orm_handlers_fit_a_default_postgres(postgres_project, tmp_path):
+async def test_after_an_upgrade_a_thousand_orm_handlers_fit_a_default_postgres(
+    postgres_project, open_scheduler, tmp_path
+):
     project, log = postgres_project, tmp_path / "log"
     assert sql.execute(project.url, "SHOW max_connections") == [("100",)]
-    project.append("shop/timers.py", SLOWLY)
-    project.manage("shell", "-c", CROWD)
+    project.append("shop/timers.py", GATED)
+    # As many are open at once as without this, and the server is spared a thousand forks.
+    project.append("config/settings.py", "POSTGRES['CONN_MAX_AGE'] = 60")
+    check_upgrading(project)
+    orders = "INSERT INTO shop_order SELECT generate_series(1, 1000), 'kettle', false, 0"
+    sql.execute(project.url, orders)
+    scheduler = open_scheduler(project.url)
+    await scheduler.call_many((scheduler.now(), "gated", order) for order in range(1, 1001))
+    await scheduler.stop()
     outcomes = "SELECT outcome, count(*) FROM fluentsched_runs GROUP BY 1"
 
-    command = sys.executable, "manage.py", "fluentsched", "run", "--workers", "2"
-    with (
-        psycopg.connect(project.url, autocommit=True) as watcher,
-        running(*command, log=log, cwd=project.folder, env=project.environment),
-    ):
-        await until(lambda: sum(n for _, n in watcher.execute(outcomes)) == 1000, seconds=90)
+    command = sys.executable, "manage.py", "fluentsched", "run", "--workers", "1"
+    with psycopg.connect(project.url, autocommit=True) as watcher:
+        watcher.execute("SELECT pg_advisory_lock(1)")  # Until every run has its connection.
+        with running(*command, log=log, cwd=project.folder, env=project.environment):
+            await until(lambda: watcher.execute(ALL_AT_THE_GATE).fetchone()[0])
+            [(connected,)] = watcher.execute(CONNECTED)
+            watcher.execute("SELECT pg_advisory_unlock(1)")
+            await until(lambda: sum(n for _, n in watcher.execute(outcomes)) == 1000, seconds=90)
     assert sql.execute(project.url, outcomes) == [("succeeded", 1000)], log.read_text()
     assert sql.execute(project.url, "SELECT count(*) FROM shop_order WHERE is_confirmed") == [
         (1000,)
     ]
+    assert 15 < connected <= 33, "there must be room for three such workers"
