@@ -37,7 +37,9 @@ def convert(content: bytes, account: pwd.struct_passwd, is_system: bool | None) 
         raise ValueError(f"it is over {LARGEST_FILE // 1024} KiB, the most that a job file holds")
     if b"\0" in content:
         raise ValueError("it has NUL characters; save it as UTF-8 text")
-    lines = re.split(r"\r*\n|\r", content.decode("utf-8-sig", "surrogateescape"))
+    text = content.decode("utf-8-sig", "surrogateescape")
+    # Where lines end in LF, a CR within one is part of its command, as in `tr -d '^M'`.
+    lines = [line.rstrip("\r") for line in text.split("\n" if "\n" in text else "\r")]
     if not "".join(lines).strip():
         raise ValueError("it is empty")
     jobs = _Jobs(account, _names_users(lines) if is_system is None else is_system)
@@ -141,7 +143,9 @@ class _Jobs:
         shell = shlex.quote(self._env["SHELL"])
         if given:  # A job has no key for its input.
             return {"shell": f"printf %s {shlex.quote(given)} | {shell} -c {shlex.quote(command)}"}
-        return {"shell": command.rstrip(" \t")} | ({} if shell == _SH else {"interpreter": shell})
+        if not (trimmed := command.rstrip(" \t")).endswith("\\"):  # Or a space is escaped.
+            command = trimmed
+        return {"shell": command} | ({} if shell == _SH else {"interpreter": shell})
 
     def _name(self, command: str) -> str:
         """After its program, passing over variables and what leads up to it, such as a `cd`."""

@@ -76,6 +76,13 @@ def test_it_converts_alike_however_it_was_saved(convert, saved):
     assert convert(saved) == convert(CRONTAB)
 
 
+@pytest.mark.parametrize("command", ["tr -d '\r' < in > out", "touch a\\ "])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_white_space_that_the_shell_would_keep_is_kept(convert, command, end):
+    status, out, _ = convert(f"@daily {command}{end}")
+    assert (status, [job["shell"] for job in jobs_of(out).values()]) == (0, [command])
+
+
 async def test_the_jobs_get_crons_command_input_and_environment(convert, tmp_path):
     lines = [
         f"HOME={tmp_path}",
