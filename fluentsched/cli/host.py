@@ -20,6 +20,12 @@ class Host(NamedTuple):
 current_host: ContextVar[Host | None] = ContextVar("host", default=None)
 
 
+def hosts_scheduler(url: str | None, zone: str | None) -> "Scheduler | None":
+    """With its handlers, unless another store or zone was asked for."""
+    host = current_host.get()
+    return host.scheduler if host and url is None and zone is None else None
+
+
 def store_and_zone(url: str | None, zone: str | None) -> tuple[str | None, str | None]:
     """Those that were given, or else the host's."""
     if host := current_host.get():

@@ -12,7 +12,7 @@ import typer
 
 import fluentsched
 from fluentsched.cli import logs
-from fluentsched.cli.host import current_host, store_and_zone
+from fluentsched.cli.host import hosts_scheduler, store_and_zone
 from fluentsched.cli.output import BadInput
 from fluentsched.display.text import between
 
@@ -55,8 +55,8 @@ def opened(
     """A scheduler that runs nothing. The library's warnings come out as single lines."""
     atexit.register(gc.freeze)  # Collecting garbage at exit is a quarter of a short command's time.
     with logs.captured(logs.Remarks(), "warning"):
-        if (host := current_host.get()) and url is None and zone is None:
-            yield host.scheduler
+        if lent := hosts_scheduler(url, zone):
+            yield lent
             return
         url, zone = store_and_zone(url, zone)
         scheduler = fluentsched.Scheduler(

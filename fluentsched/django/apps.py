@@ -6,7 +6,7 @@ from django.apps import AppConfig
 from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.models.signals import post_migrate
-from django.utils.module_loading import autodiscover_modules
+from django.utils.module_loading import autodiscover_modules, import_string
 
 from fluentsched import Scheduler
 from fluentsched.django import database, scheduler
@@ -20,11 +20,19 @@ class FluentschedConfig(AppConfig):
     def ready(self) -> None:
         post_migrate.connect(_migrate, sender=self)
         autodiscover_modules("timers")
-        backends = [each.get("BACKEND", "") for each in getattr(settings, "TASKS", {}).values()]
-        if any(path.startswith(f"{self.name}.") for path in backends):
+        if _has_our_task_backend():
             from fluentsched.django.tasks import discover  # Before Django 6 it needs the backport.
 
             discover()
+
+
+def _has_our_task_backend() -> bool:
+    """Or a subclass. Before Django 6, a setting named `TASKS` may be the project's own."""
+    tasks = getattr(settings, "TASKS", None)
+    entries = tasks.values() if isinstance(tasks, dict) else ()
+    paths = [each["BACKEND"] for each in entries if isinstance(each, dict) and "BACKEND" in each]
+    kinds = [kind for path in paths for kind in import_string(path).__mro__]
+    return any(kind.__module__ == f"{__package__}.tasks" for kind in kinds)
 
 
 def _migrate(using: str, **_: object) -> None:
@@ -42,9 +50,10 @@ def _migrate(using: str, **_: object) -> None:
 
 def _hang_up_before_dropping(creation: Any) -> None:
     """PostgreSQL drops no database that is in use, and Django sends no signal first."""
+    destroy = type(creation).destroy_test_db
 
     def destroy_test_db(*args: object, **kwargs: object) -> None:
         scheduler.sync.stop(grace="0s")
-        type(creation).destroy_test_db(creation, *args, **kwargs)
+        destroy(creation, *args, **kwargs)
 
     creation.destroy_test_db = destroy_test_db

@@ -29,8 +29,14 @@ _REAL_NAME = connections.settings[DEFAULT_DB_ALIAS]["NAME"]
 
 def is_testing() -> bool:
     """Whether `setup_test_environment` is in force, as it is under every test runner."""
-    state = getattr(sys.modules.get("django.test.utils"), "_TestState", None)
-    return hasattr(state, "saved_data")
+    if "pytest_django.plugin" in sys.modules:  # It imports the tests before it calls that.
+        return True
+    if "django.test.utils" not in sys.modules:
+        return False
+    # Django has no public way to ask. Should this go, an error is better than the real store.
+    from django.test.utils import _TestState
+
+    return hasattr(_TestState, "saved_data")
 
 
 def store_url() -> str:

@@ -16,10 +16,15 @@ def like_a_request(run: Run) -> object:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
-        # A test's own connection holds its rows, so Django's test client leaves it open too.
-        is_the_tests = is_testing() and threading.current_thread() is threading.main_thread()
-        return nullcontext() if is_the_tests else _in_this_thread()
+        return nullcontext() if _is_a_tests_thread() else _in_this_thread()
     return _in_a_thread_of_its_own()
+
+
+def _is_a_tests_thread() -> bool:
+    """Its connection holds the test's rows, so Django's test client leaves it open too."""
+    if is_testing() and threading.current_thread() is threading.main_thread():
+        return True
+    return any(each.in_atomic_block for each in connections.all(initialized_only=True))
 
 
 @contextmanager

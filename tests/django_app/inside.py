@@ -19,8 +19,10 @@ from django.test import AsyncClient, TransactionTestCase, override_settings
 from shop.models import Order
 
 from fluentsched import Scheduler
+from fluentsched.cli.running import page
 from fluentsched.django import database, project, scheduler
 from fluentsched.stores.postgres.address import read_address
+from fluentsched.testing import override
 
 sync = scheduler.sync
 on_postgres = skipUnless(connection.vendor == "postgresql", "the other run has it")
@@ -134,6 +136,16 @@ class HandlerTests(Case):
             assert {each.connection for each, _ in used} == {None}
         assert Order.objects.count() == 2
 
+    @mock.patch("fluentsched.django.runs.is_testing", bool)
+    def test_under_no_test_runner_a_handler_leaves_the_tests_transaction_open(self):
+        seen = []
+        scheduler.handler("count")(lambda: seen.append(Order.objects.count()))
+        with transaction.atomic(), override(scheduler) as clock:
+            Order.objects.create(item="kettle")
+            sync.after("1s").call("count")
+            clock.advance("1s")
+        assert seen == [1]
+
 
 class CommandTests(Case):
     def manage(self, *arguments):
@@ -149,6 +161,12 @@ class CommandTests(Case):
         zones = {row["key"]: row["timezone"] for row in json.loads(self.manage("ls", "--json"))}
         assert (zones["t/a"], zones["t/b"]) == ("Europe/Berlin", "Asia/Tokyo")
         assert "manage.py fluentsched" in self.manage("--help")
+
+    def test_the_page_alone_has_the_projects_handlers(self):
+        with mock.patch.object(page, "serving", side_effect=KeyError) as serving:
+            with mock.patch.object(page, "Ending"), pytest.raises(KeyError):
+                call_command("fluentsched", "admin", "0")
+            assert "remind" in serving.call_args.args[1].handler_names
 
     def test_call_command_raises_for_a_failure(self):
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):

@@ -24,12 +24,14 @@ def assert_the_real_database_is_untouched(project):
 def test_under_manage_py_test(project):
     shutil.copy(Path(__file__).with_name("inside.py"), project.folder / "shop/test_inside.py")
     project.append("config/settings.py", "SQLITE['TEST'] = {'NAME': 'test_shop.db'}")
-    assert "Ran 15 tests" in project.manage("test")
+    assert "Ran 17 tests" in project.manage("test")
     assert_the_real_database_is_untouched(project)
 
 
 def test_under_pytest_django(project):
     without_override = """
+assert scheduler.location == ":memory:", "while the tests are collected"
+
 class PlainTests(TestCase):
     def test_a_view_may_set_timers(self):
         assert self.client.post("/orders/", {"item": "kettle"}).status_code == 201

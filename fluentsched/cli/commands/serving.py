@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from fluentsched.cli import logs
-from fluentsched.cli.host import current_host, store_and_zone
+from fluentsched.cli.host import current_host
 from fluentsched.cli.options import Url, Zone
 from fluentsched.cli.output import BadInput
 
@@ -114,4 +114,4 @@ def admin(
 
     gc.enable()
     with logs.captured(logs.FORMATTERS[log_format], log_level):
-        page.serve_alone(page.bind(address, token, read_only), *store_and_zone(url, zone))
+        page.serve_alone(page.bind(address, token, read_only), url, zone)

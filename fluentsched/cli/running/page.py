@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from fluentsched import Scheduler
+from fluentsched.cli.host import hosts_scheduler, store_and_zone
 from fluentsched.cli.logs import log
 from fluentsched.cli.output import BadInput
 from fluentsched.cli.running.ending import Ending
@@ -73,7 +74,10 @@ async def serving(
 
 def serve_alone(site: Site, url: str | None, zone: str | None) -> None:
     async def serve() -> None:
-        scheduler, ending = Scheduler(url, create=False, timezone=zone), Ending()
+        if not (scheduler := hosts_scheduler(url, zone)):
+            store, timezone = store_and_zone(url, zone)
+            scheduler = Scheduler(store, create=False, timezone=timezone)
+        ending = Ending()
         try:
             await scheduler.timers(limit=1)  # A store that is not there is refused now.
             ending.heed_signals()

@@ -2,7 +2,10 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from unittest import mock
 
+from django.apps import apps
+from django.conf import settings
 from django.contrib.auth.models import Group
 from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
@@ -17,6 +20,22 @@ from fluentsched.testing import override
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
 Status = base.TaskResultStatus
+
+
+class Subclass(TaskBackend):
+    pass
+
+
+class Discovery(TestCase):
+    def test_a_subclass_brings_it_about_and_a_setting_of_the_projects_own_does_not(self):
+        ours = {"default": {"BACKEND": f"{__name__}.Subclass"}}
+        for setting, expected in (ours, True), (["sweep"], False), ({"sweep": 1}, False):
+            with (
+                mock.patch.object(settings, "TASKS", setting),
+                mock.patch("fluentsched.django.tasks.discover") as discover,
+            ):
+                apps.get_app_config("fluentsched").ready()
+            assert discover.called == expected
 
 
 class Contract(TestCase):
