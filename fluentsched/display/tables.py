@@ -81,6 +81,7 @@ RUNS = Table[Run](
     {
         "key": lambda run: run.key,
         "outcome": lambda run: run.outcome or "running",
+        "due": lambda run: moment(run.due),
         "started": lambda run: moment(run.started),
         "took": lambda run: elapsed(run.started, run.finished),
         "attempt": lambda run: str(run.attempt),

@@ -74,7 +74,8 @@ def _diagnose(rule: str, text: str, reached: int) -> ParseError:
     word = token[0] if token else ""
 
     problem = f"unexpected {quote(word) if word else 'end'} at column {len(before) + 1}"
-    if expected := _expected(rule, before):
+    # The "every" of "5 every second" is no step.
+    if rule != "rate_text" and (expected := _expected(rule, before)):
         problem += f", expected {either(expected)}"
     remedy = advice(rule, text) or _EXAMPLES[rule]
     return unreadable(text, problem, remedy)
