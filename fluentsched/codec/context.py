@@ -11,6 +11,7 @@ MAX_BYTES = 1 << 20
 MAX_DEPTH = 100
 
 _MAX_INT_BITS = 14_000  # Python refuses to write or read numbers of over 4,300 digits.
+_CONTAINERS = dict, list, tuple
 _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 
 
@@ -47,12 +48,13 @@ def to_json(value: Any, name: str = "context") -> str:
 def _check(value: Any, parents: list[int], room: int) -> int:
     """Return the room that is left, counted low, so that an enormous value is dropped early."""
     if isinstance(value, str):
-        _check_text(value)
+        if not value.isascii():
+            _check_text(value)
         room -= len(value)
     elif isinstance(value, int):
         if value.bit_length() > _MAX_INT_BITS:
             raise _Fault("is a number too long for JSON")
-    elif isinstance(value, dict | list | tuple):
+    elif isinstance(value, _CONTAINERS):
         room = _check_members(value, parents, room)
     elif isinstance(value, float):
         if not math.isfinite(value):
@@ -76,7 +78,8 @@ def _check_members(value: Any, parents: list[int], room: int) -> int:
         if is_object:
             if not isinstance(step, str):
                 raise _Fault(f"has the key {step!r:.60}, but JSON keys are strings")
-            _check_text(step)
+            if not step.isascii():
+                _check_text(step)
             room -= len(step)
         try:
             room = _check(member, parents, room)
@@ -88,8 +91,7 @@ def _check_members(value: Any, parents: list[int], room: int) -> int:
 
 
 def _check_text(text: str) -> None:
-    if not text.isascii():
-        try:
-            text[:MAX_BYTES].encode()
-        except UnicodeEncodeError:
-            raise _Fault("has half of a surrogate pair, which is not text") from None
+    try:
+        text[:MAX_BYTES].encode()
+    except UnicodeEncodeError:
+        raise _Fault("has half of a surrogate pair, which is not text") from None

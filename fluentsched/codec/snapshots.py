@@ -135,6 +135,6 @@ def _options(text: str) -> dict[str, Any]:
 
 def _context(text: str) -> Any:
     try:
-        return json.loads(text)
+        return None if text == "null" else json.loads(text)
     except ValueError:
         return text

@@ -16,13 +16,16 @@ def is_pydantic(kind: object) -> bool:
     return isinstance(kind, type) and hasattr(kind, "model_validate_json")
 
 
+_JSON = dict, list, tuple, str, int, type(None)
+
+
 def is_model(kind: object) -> bool:
     return isinstance(kind, type) and (dataclasses.is_dataclass(kind) or is_pydantic(kind))
 
 
 def plain(value: Any, name: str = "context") -> Any:
     """A model's fields. Any other value, and what JSON has no form for, is left as it is."""
-    if isinstance(value, dict | list | tuple | str | int | None) or not is_model(type(value)):
+    if isinstance(value, _JSON) or not is_model(type(value)):
         return value
     try:
         return _plain(value, name)

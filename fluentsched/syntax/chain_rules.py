@@ -7,7 +7,7 @@ from fluentsched.errors import ChainError
 from fluentsched.syntax.error_messages import quote
 from fluentsched.syntax.format.canonical import followed_by
 from fluentsched.syntax.format.expressions import write_expression, write_start
-from fluentsched.syntax.limits import MAX_MATCH_SHIFTS, MAX_TIMES
+from fluentsched.syntax.limits import MAX_MATCH_SHIFTS, MAX_TIMES, is_too_long
 from fluentsched.syntax.parse.pasted import Pasted
 from fluentsched.syntax.parse.patterns import EveryOther, Step
 from fluentsched.syntax.parse.whens import When
@@ -45,6 +45,8 @@ _NO_BUSINESS_INTERVAL = (
 
 def checked(expression: Expression) -> Expression:
     """Refuse a chain that no further step could mend, or whose text could not be read back."""
+    if expression.is_plain and _is_written_within_limits(expression.repeat):
+        return expression
     match expression.on or expression.repeat:
         case OnStart() if (
             expression.start or expression.shifts or expression.is_bounded or expression.roll
@@ -58,6 +60,15 @@ def checked(expression: Expression) -> Expression:
                 )
     write_expression(expression)
     return expression
+
+
+def _is_written_within_limits(repeat: Repeat | None) -> bool:
+    """Only moves can add up past a limit, and those of an interval have joined its step."""
+    if isinstance(repeat, Monthly):
+        return repeat.months > 0 and not is_too_long(Duration(repeat.months))
+    return not isinstance(repeat, Interval) or not (
+        repeat.step.is_negative or is_too_long(repeat.step)
+    )
 
 
 def with_start(expression: Expression, start: Start) -> Expression:

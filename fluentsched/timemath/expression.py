@@ -138,6 +138,19 @@ class Expression(NamedTuple):
         return self.implied_repeat is not None
 
     @property
+    def is_plain(self) -> bool:
+        """A start, an interval, a zone and an end at most. Most timers are, each with a start of
+        its own, so no cache helps with them and they get short cuts.
+        """
+        start, repeat = self.start, self.repeat
+        if isinstance(start, After) and start.delay.business_days:
+            return False
+        is_by_interval = repeat is None or type(repeat) is Interval
+        if not (is_by_interval or (type(repeat) is Monthly and not repeat.adjustments)):
+            return False
+        return not self.shifts and self[_FIRST_RARE_STEP:] == _NO_RARE_STEPS
+
+    @property
     def is_bounded(self) -> bool:
         return bool(self.until or self.times or self.excluded or self.only or self.window)
 
@@ -159,3 +172,7 @@ class Expression(NamedTuple):
     def start_delay(self) -> int | None:
         """How long after a worker starts this fires, if it is `@start`. That has no series."""
         return self.repeat.delay if isinstance(self.repeat, OnStart) else None
+
+
+_FIRST_RARE_STEP = Expression._fields.index("excluded")
+_NO_RARE_STEPS = Expression()[_FIRST_RARE_STEP:]

@@ -58,6 +58,10 @@ def series(
 
     Raises ChainError for steps that cannot work together, and NeverFires if bounds leave nothing.
     """
+    if expression.repeat is None and expression.until is None and expression.is_plain:
+        opening: int | None = locate(expression.start, anchor, zone, calendar).instant
+        rhythm: Rhythm = Opened((opening or 0,))
+        return _Firings(opening, rhythm, rhythm, zone)
     repeat = expression.implied_repeat
     check_steps(expression, repeat)
     start = locate(expression.start, anchor, zone, calendar)
@@ -66,7 +70,7 @@ def series(
     setting = Setting(expression, start, anchor, zone, calendar)
     if repeat is None:
         opening = one_shot(setting)
-        rhythm: Rhythm = Opened((opening or 0,))
+        rhythm = Opened((opening or 0,))
     else:
         opening, rhythm = repeating(setting, repeat)
     firings = _Firings(opening, rhythm, rhythm, zone)

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import chain, groupby
 from operator import attrgetter
+from types import NoneType
+from typing import get_args, get_type_hints
 
 from fluentsched.choices import IfExists
 from fluentsched.stores.guests import Execute
@@ -19,6 +21,8 @@ from fluentsched.stores.rules import (
 )
 
 _COLUMNS = NewTimer._fields[:-2]
+# These go as empty text, since sqlite3 searches for an adapter each time that it binds None.
+_NULLABLE = {name for name, kind in get_type_hints(NewTimer).items() if NoneType in get_args(kind)}
 _LARGEST_STATEMENT = 256
 
 # What to do about a key that is taken: one pass over the batch for each entry.
@@ -51,7 +55,7 @@ _AFTER_REMOVAL = after_removal(" AND t.key IN (SELECT value FROM json_each(?))")
 def put(execute: Execute, batches: Iterable[Sequence[NewTimer]], *, report: bool) -> list[TimerRow]:
     kept: list[TimerRow] = []
     for if_exists, timers in chain.from_iterable(map(_pieces, batches)):
-        values = tuple([value for timer in timers for value in timer[:-2]])
+        values = tuple(["" if each is None else each for timer in timers for each in timer[:-2]])
         if lanes := {timer.lane for timer in timers if timer.lane}:
             execute(_STIR, (json.dumps(list(lanes)),))
         first, *others = _upserts(if_exists, len(timers))
@@ -88,7 +92,8 @@ def _pieces(batch: Sequence[NewTimer]) -> Iterator[tuple[IfExists, Sequence[NewT
 
 @cache
 def _upserts(if_exists: IfExists, size: int) -> list[str]:
-    row = f"({', '.join('?' * len(_COLUMNS))})"
+    marks = ("nullif(?, '')" if column in _NULLABLE else "?" for column in _COLUMNS)
+    row = f"({', '.join(marks)})"
     insert = f"""
         INSERT INTO fluentsched_timers AS t ({", ".join(_COLUMNS)})
         VALUES {", ".join([row] * size)}"""

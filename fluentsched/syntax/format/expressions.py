@@ -35,14 +35,24 @@ from fluentsched.timemath.rrule import Recurrence
 from fluentsched.timemath.walls import to_naive
 from fluentsched.timemath.zones import is_representable, to_wall
 
+_NO_STEPS = Expression()[1:]
 
-@lru_cache(CACHE_SIZE)
+
 def write_expression(expression: Expression) -> str:
     """The text that `read_expression` reads back: start, moves, repeat, bounds and zone.
 
     Raises ChainError if the text would be past the limits of reading. Every step checks that, so
     this never fails for an expression that the steps have built.
     """
+    start, zone = expression.start, expression.zone
+    if type(start) is Fixed and expression[1:] == (*_NO_STEPS[:2], zone, *_NO_STEPS[3:]):
+        text = _write_instant(start.instant, zone)  # The commonest text that no cache would hold.
+        return text if zone is None else f"{text} in {zone}"
+    return _write(expression)
+
+
+@lru_cache(CACHE_SIZE)
+def _write(expression: Expression) -> str:
     expression = canonical(expression)
     start, shifts, repeat, zone, until, times, excluded = expression[:7]
     clauses = [] if start is None else [write_start(start, zone, expression.earlier_times)]

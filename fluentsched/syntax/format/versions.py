@@ -1,7 +1,6 @@
 """Which releases can read an expression's text."""
 
 from functools import lru_cache
-from operator import attrgetter
 
 from fluentsched.syntax.format.canonical import canonical
 from fluentsched.syntax.format.days import sort_days
@@ -9,27 +8,15 @@ from fluentsched.syntax.limits import CACHE_SIZE
 from fluentsched.timemath.cron import CronRule
 from fluentsched.timemath.days import BusinessDay, DateRange
 from fluentsched.timemath.duration import ZERO
-from fluentsched.timemath.expression import After, DayRule, Expression, Interval, Matching, Monthly
+from fluentsched.timemath.expression import After, DayRule, Expression, Matching, Monthly
 from fluentsched.timemath.rrule import Recurrence
 from fluentsched.timemath.zones import is_iana
-
-_other_steps = attrgetter(*set(Expression._fields) - {"start", "repeat", "zone", "until", "times"})
-_NO_OTHER_STEPS = _other_steps(Expression())
 
 
 def format_of(expression: Expression) -> int:
     """The lowest format of a row that can hold it: 1 if the first release reads every word."""
-    is_new = not _is_plain(expression) and _has_new_words(expression)
+    is_new = not expression.is_plain and _has_new_words(expression)
     return 2 if is_new or not is_iana(expression.zone or "UTC") else 1
-
-
-def _is_plain(expression: Expression) -> bool:
-    """A start and an interval at most. Most timers are, and each may have a start of its own."""
-    start, repeat = expression.start, expression.repeat
-    if isinstance(start, After) and start.delay.business_days:
-        return False
-    is_by_interval = repeat is None or isinstance(repeat, Interval)
-    return is_by_interval and _other_steps(expression) == _NO_OTHER_STEPS
 
 
 @lru_cache(CACHE_SIZE)

@@ -27,10 +27,11 @@ class When(NamedTuple):
 
 def read_when(values: Sequence[MomentLike]) -> When:
     """Raises ParseError or ChainError."""
-    whens = [
-        _read_text(each) if isinstance(each, str) else When(read_moment(each)) for each in values
-    ]
-    return whens[0] if len(whens) == 1 else _together(whens)
+    return _read_one(values[0]) if len(values) == 1 else _together(list(map(_read_one, values)))
+
+
+def _read_one(value: MomentLike) -> When:
+    return _read_text(value) if isinstance(value, str) else When(read_moment(value))
 
 
 def visit_when(phrase: Phrase) -> When:
