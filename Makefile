@@ -8,10 +8,16 @@ PYTEST := $(BIN)/python -m pytest -n auto --dist worksteal
 # Tests start hundreds of processes, and without bytecode each would compile anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint format docs bench growth bench-venv
+.PHONY: install demo test test-all lint format docs bench growth bench-venv
 
 demo: $(VENV)/.has-core
 	@$(BIN)/python examples/demo.py
+
+# All that the checks need, in one go. Most of it is never imported, so none is compiled ahead.
+install: | $(BIN)/pip
+	$(PIP) install --no-compile 'pip>=25.1'
+	$(PIP) install --no-compile --editable . --group test --group lint --group docs
+	@cd $(VENV) && touch .has-core .has-test .has-lint .has-docs
 
 test: $(VENV)/.has-test
 	$(PYTEST) -m "not slow" $(ARGS)

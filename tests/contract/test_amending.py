@@ -240,11 +240,13 @@ async def test_failures_and_requested_runs_stay(scheduler, clock, amend):
     await scheduler.cron("0 9 * * *").with_key("bill").call(bill)
     await clock.advance("10h", raise_errors=False)
     [failure] = await scheduler.failures()
+    await scheduler.stop()  # Or the requested runs would begin at once.
     await scheduler.trigger("bill")
     await scheduler.retry("bill", failure.id)
     is_broken = False
     await amend(scheduler)
     assert await scheduler.failures() == [failure]
+    await scheduler.start()
     await clock.advance("1h")
     assert sorted(dues) == ["01-01 09", "01-01 09", "01-01 10"]
     assert (await scheduler.failures(), await next_due(scheduler)) == ([], NEXT)
