@@ -13,6 +13,9 @@ from pathlib import Path
 
 import psycopg
 
+BROWSER = "chromium-headless-shell"
+"""Chromium without its own windows, which would cost more than the pages in them."""
+
 USER, PASSWORD = "tester", "s3cret-word"
 
 # Neither server will run as root.

@@ -12,6 +12,7 @@ from tests.applications.libraries import (
     transact,
     with_async_session,
     with_asyncpg,
+    with_django,
     with_sqlite3,
 )
 
@@ -26,6 +27,12 @@ def _with_each_library(url_prefix=""):
 
 
 each_library = _with_each_library()
+each_kind_of_library = pytest.mark.parametrize(
+    ("url", "library"),
+    [("sqlite", with_sqlite3), ("postgres", with_asyncpg), ("postgres", with_django)],
+    indirect=["url"],
+)
+"""For verbs that reach a library by the same way as others, which are tried with each."""
 each_library_from_nothing = _with_each_library("empty_")
 
 # Each of these marks a parameter, or ends a string, in some library.
@@ -113,7 +120,7 @@ async def test_steering_shares_the_fate_of_the_transaction(url, library, schedul
     assert await keys(scheduler) == ["100 others"]
 
 
-@each_library
+@each_kind_of_library
 async def test_amending_shares_the_fate_of_the_transaction(url, library, scheduler):
     def move(scheduler, connection):
         chain = scheduler.every("business day").at("9am").in_calendar("shop")
@@ -226,7 +233,7 @@ async def test_another_database_is_refused(url, library, open_scheduler, tmp_pat
     assert await keys(owner) == ["doomed"]
 
 
-@each_library
+@each_kind_of_library
 async def test_failures_and_backfills_go_with_the_transaction(url, library, open_scheduler, clock):
     scheduler = open_scheduler(url, clock=clock)
     scheduler.handler(name="bill", retries=0)(lambda: 1 / 0)

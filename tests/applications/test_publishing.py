@@ -4,7 +4,7 @@ import pytest
 
 from tests import sql
 from tests.applications.libraries import transact, with_asyncpg
-from tests.applications.test_connection import AWKWARD, each_library
+from tests.applications.test_connection import AWKWARD, each_kind_of_library, each_library
 from tests.waiting import until
 
 on_postgres = pytest.mark.parametrize("url", ["postgres", "pgbouncer"], indirect=True)
@@ -119,7 +119,7 @@ async def test_the_nudges_of_a_long_downtime_are_cleared_in_steps(url, scheduler
     assert (seen, leftovers(url)) == ([1], [])
 
 
-@each_library
+@each_kind_of_library
 async def test_a_failed_subscription_that_is_set_again_says_so(url, library, scheduler, clock):
     def subscribe(scheduler, connection=None):
         return scheduler.subscribe("t").with_key("k").call("fail", connection=connection)

@@ -15,6 +15,8 @@ from tests.usage.running import ROOT, run
 from tests.waiting import until
 
 PAGE = (ROOT / "docs/django.md").read_text("utf-8")
+SET_UP = PAGE.partition("## Django's tasks")[0] + PAGE.partition("\n## Tests\n")[2]
+"""Tasks need a package more, and have tests of their own."""
 
 
 async def follow_the_django_page(folder, wheel):
@@ -32,7 +34,7 @@ async def follow_the_django_page(folder, wheel):
     run(*pip, *wanted, "--no-compile", cwd=folder, timeout=250)
     for command in starting:
         subprocess.run(command, check=True, **options)
-    for name, code in re.findall(r"^```py\n# (\S+\.py)\n(.*?)^```$", PAGE, re.M | re.S):
+    for name, code in re.findall(r"^```py\n# (\S+\.py)\n(.*?)^```$", SET_UP, re.M | re.S):
         with (project / name).open("a") as file:
             file.write(code)
     for command in migrating:

@@ -14,6 +14,8 @@ from tests.release.workers import ReleasedWorker, start, stop
 from tests.release.zone_steps import ZONE, advance, dues, serve, set_timers
 from tests.servers import find_program
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 async def process(url, tmp_path, _store_first):
@@ -96,7 +98,9 @@ async def test_workers_that_differ_do_not_move_a_firing_back_and_forth(process):
     assert await old.do(dues) == {"daily": 38}
 
 
-@pytest.mark.parametrize(("offset", "hour"), [(-5.5, 14.5), (-4.5, 13.5)])
+@pytest.mark.parametrize(
+    ("url", "offset", "hour"), [("sqlite", -5.5, 14.5), ("postgres", -4.5, 13.5)], indirect=["url"]
+)
 async def test_what_the_release_advanced_fires_once_a_day(process, release, offset, hour):
     texts = {key: TEXTS[key] for key in ("cron", "daily")}
     setter = await process(-5, "2027-01-01T06:00Z")

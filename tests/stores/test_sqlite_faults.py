@@ -135,7 +135,7 @@ async def test_what_users_write_is_synced(open_scheduler, sqlite_url, clock, mon
 
     class Watched(sqlite3.Connection):
         def execute(self, sql, *parameters):
-            if "INSERT INTO fluentsched_timers" in sql or "RETURNING key" in sql:
+            if sql.lstrip().startswith("INSERT INTO fluentsched_timers") or "RETURNING key" in sql:
                 levels.extend(super().execute("PRAGMA synchronous").fetchone())
             return super().execute(sql, *parameters)
 

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import sysconfig
 import venv
 import zipfile
 
@@ -32,6 +33,9 @@ def source(tmp_path):
 
 def check_installation(folder, *requirement, home="venv"):
     venv.create(folder / "venv", symlinks=True)
+    if "--no-deps" in requirement:  # Ours will do. Their own .pth files are not read.
+        [packages] = folder.glob("venv/lib/*/site-packages")
+        (packages / "zz_borrowed.pth").write_text(sysconfig.get_path("purelib"))
     python = folder / "venv" / "bin" / "python"
     pip = sys.executable, "-m", "pip", "--python", python
     run(*pip, "install", "--no-compile", *requirement, cwd=folder, timeout=250)
@@ -61,11 +65,11 @@ def test_a_git_url(source, tmp_path, monkeypatch):
     git = "git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"
     for arguments in ["init"], ["add", "."], ["commit", "--message=Snapshot"]:
         run(*git, *arguments, cwd=source)
-    check_installation(tmp_path, f"git+{source.as_uri()}")
+    check_installation(tmp_path, "--no-deps", f"git+{source.as_uri()}")
 
 
 def test_an_editable_install(source, tmp_path):
-    check_installation(tmp_path, "--editable", source, home="source")
+    check_installation(tmp_path, "--no-deps", "--editable", source, home="source")
 
 
 def test_a_plain_checkout(source):

@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.conftest import require
-from tests.servers import free_port
+from tests.servers import BROWSER, free_port
 from tests.usage.running import ROOT
 
 BLOCK = re.compile(r'^```(?:python title="(?P<file>.+?)"|console)\n(?P<text>.*?)^```$', re.M | re.S)
@@ -56,7 +56,7 @@ class Terminal:
 
 def use_the_page(address):
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page = playwright.chromium.launch(executable_path=shutil.which(BROWSER)).new_page()
         page.goto(address)
         views = page.get_by_role("navigation", name="Views")
         views.get_by_role("link", name="History").click()
@@ -70,7 +70,7 @@ def use_the_page(address):
 
 @pytest.mark.slow
 def test_a_reader_can_follow_it(tmp_path):
-    require("chromium")
+    require(BROWSER)
     tutorial = (ROOT / "docs/tutorial.md").read_text("utf-8").replace("8080", str(free_port()))
     [address] = re.finditer(r"<(http://127\.0\.0\.1:\d+/)>", tutorial)
     steps = sorted([*BLOCK.finditer(tutorial), address], key=re.Match.start)

@@ -66,7 +66,7 @@ async def main(invoice: Invoice) -> None:
 @pytest.mark.slow
 def test_call_is_generic(tmp_path):
     (program := tmp_path / "program.py").write_text(PROGRAM)
-    command = sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", program
+    command = sys.executable, "-m", "mypy", "--strict", program
     report = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False).stdout
     refused = {n for n, line in enumerate(PROGRAM.splitlines(), 1) if line.endswith("# refused")}
     assert set(map(int, re.findall(r"program\.py:(\d+): error", report))) == refused, report

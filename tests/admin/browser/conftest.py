@@ -7,10 +7,11 @@ from playwright.async_api import async_playwright, expect
 
 from tests.admin.helpers import served
 from tests.conftest import require
+from tests.servers import BROWSER
 
 expect.set_options(timeout=30_000)
 
-FLAGS = "--headless", "--no-sandbox", "--no-first-run", "--disable-background-networking"
+FLAGS = "--no-sandbox", "--no-first-run", "--disable-background-networking"
 
 
 @pytest.fixture
@@ -22,10 +23,10 @@ def url(request):
 @pytest.fixture(scope="session")
 def chromium(tmp_path_factory):
     """The address of one browser, which outlives each test's event loop."""
-    require("chromium")
+    require(BROWSER)
     profile = f"--user-data-dir={tmp_path_factory.mktemp('chromium')}"
     command = [
-        shutil.which("chromium"),
+        shutil.which(BROWSER),
         *FLAGS,
         profile,
         "--remote-debugging-port=0",
