@@ -3,7 +3,7 @@ VENV ?= .venv
 BENCH_VENV ?= .venv-bench
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
-PYTEST := $(BIN)/python -m pytest -n auto --dist worksteal
+PYTEST := $(BIN)/python -m pytest -n auto --maxschedchunk 8
 
 # Tests start hundreds of processes, and without bytecode each would compile anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -20,7 +20,7 @@ install: | $(BIN)/pip
 	@cd $(VENV) && touch .has-core .has-test .has-lint .has-docs
 
 test: $(VENV)/.has-test
-	$(PYTEST) -m "not slow" $(ARGS)
+	$(PYTEST) -m "not slow and not twin" $(ARGS)
 
 test-all: $(VENV)/.has-test
 	$(PYTEST) $(ARGS)

@@ -73,7 +73,7 @@ def pgbouncer_url(pgbouncer, database):
     return pgbouncer.url(database)
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.twin)])
 def url(request):
     """A store of each kind with nothing in it. A test that takes it must not care which."""
     return request.getfixturevalue(f"{request.param}_url")
@@ -152,6 +152,12 @@ def pytest_xdist_auto_num_workers():
     """Tests wait about as long as they compute. Each worker starts a server of its own."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(2 * cores, 12)
+
+
+def pytest_collection_modifyitems(items):
+    """Slow tests first and pure ones last, so that no core waits for a straggler at the end."""
+    pure = {"cases", "syntax", "timemath"}
+    items.sort(key=lambda item: -1 if "slow" in item.keywords else item.path.parent.name in pure)
 
 
 def pytest_collection_finish():
