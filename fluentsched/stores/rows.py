@@ -382,6 +382,7 @@ class Exchange(NamedTuple):
     now: int | None
     """None means the store's own clock."""
     handlers: list[str]
+    """Whose outlooks it asks for. It also gets those of the lanes' heads that it unparks."""
     settlements: list[Settlement]
     wants: list[Want]
     takes_suspect: bool

@@ -1,5 +1,7 @@
 """What a worker believes about when each of its handlers next has work."""
 
+from collections.abc import Container
+
 from fluentsched.stores.rows import Exchanged, Outlook, Want
 
 
@@ -11,7 +13,7 @@ class DueTimes:
         self._stalled: set[str] = set()
 
     def refresh(self) -> None:
-        """Something may have changed: ask the store again, about every handler."""
+        """Something may have changed: ask the store again."""
         self.is_stale = True
         self._stalled.clear()
 
@@ -31,7 +33,7 @@ class DueTimes:
         self.is_stale = False
         self._expected = {}
 
-    def learn(self, wants: list[Want], answer: Exchanged, now: int) -> None:
+    def learn(self, wants: list[Want], answer: Exchanged, now: int, ours: Container[str]) -> None:
         """Work that looks due but was not granted is blocked elsewhere, and waits for a change."""
         self.is_stale |= answer.has_more
         due = {each.handler for each in answer.outlooks if each.has_due or each.is_calling(now)}
@@ -39,8 +41,10 @@ class DueTimes:
             granted = {claim.handler for claim in answer.claims}
             refused = {want.handler for want in wants} - granted
             self._stalled |= due & refused
-        self._next_at = {}
         for outlook in answer.outlooks:
+            self._next_at.pop(outlook.handler, None)
+            if outlook.handler not in ours:
+                continue
             if outlook.handler in due and outlook.handler not in self._stalled:
                 self._next_at[outlook.handler] = now
             elif later := _later(outlook, now):

@@ -28,7 +28,7 @@ class Slots:
 
     @property
     def is_busy(self) -> bool:
-        return self._busy.total() > 0
+        return bool(self._busy)
 
     @property
     def allowance(self) -> int:
@@ -49,6 +49,8 @@ class Slots:
     def release(self, claim: Claim) -> None:
         self.free += 1
         self._busy[claim.handler] -= 1
+        if not self._busy[claim.handler]:
+            del self._busy[claim.handler]
         self.has_suspect &= claim.deaths < SUSPECT_DEATHS
         if self._weight:
             self._weigh(claim.handler, -claim.weight)
@@ -63,7 +65,7 @@ class Slots:
         busy = self._busy
         waiting = sorted(due, key=lambda name: (busy[name], self._last_turn.get(name, 0)))
         rooms = dict.fromkeys([name for name in waiting if not busy[name]][: self.free], 1)
-        idle = sum(not busy[name] for name in handlers) - len(rooms)
+        idle = len(handlers) - sum(name in handlers for name in busy) - len(rooms)
         left = self.free - len(rooms) - min(idle, self._most_kept)
         for place, name in enumerate(waiting):
             portion = -(-left // (len(waiting) - place))

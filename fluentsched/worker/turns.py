@@ -20,6 +20,7 @@ from fluentsched.worker.runs import Runner
 from fluentsched.worker.settlement import handed_back
 from fluentsched.worker.slots import Slots
 from fluentsched.worker.start_timers import StartTimers
+from fluentsched.worker.surveys import Surveys
 from fluentsched.worker.unsettled import Unsettled
 
 POLL_SECONDS = 0.5
@@ -52,6 +53,8 @@ class Turns:
         self._loop = asyncio.get_running_loop()
         self._wake = asyncio.Event()
         self._due_times = DueTimes()
+        self._surveys = Surveys()
+        self._released: set[str] = set()
         self._start_timers = StartTimers(worker)
         self._pacer = Pacer(client, registry)
         self._slots = Slots(concurrency)
@@ -73,6 +76,7 @@ class Turns:
                 except Exception as error:
                     self._outage.failed("turn", "the worker will try again", error)
                     self._due_times.refresh()
+                    self._surveys.hasten()
                     await asyncio.sleep(self._within_grace(retry))
                     pause, retry = 0, min(retry * 2, _LONGEST_RETRY_SECONDS)
                 else:
@@ -117,12 +121,13 @@ class Turns:
 
     async def _turn(self) -> float:
         """Go to the store if there is cause to. Returns how long to sleep before the next turn."""
-        due_times, start_timers = self._due_times, self._start_timers
-        if self._collect() or time.monotonic() >= self._next_poll:
+        due_times, start_timers, surveys = self._due_times, self._start_timers, self._surveys
+        if self._collect() or surveys.is_due or time.monotonic() >= self._next_poll:
             self._next_poll = time.monotonic() + POLL_SECONDS
             self._unsettled.recall()
             due_times.refresh()
         if due_times.is_stale:
+            surveys.is_owed = True
             start_timers.refresh()
         now = self._client.now()
         handlers = self._registry.by_name
@@ -131,8 +136,9 @@ class Turns:
         if not (wants or due_times.is_stale):
             return self._rest(now)
         due_times.asking()
-        answer, rulings = await self._exchange(wants)
-        due_times.learn(wants, answer, now)
+        concerned, self._released = self._released.union(want.handler for want in wants), set()
+        answer, rulings = await self._exchange(wants, surveys.choose(concerned, handlers))
+        due_times.learn(wants, answer, now, handlers)
         if answer.cancelled:
             self.runner.cancel(answer.cancelled)
         if self.stop_by is not None:  # Told to stop while the claims were on their way.
@@ -154,13 +160,16 @@ class Turns:
         await asyncio.sleep(0)  # Quick handlers end here, and are settled together.
         return 0
 
-    async def _exchange(self, wants: list[Want]) -> tuple[Exchanged, dict[str, Ruling]]:
-        turn = self._offer(list(self._unsettled.waiting), wants)
+    async def _exchange(
+        self, wants: list[Want], handlers: list[str]
+    ) -> tuple[Exchanged, dict[str, Ruling]]:
+        turn = self._offer(list(self._unsettled.waiting), wants, handlers)
         try:
             answer, rulings = await self._thread.run(self._exchange_and_judge, turn)
         except BaseException as error:
             if isinstance(error, Rejected) and turn.settlements:
                 await self._thread.run(self._unsettled.sift, self._settle)
+                self._surveys.hasten()
                 return Exchanged([], [], [], has_more=True), {}
             # Claims that we never heard of would otherwise be held for as long as we live.
             if wants and getattr(error, "maybe_stored", True):
@@ -181,7 +190,7 @@ class Turns:
             raise StoreError(str(error), maybe_stored=True) from error  # The claims are void.
 
     def _settle(self, settlements: list[Settlement]) -> Exchanged:
-        return self._trade(self._offer(settlements, []))
+        return self._trade(self._offer(settlements, [], []))
 
     def _trade(self, turn: Exchange) -> Exchanged:
         answer = self._client.store.exchange(turn)
@@ -189,13 +198,15 @@ class Turns:
             self._client.lookout.hint(owner_of(each.key) for each in turn.settlements)
         return answer
 
-    def _offer(self, settlements: list[Settlement], wants: list[Want]) -> Exchange:
+    def _offer(
+        self, settlements: list[Settlement], wants: list[Want], handlers: list[str]
+    ) -> Exchange:
         clock = self._client.clock
         return Exchange(
             worker=self._worker,
             token=self._client.new_id(),
             now=clock.instant if clock else None,
-            handlers=list(self._registry.by_name),
+            handlers=handlers,
             settlements=settlements,
             wants=wants,
             takes_suspect=not self._slots.has_suspect,
@@ -208,6 +219,7 @@ class Turns:
         for _ in range(count):
             claim, settlement = finished.popleft()
             self._slots.release(claim)
+            self._released.add(claim.handler)
             self._start_timers.ended(claim, settlement)
             self._unsettled.waiting.append(settlement)
             if claim.parent is not None:  # The next batch can come with the same exchange.
@@ -216,9 +228,14 @@ class Turns:
 
     def _rest(self, now: int) -> float:
         upcoming = self._due_times.next_after(now)
+        surveys = self._surveys
         if self._catching_up and not (self._slots.is_busy or self._unsettled.waiting):
-            self._release_waiters(upcoming)
-        until_poll = self._next_poll - time.monotonic()
+            if surveys.is_owed:
+                surveys.hasten()
+            else:
+                self._release_waiters(upcoming)
+        poll = min(self._next_poll, surveys.not_before) if surveys.is_owed else self._next_poll
+        until_poll = poll - time.monotonic()
         if upcoming is None or self._client.clock is not None:
             return until_poll
         return min(until_poll, (upcoming - now) / SECOND)

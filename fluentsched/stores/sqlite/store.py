@@ -124,11 +124,13 @@ class SqliteStore(Store):
             instant = now()
             if turn.settlements:
                 exchange.settle(db, turn.settlements)
-            has_more = lanes.elect(db, most_elected(turn))
+            elected, has_more = lanes.elect(db, most_elected(turn))
             has_more |= exchange.gather(db, turn, instant)
             claims, is_laden = exchange.claim(db, turn, instant) if turn.wants else ([], False)
             has_more |= is_laden
-            return exchange.look_ahead(db, turn, instant)._replace(claims=claims, has_more=has_more)
+            wider = turn._replace(handlers=[*turn.handlers, *elected.difference(turn.handlers)])
+            answer = exchange.look_ahead(db, wider, instant)
+            return answer._replace(claims=claims, has_more=has_more)
 
         seen = None if turn.settlements or turn.wants else self._database.glance(look)
         return seen or self._database.write(work, synced=False)

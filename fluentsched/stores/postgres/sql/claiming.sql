@@ -40,6 +40,7 @@ DECLARE
     ours bigint;
     used bigint;
     now bigint := coalesce((given->>'now')::bigint, fluentsched_now());
+    handlers jsonb := given->'handlers';
     wants jsonb := given->'wants';
     want jsonb;
     name text;
@@ -64,7 +65,8 @@ BEGIN
         deferred := fluentsched_settle(given->'settlements');
     END IF;
     IF (SELECT max(id) FROM fluentsched_stirred) IS NOT NULL THEN
-        has_more := fluentsched_elect((given->'most_elected')::int, given->'handlers');
+        SELECT * INTO handlers, has_more
+        FROM fluentsched_elect((given->'most_elected')::int, handlers);
     END IF;
     IF wants <> '[]' AND NOT EXISTS (
         SELECT FROM fluentsched_workers WHERE id = given->>'worker' AND expires > fluentsched_now()
@@ -168,7 +170,7 @@ BEGIN
         (SELECT min(call_at) FROM fluentsched_limiters WHERE handler = served)
     )), '[]')
     INTO outlooks
-    FROM jsonb_array_elements_text(given->'handlers') served;
+    FROM jsonb_array_elements_text(handlers) served;
 
     IF (SELECT min(key) FROM fluentsched_cancels) IS NOT NULL THEN
         DELETE FROM fluentsched_cancels WHERE ctid = ANY (ARRAY(

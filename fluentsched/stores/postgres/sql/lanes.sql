@@ -1,7 +1,7 @@
--- Unparks the head of each stirred lane and parks the rest. Says whether more lanes wait.
--- A head that a rate limit holds stays parked.
+-- Unparks the head of each stirred lane and parks the rest. A head that a rate limit holds stays
+-- parked. Adds the heads' handlers to `handlers`, and says whether more lanes wait.
 -- The newest go first, so that a lane that has just moved on is not behind a bulk load.
-CREATE FUNCTION fluentsched_elect(most integer, handlers jsonb) RETURNS boolean
+CREATE FUNCTION fluentsched_elect(most integer, INOUT handlers jsonb, OUT has_more boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
     taken integer;
@@ -19,7 +19,8 @@ BEGIN
     )
     SELECT count(*), array_agg(DISTINCT lane) INTO taken, lanes FROM stirs;
     IF taken = 0 THEN
-        RETURN false;
+        has_more := false;
+        RETURN;
     END IF;
 
     SELECT array_agg(locked.ctid) FILTER (WHERE wrong.parked = 1),
@@ -53,7 +54,8 @@ BEGIN
         WHERE ready_at IS NOT NULL AND NOT handlers ? handler GROUP BY handler
     ) unserved;
     PERFORM fluentsched_hint(elsewhere);
+    handlers := handlers || to_jsonb(ARRAY(SELECT json_object_keys(elsewhere)));
     UPDATE fluentsched_timers SET parked = 1 WHERE ctid = ANY (others);
     INSERT INTO fluentsched_stirred (lane) SELECT unnest(locked_out);
-    RETURN taken = most AND coalesce(cardinality(locked_out), 0) < taken;
+    has_more := taken = most AND coalesce(cardinality(locked_out), 0) < taken;
 END $$;
