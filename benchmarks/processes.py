@@ -27,7 +27,7 @@ def in_processes(*jobs: Job) -> list[Any]:
             results |= {reader: reader.recv() for reader in wait(waiting)}
         return [results[reader] for reader in readers]
     except EOFError:
-        raise SystemExit("a measurement failed: its error is above") from None
+        raise RuntimeError("a measured process failed: its error is above") from None
     finally:
         for process in processes:
             process.kill()

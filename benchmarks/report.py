@@ -1,67 +1,56 @@
-"""The targets, and the tables that a run prints."""
+"""The tables that a run prints."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from statistics import median
 
+from benchmarks.measures import UNITS, Result
 from benchmarks.stores import TITLES
-from benchmarks.systems import FLOOR, OURS
-from benchmarks.tables import TIMES, number, spread, table
-from benchmarks.workloads import WORKLOADS, Result
+from benchmarks.systems import FLOOR
+from benchmarks.tables import TIMES, number, spread, table, verdict
+from benchmarks.targets import Entry, Target, each_target
+from benchmarks.workloads import WORKLOADS
 
-# By store and workload, then by system: one result a round.
-Results = dict[tuple[str, str], dict[str, list[Result]]]
+Results = dict[Entry, dict[int, Result | None]]
+"""By the number of the round. None stands for a measurement that failed."""
 
 NAMES = {"apscheduler": "APScheduler 3", "dbos": "DBOS", FLOOR: "bare loop"}
-
-
-@dataclass(frozen=True)
-class Target:
-    peer: str
-    ratio: float  # Ours over theirs: the least for a rate, and the most for lateness.
-
-
-TARGETS = {
-    ("sqlite", "call"): Target("huey", 0.8),
-    ("sqlite", "call-100"): Target("huey", 5),
-    ("sqlite", "run"): Target("apscheduler", 4),
-    ("sqlite", "late"): Target("apscheduler", 0.7),
-    ("postgres", "call"): Target("pgqueuer", 1),
-    ("postgres", "call-100"): Target("pgqueuer", 5),
-    ("postgres", "call-many"): Target("pgqueuer", 1),
-    ("postgres", "run"): Target("pgqueuer", 1.2),
-    ("postgres", "late-apart"): Target("procrastinate", 0.2),
-}
+NO_PEER = """\
+APScheduler keeps a cron or interval job for each customer. DBOS keeps cron schedules too, but sets
+none in the past, so it has no backlog to run. The periodic tasks of the other peers are declared in
+code. No peer has business days, rolls or rrules."""
 
 
 def name_of(system: str) -> str:
     return NAMES.get(system, system)
 
 
-def figures(rounds: list[Result]) -> list[float]:
-    return [result.figure for result in rounds]
+def figures(results: Results, entry: Entry, name: str) -> dict[int, float]:
+    return {turn: each.figures[name] for turn, each in results[entry].items() if each}
 
 
-def is_confirmed(rounds: list[Result]) -> bool:
-    return all(result.confirmed == result.timers for result in rounds)
+def is_sound(results: Results, entry: Entry) -> bool:
+    return all(each and each.confirmed == each.timers for each in results[entry].values())
+
+
+def summary(result: Result) -> str:
+    text = ", ".join(f"{number(value)} {UNITS[name]}" for name, value in result.figures.items())
+    if result.confirmed != result.timers:
+        text += f"; ONLY {result.confirmed:,} OF {result.timers:,} CONFIRMED"
+    return text
 
 
 def report(results: Results) -> str:
     sections = (
         (
-            "Targets. A ratio is ours over theirs in the same round.",
-            ("store", "workload", "target", "ratio", "holds", "ratio to the floor"),
-            _targets(results),
-        ),
-        (
-            "All figures. Confirmed timers were found in the store, or ran exactly once.",
-            ("store", "workload", "system", "timers a second", "p99 ms", "p50 ms", "confirmed"),
+            "All figures. A confirmed timer was found in the store, or ran exactly once and, if it"
+            f"\nrepeats, is stored for its next firing.\n{NO_PEER}",
+            ("store", "workload", "system", "figure", "others", "confirmed"),
             _all_figures(results),
         ),
         (
-            "Workers on one PostgreSQL server, in timers a second.",
-            ("system", "1 worker", "2 workers", "3 workers"),
-            _workers(results),
+            "Targets. A ratio is of two figures of the same round.",
+            ("store", "workload", "target", "measured", "holds"),
+            _targets(results),
         ),
     )
     return "\n\n".join(
@@ -72,45 +61,49 @@ def report(results: Results) -> str:
 
 
 def _targets(results: Results) -> Iterator[list[str]]:
-    for (store, name), target in TARGETS.items():
-        systems, workload = results.get((store, name), {}), WORKLOADS[name]
-        if not {OURS, target.peer} <= systems.keys():
+    for target, sides in each_target():
+        if not all(results.get(side) for side in sides):
             continue
-        ours, theirs = systems[OURS], systems[target.peer]
-        ratios = _ratios(ours, theirs)
-        if workload.is_lateness:
-            bound, holds = "at most", median(ratios) <= target.ratio
+        values = _values(*(figures(results, side, target.figure) for side in sides))
+        if values and all(is_sound(results, side) for side in sides):
+            holds = verdict(target.is_met_by(median(values)))
         else:
-            bound, holds = "at least", median(ratios) >= target.ratio
-        yield [
-            TITLES[store],
-            workload.title,
-            f"{bound} {number(target.ratio)} {TIMES} {name_of(target.peer)}",
-            spread(ratios),
-            ("yes" if holds else "NO") if is_confirmed(ours + theirs) else "UNCONFIRMED",
-            spread(_ratios(ours, systems[FLOOR])) if FLOOR in systems else "",
-        ]
+            holds = "UNCONFIRMED"
+        title, measured = WORKLOADS[target.workload].title, spread(values) if values else ""
+        yield [TITLES[sides[0].store], title, _aim(target), measured, holds]
 
 
-def _ratios(ours: list[Result], theirs: list[Result]) -> list[float]:
-    return [one.figure / other.figure for one, other in zip(ours, theirs, strict=True)]
+def _values(ours: dict[int, float], other: dict[int, float] | None = None) -> list[float]:
+    """Ratios go round by round. A long workload's one figure is set against each of the other's."""
+    if other is None:
+        return list(ours.values())
+    if len(ours) == 1:
+        return [value / each for value in ours.values() for each in other.values()]
+    return [value / other[turn] for turn, value in ours.items() if turn in other]
+
+
+def _aim(target: Target) -> str:
+    bound = f"{'at least' if target.figure == 'rate' else 'at most'} {number(target.bound)}"
+    if not (target.peer or target.over):
+        return f"{bound} {UNITS[target.figure]}"
+    other = name_of(target.peer) if target.peer else WORKLOADS[target.over].title
+    return f"{'' if target.figure == 'rate' else f'{target.figure} '}{bound} {TIMES} {other}"
 
 
 def _all_figures(results: Results) -> Iterator[list[str]]:
-    for (store, name), systems in results.items():
-        workload = WORKLOADS[name]
-        for system, rounds in systems.items():
-            cells = [spread(figures(rounds)), "", ""]
-            if workload.is_lateness:
-                cells = ["", cells[0], number(median(each.median_lateness for each in rounds))]
-            confirmed = sum(each.confirmed for each in rounds)
-            timers = sum(each.timers for each in rounds)
-            where = [TITLES[store], workload.title, name_of(system)]
-            yield [*where, *cells, f"{confirmed:,} of {timers:,}"]
-
-
-def _workers(results: Results) -> Iterator[list[str]]:
-    columns = [results.get(("postgres", name), {}) for name in ("run", "run-2", "run-3")]
-    for system in columns[1] | columns[2]:
-        cells = [spread(figures(each[system])) if system in each else "" for each in columns]
-        yield [name_of(system), *cells]
+    for entry, rounds in results.items():
+        if not rounds:
+            continue
+        where = [TITLES[entry.store], WORKLOADS[entry.workload].title, name_of(entry.system)]
+        if not (done := list(filter(None, rounds.values()))):
+            yield [*where, "FAILED", "", ""]
+            continue
+        values = {name: [each.figures[name] for each in done] for name in done[0].figures}
+        main, *others = values
+        confirmed, timers = sum(each.confirmed for each in done), sum(each.timers for each in done)
+        yield [
+            *where,
+            f"{spread(values[main])} {UNITS[main]}",
+            ", ".join(f"{number(median(values[name]))} {UNITS[name]}" for name in others),
+            f"{confirmed:,} of {timers:,}" + ("" if len(done) == len(rounds) else "; some FAILED"),
+        ]

@@ -1,12 +1,20 @@
-"""What the measured processes do. A timer's context is its number, as in `{"user": 7}`."""
+"""What the measured processes do. A timer's context is its number, as in `{"user": 7}`.
+
+They import little else, so that their memory is the measured system's.
+"""
 
 import asyncio
 import random
+import re
 import time
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from itertools import count
+from itertools import count, islice
+from pathlib import Path
+from typing import NamedTuple
 
+from benchmarks.kinds import Kind
 from benchmarks.processes import SPAWN
 from benchmarks.systems import Entrant
 from benchmarks.systems.base import Context, Note, System
@@ -15,19 +23,25 @@ BATCH = 1_000
 SETS_A_SECOND = 100
 LEAD_SECONDS = (0.1, 0.6)
 WARM_UP_SHARE = 0.4
-PATIENCE_SECONDS = 15  # A worker that sees no progress for this long gives up.
+PATIENCE_SECONDS = 20  # A worker that sees no progress for this long gives up.
+GLANCE_SECONDS = 0.01
 
 Ran = list[tuple[int, float]]  # The number of each timer that ran, and when.
+Call = Callable[[System, Iterator[int]], Awaitable[int]]  # Sets timers, and says how many.
 
 
 @dataclass(frozen=True)
 class Trial:
     entrant: Entrant
     url: str
-    poll: float
+    poll: float = 0.05
+    scale: float = 1
 
-    async def open(self, *, create: bool, note: Note | None = None) -> System:
-        system = self.entrant.make(self.url, self.poll, note)
+    def scaled(self, timers: int) -> int:
+        return max(2, round(min(timers, self.entrant.most_due or timers) * self.scale))
+
+    async def open(self, *, create: bool, note: Note | None = None, handlers: int = 1) -> System:
+        system = self.entrant.make(self.url, self.poll, note, handlers)
         await system.open(create=create)
         return system
 
@@ -42,22 +56,63 @@ class Crew:
         self.runs = SPAWN.RawArray("q", workers)
 
 
-async def set_for(trial: Trial, seconds: float, callers: int, batched: bool) -> tuple[float, int]:
-    """Set timers an hour ahead, flat out. Returns how many a second, and how many in all."""
+class Tally:
+    """Ticks off numbered timers, in one byte each."""
+
+    def __init__(self, timers: int) -> None:
+        self.runs = bytearray(timers)
+        self.total = 0
+        self.ended = 0.0
+
+    def note(self, context: Context) -> None:
+        self.runs[context["user"]] += 1
+        self.total += 1
+        self.ended = time.time()
+
+    def __len__(self) -> int:
+        return self.total
+
+
+class Drained(NamedTuple):
+    began: float
+    tally: Tally
+    stall: float  # The longest that the event loop kept a task waiting, in seconds.
+    megabytes: float
+
+
+async def set_one(system: System, numbers: Iterator[int]) -> int:
+    await system.set({"user": next(numbers)}, _in_an_hour())
+    return 1
+
+
+async def set_blocking(system: System, numbers: Iterator[int]) -> int:
+    def in_turn() -> int:
+        for number in islice(numbers, 200):  # Enough to hide the one hop to this thread.
+            system.set_blocking({"user": number}, _in_an_hour())
+        return 200
+
+    return await asyncio.to_thread(in_turn)
+
+
+async def set_many(system: System, numbers: Iterator[int]) -> int:
+    await system.set_many([{"user": number} for number in islice(numbers, BATCH)], _in_an_hour())
+    return BATCH
+
+
+async def set_each(system: System, numbers: Iterator[int]) -> int:
+    first, batch = _in_an_hour(), islice(numbers, BATCH)
+    await system.set_each([({"user": n}, first + timedelta(seconds=n)) for n in batch])
+    return BATCH
+
+
+async def set_for(trial: Trial, seconds: float, callers: int, call: Call) -> tuple[float, int]:
+    """Set timers flat out. Returns how many a second, and how many in all."""
     system, numbers = await trial.open(create=True), count()
 
-    async def call() -> int:
-        due = datetime.now(UTC) + timedelta(hours=1)
-        if batched:
-            await system.set_many([{"user": next(numbers)} for _ in range(BATCH)], due)
-            return BATCH
-        await system.set({"user": next(numbers)}, due)
-        return 1
-
     async def caller(until: float) -> int:
-        stored = await call()
+        stored = await call(system, numbers)
         while time.perf_counter() < until:
-            stored += await call()
+            stored += await call(system, numbers)
         return stored
 
     async def rate(seconds: float) -> float:
@@ -69,28 +124,33 @@ async def set_for(trial: Trial, seconds: float, callers: int, batched: bool) -> 
     return await rate(seconds), next(numbers)
 
 
-async def fill(trial: Trial, timers: int) -> None:
+async def fill(trial: Trial, kind: Kind, numbers: range, now: datetime) -> None:
     system = trial.entrant.make(trial.url, trial.poll)
     system.may_skip_syncs = True  # Filling is not timed.
     await system.open(create=True)
-    await system.set_many([{"user": number} for number in range(timers)], None)
+    await system.fill(kind, numbers, now)
 
 
-async def drain(trial: Trial, crew: Crew, seat: int) -> tuple[float, Ran]:
-    """Run timers that are already due. Returns when it started, and what it ran."""
-    system, ran = await _open_worker(trial, create=False)
+async def drain(trial: Trial, crew: Crew, seat: int, handlers: int) -> Drained:
+    """Run timers that are already due."""
+    tally = Tally(crew.timers)
+    system = await trial.open(create=False, note=tally.note, handlers=handlers)
     crew.all_open.wait()
+    return await work_off(system, tally, crew, seat)
+
+
+async def work_off(system: System, tally: Tally, crew: Crew, seat: int = 0) -> Drained:
     began = time.time()
-    await system.start()
-    await _finish(system, ran, crew, seat)
-    return began, ran
+    stall, _ = await asyncio.gather(_watch(tally, crew, seat), system.start())
+    await system.stop()
+    return Drained(began, tally, stall, peak_megabytes())
 
 
 async def serve(trial: Trial, crew: Crew) -> Ran:
-    system, ran = await _open_worker(trial, create=True)
-    await system.start()
+    system, ran = await _start_worker(trial)
     crew.started.set()
-    await _finish(system, ran, crew)
+    await _watch(ran, crew, glance=0.1)
+    await system.stop()
     return ran
 
 
@@ -103,20 +163,31 @@ async def feed(trial: Trial, crew: Crew) -> list[float]:
 
 
 async def feed_and_serve(trial: Trial, crew: Crew) -> tuple[list[float], Ran]:
-    system, ran = await _open_worker(trial, create=True)
-    await system.start()
+    system, ran = await _start_worker(trial)
     dues = await _trickle(system, crew.timers)
-    await _finish(system, ran, crew)
+    await _watch(ran, crew, glance=0.1)
+    await system.stop()
     return dues, ran
 
 
-async def _open_worker(trial: Trial, *, create: bool) -> tuple[System, Ran]:
+def peak_megabytes() -> float:
+    """On Linux. `getrusage` would include the peak of the process that started this one."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
+
+
+def _in_an_hour() -> datetime:
+    return datetime.now(UTC) + timedelta(hours=1)
+
+
+async def _start_worker(trial: Trial) -> tuple[System, Ran]:
     ran: Ran = []
 
     def note(context: Context) -> None:
         ran.append((context["user"], time.time()))
 
-    return await trial.open(create=create, note=note), ran
+    system = await trial.open(create=True, note=note)
+    await system.start()
+    return system, ran
 
 
 async def _trickle(system: System, timers: int) -> list[float]:
@@ -130,11 +201,17 @@ async def _trickle(system: System, timers: int) -> list[float]:
     return dues
 
 
-async def _finish(system: System, ran: Ran, crew: Crew, seat: int = 0) -> None:
-    total, progressed = 0, time.monotonic()
-    while total < crew.timers and time.monotonic() < progressed + PATIENCE_SECONDS:
-        await asyncio.sleep(0.1)
+async def _watch(
+    ran: Ran | Tally, crew: Crew, seat: int = 0, glance: float = GLANCE_SECONDS
+) -> float:
+    """Wait until the crew has run every timer. Returns the most that a sleep overran."""
+    total, stall = 0, 0.0
+    progressed = woke = time.monotonic()
+    while total < crew.timers and woke < progressed + PATIENCE_SECONDS:
+        await asyncio.sleep(glance)
+        slept, woke = woke, time.monotonic()
+        stall = max(stall, woke - slept - glance)
         crew.runs[seat] = len(ran)
         if sum(crew.runs) > total:
-            total, progressed = sum(crew.runs), time.monotonic()
-    await system.stop()
+            total, progressed = sum(crew.runs), woke
+    return stall

@@ -1,109 +1,118 @@
-"""The workloads: which processes each one starts, and how its figure is worked out and checked."""
+"""The workloads, by name, with the real kind of timer first."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from statistics import median, quantiles
+from typing import Any, Protocol
 
-from benchmarks import roles
-from benchmarks.processes import in_process, in_processes
-from benchmarks.roles import Crew, Ran, Trial
-from benchmarks.stores import ask, settle
+from benchmarks import kinds, roles
+from benchmarks.measures import Backlog, Result, lateness, running, setting
+from benchmarks.roles import Trial
+from benchmarks.stores import TITLES
 from benchmarks.systems import OURS, Entrant
 
-SETTING_SECONDS = 1.0
 DUE_TIMERS = 10_000
-TIMED_TIMERS = 400
+MILLION = 1_000_000
+REGISTERED = 500
+
+Admits = Callable[[Entrant], bool]
 
 
-@dataclass(frozen=True)
-class Result:
-    figure: float  # Timers a second, or the p99 of lateness in milliseconds.
-    timers: int
-    confirmed: int  # How many of them were found in the store, or ran exactly once.
-    median_lateness: float | None = None
+class Stock(Protocol):
+    """What a store holds before it is measured."""
+
+    def fill(self, trial: Trial) -> None: ...
+
+
+def _is_ours(entrant: Entrant) -> bool:
+    return entrant.name == OURS
 
 
 @dataclass(frozen=True)
 class Workload:
     title: str
-    measure: Callable[[Trial, float], Result]
-    admits: Callable[[Entrant], bool] = lambda _: True
-    is_lateness: bool = False
+    measure: Callable[[Trial], Result]
+    stock: Stock | None = None
+    admits: Admits = _is_ours
+    stores: tuple[str, ...] = tuple(TITLES)
+    is_long: bool = False  # It takes one round, and shares a store with others of the same stock.
 
 
-def setting(trial: Trial, scale: float, *, callers: int = 1, batched: bool = False) -> Result:
-    job = partial(roles.set_for, trial, SETTING_SECONDS * scale, callers, batched)
-    rate, timers = in_process(job)
-    return Result(rate, timers, _waiting(trial))
+def _running(
+    title: str,
+    kind: kinds.Kind,
+    timers: int = DUE_TIMERS,
+    *,
+    workers: int = 1,
+    handlers: int = 0,
+    **rest: Any,
+) -> Workload:
+    backlog = Backlog(kind, timers)
+    measure = partial(running, backlog=backlog, workers=workers, handlers=handlers)
+    return Workload(title, measure, backlog, **rest)
 
 
-def running(trial: Trial, scale: float, *, workers: int = 1) -> Result:
-    """From starting the workers until the last handler runs."""
-    timers = _scaled(trial.entrant.most_due or DUE_TIMERS, scale)
-    in_process(partial(roles.fill, trial, timers))
-    settle(trial.url)
-    crew = Crew(workers, timers)
-    reports = in_processes(*(partial(roles.drain, trial, crew, seat) for seat in range(workers)))
-    ran = [run for _, runs in reports for run in runs]
-    seconds = max(when for _, when in ran) - min(began for began, _ in reports)
-    return Result(len(ran) / seconds, timers, _confirmed(trial, ran))
+def _taking(kind: kinds.Kind, also: Admits = lambda _: True) -> Admits:
+    return lambda entrant: entrant.takes(kind) and also(entrant)
 
 
-def lateness(trial: Trial, scale: float, *, apart: bool = False) -> Result:
-    """From a timer's due time until its handler runs."""
-    crew = Crew(1, _scaled(TIMED_TIMERS, scale))
-    if apart:
-        dues, ran = in_processes(
-            partial(roles.feed, trial, crew), partial(roles.serve, trial, crew)
-        )
-    else:
-        dues, ran = in_process(partial(roles.feed_and_serve, trial, crew))
-    late = [(when - dues[number]) * 1000 for number, when in ran]
-    p99 = quantiles(late, n=100, method="inclusive")[-1]
-    return Result(p99, crew.timers, _confirmed(trial, ran), median(late))
+def _is_ours_or(*peers: str) -> Admits:
+    return lambda entrant: entrant.name in (OURS, *peers)
 
 
-def _scaled(timers: int, scale: float) -> int:
-    return max(2, round(timers * scale))
-
-
-def _waiting(trial: Trial) -> int:
-    return ask(trial.url, f"SELECT count(*) FROM {trial.entrant.waiting}")
-
-
-def _confirmed(trial: Trial, ran: Ran) -> int:
-    """A timer that ran does not count if the store would run it again."""
-    runs = Counter(number for number, _ in ran)
-    return max(0, list(runs.values()).count(1) - _waiting(trial))
-
-
-def _is_scaled_out(entrant: Entrant) -> bool:
-    return entrant.store == "postgres" and entrant.name in (OURS, "pgqueuer")
-
+_ANY = _taking(kinds.PLAIN)
+_SCALED_OUT = {"admits": _is_ours_or("pgqueuer"), "stores": ("postgres",)}
 
 WORKLOADS = {
-    "call": Workload("`call()` from one caller", setting),
-    "call-100": Workload("`call()` from 100 concurrent callers", partial(setting, callers=100)),
+    "monthly": _running("running monthly repeats", kinds.MONTHLY, admits=_taking(kinds.MONTHLY)),
+    "cron": _running("running cron repeats", kinds.CRON, admits=_taking(kinds.CRON)),
+    "business": _running("running business-day repeats", kinds.BUSINESS),
+    "rrule": _running("running rrule repeats", kinds.RRULE),
+    "run": _running("running plain one-shots", kinds.PLAIN, admits=_ANY),
+    "often": _running("running five-minute crons, set 30 days ago", kinds.OFTEN, 300),
+    "times": _running("running those crons with `times(10000)`", kinds.COUNTED, 300),
+    "handlers": _running(
+        f"running one-shots, {REGISTERED} handlers registered", kinds.PLAIN, handlers=REGISTERED
+    ),
+    "lane": _running("running one lane", kinds.IN_LANE, 500),
+    "lane-handlers": _running(
+        f"running one lane, {REGISTERED} handlers registered",
+        kinds.IN_LANE,
+        500,
+        handlers=REGISTERED,
+    ),
+    "run-2": _running("running one-shots on 2 workers", kinds.PLAIN, workers=2, **_SCALED_OUT),
+    "run-3": _running("running one-shots on 3 workers", kinds.PLAIN, workers=3, **_SCALED_OUT),
+    "call-blocking": Workload(
+        "`call()` from one blocking caller",
+        partial(setting, call=roles.set_blocking),
+        admits=lambda entrant: entrant.can_block,
+        stores=("sqlite",),
+    ),
+    "call": Workload("`call()` from one awaiting caller", setting, admits=_ANY),
+    "call-100": Workload("`call()` from 100 callers", partial(setting, callers=100), admits=_ANY),
     "call-many": Workload(
-        f"`call_many`, {roles.BATCH:,} at a time",
-        partial(setting, batched=True),
-        lambda entrant: entrant.has_batches,
+        "`call_many`, one chain for a batch",
+        partial(setting, call=roles.set_many),
+        admits=lambda entrant: entrant.has_batches,
     ),
-    "run": Workload(f"running {DUE_TIMERS:,} due timers", running),
-    "run-2": Workload("running them on 2 workers", partial(running, workers=2), _is_scaled_out),
-    "run-3": Workload("running them on 3 workers", partial(running, workers=3), _is_scaled_out),
-    "late": Workload(
-        "p99 lateness, set in the same process",
-        lateness,
-        lambda entrant: entrant.store == "sqlite",
-        is_lateness=True,
+    "call-each": Workload(
+        "`call_many`, a chain for each timer",
+        partial(setting, call=roles.set_each),
+        admits=_is_ours_or("pgqueuer", "floor"),
     ),
+    "late": Workload("lateness, set in the same process", lateness, None, _ANY, ("sqlite",)),
     "late-apart": Workload(
-        "p99 lateness, set by another process",
+        "lateness, set by another process",
         partial(lateness, apart=True),
-        lambda entrant: entrant.sees_other_processes,
-        is_lateness=True,
+        admits=lambda entrant: entrant.sees_other_processes,
+    ),
+    "million": _running("running a million, keys in order", kinds.PLAIN, MILLION, is_long=True),
+    "million-random": _running(
+        "running a million, random keys",
+        kinds.RANDOM_KEY,
+        MILLION,
+        stores=("sqlite",),
+        is_long=True,
     ),
 }

@@ -39,6 +39,9 @@ class Bare(System):
     async def set_many(self, contexts: list[Context], due: datetime | None) -> None:
         await self.insert([_row(context, due) for context in contexts])
 
+    async def set_each(self, timers: list[tuple[Context, datetime]]) -> None:
+        await self.insert([_row(context, due) for context, due in timers])
+
     async def start(self) -> None:
         self._worker = asyncio.create_task(self._work())
 

@@ -23,6 +23,9 @@ class Adapter(System):
         self.task = note
 
     async def set(self, context: Context, due: datetime | None) -> None:
+        self.set_blocking(context, due)
+
+    def set_blocking(self, context: Context, due: datetime | None) -> None:
         if due:
             self.task.schedule((context,), eta=due)
         else:

@@ -27,6 +27,11 @@ class Adapter(System):
         payloads, count = [json.dumps(context).encode() for context in contexts], len(contexts)
         await self.queries.enqueue(["note"] * count, payloads, [0] * count, [_delay(due)] * count)
 
+    async def set_each(self, timers: list[tuple[Context, datetime]]) -> None:
+        payloads, now = [json.dumps(context).encode() for context, _ in timers], datetime.now(UTC)
+        delays = [due - now for _, due in timers]
+        await self.queries.enqueue(["note"] * len(timers), payloads, [0] * len(timers), delays)
+
     async def start(self) -> None:
         self.manager = QueueManager(self.queries)
 
