@@ -57,7 +57,7 @@ async def firing(
         is_over = await client.read(firings.over, fetch, [(key, run_id)])
         if not (is_over or await client.lookout.outlast(key, run_id, deadline)):
             raise await _timed_out(client, f"timer {key!r} ended no firing in {seconds:g} s")
-        last = await client.ask(firings.last_run, fetch, key, run_id)
+        last = await client.ask(firings.last_run, client.store, key, run_id)
         if last and last.outcome in ("succeeded", "cancelled", "skipped"):
             return snapshots.run(last)
         if failure := await client.ask(firings.failure, fetch, key, run_id):
@@ -70,7 +70,7 @@ async def firing(
             return None
         # It did not end under this id: it was moved, merged or triggered, or it went away.
         after = due if repeats else None
-        stand_in = await client.ask(firings.stand_in, fetch, key, generation, after)
+        stand_in = await client.ask(firings.stand_in, client.store, key, generation, after)
         run_id = None if stand_in == run_id else stand_in
     return None
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fluentsched.stores.moving import with_values
-from fluentsched.stores.protocol import Fetch
+from fluentsched.stores.protocol import Dialect, Fetch
 from fluentsched.stores.rows import RunRow
 
 
@@ -32,15 +32,15 @@ _OF_A_RUN = (
 )
 _FAILURE = f"SELECT {_OF_A_RUN} FROM fluentsched_failures WHERE key = :key AND run_id = :run_id"
 _LAST_RUN = f"""
-SELECT {_OF_A_RUN}, result FROM fluentsched_runs WHERE key = :key AND run_id = :run_id
-ORDER BY id DESC LIMIT 1"""
+SELECT {_OF_A_RUN}, result FROM fluentsched_runs WHERE {{}} AND run_id = :run_id
+ORDER BY {{}} LIMIT 1"""
 
 _STANDS = "SELECT 1 FROM fluentsched_timers WHERE key = :key AND generation = :generation"
 
 # Of one moment, so that no firing slips from one table to another unseen.
 _OF_GENERATION = """
 SELECT run_id FROM (
-    SELECT run_id, due FROM fluentsched_runs WHERE key = :key
+    SELECT run_id, due FROM fluentsched_runs WHERE {}
     UNION ALL
     SELECT run_id, due FROM fluentsched_claims WHERE key = :key
     UNION ALL
@@ -61,8 +61,9 @@ def over(fetch: Fetch, firings: Sequence[tuple[str, str]]) -> set[tuple[str, str
     return {(row[0], row[1]) for row in with_values(fetch, _OVER, firings)}
 
 
-def last_run(fetch: Fetch, key: str, run_id: str) -> RunRow | None:
-    rows = fetch(_LAST_RUN, {"key": key, "run_id": run_id})
+def last_run(store: Dialect, key: str, run_id: str) -> RunRow | None:
+    sql = _LAST_RUN.format(store.run_of_key, store.newest_run_of_key)
+    rows = store.fetch(sql, {"key": key, "run_id": run_id})
     return RunRow(*rows[0]) if rows else None
 
 
@@ -75,12 +76,10 @@ def stands(fetch: Fetch, key: str, generation: str) -> bool:
     return bool(fetch(_STANDS, {"key": key, "generation": generation}))
 
 
-def stand_in(fetch: Fetch, key: str, generation: str, due: int | None) -> str | None:
+def stand_in(store: Dialect, key: str, generation: str, due: int | None) -> str | None:
     """What took the place of a firing that never ran: the series' next after `due` or, with
     None, whichever one a one-shot has.
     """
-    given = {"key": key, "generation": generation}
-    rows = (
-        fetch(_ONLY_FIRING, given) if due is None else fetch(_NEXT_OF_SERIES, given | {"due": due})
-    )
+    sql = (_ONLY_FIRING if due is None else _NEXT_OF_SERIES).format(store.run_of_key)
+    rows = store.fetch(sql, {"key": key, "generation": generation, "due": due})
     return rows[0][0] if rows else None

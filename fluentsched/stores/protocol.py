@@ -124,6 +124,12 @@ class Dialect(ABC):
     has_statistics = True
     """Whether its planner can tell how many rows a filter matches."""
 
+    run_of_key = "key = :key"
+    """The condition by which its index finds a key's runs in history."""
+
+    newest_run_of_key = "id DESC"
+    """The order in which that index gives them, newest first."""
+
     lock_rows = ""
     """What makes a query lock its rows, unless a writer locks them all."""
 

@@ -132,7 +132,6 @@ _MOST_SORTED = 5_000
 _MOST_NAMED = 10
 
 _RUN_FILTERS = {
-    "key": "key = :key",
     "handler": "handler = :handler",
     "since": "finished >= :since",
     "until": "finished <= :until",
@@ -265,12 +264,15 @@ class Reads(Dialect):
         is_wanted = f"outcome IN (:{', :'.join(wanted)})" if wanted else "TRUE"
         if wanted and "succeeded" not in wanted.values() and selection.key is None:
             is_wanted += " AND outcome <> 'succeeded'"  # As its partial index has it.
+        order = "id DESC"
+        if selection.key is not None:
+            is_wanted, order = f"{is_wanted} AND {self.run_of_key}", self.newest_run_of_key
         sql = f"""
             SELECT id, run_id, key, handler, zone, due, attempt, started, finished, outcome, error,
                    worker, result
             FROM fluentsched_runs
             WHERE {is_wanted} {_conditions(_RUN_FILTERS, parameters)}
-            ORDER BY id DESC LIMIT :limit"""
+            ORDER BY {order} LIMIT :limit"""
         return [RunRow(*row) for row in self.fetch(sql, parameters)]
 
     def will_run(self, key: str) -> bool:

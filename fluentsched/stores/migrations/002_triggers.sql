@@ -100,7 +100,17 @@ BEGIN
         ON request.key = NEW.key AND request.run_id = NEW.failed_id
     LEFT JOIN fluentsched_runs run ON run.id = (
         SELECT max(id) FROM (
-            SELECT id, run_id FROM fluentsched_runs WHERE key = coalesce(NEW.parent, NEW.key)
+            -- Each stretch of history is named, as SQLite's index needs.
+            SELECT id, run_id FROM fluentsched_runs
+            WHERE key = coalesce(NEW.parent, NEW.key) AND id >> 12 IN (
+                WITH RECURSIVE stretches (nth) AS (
+                    SELECT max(id) >> 12 FROM fluentsched_runs
+                    UNION ALL
+                    SELECT nth - 1 FROM stretches
+                    WHERE nth > (SELECT min(id) >> 12 FROM fluentsched_runs)
+                )
+                SELECT nth FROM stretches
+            )
             ORDER BY id DESC LIMIT 50
         ) AS recent
         WHERE run_id = NEW.failed_id

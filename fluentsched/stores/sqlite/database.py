@@ -23,6 +23,10 @@ OLDEST_SQLITE = (3, 37)
 # SQLite's own waiting backs off to 100 ms naps, in which busier processes take every turn.
 _BUSY_NAP = 0.003
 
+# A commit logs each page that it touches whole, and a timer touches one of every table and index.
+_PAGE_BYTES = 1_024
+_LOG_BYTES = 4 << 20
+
 _CAUSES = {
     sqlite3.SQLITE_BUSY: f"another connection kept it locked for {PATIENCE:g} s",
     sqlite3.SQLITE_CANTOPEN: "it cannot be opened; it must be a file, in a writable folder",
@@ -174,7 +178,10 @@ class Database:
             connection.text_factory = lambda raw: raw.decode(errors="replace")
             # This refuses a store before anything in it is changed.
             outdated = schema.pending(connection.execute, self.path, create=self._create)
+            connection.execute(f"PRAGMA page_size = {_PAGE_BYTES}")  # Only a new file heeds it.
             connection.execute("PRAGMA journal_mode = WAL")
+            [(page_bytes,)] = connection.execute("PRAGMA page_size")
+            connection.execute(f"PRAGMA wal_autocheckpoint = {_LOG_BYTES // page_bytes}")
             connection.execute("PRAGMA fullfsync = ON")  # On macOS a plain fsync stops short.
             connection.execute("PRAGMA temp_store = MEMORY")
             if outdated:

@@ -41,11 +41,23 @@ _BUSY_WATCH_SECONDS = 0.05
 _QUIET_WATCH_SECONDS = 0.15
 _WATCH_SLOWING = 1.05
 
+# History's index is by stretch and then by key, so a key is sought in each stretch.
+_STRETCH = "id >> 12"
+_STRETCHES = """
+WITH RECURSIVE stretches (nth) AS (
+    SELECT max(id) >> 12 FROM fluentsched_runs
+    UNION ALL
+    SELECT nth - 1 FROM stretches WHERE nth > (SELECT min(id) >> 12 FROM fluentsched_runs)
+)
+SELECT nth FROM stretches"""
+
 
 class SqliteStore(Store):
     """What users write is synced. What workers write is not: a power cut ends them too."""
 
     has_statistics = False
+    run_of_key = f"key = :key AND {_STRETCH} IN ({_STRETCHES})"
+    newest_run_of_key = f"{_STRETCH} DESC, id DESC"
     now = staticmethod(system_now)
 
     def __init__(self, path: str, *, create: bool = True) -> None:

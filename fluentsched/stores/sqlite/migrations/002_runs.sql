@@ -88,6 +88,11 @@ CREATE TABLE fluentsched_permits (
 -- What a handler returned, as JSON.
 ALTER TABLE fluentsched_runs ADD COLUMN result TEXT;
 
+-- By stretches of 4,096 runs. By key alone, each run would write another page when it is added, and
+-- again when it is pruned.
+DROP INDEX fluentsched_runs_key;
+CREATE INDEX fluentsched_runs_key ON fluentsched_runs (id >> 12, key);
+
 -- Firings that have been cancelled, until they are over.
 CREATE TABLE fluentsched_cancels (
     key    TEXT NOT NULL,
