@@ -1,79 +1,68 @@
-"""Delivering events beside running timers, publishing among subscriptions, and a large backlog."""
+"""The cost of publishing among many subscriptions. Also the workloads that deliver events."""
 
 import asyncio
 import time
 from argparse import Namespace
+from dataclasses import dataclass
 from functools import partial
 from statistics import median
 
-from benchmarks.growth import probes
-from benchmarks.growth.costs import FLAT, Rows, at_most, compare, expect_stored, verdict
-from benchmarks.growth.probes import CALLS, PATIENCE_SECONDS, peak_megabytes, seconds_for, setter
-from benchmarks.options import add_choice, common_parser, count
+from benchmarks.measures import Result
+from benchmarks.options import common_parser, count
 from benchmarks.processes import in_process
-from benchmarks.stores import TITLES, Stores, settle
+from benchmarks.roles import PATIENCE_SECONDS, Trial, peak_megabytes, seconds_for
+from benchmarks.stores import TITLES, Stores, expect_stored, settle
 from benchmarks.systems.base import CONCURRENCY
-from benchmarks.tables import TIMES, table
+from benchmarks.systems.fluentsched import setter
+from benchmarks.tables import Rounds, Rows, growth_row, table
 from fluentsched import Event, Scheduler
 
+CALLS = 200
 BATCH = 100
 PUBLISHERS = 1_000
 FEW_SUBSCRIPTIONS = 10
 MOST_PUBLISHING_GROWTH = 2
 
-Figures = dict[str, float]
+
+@dataclass(frozen=True)
+class Published:
+    """Events that wait for one subscription."""
+
+    events: int
+
+    def fill(self, trial: Trial) -> None:
+        in_process(partial(fill, trial.url, trial.scaled(self.events)))
+        settle(trial.url)
+
+    def deliver(self, trial: Trial) -> Result:
+        return in_process(partial(drain, trial.url, trial.scaled(self.events)))
 
 
 def main() -> None:
     options = read_options()
-    parts = {
-        "deliver": (delivering, f"{options.base:,} due timers", f"events in batches of {BATCH}"),
-        "publish": (publishing, f"{FEW_SUBSCRIPTIONS} unrelated", f"{options.subscriptions:,}"),
-        "backlog": (backlog, f"a backlog of {options.base:,}", f"{options.size:,}"),
-    }
     with Stores() as stores:
         print(f"{stores.describe(options.store)}. Rounds: {options.rounds}.")
         print("Figures are medians, with the least and the most in brackets.", flush=True)
-        for name in options.part:
-            part, *sides = parts[name]
-            rows = [
-                [TITLES[store], *row]
-                for store in options.store
-                for row in part(stores, store, options)
-            ]
-            head = ["store", "figure", *sides, "ratio", "target", "holds"]
-            print(f"\n{table(head, rows)}", flush=True)
+        rows = [
+            [TITLES[store], *row]
+            for store in options.store
+            for row in publishing(stores, store, options)
+        ]
+    sides = f"{FEW_SUBSCRIPTIONS} unrelated", f"{options.subscriptions:,}"
+    print(f"\n{table(['store', 'figure', *sides, 'ratio', 'target', 'holds'], rows)}")
 
 
 def read_options() -> Namespace:
     parser = common_parser("benchmarks.events", __doc__)
-    add_choice(parser, "--part", ("deliver", "publish", "backlog"))
-    for option, default, meaning in (
-        ("--base", 10_000, "timers and events to deliver, and the small backlog"),
-        ("--size", 1_000_000, "the large backlog"),
-        ("--subscriptions", 10_000, "many unrelated subscriptions"),
-    ):
-        text = f"{meaning}; default: {default}"
-        parser.add_argument(option, type=count, default=default, help=text)
+    parser.add_argument(
+        "--subscriptions", type=count, default=10_000, help="many unrelated ones; default: 10000"
+    )
     return parser.parse_args()
 
 
-def delivering(stores: Stores, store: str, options: Namespace) -> Rows:
-    timers, events = [], []
-    for _ in range(options.rounds):
-        with stores.fresh(store) as url:
-            in_process(partial(probes.fill_due, url, options.base))
-            settle(url)
-            timers.append(in_process(partial(probes.drain, url, options.base)))
-            expect_stored(url, 0)
-        events.append(_fill_and_drain(stores, store, options.base))
-    cells, ratio = compare("handled a second", "rate", timers, events)
-    yield [*cells, f"at least 1 {TIMES}", verdict(ratio >= 1)]
-
-
 def publishing(stores: Stores, store: str, options: Namespace) -> Rows:
-    few: list[Figures] = []
-    many: list[Figures] = []
+    few: Rounds = []
+    many: Rounds = []
     with stores.fresh(store) as few_url, stores.fresh(store) as many_url:
         sides = (few_url, FEW_SUBSCRIPTIONS, few), (many_url, options.subscriptions, many)
         for url, unrelated, _ in sides:
@@ -85,25 +74,7 @@ def publishing(stores: Stores, store: str, options: Namespace) -> Rows:
                 rounds.append(in_process(partial(time_publishing, url)))
     # The second has the cost of matching without that of a sync for each event.
     for name in "from one caller", f"from {PUBLISHERS:,} callers":
-        yield at_most(f"`publish` {name}, µs", name, few, many, MOST_PUBLISHING_GROWTH)
-
-
-def backlog(stores: Stores, store: str, options: Namespace) -> Rows:
-    """The large backlog is drained once: it takes minutes, and is an average in itself."""
-    small = [_fill_and_drain(stores, store, options.base) for _ in range(options.rounds)]
-    large = [_fill_and_drain(stores, store, options.size)]
-    yield at_most("the worker's peak MB", "memory", small, large, FLAT)
-    yield at_most("the publisher's peak MB", "fill memory", small, large, FLAT)
-    cells, _ = compare("delivered a second", "rate", small, large)
-    yield [*cells, "", ""]
-
-
-def _fill_and_drain(stores: Stores, store: str, events: int) -> Figures:
-    with stores.fresh(store) as url:
-        in_process(partial(subscribe, url, 0))
-        memory = in_process(partial(fill, url, events))
-        settle(url)
-        return in_process(partial(drain, url, events)) | {"fill memory": memory}
+        yield growth_row(f"`publish` {name}, µs", name, few, many, MOST_PUBLISHING_GROWTH)
 
 
 async def subscribe(url: str, unrelated: int) -> None:
@@ -119,15 +90,15 @@ async def subscribe(url: str, unrelated: int) -> None:
     await scheduler.stop()
 
 
-async def fill(url: str, events: int) -> float:
+async def fill(url: str, events: int) -> None:
+    await subscribe(url, 0)
     scheduler = setter(url)
     for first in range(0, events, PUBLISHERS):
         await _publish(scheduler, range(first, min(first + PUBLISHERS, events)))
     await scheduler.stop()
-    return peak_megabytes()
 
 
-async def time_publishing(url: str) -> Figures:
+async def time_publishing(url: str) -> dict[str, float]:
     scheduler = setter(url)
     before = (await scheduler.health()).backlog
     alone = [await seconds_for(_publish(scheduler, range(1))) for _ in range(CALLS)]
@@ -142,7 +113,7 @@ async def time_publishing(url: str) -> Figures:
     }
 
 
-async def drain(url: str, total: int) -> Figures:
+async def drain(url: str, total: int) -> Result:
     """From starting the worker until its handler has had the last event."""
     scheduler = Scheduler(url, timezone="UTC", concurrency=CONCURRENCY)
     seen, in_place, ended = 0, 0, 0.0
@@ -161,11 +132,8 @@ async def drain(url: str, total: int) -> Figures:
             await asyncio.sleep(0.1)
     left = (await scheduler.health()).backlog
     await scheduler.stop()
-    if (seen, in_place, left) != (total, total, 0):
-        raise RuntimeError(
-            f"of {total:,} events, {seen:,} came, {in_place:,} in order, and {left:,} are left"
-        )
-    return {"rate": total / (ended - began), "memory": peak_megabytes()}
+    figures = {"rate": seen / (ended - began), "memory": peak_megabytes()}
+    return Result(figures, total, max(0, in_place - left - max(0, seen - total)))
 
 
 async def _publish(scheduler: Scheduler, numbers: range) -> None:

@@ -35,6 +35,11 @@ class Result:
     timers: int
     confirmed: int  # How many of them were found in the store, or ran exactly once.
 
+    def checked(self) -> dict[str, float]:
+        if self.confirmed != self.timers:
+            raise RuntimeError(f"only {self.confirmed:,} of {self.timers:,} timers are confirmed")
+        return self.figures
+
 
 @dataclass(frozen=True)
 class Backlog:

@@ -9,10 +9,10 @@ from operator import itemgetter
 from statistics import quantiles
 from typing import Any
 
-from benchmarks.growth.probes import setter
 from benchmarks.options import amount, common_parser, count
 from benchmarks.processes import in_process
 from benchmarks.stores import TITLES, Stores, ask, settle
+from benchmarks.systems.fluentsched import setter
 from benchmarks.tables import number, spread, table
 from fluentsched import Chain, Run, Scheduler
 

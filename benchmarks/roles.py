@@ -136,13 +136,14 @@ async def drain(trial: Trial, crew: Crew, seat: int, handlers: int) -> Drained:
     tally = Tally(crew.timers)
     system = await trial.open(create=False, note=tally.note, handlers=handlers)
     crew.all_open.wait()
-    return await work_off(system, tally, crew, seat)
+    report = await work_off(system, tally, crew, seat)
+    await system.stop()
+    return report
 
 
 async def work_off(system: System, tally: Tally, crew: Crew, seat: int = 0) -> Drained:
     began = time.time()
     stall, _ = await asyncio.gather(_watch(tally, crew, seat), system.start())
-    await system.stop()
     return Drained(began, tally, stall, peak_megabytes())
 
 
@@ -168,6 +169,12 @@ async def feed_and_serve(trial: Trial, crew: Crew) -> tuple[list[float], Ran]:
     await _watch(ran, crew, glance=0.1)
     await system.stop()
     return dues, ran
+
+
+async def seconds_for(call: Awaitable[object]) -> float:
+    began = time.perf_counter()
+    await call
+    return time.perf_counter() - began
 
 
 def peak_megabytes() -> float:

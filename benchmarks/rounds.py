@@ -13,14 +13,12 @@ from itertools import groupby
 from benchmarks.report import Results, name_of, summary
 from benchmarks.roles import Trial
 from benchmarks.stores import Stores
-from benchmarks.systems import ENTRANTS, OURS
+from benchmarks.systems import OURS, find_entrant
 from benchmarks.targets import Entry, each_target
 from benchmarks.workloads import WORKLOADS
 
 SHORT_LIMIT_SECONDS = 120
 LONG_LIMIT_SECONDS = 900
-
-_ENTRANTS = {(entrant.store, entrant.name): entrant for entrant in ENTRANTS}
 
 
 class Rounds:
@@ -94,7 +92,7 @@ class Rounds:
             signal.alarm(0)
 
     def _trial(self, store: str, system: str, url: str) -> Trial:
-        return Trial(_ENTRANTS[store, system], url, self._options.poll, self._options.scale)
+        return Trial(find_entrant(store, system), url, self._options.poll, self._options.scale)
 
     def _clock(self) -> str:
         minutes, seconds = divmod(round(time.monotonic() - self._began), 60)

@@ -72,3 +72,8 @@ def settle(url: str) -> None:
         with connect(url) as connection:
             connection.execute("VACUUM ANALYZE")
             connection.execute("CHECKPOINT")
+
+
+def expect_stored(url: str, timers: int) -> None:
+    if (found := ask(url, "SELECT count(*) FROM fluentsched_timers")) != timers:
+        raise RuntimeError(f"the store holds {found:,} timers, and should hold {timers:,}")

@@ -1,9 +1,12 @@
 """Figures and tables as Markdown that also reads well in a terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import median
 
 TIMES = "\N{MULTIPLICATION SIGN}"
+
+Rows = Iterator[list[str]]
+Rounds = list[dict[str, float]]
 
 
 def number(value: float) -> str:
@@ -26,3 +29,11 @@ def table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def verdict(holds: bool) -> str:
     return "yes" if holds else "NO"
+
+
+def growth_row(title: str, name: str, small: Rounds, large: Rounds, most: float) -> list[str]:
+    """A figure at two sizes, their ratio, and whether that is within `most`."""
+    before, after = [each[name] for each in small], [each[name] for each in large]
+    ratio = median(after) / median(before)
+    target = f"at most {most} {TIMES}"
+    return [title, spread(before), spread(after), number(ratio), target, verdict(ratio <= most)]

@@ -6,20 +6,24 @@ import subprocess
 import sys
 import time
 from argparse import Namespace
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from statistics import median, quantiles
+from statistics import median
 from typing import Any
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
-from benchmarks.growth import probes
-from benchmarks.growth.costs import verdict
+from benchmarks.growth.probes import fill_ahead
+from benchmarks.measures import Backlog, Result, percentiles
 from benchmarks.options import amount, common_parser, count
 from benchmarks.processes import in_process
+from benchmarks.pulse import Pulse
+from benchmarks.roles import Trial
 from benchmarks.stores import TITLES, Stores, ask, settle
-from benchmarks.tables import number, spread, table
-from fluentsched import Run, Scheduler, SyncScheduler
+from benchmarks.systems import find_entrant
+from benchmarks.tables import number, spread, table, verdict
+from fluentsched import Scheduler, SyncScheduler
 from fluentsched.admin.app import PATIENCE_SECONDS
 from fluentsched.admin.server import listen, serve
 from fluentsched.testing import FakeClock
@@ -27,7 +31,9 @@ from fluentsched.testing import FakeClock
 MOST_MILLISECONDS = 500
 MINUTES = 24 * 60
 HANDLERS = [f"job_{index}" for index in range(10)]
-TICK = "25ms"
+TICK = timedelta(milliseconds=25)
+WATCH_SECONDS = 15
+RUNS_OF_A_DAY = 10_000
 
 VIEWS = [
     "/",
@@ -71,6 +77,22 @@ SEARCHES: dict[str, dict[str, Any]] = {
 Times = dict[str, list[float]]
 
 
+@dataclass(frozen=True)
+class InService(Backlog):
+    """A backlog in a store that has a day behind it, so that every view has something to show."""
+
+    def fill(self, trial: Trial) -> None:
+        in_process(partial(fill_history, trial.url, trial.scaled(RUNS_OF_A_DAY)))
+        super().fill(trial)
+
+
+def page_in_use(trial: Trial) -> Result:
+    """A worker's lateness while its own process serves one view after another."""
+    settle(trial.url)
+    _, late = in_process(partial(work_and_serve, trial.url, 1, WATCH_SECONDS * trial.scale))
+    return Result(percentiles(late), len(late), len(late))  # `Pulse` raises if one is astray.
+
+
 def main() -> None:
     options = read_options()
     with Stores() as stores:
@@ -79,7 +101,9 @@ def main() -> None:
         for store in options.store:
             with stores.fresh(store) as url:
                 in_process(partial(fill_history, url, options.size))
-                in_process(partial(probes.fill_ahead, url, options.size))
+                in_process(
+                    partial(fill_ahead, Trial(find_entrant(store), url), range(options.size))
+                )
                 settle(url)
                 report(TITLES[store], url, options)
                 report_searches(url, options.rounds)
@@ -91,7 +115,7 @@ def read_options() -> Namespace:
         "--size", type=count, default=1_000_000, help="timers, and runs; default: 1000000"
     )
     parser.add_argument(
-        "--watch", type=amount, default=20, help="least seconds of each lateness; default: 20"
+        "--watch", type=amount, default=WATCH_SECONDS, help="least seconds of visiting; default: 15"
     )
     return parser.parse_args()
 
@@ -101,7 +125,7 @@ def report(title: str, url: str, options: Namespace) -> None:
         ask(url, f"SELECT count(*) FROM fluentsched_{name}") for name in ("timers", "runs")
     )
     print(f"\n{title}, with {timers:,} timers and {runs:,} runs in history.", flush=True)
-    times, lateness = asyncio.run(work_and_serve(url, options))
+    times, late = asyncio.run(work_and_serve(url, options.rounds, options.watch))
     for command in COMMANDS:
         times[command] = [time_command(url, command) for _ in range(options.rounds)]
     rows = [
@@ -109,12 +133,8 @@ def report(title: str, url: str, options: Namespace) -> None:
         for name, each in times.items()
     ]
     print(f"\n{table(['view', 'ms', f'under {MOST_MILLISECONDS} ms'], rows)}")
-    rows = [
-        [name, *map(number, (len(each), median(each), percentile_99(each), max(each)))]
-        for name, each in lateness.items()
-    ]
-    head = ["the worker's lateness, ms", "runs", "median", "99th percentile", "most"]
-    print(f"\n{table(head, rows)}", flush=True)
+    lateness = ", ".join(f"{name} {number(ms)} ms" for name, ms in percentiles(late).items())
+    print(f"\nThe worker's lateness meanwhile, over {len(late):,} runs: {lateness}.", flush=True)
 
 
 def report_searches(url: str, rounds: int) -> None:
@@ -138,10 +158,6 @@ def time_search(scheduler: SyncScheduler, filters: dict[str, Any]) -> list[float
         after = scheduler.timers(**filters, after=after).stopped_at
         calls.append((time.perf_counter() - began) * 1e3)
     return calls
-
-
-def percentile_99(values: list[float]) -> float:
-    return quantiles(values, n=100, method="inclusive")[-1]
 
 
 async def fill_history(url: str, runs: int) -> None:
@@ -175,39 +191,25 @@ async def fill_history(url: str, runs: int) -> None:
             await clock.jump("1min", raise_errors=False)
 
 
-async def work_and_serve(url: str, options: Namespace) -> tuple[Times, Times]:
-    """The worst case: the page shares the worker's loop, as under `run --admin`."""
+async def work_and_serve(url: str, rounds: int, seconds: float) -> tuple[Times, list[float]]:
+    """Milliseconds for each view, and of each run's lateness. It serves as `run --admin` does."""
     scheduler, stop = Scheduler(url, timezone="UTC"), asyncio.Event()
-    ticks: list[tuple[float, float]] = []
-
-    @scheduler.every(TICK).if_missed("all")
-    async def tick(run: Run) -> None:
-        ticks.append((run.due.timestamp(), time.time()))
-
+    pulse = Pulse(scheduler, TICK)
     listener = listen("127.0.0.1", 0, None)
-    visitor = partial(visit, f"http://127.0.0.1:{listener.getsockname()[1]}", options)
+    visitor = partial(visit, f"http://127.0.0.1:{listener.getsockname()[1]}", rounds, seconds)
     async with scheduler, asyncio.TaskGroup() as tasks:
         tasks.create_task(serve(scheduler, listener, token=None, read_only=False, stop=stop))
         times, began, ended = await asyncio.to_thread(in_process, visitor)
-        await asyncio.sleep(1)  # For the visitor's process to go.
-        rested = time.time()
-        await asyncio.sleep(options.watch)
+        late = await pulse.lateness(began, ended)
         stop.set()
-
-    def lateness(start: float, end: float) -> list[float]:
-        return [(ran - due) * 1e3 for due, ran in ticks if start <= due < end]
-
-    return times, {
-        "with the page left alone": lateness(rested, rested + options.watch),
-        "with view after view asked for": lateness(began, ended),
-    }
+    return times, late
 
 
-async def visit(address: str, options: Namespace) -> tuple[Times, float, float]:
+async def visit(address: str, rounds: int, seconds: float) -> tuple[Times, float, float]:
     """Milliseconds for each view, and when the visit began and ended."""
     times: Times = {view: [] for view in VIEWS}
     began = time.time()
-    while len(times["/"]) < options.rounds or time.time() < began + options.watch:
+    while len(times["/"]) < rounds or time.time() < began + seconds:
         for view in VIEWS:
             times[view].append(time_view(address + view))
     return times, began, time.time()

@@ -6,10 +6,14 @@ from functools import partial
 from typing import Any, Protocol
 
 from benchmarks import kinds, roles
+from benchmarks.events import Published
+from benchmarks.footprint import LONE_FIRINGS, lone_log
 from benchmarks.measures import Backlog, Result, lateness, running, setting
+from benchmarks.pulse import beside_a_pulse, flat_out
 from benchmarks.roles import Trial
 from benchmarks.stores import TITLES
 from benchmarks.systems import OURS, Entrant
+from benchmarks.views import InService, page_in_use
 
 DUE_TIMERS = 10_000
 MILLION = 1_000_000
@@ -62,6 +66,10 @@ def _is_ours_or(*peers: str) -> Admits:
 
 _ANY = _taking(kinds.PLAIN)
 _SCALED_OUT = {"admits": _is_ours_or("pgqueuer"), "stores": ("postgres",)}
+_FAST = Backlog(kinds.FAST, 1_000)
+_MONTH_END = InService(kinds.MONTH_END, MILLION)
+_FEW_EVENTS, _MANY_EVENTS = Published(DUE_TIMERS), Published(MILLION)
+_LONG_ON_POSTGRES = {"stores": ("postgres",), "is_long": True}
 
 WORKLOADS = {
     "monthly": _running("running monthly repeats", kinds.MONTHLY, admits=_taking(kinds.MONTHLY)),
@@ -106,6 +114,30 @@ WORKLOADS = {
         "lateness, set by another process",
         partial(lateness, apart=True),
         admits=lambda entrant: entrant.sees_other_processes,
+    ),
+    "events": Workload("delivering events", _FEW_EVENTS.deliver, _FEW_EVENTS),
+    "lone": Workload("a lone firing", lone_log, LONE_FIRINGS, stores=("sqlite",)),
+    "fast": Workload(
+        "running fast repeats",
+        partial(flat_out, backlog=_FAST, seconds=2),
+        _FAST,
+        stores=("postgres",),
+    ),
+    "month-end": Workload(
+        "month end: `every('1s')` beside a million due",
+        partial(beside_a_pulse, backlog=_MONTH_END),
+        _MONTH_END,
+        is_long=True,
+    ),
+    "page": Workload("lateness while the page is in use", page_in_use, _MONTH_END, is_long=True),
+    "fast-held": Workload(
+        "running fast repeats, a transaction open for a minute",
+        partial(flat_out, backlog=_FAST, seconds=60, held=True),
+        _FAST,
+        **_LONG_ON_POSTGRES,
+    ),
+    "events-million": Workload(
+        "delivering a million events", _MANY_EVENTS.deliver, _MANY_EVENTS, **_LONG_ON_POSTGRES
     ),
     "million": _running("running a million, keys in order", kinds.PLAIN, MILLION, is_long=True),
     "million-random": _running(

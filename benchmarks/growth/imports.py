@@ -4,8 +4,7 @@ import subprocess
 import sys
 from statistics import median
 
-from benchmarks.growth.costs import Rows, verdict
-from benchmarks.tables import number, spread
+from benchmarks.tables import Rows, number, spread, verdict
 
 STATEMENTS = (
     "import fluentsched",

@@ -75,3 +75,7 @@ ENTRANTS = (
     ),
     Entrant(FLOOR, "postgres", "bare_asyncpg", "timers"),
 )
+
+
+def find_entrant(store: str, name: str = OURS) -> Entrant:
+    return next(each for each in ENTRANTS if (each.store, each.name) == (store, name))

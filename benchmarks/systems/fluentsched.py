@@ -11,6 +11,12 @@ from fluentsched.testing import FakeClock
 SET_AGO = timedelta(days=30)
 
 
+def setter(url: str) -> Scheduler:
+    # It would warn that the new store has never had a worker.
+    logging.getLogger("fluentsched").setLevel(logging.ERROR)
+    return Scheduler(url, timezone="UTC")
+
+
 class Adapter(System):
     async def open(self, *, create: bool) -> None:
         # It would warn that the new store has never had a worker.

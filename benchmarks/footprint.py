@@ -1,20 +1,20 @@
-"""What a timer takes in the store, and what its firing writes there, for one-shots."""
+"""What a timer takes in the store, and what its firing writes there."""
 
 import time
-from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from itertools import product
 from pathlib import Path
 
-from benchmarks.growth import probes
-from benchmarks.growth.costs import Rows, expect_stored
-from benchmarks.processes import in_process
-from benchmarks.stores import Stores, ask, connect, is_postgres, settle
-from benchmarks.tables import number
+from benchmarks.kinds import MONTHLY, PLAIN, SPACED
+from benchmarks.measures import Backlog, Result, running
+from benchmarks.roles import Trial
+from benchmarks.stores import Stores, ask, connect, is_postgres
+from benchmarks.systems import find_entrant
+from benchmarks.tables import Rows, number
 
-LONE_FIRINGS = 200
+LONE_FIRINGS = Backlog(SPACED, 200)
 
 # Opens a store for watching, and gives a function that reads a running total.
 Meter = Callable[[str], AbstractContextManager[Callable[[], float]]]
@@ -26,37 +26,51 @@ WHERE datname = current_database() AND backend_type = 'client backend' AND pid <
 """
 
 
-def footprint(stores: Stores, store: str, options: Namespace) -> Rows:
-    timers = options.base
-    with stores.fresh(store) as url:
-        in_process(partial(probes.fill_ahead, url, timers))
-        yield ["bytes per stored timer, with indexes", _bytes_per_row(url, "fluentsched_timers")]
-    with stores.fresh(store) as url:
-        in_process(partial(probes.fill_due, url, timers))
-        in_process(partial(probes.drain, url, timers))
-        yield ["bytes per history row, with indexes", _bytes_per_row(url, "fluentsched_runs")]
-
-    meters: dict[str, Meter] = {
-        "rows written": _postgres_rows if store == "postgres" else _sqlite_rows,
-        "WAL bytes": _postgres_wal if store == "postgres" else _sqlite_wal,
-    }
-    paces = {
-        "in a backlog": (probes.fill_due, timers),
-        "on its own": (probes.fill_spaced, LONE_FIRINGS),
-    }
-    for (unit, meter), (pace, (fill, firings)) in product(meters.items(), paces.items()):
+def footprint(stores: Stores, store: str, timers: int) -> Rows:
+    @contextmanager
+    def filled(backlog: Backlog) -> Iterator[Trial]:
         with stores.fresh(store) as url:
-            in_process(partial(fill, url, firings))
-            settle(url)
-            with meter(url) as total:
-                before = total()
-                in_process(partial(probes.drain, url, firings))
-                written = total() - before
-            expect_stored(url, 0)
-        yield [f"{unit} per firing, {pace}", number(written / firings)]
+            trial = Trial(find_entrant(store), url)
+            backlog.fill(trial)
+            yield trial
+
+    repeats = Backlog(MONTHLY, timers)
+    with filled(repeats) as trial:
+        yield ["bytes per stored repeat", _bytes_per_row(trial.url, "fluentsched_timers")]
+        running(trial, repeats).checked()
+        yield ["bytes per history row", _bytes_per_row(trial.url, "fluentsched_runs")]
+
+    rows, log = (
+        (_postgres_rows, _postgres_wal) if store == "postgres" else (_sqlite_rows, _sqlite_wal)
+    )
+    paces = {
+        "a repeat in a backlog": repeats,
+        "a one-shot in a backlog": Backlog(PLAIN, timers),
+        "a one-shot on its own": LONE_FIRINGS,
+    }
+    meters: dict[str, Meter] = {"rows written": rows, "WAL bytes": log}
+    for (unit, meter), (pace, backlog) in product(meters.items(), paces.items()):
+        with filled(backlog) as trial:
+            written, result = _metered(trial, backlog, meter)
+        result.checked()
+        yield [f"{unit} for {pace}", number(written)]
+
+
+def lone_log(trial: Trial) -> Result:
+    """What a firing writes to SQLite's log when no other shares its commits."""
+    written, result = _metered(trial, LONE_FIRINGS, _sqlite_wal)
+    return Result({"log": written / 1e3}, result.timers, result.confirmed)
+
+
+def _metered(trial: Trial, backlog: Backlog, meter: Meter) -> tuple[float, Result]:
+    with meter(trial.url) as total:
+        before = total()
+        result = running(trial, backlog)
+        return (total() - before) / result.timers, result
 
 
 def _bytes_per_row(url: str, table: str) -> str:
+    """With its indexes."""
     if is_postgres(url):
         size = ask(url, f"SELECT pg_total_relation_size('{table}')")
     else:
