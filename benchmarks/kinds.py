@@ -109,9 +109,7 @@ def _rrule(scheduler: Scheduler, customer: Customer) -> Chain:
 
 
 def _month_end(scheduler: Scheduler, customer: Customer) -> Chain:
-    instant = customer.now.replace(second=0, microsecond=0) - timedelta(days=1)
-    start = instant.astimezone(customer.start.tzinfo)
-    return _monthly(scheduler, customer._replace(start=start))
+    return _since_yesterday(scheduler, customer.now, customer.zone).with_key(customer.key)
 
 
 def _often(scheduler: Scheduler, customer: Customer) -> Chain:
@@ -151,6 +149,12 @@ def _own(chain: Chain, customer: Customer) -> Chain:
 @cache
 def _now(scheduler: Scheduler) -> Chain:
     return scheduler.now()
+
+
+@cache
+def _since_yesterday(scheduler: Scheduler, now: datetime, zone: str) -> Chain:
+    start = (now - timedelta(days=1)).astimezone(_zone(zone))
+    return scheduler.on(f"{start:%Y-%m-%d %H:%M}").every("1month").in_timezone(zone)
 
 
 _zone = cache(ZoneInfo)

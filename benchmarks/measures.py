@@ -23,7 +23,7 @@ UNITS = {
     "stall": "ms longest stall",
     "p99": "ms late at p99",
     "p50": "ms late at p50",
-    "latest": "ms late at most",
+    "latest": "ms late at worst",
     "memory": "MB at the peak",
     "log": "KB of log a firing",
 }

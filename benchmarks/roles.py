@@ -4,6 +4,7 @@ They import little else, so that their memory is the measured system's.
 """
 
 import asyncio
+import gc
 import random
 import re
 import time
@@ -127,6 +128,7 @@ async def set_for(trial: Trial, seconds: float, callers: int, call: Call) -> tup
 async def fill(trial: Trial, kind: Kind, numbers: range, now: datetime) -> None:
     system = trial.entrant.make(trial.url, trial.poll)
     system.may_skip_syncs = True  # Filling is not timed.
+    gc.set_threshold(100_000)
     await system.open(create=True)
     await system.fill(kind, numbers, now)
 

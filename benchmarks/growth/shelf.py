@@ -71,7 +71,7 @@ class Shelf(ExitStack):
 
 
 def fill_shelf(folder: Path, stores: Iterable[str], sizes: Iterable[int]) -> None:
-    """Fill side by side whatever is missing. A fill that was cut short goes on from its last step."""
+    """Fill what is missing, side by side. A fill that was cut short goes on from its last step."""
     folder.mkdir(parents=True, exist_ok=True)
     folder.chmod(folder.stat().st_mode | 0o001)  # Under root, the server runs as another user.
     with Shelf(folder, **_HASTY) as shelf, ThreadPoolExecutor() as pool:
