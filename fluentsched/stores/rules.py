@@ -5,7 +5,7 @@ They are pieces of standard SQL, so that each verb stays one round trip. A timer
 
 from fluentsched.stores.rows import BACKFILL_MARK, HEAVY, NO_INSTANT, TRIGGER
 
-# Spelled as in its partial index.
+# It must imply the condition of its partial index.
 HAS_RULES = f"rules IS NOT NULL AND run_at IS NOT NULL AND parent IS NULL AND due < {NO_INSTANT}"
 
 # Setting a key that is taken. The new timer is `excluded`.
@@ -141,7 +141,6 @@ ADVANCE = """
         ELSE t.postponed
     END,
     checkpoint = coalesce(s.checkpoint, t.checkpoint),
-    rules = coalesce(s.rules, t.rules),
     place = coalesce(s.place, t.place),
     error = CASE s.outcome
         WHEN 'succeeded' THEN NULL WHEN 'lost' THEN t.error ELSE coalesce(s.error, t.error)
@@ -163,6 +162,9 @@ ADVANCE = """
     extra_attempts = CASE
         WHEN t.extra_id = s.run_id THEN coalesce(s.extra_attempts, 0) ELSE t.extra_attempts
     END"""
+
+RESTAMP = "rules = coalesce(s.rules, t.rules)"
+"""The rest of `ADVANCE`. It seldom changes a row, yet SQLite writes an index for naming it."""
 
 PROGRESS = {
     "next_due": "bigint",

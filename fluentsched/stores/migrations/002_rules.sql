@@ -5,8 +5,9 @@ ALTER TABLE fluentsched_timers ADD COLUMN rules TEXT DEFAULT '';
 -- Which firing `due` stands for, and which came before it.
 ALTER TABLE fluentsched_timers ADD COLUMN place TEXT;
 
+-- It names no column that a firing changes, so SQLite does not write it for each.
 CREATE INDEX fluentsched_timers_ruled ON fluentsched_timers (rules, id)
-    WHERE rules IS NOT NULL AND run_at IS NOT NULL AND parent IS NULL AND due < 4611686018427387904;
+    WHERE rules IS NOT NULL AND parent IS NULL;
 
 -- A writer that knows only schema 1 has replaced or advanced it.
 CREATE TRIGGER fluentsched_rules_unknown AFTER UPDATE OF due ON fluentsched_timers

@@ -53,7 +53,7 @@ _MACROS = {
     "HEAVY_WEIGHT": f"CASE WHEN {rules.is_heavy('octet_length')} "
     f"THEN {rules.weight('octet_length')} ELSE 0 END",
     "HAS_NOTHING_MORE": rules.HAS_NOTHING_MORE,
-    "ADVANCE": rules.ADVANCE,
+    "ADVANCE": f"{rules.ADVANCE}, {rules.RESTAMP}",
     "SEQUELS": respell(";".join(settling.sequels(_WITH_SEQUELS))),
     "LOSSES": settling.losses("unnest(endings)"),
     "PROGRESS_FIELDS": _fields("progress", rules.PROGRESS),

@@ -56,11 +56,18 @@ def _fields(of: str, names: Iterable[str]) -> str:
     )
 
 
-_ADVANCE = f"""
-UPDATE fluentsched_timers AS t SET {rules.ADVANCE}
+_PROGRESS = f"""
 FROM (SELECT *, {_fields("progress", rules.PROGRESS)} FROM settled) s
-WHERE t.key IN (SELECT key FROM settled) AND t.key = s.key AND t.generation = s.generation
-"""
+WHERE t.key IN (SELECT key FROM settled) AND t.key = s.key AND t.generation = s.generation"""
+_ADVANCE = f"UPDATE fluentsched_timers AS t SET {rules.ADVANCE}"
+_KEEPS_STAMP = "coalesce(s.rules, t.rules) IS t.rules"
+
+# No timer is changed by more than one of these.
+_FATES = (
+    _END,
+    f"{_ADVANCE} {_PROGRESS} AND {_KEEPS_STAMP}",
+    f"{_ADVANCE}, {rules.RESTAMP} {_PROGRESS} AND NOT {_KEEPS_STAMP}",
+)
 
 _SEQUELS = settling.sequels(
     f"(SELECT *, {_fields('sequel', settling.SEQUEL)} FROM settled WHERE sequel IS NOT NULL)"
@@ -170,12 +177,13 @@ WHERE (key, generation) IN (SELECT key, generation FROM settled)
 
 
 def settle(connection: Connection, settlements: list[Settlement]) -> None:
-    staged = connection.execute(_STAGE, (json.dumps(settlements),)).rowcount
+    left = connection.execute(_STAGE, (json.dumps(settlements),)).rowcount
     if any(each.sequel for each in settlements):
         for statement in _SEQUELS:
             connection.execute(statement)
-    if connection.execute(_END).rowcount < staged:
-        connection.execute(_ADVANCE)
+    for statement in _FATES:
+        if left:
+            left -= connection.execute(statement).rowcount
     _close(connection)
 
 
