@@ -53,11 +53,13 @@ LANE_HEAD = """(
 )"""
 
 
-def is_claimable(known_format: str, fence: str = "") -> str:
-    """A `fence` ends each subquery, for a planner that would make a join of it."""
+def is_claimable(known_format: str, fence: str = "", narrowing: str = "") -> str:
+    """A `fence` ends each subquery, for a planner that would make a join of it. `narrowing` is
+    what else a dialect knows of a claim, `c`, on the timer's own key.
+    """
     return f"""
         t.format <= {known_format}
-        AND NOT EXISTS (SELECT 1 FROM fluentsched_claims c WHERE c.key = t.key {fence})
+        AND NOT EXISTS (SELECT 1 FROM fluentsched_claims c WHERE c.key = t.key {narrowing} {fence})
         AND NOT EXISTS (SELECT 1 FROM fluentsched_claims c WHERE c.parent = t.key {fence})
         AND (t.parent IS NULL
             OR NOT EXISTS (SELECT 1 FROM fluentsched_claims c WHERE c.key = t.parent {fence}))

@@ -12,11 +12,6 @@ CREATE INDEX fluentsched_failures_newest ON fluentsched_failures (finished, id);
 CREATE INDEX fluentsched_failures_of ON fluentsched_failures (key, id);
 CREATE INDEX fluentsched_requests_queued ON fluentsched_requests (key, purpose, id);
 
--- An errand that retries a key's firing cannot be claimed with that key's timer, even in one instant.
-CREATE UNIQUE INDEX fluentsched_claims_name ON fluentsched_claims (
-    (CASE WHEN lane = char(31) || parent THEN parent ELSE key END)
-);
-
 -- Requests.
 
 CREATE TRIGGER fluentsched_request_made AFTER INSERT ON fluentsched_requests

@@ -47,7 +47,7 @@ _MACROS = {
         rules.after_removal(" AND t.key = ANY (ARRAY(SELECT jsonb_array_elements_text(keys)))")
     ),
     "TIMER_COLUMNS": TIMER_COLUMNS,
-    "IS_CLAIMABLE": rules.is_claimable("known_format", "OFFSET 0"),
+    "IS_CLAIMABLE": rules.is_claimable("known_format", "OFFSET 0", "AND c.lap >= t.lap"),
     "NEXT_RUN": rules.next_run("now"),
     "CLAIMED_FIELDS": rules.claimed("t.run_id"),
     "HEAVY_WEIGHT": f"CASE WHEN {rules.is_heavy('octet_length')} "

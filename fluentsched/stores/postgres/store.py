@@ -2,7 +2,6 @@
 
 import re
 import threading
-import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import chain, islice
@@ -15,6 +14,7 @@ from fluentsched.stores import moving
 from fluentsched.stores.guests import Guest
 from fluentsched.stores.postgres import endings, schema, writes
 from fluentsched.stores.postgres.address import read_address
+from fluentsched.stores.postgres.bookmarks import Bookmarks
 from fluentsched.stores.postgres.hints import CHANNEL, Hints
 from fluentsched.stores.postgres.pool import PATIENT, Pool
 from fluentsched.stores.postgres.session import BRIEF, LENGTHY, Session
@@ -58,7 +58,6 @@ _LOCK_WAITS: dict[Purpose, str] = {
     "declare": "200ms",
     "pace": "200ms",
 }
-_RESUME_SECONDS = 0.25
 _NOTHING = Selection(key="")
 
 # Keys are locked in order only within a batch, so two loads of many batches could deadlock.
@@ -102,8 +101,7 @@ class PostgresStore(Store):
         self._pool = Pool(read_address(url), create=create)
         self._hints = Hints(self._pool)
         self.location = self._pool.address.location
-        self._resumes: dict[str, list[int]] = {}
-        self._resumes_expire = 0.0
+        self._bookmarks = Bookmarks()
 
     @property
     def is_ready(self) -> bool:
@@ -202,19 +200,18 @@ class PostgresStore(Store):
             moving.finish_restoring(session.fetch, rows)
 
     def exchange(self, turn: Exchange) -> Exchanged:
-        if time.monotonic() > self._resumes_expire:
-            # What became due behind the resuming points waits no longer than this.
-            self._resumes, self._resumes_expire = {}, time.monotonic() + _RESUME_SECONDS
-        request = turn._asdict() | {
+        request = turn._asdict() | self._bookmarks.recall()
+        request |= {
             "handlers": self._pool.holdable(turn.handlers),
             "format": FORMAT,
             "most_elected": most_elected(turn),
-            "resumes": self._resumes,
         }
-        answer = self._pool.call("exchange", request)
-        grants, outlooks, deferred, has_more, self._resumes, cancelled = answer
-        claims = list(map(Claim._make, chain.from_iterable(grants)))
-        return Exchanged(claims, list(map(Outlook._make, outlooks)), deferred, has_more, cancelled)
+        claims, outlooks, deferred, has_more, cancelled, *marks = self._pool.call(
+            "exchange", request
+        )
+        self._bookmarks.note(*marks)
+        claims, outlooks = list(map(Claim._make, claims)), list(map(Outlook._make, outlooks))
+        return Exchanged(claims, outlooks, deferred, has_more, cancelled)
 
     def heartbeat(self, beat: Heartbeat) -> list[tuple[str, str]]:
         with self._pool.session() as session:

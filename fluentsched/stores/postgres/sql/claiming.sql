@@ -1,185 +1,121 @@
-CREATE TYPE fluentsched_pick AS (timer_row tid, run_id text, due bigint, attempt integer);
+CREATE TYPE fluentsched_pick AS (
+    timer_row tid, is_limited boolean, run_id text, due bigint, attempt integer
+);
+
+-- `resume` is a place in the index of ready timers, as {ready_at, id}, or null.
+CREATE TYPE fluentsched_want AS (
+    name text, room integer, is_limited boolean, takes_heavy boolean, resume bigint[]
+);
+
+-- Takes back the claim of each errand that retries a key's firing, unless the indexes are sure to
+-- keep it apart from that key's timer: the timer may have moved on since its lap was read.
+CREATE FUNCTION fluentsched_keep_apart(claims json, errands text[]) RETURNS json
+LANGUAGE plpgsql AS $$
+BEGIN
+    WITH withdrawn AS (
+        DELETE FROM fluentsched_claims c WHERE key = ANY (errands) AND (
+            EXISTS (SELECT FROM fluentsched_claims WHERE key = c.parent OFFSET 0)
+            OR lap IS DISTINCT FROM coalesce(
+                (SELECT lap FROM fluentsched_timers WHERE key = c.parent FOR SHARE SKIP LOCKED),
+                (SELECT 0 WHERE NOT EXISTS (SELECT FROM fluentsched_timers WHERE key = c.parent))
+            )
+        )
+        RETURNING key
+    )
+    SELECT json_agg(claim) INTO claims
+    FROM json_array_elements(claims) claim WHERE claim->>0 NOT IN (SELECT key FROM withdrawn);
+    RETURN claims;
+END $$;
 
 -- Claims timers that the caller has locked. A unique index may still turn one away.
 CREATE FUNCTION fluentsched_grant(
-    picks fluentsched_pick[], turn_token text, turn_worker text, has_limit boolean, now bigint
+    picks fluentsched_pick[], turn_token text, turn_worker text, now bigint
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     claims json;
+    errands text[];
 BEGIN
     WITH picked AS MATERIALIZED (
-        SELECT t.*, coalesce(p.run_id, next.run_id) AS run_id,
-               coalesce(p.due, next.run_due) AS run_due, coalesce(p.attempt, next.attempt) AS attempt
+        SELECT t.*, p.timer_row, p.is_limited, coalesce(p.run_id, next.run_id) AS run_id,
+               coalesce(p.due, next.run_due) AS run_due, coalesce(p.attempt, next.attempt) AS attempt,
+               t.lane = chr(31) || t.parent AS is_retry
         FROM unnest(picks) p,
              LATERAL (SELECT * FROM fluentsched_timers WHERE ctid = p.timer_row OFFSET 0) t,
              LATERAL (SELECT NEXT_RUN) next
     ), granted AS (
         INSERT INTO fluentsched_claims (
             key, token, worker, generation, handler, is_limited, lane, parent, size, zone, run_id,
-            due, attempt, ready_at, claimed
+            due, attempt, ready_at, claimed, timer_row, lap
         )
-        SELECT key, turn_token, turn_worker, generation, handler, has_limit, lane, parent, size,
-               zone, run_id, run_due, attempt, least(greatest(ready_at, RESUMED), now), now
+        SELECT key, turn_token, turn_worker, generation, handler, is_limited, lane, parent, size,
+               zone, run_id, run_due, attempt, least(greatest(ready_at, RESUMED), now), now, timer_row,
+               coalesce((SELECT lap FROM fluentsched_timers WHERE key = t.parent AND is_retry), lap)
         FROM picked t
         ON CONFLICT DO NOTHING
         RETURNING key
     )
-    SELECT json_agg(json_build_array(key, turn_token, run_id, run_due, attempt, CLAIMED_FIELDS))
-    INTO claims
+    SELECT json_agg(json_build_array(key, turn_token, run_id, run_due, attempt, CLAIMED_FIELDS)),
+           array_agg(key) FILTER (WHERE is_retry)
+    INTO claims, errands
     FROM picked t WHERE (key IN (SELECT key FROM granted)) IS TRUE;  -- Spelled so, it is hashed.
+    IF errands IS NOT NULL THEN
+        claims := fluentsched_keep_apart(claims, errands);
+    END IF;
     RETURN coalesce(claims, '[]');
 END $$;
 
--- `given` holds the fields of an Exchange, the row format, and for each handler where to resume.
--- Returns [[claims for each want], outlooks, deferred keys, has_more, resumes, cancelled keys].
-CREATE FUNCTION fluentsched_exchange(given jsonb) RETURNS json LANGUAGE plpgsql BY_INDEX AS $$
+-- Locks due timers for all the wants at once, since starting a statement costs more than a few rows.
+-- A want that is filled gets a place to resume from. One that is not looks again from its floor.
+CREATE FUNCTION fluentsched_pick_due(
+    wants fluentsched_want[], floors jsonb, allowance bigint, known_format integer, now bigint,
+    OUT picks fluentsched_pick[], OUT resumes jsonb, OUT is_laden boolean
+) LANGUAGE plpgsql AS $$
 DECLARE
-    known_format integer := given->'format';
-    takes_suspect boolean := given->'takes_suspect';
-    allowance bigint := given->'allowance';
-    ours bigint;
+    catch record;
     used bigint;
-    now bigint := coalesce((given->>'now')::bigint, fluentsched_now());
-    handlers jsonb := given->'handlers';
-    wants jsonb := given->'wants';
-    want jsonb;
-    name text;
-    room integer;
-    picks fluentsched_pick[];
-    more fluentsched_pick[];
-    resume bigint[];
-    grants json[] := '{}';
-    resumes jsonb := '{}';
-    deferred text[];
-    has_more boolean := false;
-    outlooks json;
-    cancelled text[] := '{}';
+    unfilled fluentsched_want[];
 BEGIN
-    -- One worker at a time counts a limited handler's runs. These come before all other locks.
-    FOR name IN
-        SELECT w->>0 FROM jsonb_array_elements(wants) w WHERE w->2 <> 'null' ORDER BY hashtext(w->>0)
-    LOOP
-        PERFORM pg_advisory_xact_lock(hashtext('fluentsched handler'), hashtext(name));
-    END LOOP;
-    IF given->'settlements' <> '[]' THEN
-        deferred := fluentsched_settle(given->'settlements');
-    END IF;
-    IF (SELECT max(id) FROM fluentsched_stirred) IS NOT NULL THEN
-        SELECT * INTO handlers, has_more
-        FROM fluentsched_elect((given->'most_elected')::int, handlers);
-    END IF;
-    IF wants <> '[]' AND NOT EXISTS (
-        SELECT FROM fluentsched_workers WHERE id = given->>'worker' AND expires > fluentsched_now()
-    ) THEN
-        wants := '[]';
-    END IF;
-
-    FOR want IN SELECT jsonb_array_elements(wants) LOOP
-        name := want->>0;
-        room := want->1;
-        picks := '{}';
-        IF want->2 <> 'null' THEN
-            SELECT least(room, (want->2)::int - count(*)) INTO room
-            FROM fluentsched_claims WHERE handler = name AND is_limited;
-        END IF;
-        CONTINUE WHEN room <= 0;
-
-        IF (SELECT min(at) FROM fluentsched_nudges WHERE handler = name) <= now THEN
-            has_more := fluentsched_gather(name, room, (given->'most_elected')::int, known_format, now)
-                OR has_more;
-        END IF;
-
-        IF want->3 <> '[]' THEN
-            picks := ARRAY(
-                SELECT ROW(t.ctid, s->>1, (s->2)::bigint, (s->3)::int)::fluentsched_pick
-                FROM jsonb_array_elements(want->3) s, LATERAL (
-                    SELECT ctid FROM fluentsched_timers t
-                    WHERE key = s->>0 AND (handler = name AND ready_at = ON_START) IS TRUE
-                      AND IS_CLAIMABLE
-                    FOR UPDATE SKIP LOCKED
-                ) t
-                LIMIT room
-            );
-        END IF;
-        IF takes_suspect AND cardinality(picks) < room THEN
-            more := ARRAY(
-                SELECT ROW(ctid, NULL, NULL, NULL)::fluentsched_pick FROM fluentsched_timers t
-                -- Spelled so that only the index of suspects fits.
-                WHERE handler = name AND deaths >= 2 AND (ready_at <= now) IS TRUE AND IS_CLAIMABLE
-                ORDER BY ready_at LIMIT 1 FOR UPDATE SKIP LOCKED
-            );
-            takes_suspect := cardinality(more) = 0;
-            picks := picks || more;
-        END IF;
-
-        -- Until a vacuum, the index keeps an entry for every timer that has run. In a backlog,
-        -- going on from where the last turn ended saves stepping over them all each time.
-        room := room - cardinality(picks);
-        resume := ARRAY[(given->'resumes'->name->>0)::bigint, (given->'resumes'->name->>1)::bigint];
-        ours := CASE WHEN want->4 = 'true' THEN allowance ELSE 0 END;
-        LOOP
-            SELECT array_agg(ROW(ctid, NULL, NULL, NULL)::fluentsched_pick), sum(weight),
-                   CASE WHEN count(*) = room THEN max(ARRAY[ready_at, id]) ELSE resume END
-            INTO more, used, resume
-            FROM (
-                SELECT *, sum(weight) OVER (ROWS UNBOUNDED PRECEDING) AS so_far FROM (
+    resumes := '{}';
+    is_laden := false;
+    WHILE wants IS NOT NULL LOOP
+        unfilled := NULL;
+        FOR catch IN
+            SELECT * FROM unnest(wants) w, LATERAL (
+                SELECT array_agg(ROW(ctid, is_limited, NULL, NULL, NULL)::fluentsched_pick) AS found,
+                       array_agg(weight) AS weights, max(ARRAY[ready_at, id + 1]) AS ending
+                FROM (
                     SELECT ctid, ready_at, id, HEAVY_WEIGHT AS weight FROM fluentsched_timers t
                     WHERE handler = name AND ready_at <= now AND deaths < 2 AND IS_CLAIMABLE
-                      AND (ready_at, id) > (coalesce(resume[1], -ON_START), coalesce(resume[2], 0))
+                      AND (ready_at, id) >= (
+                          coalesce(resume[1], (floors->name->>0)::bigint, -ON_START),
+                          coalesce(resume[2], (floors->name->>1)::bigint, 0)
+                      )
                     ORDER BY ready_at, id LIMIT room FOR UPDATE SKIP LOCKED
                 ) due
-            ) weighed
-            WHERE so_far = 0 OR so_far - weight < ours;
-            EXIT WHEN cardinality(more) = room OR resume[1] IS NULL;
-            resume := NULL;
-        END LOOP;
-        IF used > 0 THEN
+            ) locked
+        LOOP
+            used := 0;
+            IF 0 < ANY (catch.weights) THEN
+                SELECT coalesce(array_agg(catch.found[nth]), '{}'), coalesce(sum(weight), 0)
+                INTO catch.found, used
+                FROM (
+                    SELECT *, sum(weight) OVER (ROWS UNBOUNDED PRECEDING) AS so_far
+                    FROM unnest(catch.weights) WITH ORDINALITY each_row (weight, nth)
+                ) weighed
+                WHERE so_far = 0 OR catch.takes_heavy AND so_far - weight < allowance;
+            END IF;
+            IF cardinality(catch.found) = catch.room THEN
+                resumes := resumes || jsonb_build_object(catch.name, catch.ending);
+            ELSIF catch.resume[1] IS NOT NULL THEN
+                unfilled := unfilled || ROW(
+                    catch.name, catch.room, catch.is_limited, catch.takes_heavy, NULL
+                )::fluentsched_want;
+                CONTINUE;
+            END IF;
+            picks := picks || catch.found;
             allowance := allowance - used;
-            has_more := has_more OR allowance <= 0;
-        END IF;
-        IF resume[1] IS NOT NULL THEN
-            resumes := resumes || jsonb_build_object(name, resume);
-        END IF;
-        IF cardinality(picks || more) > 0 THEN
-            grants := grants || fluentsched_grant(
-                picks || more, given->>'token', given->>'worker', want->2 <> 'null', now
-            );
-        END IF;
+            is_laden := is_laden OR used > 0 AND allowance <= 0;
+        END LOOP;
+        wants := unfilled;
     END LOOP;
-
-    SELECT coalesce(json_agg(json_build_array(
-        served,
-        (
-            SELECT true FROM fluentsched_timers t
-            WHERE handler = served AND ready_at <= now AND IS_CLAIMABLE
-              AND (ready_at, id) > (
-                  coalesce((resumes->served->>0)::bigint, -ON_START),
-                  coalesce((resumes->served->>1)::bigint, 0)
-              )
-            ORDER BY ready_at, id LIMIT 1
-        ) IS NOT NULL OR (
-            (SELECT min(at) FROM fluentsched_nudges WHERE handler = served) <= now
-        ) IS TRUE,
-        least(
-            (
-                SELECT ready_at FROM fluentsched_timers
-                WHERE handler = served AND ready_at > now ORDER BY ready_at, id LIMIT 1
-            ),
-            (SELECT min(at) FROM fluentsched_nudges WHERE handler = served AND at > now)
-        ),
-        (SELECT min(call_at) FROM fluentsched_limiters WHERE handler = served)
-    )), '[]')
-    INTO outlooks
-    FROM jsonb_array_elements_text(handlers) served;
-
-    IF (SELECT min(key) FROM fluentsched_cancels) IS NOT NULL THEN
-        DELETE FROM fluentsched_cancels WHERE ctid = ANY (ARRAY(
-            SELECT ctid FROM fluentsched_cancels x WHERE IS_SPENT_CANCEL FOR UPDATE SKIP LOCKED
-        ));
-        cancelled := ARRAY(CANCELLED_KEYS);
-    END IF;
-
-    RETURN json_build_array(
-        grants, outlooks, coalesce(deferred, '{}'), has_more, resumes, cancelled
-    );
 END $$;

@@ -75,12 +75,16 @@ BEGIN
         FROM jsonb_array_elements(settlements) e
         -- The fence: only a settlement whose claim still stands gets past this join.
         CROSS JOIN LATERAL (
-            SELECT ctid, * FROM fluentsched_claims WHERE key = e->>0 AND token = e->>1 FOR UPDATE
+            SELECT ctid, * FROM fluentsched_claims WHERE key = e->>0 AND token = e->>1
+            ORDER BY lap DESC LIMIT 1 FOR UPDATE
         ) s
         LEFT JOIN LATERAL (
             -- A sequel, or the end of a carried run, may change the timer that has replaced it.
             SELECT ctid, generation, extra_id, run_at, failed_id FROM fluentsched_timers
-            WHERE key = s.key AND (generation = s.generation OR e->7 <> 'null' OR carried > '')
+            WHERE ctid = coalesce(
+                (SELECT ctid FROM fluentsched_timers WHERE ctid = s.timer_row AND (key = s.key) IS TRUE),
+                (SELECT ctid FROM fluentsched_timers WHERE key = s.key)
+            ) AND (generation = s.generation OR e->7 <> 'null' OR carried > '')
             FOR UPDATE SKIP LOCKED
         ) t ON true
         OFFSET 0
@@ -100,7 +104,7 @@ BEGIN
     GET DIAGNOSTICS ended = ROW_COUNT;
 
     IF ended < cardinality(endings) THEN
-        UPDATE fluentsched_timers t SET ADVANCE
+        UPDATE fluentsched_timers t SET ADVANCE, lap = t.lap + (t.kind <> 'errand')::int
         FROM (SELECT *, PROGRESS_FIELDS FROM unnest(endings)) s
         WHERE t.ctid = s.timer_row AND NOT s.ends_timer;
     END IF;
@@ -111,7 +115,8 @@ BEGIN
 END $$;
 
 -- `given` is {"now": the time for history}. Returns how many runs were lost.
-CREATE FUNCTION fluentsched_reap(given jsonb) RETURNS json LANGUAGE plpgsql AS $$
+-- Ended claims that no vacuum could clear make its plan look dear enough to compile.
+CREATE FUNCTION fluentsched_reap(given jsonb) RETURNS json LANGUAGE plpgsql SET jit = off AS $$
 DECLARE
     real_now bigint := fluentsched_now();
     endings fluentsched_ending[];

@@ -138,3 +138,8 @@ WHEN new.anchor > (SELECT all_set_by FROM fluentsched_meta)
 BEGIN
     UPDATE fluentsched_meta SET all_set_by = new.anchor + 3600000000;
 END;
+
+-- An errand that retries a key's firing cannot be claimed with that key's timer, even in one instant.
+CREATE UNIQUE INDEX fluentsched_claims_name ON fluentsched_claims (
+    (CASE WHEN lane = char(31) || parent THEN parent ELSE key END)
+);
