@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from fluentsched.errors import StoreError
-from fluentsched.runtime.threads import Reply, Threads, deliver
+from fluentsched.runtime.threads import Reply, Threads, deliver, may_work_in_place
 from fluentsched.stores.protocol import PATIENCE, Blocked, Contended
 
 Verb = Callable[[list[Any]], Sequence[Any]]
@@ -53,7 +53,10 @@ class _HeldBack:
 
 
 class GroupCommit:
-    """Runs writes on one thread, in batches, keeping the order of each key's requests."""
+    """Runs writes one batch at a time, keeping the order of each key's requests.
+
+    They run on its thread, except that a blocking caller who finds it idle writes for itself.
+    """
 
     def __init__(self) -> None:
         self._thread = Threads("writer", most=1)
@@ -64,11 +67,12 @@ class GroupCommit:
 
     def submit(self, verb: Verb, key: str, item: Any) -> Reply[Any]:
         reply: Reply[Any] = Reply()
+        request = _Request(verb, key, item, reply, time.monotonic() + PATIENCE)
+        if may_work_in_place() and self._write_in_place(request):
+            return reply
         with self._lock:
-            self._queue.append(_Request(verb, key, item, reply, time.monotonic() + PATIENCE))
-            if not self._draining:
-                self._thread.start(self._drain)
-                self._draining = True
+            self._queue.append(request)
+            self._wake()
         return reply
 
     async def flushed(self) -> None:
@@ -76,6 +80,27 @@ class GroupCommit:
         if self._draining:
             with suppress(StoreError):
                 await self.submit(lambda nothing: nothing, "", None)
+
+    def _write_in_place(self, request: _Request) -> bool:
+        """Says whether the writer was idle. What gathers meanwhile is left to the thread."""
+        held, is_ours = _HeldBack(), False
+        try:
+            with self._lock:
+                is_ours, self._draining = not self._draining, True
+            if is_ours:
+                self._commit([request], held)
+            return is_ours
+        finally:  # Also after Ctrl-C.
+            if is_ours:
+                with self._lock:
+                    self._draining = False
+                    self._queue.extendleft(held.requests)
+                    self._wake()
+
+    def _wake(self) -> None:
+        if self._queue and not self._draining:
+            self._thread.start(self._drain)
+            self._draining = True
 
     def _drain(self) -> None:
         held = _HeldBack()

@@ -1,5 +1,6 @@
 """Hearing SIGINT and SIGTERM."""
 
+import _signal  # type: ignore[import-not-found]
 import signal
 import threading
 import time
@@ -8,6 +9,17 @@ from contextlib import ExitStack
 
 ECHO_SECONDS = 0.5
 """One request may come as several signals: to the process, to its group, and through a wrapper."""
+
+_NUMBERS = [int(each) for each in signal.Signals]
+
+
+def may_run_a_handler() -> bool:
+    """Whether a signal could have this thread run the application's code at any moment."""
+    if threading.get_ident() != threading.main_thread().ident:
+        return False
+    # `signal.getsignal` tries each answer as an enum, which takes twenty times as long.
+    handlers = filter(callable, map(_signal.getsignal, _NUMBERS))
+    return any(handler is not signal.default_int_handler for handler in handlers)
 
 
 def on_signals(callback: Callable[[], None]) -> ExitStack:

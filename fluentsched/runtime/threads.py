@@ -2,13 +2,15 @@
 
 import asyncio
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Coroutine, Generator, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
+from types import BuiltinFunctionType
 from typing import Any, Generic, TypeVar
+
+from fluentsched.runtime.signals import may_run_a_handler
 
 T = TypeVar("T")
 
@@ -27,21 +29,50 @@ def is_blocking() -> bool:
     return _mode.blocking
 
 
+def may_work_in_place() -> bool:
+    """Whether a caller that would only wait for a thread may as well do that thread's job.
+
+    A signal's handler that called us in the midst of the job would wait for it for ever. A greenlet
+    that did the job would never let others gather behind it.
+    """
+    is_real_thread = isinstance(threading.get_ident, BuiltinFunctionType)
+    return _mode.blocking and is_real_thread and not may_run_a_handler()
+
+
+class _Latch(Generic[T]):
+    """A future for one blocked thread, at a tenth of the cost of the standard one."""
+
+    __slots__ = ("_outcome", "_unset")
+
+    def __init__(self) -> None:
+        self._unset = threading.Lock()
+        self._unset.acquire()
+
+    def set(self, outcome: T | BaseException) -> None:
+        if not hasattr(self, "_outcome"):
+            self._outcome = outcome
+            self._unset.release()
+
+    def __await__(self) -> Generator[Any, None, T]:
+        with self._unset:
+            if isinstance(self._outcome, BaseException):
+                raise self._outcome
+            return self._outcome
+        yield
+
+
 class Reply(Generic[T]):
     """A result that another thread will give. Awaiting it blocks under `run_blocking`."""
 
-    __slots__ = ("future", "loop")
+    __slots__ = ("future",)
 
     def __init__(self) -> None:
-        self.loop = None if _mode.blocking else asyncio.get_running_loop()
-        self.future: asyncio.Future[T] | Future[T] = (
-            self.loop.create_future() if self.loop else Future()
+        self.future: asyncio.Future[T] | _Latch[T] = (
+            _Latch() if _mode.blocking else asyncio.get_running_loop().create_future()
         )
 
     def __await__(self) -> Generator[Any, None, T]:
-        if isinstance(self.future, Future):
-            return self.future.result()
-        return (yield from self.future)
+        return self.future.__await__()
 
     def give(self, result: T | Exception) -> None:
         deliver([(self, result)])
@@ -49,17 +80,17 @@ class Reply(Generic[T]):
 
 def deliver(results: Iterable[tuple[Reply[Any], Any]]) -> None:
     """Give replies their results, or exceptions to raise, waking each event loop once."""
-    by_loop = defaultdict(list)
+    by_loop: dict[asyncio.AbstractEventLoop, list[tuple[asyncio.Future[Any], Any]]] = {}
     for reply, result in results:
-        by_loop[reply.loop].append((reply.future, result))
-    for loop, futures in by_loop.items():
-        if loop is None:
-            _resolve(futures)
+        if isinstance(future := reply.future, _Latch):
+            future.set(result)
         else:
-            call_on(loop, _resolve, futures)
+            by_loop.setdefault(future.get_loop(), []).append((future, result))
+    for loop, futures in by_loop.items():
+        call_on(loop, _resolve, futures)
 
 
-def _resolve(futures: list[tuple[asyncio.Future[Any] | Future[Any], Any]]) -> None:
+def _resolve(futures: list[tuple[asyncio.Future[Any], Any]]) -> None:
     for future, result in futures:
         if future.done():
             continue  # Its caller was cancelled.
