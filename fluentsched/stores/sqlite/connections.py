@@ -25,6 +25,7 @@ class SharedConnection:
         self.connection: sqlite3.Connection | None = None
         self.synced: bool | None = None
         self.files: Files = {}
+        self.folders: list[str] = []
         self.checked_at: object = None
         if is_file:
             with _registry:

@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -12,7 +12,7 @@ from fluentsched.stores.protocol import PATIENCE, Rejected
 from fluentsched.stores.schema import no_store
 from fluentsched.stores.sqlite import schema
 from fluentsched.stores.sqlite.connections import SharedConnection
-from fluentsched.stores.sqlite.files import Files, first_lost, folder_mark, open_files
+from fluentsched.stores.sqlite.files import Files, first_lost, folder_mark, folders_of, open_files
 
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
@@ -60,9 +60,7 @@ class Database:
         shared = self._writer
 
         def transact(connection: sqlite3.Connection) -> T:
-            if shared.synced != synced:
-                connection.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
-                shared.synced = synced
+            self._set_synced(connection, synced)
             try:
                 return self._transact(connection, work)
             except _BAD_DATA as error:
@@ -74,6 +72,21 @@ class Database:
             if _code(error.__cause__) == sqlite3.SQLITE_READONLY:
                 self._disconnect()  # What was opened read-only stays so, even once the file is not.
             raise
+
+    def try_alone(self, sql: str, values: Sequence[object]) -> bool:
+        """Run a statement as a synced transaction of its own. False if it failed to no effect."""
+
+        def run(connection: sqlite3.Connection) -> bool:
+            self._set_synced(connection, True)
+            try:
+                connection.execute(sql, values)
+            except (sqlite3.Error, *_BAD_DATA) as error:
+                if _code(error) == sqlite3.SQLITE_IOERR:
+                    raise self._failure(str(error), maybe_stored=True) from error
+                return False
+            return True
+
+        return self._use(self._writer, run)
 
     def glance(self, work: Work[T]) -> T:
         """A quick read on the writing connection, whose cache is warm."""
@@ -104,6 +117,12 @@ class Database:
             with shared.lock:
                 shared.close()
 
+    def _set_synced(self, connection: sqlite3.Connection, synced: bool) -> None:
+        if self._writer.synced != synced:
+            self._writer.synced = None  # Ctrl-C may come between the next two lines.
+            connection.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+            self._writer.synced = synced
+
     def _use(self, shared: SharedConnection, work: Work[T]) -> T:
         deadline = time.monotonic() + PATIENCE
         if not shared.lock.acquire(timeout=PATIENCE):
@@ -122,7 +141,7 @@ class Database:
     def _checked(self, shared: SharedConnection) -> sqlite3.Connection:
         """The connection, open on the files that others will find at this path."""
         if shared.connection is not None:
-            if (mark := folder_mark(shared.files)) != shared.checked_at:
+            if (mark := folder_mark(shared.folders)) != shared.checked_at:
                 self._refuse_if_lost(first_lost(shared.files))
                 shared.checked_at = mark
             return shared.connection
@@ -133,6 +152,7 @@ class Database:
             if other.files is files:  # Else it has closed meanwhile, which removes the log.
                 self._refuse_if_lost(lost)
         shared.connection, shared.files = self._connect()
+        shared.folders = folders_of(shared.files)
         self._file = {name: file for name, file in shared.files.items() if name == self.path}
         return shared.connection
 
@@ -145,8 +165,8 @@ class Database:
 
     def _transact(self, connection: sqlite3.Connection, work: Work[T]) -> T:
         # Locking up front means that a busy file can only turn us away before `work` begins.
-        connection.execute("BEGIN IMMEDIATE")
         try:
+            connection.execute("BEGIN IMMEDIATE")
             result = work(connection)
             try:
                 connection.execute("COMMIT")

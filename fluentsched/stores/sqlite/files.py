@@ -6,6 +6,7 @@ SQLite goes on writing to such a file, and nobody can read it afterwards.
 import os
 import sqlite3
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 
 _STAMP_GRAIN_NS = 20_000_000
@@ -38,15 +39,19 @@ def first_lost(files: Files) -> str | None:
     return None
 
 
-def folder_mark(files: Files) -> object:
-    """Equal to an earlier mark only if, within this second, no file beside them has come or gone.
+def folders_of(files: Files) -> list[str]:
+    return list(set(map(os.path.dirname, files)))
+
+
+def folder_mark(folders: Sequence[str]) -> object:
+    """Equal to an earlier mark only if, within this second, no file in them has come or gone.
 
     Looking at the log itself has Linux stamp its next write anew, which slows the sync by a sixth.
     """
     now = time.time_ns()
-    with suppress(OSError):
-        folders = dict.fromkeys(map(os.path.dirname, files))
+    try:
         stamps = [os.stat(folder).st_mtime_ns for folder in folders]  # noqa: PTH116
-        if now - max(stamps, default=0) > _STAMP_GRAIN_NS:
-            return stamps, now // 10**9
-    return object()
+    except OSError:
+        return object()
+    is_settled = not stamps or now - max(stamps) > _STAMP_GRAIN_NS
+    return (stamps, now // 10**9) if is_settled else object()

@@ -6,7 +6,7 @@ the statements since, so that it can go back and repeat those that still stand.
 
 import sqlite3
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from copy import copy
 from functools import partial
@@ -88,6 +88,9 @@ class _Journal(Database):
 
     def write(self, work: Work[T], *, synced: bool) -> T:
         return self.record(work, None)
+
+    def try_alone(self, sql: str, values: Sequence[object]) -> bool:
+        return False  # It would go unrecorded.
 
     def glance(self, work: Work[T]) -> T:
         with self._lock:

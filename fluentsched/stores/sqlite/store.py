@@ -95,6 +95,10 @@ class SqliteStore(Store):
         return SqliteVisit(self.location, guest)
 
     def put(self, batches: Iterable[Sequence[NewTimer]], *, report: bool) -> list[TimerRow]:
+        match batches:
+            case [[timer]] if insert := writes.plain_insert(timer):
+                if self._database.try_alone(*insert):
+                    return []
         return self._database.write(
             lambda db: writes.put(db.execute, batches, report=report), synced=True
         )

@@ -55,7 +55,7 @@ _AFTER_REMOVAL = after_removal(" AND t.key IN (SELECT value FROM json_each(?))")
 def put(execute: Execute, batches: Iterable[Sequence[NewTimer]], *, report: bool) -> list[TimerRow]:
     kept: list[TimerRow] = []
     for if_exists, timers in chain.from_iterable(map(_pieces, batches)):
-        values = tuple(["" if each is None else each for timer in timers for each in timer[:-2]])
+        values = _values(timers)
         if lanes := {timer.lane for timer in timers if timer.lane}:
             execute(_STIR, (json.dumps(list(lanes)),))
         first, *others = _upserts(if_exists, len(timers))
@@ -66,6 +66,13 @@ def put(execute: Execute, batches: Iterable[Sequence[NewTimer]], *, report: bool
             given = json.dumps([(timer.key, timer.generation) for timer in timers])
             kept += map(TimerRow._make, execute(_REPORT, (given,)).fetchall())
     return kept
+
+
+def plain_insert(timer: NewTimer) -> tuple[str, Sequence[object]] | None:
+    """A statement that is all of `put` if the key is free, and fails if it is taken."""
+    if timer.lane or timer.kind == "subscription":
+        return None
+    return _insert(1), _values([timer])
 
 
 def remove(execute: Execute, keys: Sequence[str]) -> list[str]:
@@ -90,11 +97,19 @@ def _pieces(batch: Sequence[NewTimer]) -> Iterator[tuple[IfExists, Sequence[NewT
             del timers[:size]
 
 
+def _values(timers: Sequence[NewTimer]) -> tuple[object, ...]:
+    return tuple(["" if each is None else each for timer in timers for each in timer[:-2]])
+
+
 @cache
-def _upserts(if_exists: IfExists, size: int) -> list[str]:
+def _insert(size: int) -> str:
     marks = ("nullif(?, '')" if column in _NULLABLE else "?" for column in _COLUMNS)
     row = f"({', '.join(marks)})"
-    insert = f"""
+    return f"""
         INSERT INTO fluentsched_timers AS t ({", ".join(_COLUMNS)})
         VALUES {", ".join([row] * size)}"""
-    return [f"{insert} ON CONFLICT (key) DO {action}" for action in _ON_CONFLICT[if_exists]]
+
+
+@cache
+def _upserts(if_exists: IfExists, size: int) -> list[str]:
+    return [f"{_insert(size)} ON CONFLICT (key) DO {action}" for action in _ON_CONFLICT[if_exists]]
