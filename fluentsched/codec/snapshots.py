@@ -17,21 +17,39 @@ OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 
 _ASKED_FOR = "cancelled", "postponed"
 _LAST_SHOWN = 253_402_300_799_000_000  # The end of the year 9999.
+_read_json = json.JSONDecoder().raw_decode
 
 
 def timer_just_set(new: NewTimer) -> Timer:
-    where = (new.kind, new.key, new.handler, new.context, new.expression, new.zone, new.due)
-    return timer(
-        TimerRow(
-            *where, "scheduled", None, new.options, new.lane, new.anchor, 0, None, new.generation
-        )
+    shown = object.__new__(Timer)
+    fields = shown.__dict__
+    fields.update(_untouched(new.options))
+    fields["key"] = new.key
+    fields["handler"] = new.handler
+    fields["context"] = _read_json(new.context)[0]
+    fields["expression"] = new.expression
+    fields["timezone"] = new.zone
+    fields["due"] = shown_time(new.due, new.zone) if new.kind == "timer" else None
+    fields["lane"] = new.lane
+    fields["_anchor"] = new.anchor
+    fields["_generation"] = new.generation
+    fields["_place"] = new.due
+    return shown
+
+
+@lru_cache(maxsize=256)
+def _untouched(options: str) -> dict[str, Any]:
+    """The fields of any timer with these options to which nothing has happened yet."""
+    row = TimerRow(
+        "timer", "", "", "null", "", "UTC", 0, "scheduled", None, options, None, 0, 0, None, ""
     )
+    return vars(timer(row))
 
 
 def timer(row: TimerRow) -> Timer:
     retry_at = row.retry_at if row.state in ("scheduled", "paused") else None
     shown = object.__new__(Timer)
-    # Every `call` makes one, and a frozen class's own constructor is slow.
+    # A frozen class's own constructor is slow.
     shown.__dict__.update(
         _options(row.options),
         key=row.key,

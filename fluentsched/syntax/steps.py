@@ -5,7 +5,7 @@ can compare equal and still differ in zone, in fold or in being calendar time.
 """
 
 from collections.abc import Callable
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import lru_cache
 
 from fluentsched.syntax.chain_rules import (
@@ -53,6 +53,8 @@ def after(expression: Expression, value: DurationLike) -> Expression:
 
 def at(expression: Expression, *values: MomentLike) -> Expression:
     """Start at a moment, or name times of day, or the days of a pattern."""
+    if len(values) == 1 and isinstance(value := values[0], datetime):  # It names no patterns.
+        return checked(_in_zone_of(value, with_start(expression, read_moment(value))))
     return _begin(with_when, expression, values)
 
 
@@ -143,16 +145,19 @@ def _begin(
     expression: Expression,
     values: tuple[MomentLike, ...],
 ) -> Expression:
-    """A datetime's named zone is taken if the chain has none, unless it is UTC."""
     when = read_when(values)
-    expression = rule(expression, when)
-    if expression.zone is None and isinstance(values[0], datetime):
-        zone = name_of(values[0].tzinfo)
-        if zone not in (None, "UTC"):
-            expression = expression._replace(zone=zone)
+    expression = _in_zone_of(values[0], rule(expression, when))
     if expression.repeats and pitfalls.skips_months(when.patterns):
         pitfalls.warn(pitfalls.SHORTER_MONTHS)
     return checked(expression)
+
+
+def _in_zone_of(value: MomentLike, expression: Expression) -> Expression:
+    """A datetime's named zone is taken if the chain has none, unless it is UTC."""
+    if expression.zone or not isinstance(value, datetime) or value.tzinfo in (None, UTC):
+        return expression
+    zone = name_of(value.tzinfo)
+    return expression if zone is None or zone == "UTC" else with_zone(expression, zone)
 
 
 def _move_in_order(expression: Expression, move: Duration) -> Expression:
@@ -177,7 +182,6 @@ def _move(expression: Expression, move: Duration) -> Expression:
     return checked(with_move(expression, move))
 
 
-@lru_cache(CACHE_SIZE)
 def _every(expression: Expression, step: Step) -> Expression:
     return checked(with_every(expression, step))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import assert_never
+from typing import Any, assert_never
 
 from fluentsched.errors import ChainError
 from fluentsched.syntax.format.canonical import canonical
@@ -35,7 +35,7 @@ from fluentsched.timemath.rrule import Recurrence
 from fluentsched.timemath.walls import to_naive
 from fluentsched.timemath.zones import is_representable, to_wall
 
-_NO_STEPS = Expression()[1:]
+_ANY_DATE, _ANY_DATE_TEXT = Moment(Date(2000, 1, 1)), "on 2000-01-01"
 
 
 def write_expression(expression: Expression) -> str:
@@ -44,11 +44,29 @@ def write_expression(expression: Expression) -> str:
     Raises ChainError if the text would be past the limits of reading. Every step checks that, so
     this never fails for an expression that the steps have built.
     """
-    start, zone = expression.start, expression.zone
-    if type(start) is Fixed and expression[1:] == (*_NO_STEPS[:2], zone, *_NO_STEPS[3:]):
-        text = _write_instant(start.instant, zone)  # The commonest text that no cache would hold.
-        return text if zone is None else f"{text} in {zone}"
-    return _write(expression)
+    start = _write_dated_start(expression)
+    text = start + _write_past_start(expression[1:]) if start else _write(expression)
+    if len(text) > MAX_TEXT_LENGTH:
+        raise _too_long(canonical(expression), len(text))
+    return text
+
+
+def _write_dated_start(expression: Expression) -> str | None:
+    """Each timer has its own, which no cache would hold, but the steps after it are shared."""
+    start = expression.start
+    if expression.shifts or expression.earlier_times:
+        return None
+    if type(start) is Fixed:
+        return _write_instant(start.instant, expression.zone)
+    if type(start) is Moment and type(start.day) is Date:
+        day = f"on {_write_date(start.day)}"
+        return f"{day} at {write_clock(start.time)}" if start.time else day
+    return None
+
+
+@lru_cache(CACHE_SIZE)
+def _write_past_start(steps: tuple[Any, ...]) -> str:
+    return _write(Expression(_ANY_DATE, *steps)).removeprefix(_ANY_DATE_TEXT)
 
 
 @lru_cache(CACHE_SIZE)
@@ -76,19 +94,19 @@ def _write(expression: Expression) -> str:
     text = " ".join(clauses) or "once"
     if expression.calendar is not None:
         text += f" in calendar {expression.calendar}"
-    if zone is not None:
-        text += f" in {zone}"
-    if len(text) > MAX_TEXT_LENGTH:
-        what = "excludes too many days" if excluded else "has too many steps"
-        if expression.only or expression.earlier_times:
-            what = "lists too many days or times"
-        if isinstance(repeat, Matching) and isinstance(repeat.rule, Recurrence):
-            what = "lists too many dates or values"
-        raise ChainError(
-            f"this chain {what}: its text would have {len(text):,} characters, "
-            f"and must fit in {MAX_TEXT_LENGTH:,} characters"
-        )
-    return text
+    return text if zone is None else f"{text} in {zone}"
+
+
+def _too_long(expression: Expression, length: int) -> ChainError:
+    what = "excludes too many days" if expression.excluded else "has too many steps"
+    if expression.only or expression.earlier_times:
+        what = "lists too many days or times"
+    if isinstance(expression.repeat, Matching) and isinstance(expression.repeat.rule, Recurrence):
+        what = "lists too many dates or values"
+    return ChainError(
+        f"this chain {what}: its text would have {length:,} characters, "
+        f"and must fit in {MAX_TEXT_LENGTH:,} characters"
+    )
 
 
 def write_start(start: Start, zone: str | None, earlier_times: tuple[int, ...] = ()) -> str:
@@ -130,12 +148,17 @@ def _write_day(day: Day) -> str:
             return RELATIVE_DAYS[days_ahead]
         case Weekday(number, never_today):
             return f"next {WEEKDAYS[number]}" if never_today else WEEKDAYS[number]
-        case Date(year=None):
-            return f"{MONTHS[(day.month or 1) - 1]} {day.day or 1}"
         case Date():
-            return f"{day.year:04}-{day.month or 1:02}-{day.day or 1:02}"
+            return _write_date(day)
         case _:
             assert_never(day)
+
+
+@lru_cache(CACHE_SIZE)
+def _write_date(date: Date) -> str:
+    if date.year is None:
+        return f"{MONTHS[(date.month or 1) - 1]} {date.day or 1}"
+    return f"{date.year:04}-{date.month or 1:02}-{date.day or 1:02}"
 
 
 def _write_instant(instant: int, zone: str | None) -> str:
