@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from fluentsched.errors import StoreError
 from fluentsched.runtime.threads import Reply, Threads, deliver, may_work_in_place
-from fluentsched.stores.protocol import PATIENCE, Blocked, Contended
+from fluentsched.stores.protocol import PATIENCE, Blocked, Contended, Unavailable
 
 Verb = Callable[[list[Any]], Sequence[Any]]
 """Writes a list of items in one transaction, and returns a result for each."""
@@ -148,7 +148,7 @@ class GroupCommit:
             contended = isinstance(error, Contended)
             in_time = time.monotonic() < batch[0].deadline
             self._outage = None if contended else StoreError(str(error))
-            if len(batch) > 1 and (in_time or contended):
+            if len(batch) > 1 and (in_time or contended) and not isinstance(error, Unavailable):
                 # Halving finds the request at fault, so one caller's trouble stays its own.
                 half = len(batch) // 2
                 self._write((batch[:half], batch[half:]), held)

@@ -64,6 +64,10 @@ def most_elected(turn: Exchange) -> int:
     return 2 * len(turn.settlements) + 500
 
 
+class Unavailable(StoreError):
+    """No server takes writes just now, so any other request would fare the same."""
+
+
 class Contended(StoreError):
     """Someone else holds one of the rows. Nothing was written, and other rows are free."""
 

@@ -10,7 +10,7 @@ from fluentsched import StoreError
 from fluentsched.client import group_commit
 from fluentsched.client.group_commit import LARGEST_BATCH, GroupCommit
 from fluentsched.runtime.threads import run_blocking
-from fluentsched.stores.protocol import Blocked
+from fluentsched.stores.protocol import Blocked, Unavailable
 
 
 async def test_a_commit_of_unknown_fate_is_never_replayed():
@@ -27,6 +27,21 @@ async def test_a_commit_of_unknown_fate_is_never_replayed():
         assert error.maybe_stored
         assert "may have been stored" in str(error)
     assert written == ["a", "b", "c"]
+
+
+async def test_a_batch_that_finds_no_server_is_not_tried_in_parts():
+    writer, queued, attempts = GroupCommit(), threading.Event(), []
+
+    def unavailable(items):
+        attempts.append(len(items))
+        raise Unavailable("the server is read-only")
+
+    writer.submit(lambda _: [queued.wait(30)], "first", None)
+    replies = [writer.submit(unavailable, key, key) for key in "abcd"]
+    queued.set()
+    errors = await asyncio.gather(*replies, return_exceptions=True)
+    assert {str(error) for error in errors} == {"the server is read-only; nothing was stored"}
+    assert attempts == [4]
 
 
 async def test_a_blocked_verb_keeps_its_order_and_holds_up_no_other():

@@ -18,7 +18,7 @@ from psycopg.pq.abc import PGconn
 
 from fluentsched.errors import StoreError
 from fluentsched.stores.postgres.address import Address, Options, stronger_tls
-from fluentsched.stores.protocol import PATIENCE
+from fluentsched.stores.protocol import PATIENCE, Unavailable
 
 READ, WRITE = selectors.EVENT_READ, selectors.EVENT_WRITE
 
@@ -50,7 +50,7 @@ class Connector:
             cause = "its host name or one of its options is not valid text"
         except (psycopg.Error, StoreError, ValueError) as error:
             cause = ", and ".join(dict.fromkeys(_explain(str(each)) for each in error.args))
-        raise StoreError(f"cannot use {self.address.location}: {cause}")
+        raise Unavailable(f"cannot use {self.address.location}: {cause}")
 
     def _connect(self, options: Options) -> PGconn:
         seconds = float(options.pop("connect_timeout", 0))

@@ -17,7 +17,7 @@ from psycopg.pq.abc import PGresult
 
 from fluentsched.errors import StoreError
 from fluentsched.stores.postgres.connecting import READ, WRITE, Connector, wait
-from fluentsched.stores.protocol import PATIENCE, Contended, Parameters, Rejected
+from fluentsched.stores.protocol import PATIENCE, Contended, Parameters, Rejected, Unavailable
 
 BRIEF = 2 * PATIENCE
 LENGTHY = 600.0
@@ -35,7 +35,7 @@ _FRESH_SECONDS = 0.005
 NAMED = re.compile(r"(?<!:):([a-z]\w*)")
 
 
-class ReadOnly(StoreError):
+class ReadOnly(Unavailable):
     """The server takes no writes. After a failover, a new connection may find one that does."""
 
 
