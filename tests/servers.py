@@ -3,11 +3,13 @@
 import atexit
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -17,6 +19,8 @@ BROWSER = "chromium-headless-shell"
 """Chromium without its own windows, which would cost more than the pages in them."""
 
 USER, PASSWORD = "tester", "s3cret-word"
+
+_PATIENCE_SECONDS = 60
 
 # Neither server will run as root.
 _RUN_AS = {"user": "nobody", "group": 65534, "extra_groups": []} if os.getuid() == 0 else {}
@@ -47,8 +51,8 @@ def free_port():
 
 
 class _Server:
-    def __init__(self):
-        self.port = free_port()
+    def __init__(self, port=None):
+        self.port = port or free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="fluentsched-"))
         if _RUN_AS:
             shutil.chown(self.folder, _RUN_AS["user"])
@@ -60,8 +64,8 @@ class _Server:
 class Postgres(_Server):
     """`settings` go to postgresql.conf."""
 
-    def __init__(self, **settings):
-        super().__init__()
+    def __init__(self, port=None, **settings):
+        super().__init__(port)
         self._names = count()
         self.certificate = self.folder / "data/server.crt"
         self._make_files()
@@ -75,10 +79,21 @@ class Postgres(_Server):
         self.start()
 
     def start(self):
-        self._run("pg_ctl", "-w", "-l", "log", "start")
+        # Not by pg_ctl, which looks only every 100 ms to see whether it is done.
+        with (self.folder / "log").open("a") as log:
+            command = [find_program("postgres"), "-D", "data"]
+            self._process = subprocess.Popen(
+                command, cwd=self.folder, stdout=log, stderr=log, process_group=0, **_RUN_AS
+            )
+        self._wait_until(self._is_ready)
 
     def crash(self):
-        self._run("pg_ctl", "-w", "-m", "immediate", "stop")
+        self._process.send_signal(signal.SIGQUIT)  # An immediate shutdown.
+        self.wait()
+
+    def wait(self):
+        """Until it has exited."""
+        self._process.wait(_PATIENCE_SECONDS)
 
     def certify(self):
         """Restart with TLS, and a self-signed certificate for 127.0.0.1."""
@@ -87,7 +102,9 @@ class Postgres(_Server):
         command = [find_program("openssl"), *request.split()]
         subprocess.run(command, cwd=self.folder / "data", check=True, **_RUN_AS)
         self.execute("ALTER SYSTEM SET ssl = on")
-        self._run("pg_ctl", "-w", "-l", "log", "restart")
+        self._process.send_signal(signal.SIGINT)  # A clean shutdown.
+        self.wait()
+        self.start()
 
     def close(self):
         if sys.exception():  # The log is about to go, and may say why.
@@ -112,6 +129,18 @@ class Postgres(_Server):
         # md5, because proving a password by SCRAM would slow down every test.
         self._run("initdb", "-U", USER, "--pwfile=password", "-A", "md5", "-E", "UTF8", "--no-sync")
 
+    def _is_ready(self):
+        with suppress(FileNotFoundError):
+            lines = (self.folder / "data/postmaster.pid").read_text().split("\n")
+            return lines[0] == str(self._process.pid) and "ready" in map(str.strip, lines)
+
+    def _wait_until(self, condition):
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not condition():
+            assert self._process.poll() is None, self._last_logged()
+            assert time.monotonic() < deadline, self._last_logged()
+            time.sleep(0.005)
+
     def _run(self, program, *arguments):
         command = [find_program(program), "-D", "data", *arguments]
         done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **_RUN_AS)
@@ -125,16 +154,17 @@ class Postgres(_Server):
 class Standby(Postgres):
     """A streaming replica."""
 
-    def __init__(self, primary):
+    def __init__(self, primary, port=None):
         self._primary = primary
-        super().__init__()
+        super().__init__(port)
 
     def promote(self):
-        self._run("pg_ctl", "-w", "promote")
+        self.execute("SELECT pg_promote()")
 
     def _make_files(self):
         source = self._primary.url("postgres")
-        self._run("pg_basebackup", "-d", source, "-R", "--checkpoint=fast", "--no-sync")
+        hastily = "--checkpoint=fast", "--no-sync", "--no-manifest", "--wal-method=fetch"
+        self._run("pg_basebackup", "-d", source, "-R", *hastily)
 
 
 class PgBouncer(_Server):

@@ -1,28 +1,32 @@
 """Promises 1, 2 and 7 together. `benchmarks/chaos.py` is the long form."""
 
+from collections import Counter
+
 import pytest
 
 from tests.conftest import require
-from tests.promises.chaos import KINDS, survive
-from tests.promises.steered import BACKFILLED, FAILURES, PACED
+from tests.promises.chaos.faults import KINDS
+from tests.promises.chaos.rounds import survive
+from tests.promises.chaos.steered import BACKFILLED, FAILURES, PACED
 
 
 @pytest.mark.slow
 async def test_three_workers_survive_every_kind_of_fault():
     require("initdb")
-    counts = await survive(timers=1_600, faults=8)
-    assert counts.faults == dict.fromkeys(KINDS, 2)
-    assert counts.calls["stored"] == 1_600
+    [(faults, counts, broken_promises)] = [each async for each in survive(1_600, faults=8)]
+    assert not broken_promises
+    assert Counter(fault.kind for fault in faults) == Counter([*KINDS, "kill", "drop"])
+    assert counts["acknowledged firings of repeating timers"] == 1_216
+    assert counts["acknowledged firings of one-shots"] == 384
     # The faults did strike something.
-    assert counts.calls["not stored"]
-    assert counts.calls["in doubt"]
-    assert counts.runs_lost["kill"]
-    assert counts.runs_lost["freeze"]
-    assert counts.repeats
-    assert counts.steered.pop("lost runs heard of")
-    assert counts.steered == {
-        "failures opened and heard of": 8 * FAILURES,
-        "backfilled firings": 8 * BACKFILLED,
-        "cancels": 8,
-        "runs under a rate limit": 8 * PACED,
-    }
+    assert counts["calls not stored"]
+    assert counts["calls in doubt"]
+    assert counts["runs taken over after a kill"]
+    assert counts["runs taken over after a freeze"]
+    assert counts["runs taken over after a stop"]
+    assert counts["runs begun again"]
+    assert counts["lost runs heard of"]
+    assert counts["failures opened and heard of"] == 8 * FAILURES
+    assert counts["backfilled firings"] == 8 * BACKFILLED
+    assert counts["cancels"] == 8
+    assert counts["runs under a rate limit"] == 8 * PACED

@@ -12,6 +12,7 @@ class Relay:
 
     async def __aenter__(self):
         self._listener = await asyncio.start_server(self._join, "127.0.0.1", 0)
+        self.port = self._listener.sockets[0].getsockname()[1]
         return self
 
     async def __aexit__(self, *_):
@@ -19,8 +20,7 @@ class Relay:
         self.cut()
 
     def url(self, database):
-        port = self._listener.sockets[0].getsockname()[1]
-        return self._server.url(database).replace(f":{self._server.port}/", f":{port}/")
+        return self._server.url(database).replace(f":{self._server.port}/", f":{self.port}/")
 
     def lose_replies(self):
         """The connections that are open hear nothing more. New ones work."""
