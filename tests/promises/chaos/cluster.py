@@ -5,8 +5,9 @@ import os
 import signal
 from contextlib import AsyncExitStack, asynccontextmanager
 
+import psycopg
+
 from tests.servers import PASSWORD, USER, Postgres, Standby
-from tests.sql import execute
 from tests.stores.relay import Relay
 from tests.waiting import until
 
@@ -22,6 +23,7 @@ _SETTINGS = {
     "wal_retrieve_retry_interval": "20ms",
     "wal_keep_size": "256MB",
     "wal_init_zero": "off",
+    "shared_buffers": "32MB",
 }
 
 _SENDER = "SELECT pid FROM pg_stat_replication WHERE sync_state = 'sync' AND state = 'streaming'"
@@ -32,6 +34,7 @@ class Cluster:
     def __init__(self, servers, relays):
         self._servers = servers
         """The primary comes first. The two ports stay, and swap parts at each failover."""
+        self._connection = None
         self.relays = relays
         hosts = ",".join(f"127.0.0.1:{relay.port}" for relay in relays)
         self.url = f"postgresql://{USER}:{PASSWORD}@{hosts}/postgres"
@@ -44,14 +47,16 @@ class Cluster:
             stack.callback(lambda: [server.close() for server in servers])
             servers.append(Standby(servers[0]))
             cluster = cls(servers, [await stack.enter_async_context(Relay(s)) for s in servers])
+            stack.callback(cluster._disconnect)
             await cluster._replicating()
             yield cluster
 
     async def execute(self, sql):
         """On the primary, past the relays."""
-        return await asyncio.to_thread(execute, self._servers[0].url("postgres"), sql)
+        return await asyncio.to_thread(self._execute, sql)
 
     async def crash(self):
+        self._disconnect()
         await asyncio.to_thread(self._servers[0].crash)
 
     async def restart(self):
@@ -61,6 +66,7 @@ class Cluster:
     async def kill_the_primary(self):
         """It first sends nothing for a while, so that it dies with commits that only it has."""
         sender = await self._replicating()
+        self._disconnect()
         os.kill(sender, signal.SIGSTOP)
         try:
             await asyncio.sleep(_LAG_SECONDS)
@@ -79,3 +85,14 @@ class Cluster:
     async def _replicating(self):
         [(sender,)] = await until(lambda: self.execute(_SENDER))
         return sender
+
+    def _execute(self, sql):
+        if self._connection is None:
+            self._connection = psycopg.connect(self._servers[0].url("postgres"), autocommit=True)
+        cursor = self._connection.execute(sql)
+        return cursor.fetchall() if cursor.description else []
+
+    def _disconnect(self):
+        if self._connection is not None:
+            self._connection.close()
+        self._connection = None

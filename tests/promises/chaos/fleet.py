@@ -2,12 +2,13 @@
 
 import multiprocessing
 
-from fluentsched import StoreError
 from tests.promises.chaos import worker
 from tests.servers import PASSWORD
 from tests.waiting import until
 
 WORKERS = 3
+
+_LEASES = "SELECT id FROM fluentsched_workers WHERE expires > fluentsched_now()"
 
 # Forked from a process that has done the imports, which are most of what a start costs.
 _FORKS = multiprocessing.get_context("forkserver")
@@ -19,10 +20,9 @@ def pid_of(worker_id):
 
 
 class Fleet:
-    def __init__(self, url, scheduler, journal, log):
+    def __init__(self, cluster, journal, log):
         self.by_pid = {}
-        self._url = url
-        self._scheduler = scheduler
+        self._cluster = cluster
         self._journal = journal
         self._log = log
         self._starting = set()
@@ -35,7 +35,7 @@ class Fleet:
         Until it has started, a fault is for its program to handle: `start()` raises.
         """
         while len(self.by_pid) < WORKERS:
-            arguments = self._url, self._journal.path, self._log
+            arguments = self._cluster.url, self._journal.path, self._log
             process = _FORKS.Process(target=worker.main, args=arguments)
             process.start()
             self.by_pid[process.pid] = process
@@ -64,8 +64,5 @@ class Fleet:
         self._starting -= {pid for _, _, pid in self._journal.entries("started")}
         if self._starting:
             return False
-        try:
-            health = await self._scheduler.health()
-        except StoreError:  # The relay's news of a cut may still be on its way.
-            return False
-        return self.by_pid.keys() <= {pid_of(each.id) for each in health.workers}
+        leases = await self._cluster.execute(_LEASES)
+        return self.by_pid.keys() <= {pid_of(worker_id) for (worker_id,) in leases}

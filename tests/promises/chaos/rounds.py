@@ -19,7 +19,7 @@ from tests.promises.chaos.callers import Callers
 from tests.promises.chaos.cluster import Cluster
 from tests.promises.chaos.faults import Striker, choose_kinds
 from tests.promises.chaos.fleet import Fleet
-from tests.promises.chaos.steered import Steered
+from tests.promises.chaos.steered import Steered, insist
 from tests.promises.journal import Journal
 from tests.waiting import until
 
@@ -49,7 +49,7 @@ async def survive(firings, faults, seed=0, faults_per_round=FAULTS_PER_ROUND):
         scheduler = Scheduler(cluster.url, timezone="UTC")
         stack.push_async_callback(scheduler.stop)
         journal = Journal(folder / "journal")
-        fleet = stack.enter_context(closing(Fleet(cluster.url, scheduler, journal, folder / "log")))
+        fleet = stack.enter_context(closing(Fleet(cluster, journal, folder / "log")))
         chance = random.Random(seed)
         plan = [
             (turn + 1, kind, len(range(turn, firings, faults)))
@@ -87,7 +87,7 @@ class _Chaos:
 
         counts = Counter()
         history = [*map(Recorded._make, await self._cluster.execute(HISTORY))]
-        failures = await self._scheduler.failures(limit=len(history))
+        failures = await insist(lambda: self._scheduler.failures(limit=len(history)))
 
         def audit():
             entries = self._journal.entries
@@ -102,7 +102,7 @@ class _Chaos:
         self._journal.forget()
         await self._cluster.execute("DELETE FROM fluentsched_runs")
         for handler in "doomed", "report":  # These are synced, and so is the deletion before them.
-            await self._scheduler.unschedule_all(handler=handler)
+            await insist(partial(self._scheduler.unschedule_all, handler=handler))
         await self._cluster.execute("VACUUM")  # Autovacuum loses count at every crash.
 
     async def _turn(self, number, kind, firings, callers, steered):

@@ -5,7 +5,7 @@ cancel, and a backlog behind a rate limit. Their handlers are in `worker.py`.
 import asyncio
 from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
-from itertools import count
+from itertools import count, cycle, islice
 
 from fluentsched import StoreError
 from tests.promises.chaos.worker import RATE, RATE_SECONDS
@@ -14,7 +14,7 @@ from tests.waiting import until
 FAILURES = 5
 BACKFILLED = 5
 PACED = 16
-ACCOUNTS = "ab"
+ACCOUNTS = "abc"
 
 _STEP = timedelta(days=1_000)  # So that the series itself never fires.
 
@@ -39,15 +39,16 @@ class Steered:
         """Start the run that `act` is to cancel."""
         key = f"endless-{fault}"
         chain = self._scheduler.now().with_key(key, if_exists="keep")
-        await _insist(lambda: chain.call("endless"))
+        await insist(lambda: chain.call("endless"))
         await until(lambda: any(each == key for each, _, _ in self._entries("stuck")))
 
     async def act(self, fault):
+        accounts = islice(cycle(ACCOUNTS), PACED)
         await asyncio.gather(
             self._cancel(f"endless-{fault}"),
-            _insist(lambda: self._backfill(fault)),
+            insist(lambda: self._backfill(fault)),
             *(self._set(fault, "doomed", None, 0.04 * n) for n in range(FAILURES)),
-            *(self._set(fault, "paced", {"account": ACCOUNTS[n % 2]}, 0) for n in range(PACED)),
+            *(self._set(fault, "paced", {"account": account}, 0) for account in accounts),
         )
 
     def audit(self, history, failures, faults, counts):
@@ -117,7 +118,7 @@ class Steered:
             self._acknowledged[handler].add(key)
 
         await asyncio.sleep(delay)
-        await _insist(call)
+        await insist(call)
 
     async def _backfill(self, fault):
         key = f"report-{fault}-{next(self._numbers)}"
@@ -133,11 +134,11 @@ class Steered:
             return await self._scheduler.cancel(key) or not await self._scheduler.get(key)
 
         await asyncio.sleep(0.1)  # About when the fault strikes.
-        await until(lambda: _insist(is_cancelled))
+        await until(lambda: insist(is_cancelled))
         self._acknowledged["endless"].add(key)
 
 
-async def _insist(call):
+async def insist(call):
     while True:
         try:
             return await call()
