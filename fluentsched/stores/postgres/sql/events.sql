@@ -55,6 +55,24 @@ EXCEPTION WHEN data_exception THEN
     SELECT 1, 0, 1 INTO size, max_wait, ack_limit;
 END $$;
 
+-- Notes that a subscription, which the caller has locked, will never have a delivery below its first.
+-- Whoever has drawn an id and not yet committed holds a lock on the table, and then it is too soon.
+CREATE FUNCTION fluentsched_mark_drained(name text, first bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT EXISTS (
+        SELECT FROM pg_locks
+        WHERE relation = 'fluentsched_deliveries'::regclass AND mode = 'RowExclusiveLock'
+          AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+          AND pid IS DISTINCT FROM pg_backend_pid()
+    ) THEN
+        -- Read again, for one that has committed just now.
+        UPDATE fluentsched_timers t SET drained_to = least(first, (
+            SELECT min(id) FROM fluentsched_deliveries WHERE subscription = name AND id >= t.drained_to
+        ))
+        WHERE key = name;
+    END IF;
+END $$;
+
 -- Makes up to `room` batches for a subscription that the caller has locked.
 CREATE FUNCTION fluentsched_batch(
     s fluentsched_timers, room integer, now bigint,
@@ -66,6 +84,7 @@ DECLARE
     has_failed boolean;
     head record;
     ready bigint;
+    effort bigint;
 BEGIN
     used := 0;
     SELECT terms.ack_limit - coalesce(sum(size), 0), bool_or(run_at IS NULL AND extra_id IS NULL)
@@ -77,6 +96,7 @@ BEGIN
             again_at := 0;
             RETURN;
         END IF;
+        effort := fluentsched_effort('fluentsched_deliveries_pkey');
         -- By row, not by a range of ids: an earlier one may commit at any moment.
         SELECT count(*) AS size, sum(bytes) AS bytes, min(id) AS first, min(at) AS oldest,
                max(at) AS newest, array_agg(ctid) AS members
@@ -85,11 +105,14 @@ BEGIN
             SELECT *, sum(bytes) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - bytes AS before
             FROM (
                 SELECT ctid, id, at, bytes FROM fluentsched_deliveries
-                WHERE subscription = s.key ORDER BY id LIMIT terms.size
+                WHERE subscription = s.key AND id >= s.drained_to ORDER BY id LIMIT terms.size
             ) oldest
         ) measured
         WHERE before < BATCH_BYTES;
         EXIT WHEN head.size = 0;
+        IF fluentsched_effort('fluentsched_deliveries_pkey') - effort > 2 * terms.size + 1000 THEN
+            PERFORM fluentsched_mark_drained(s.key, head.first);
+        END IF;
         ready := CASE
             WHEN head.size = terms.size OR head.bytes >= BATCH_BYTES THEN least(head.newest, now)
             ELSE head.oldest + terms.max_wait
