@@ -8,16 +8,18 @@ timer which has appeared behind it is found.
 import time
 from typing import NamedTuple
 
+from fluentsched.runtime.clock import SECOND
+from fluentsched.stores.rows import Outlook
+
 Places = dict[str, list[int]]
-"""For each handler, a `ready_at` and an `id`."""
+"""For each handler, a `ready_at` and an `id`. A floor also has the effort of finding it."""
 
 _RESUME_SECONDS = 0.25
 
 # Effort is counted in entries, as `sql/exchange.sql` says.
-_EFFORT_OF_A_DESCENT = 120
 _EFFORT_WORTH_SAVING = 1_000
 _SECONDS_FOR_EACH_ENTRY = 4e-6
-"""About twenty times what it takes to step over one."""
+"""Some twenty times what it takes to step over one."""
 
 
 class _Floor(NamedTuple):
@@ -41,13 +43,24 @@ class Bookmarks:
         floors = {name: floor.place for name, floor in self._floors.items()}
         return {"resumes": self._resumes, "floors": floors}
 
-    def note(self, resumes: Places, floors: Places, effort: int) -> None:
-        """A new floor is kept only if it was dear to find, and the dearer, the longer."""
+    def qualify(self, outlook: Outlook, now: int) -> Outlook:
+        """One that was taken from a floor holds only until that lapses."""
+        if not (floor := self._floors.get(outlook.handler)):
+            return outlook
+        lapses = now + int(max(floor.lapses - time.monotonic(), 0) * SECOND)
+        return outlook._replace(next_at=min(outlook.next_at or lapses, lapses))
+
+    def note_resumes(self, resumes: Places) -> None:
         self._resumes = resumes
-        effort -= _EFFORT_OF_A_DESCENT * len(floors)
-        lapses = time.monotonic() + effort * _SECONDS_FOR_EACH_ENTRY
+
+    def note_floors(self, floors: Places, outlooks: list[Outlook]) -> None:
+        """A new floor is kept only if it was dear to find, and the dearer, the longer."""
         for name, place in floors.items():
             if known := self._floors.get(name):
                 self._floors[name] = _Floor(place, known.lapses)
-            elif effort > _EFFORT_WORTH_SAVING:
+            elif (effort := place[2]) >= _EFFORT_WORTH_SAVING:
+                lapses = time.monotonic() + effort * _SECONDS_FOR_EACH_ENTRY
                 self._floors[name] = _Floor(place, lapses)
+        for outlook in outlooks:
+            if outlook.call_at is not None:  # What a rate limit lets go has been due for long.
+                self._floors.pop(outlook.handler, None)

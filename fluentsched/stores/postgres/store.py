@@ -200,18 +200,21 @@ class PostgresStore(Store):
             moving.finish_restoring(session.fetch, rows)
 
     def exchange(self, turn: Exchange) -> Exchanged:
-        request = turn._asdict() | self._bookmarks.recall()
+        bookmarks = self._bookmarks
+        request = turn._asdict() | bookmarks.recall()
         request |= {
             "handlers": self._pool.holdable(turn.handlers),
             "format": FORMAT,
             "most_elected": most_elected(turn),
         }
-        claims, outlooks, deferred, has_more, cancelled, *marks = self._pool.call(
-            "exchange", request
-        )
-        self._bookmarks.note(*marks)
-        claims, outlooks = list(map(Claim._make, claims)), list(map(Outlook._make, outlooks))
-        return Exchanged(claims, outlooks, deferred, has_more, cancelled)
+        answer = self._pool.call("exchange", request)
+        claims, outlooks, deferred, has_more, cancelled, resumes, floors = answer
+        now = self.now()
+        outlooks = [bookmarks.qualify(Outlook._make(each), now) for each in outlooks]
+        bookmarks.note_resumes(resumes)
+        if turn.now is None:  # A fake clock does not wait for a floor to lapse.
+            bookmarks.note_floors(floors, outlooks)
+        return Exchanged(list(map(Claim._make, claims)), outlooks, deferred, has_more, cancelled)
 
     def heartbeat(self, beat: Heartbeat) -> list[tuple[str, str]]:
         with self._pool.session() as session:

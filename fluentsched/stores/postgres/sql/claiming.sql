@@ -68,14 +68,13 @@ END $$;
 -- A want that is filled gets a place to resume from. One that is not looks again from its floor.
 CREATE FUNCTION fluentsched_pick_due(
     wants fluentsched_want[], floors jsonb, allowance bigint, known_format integer, now bigint,
-    OUT picks fluentsched_pick[], OUT resumes jsonb, OUT is_laden boolean
+    OUT picks fluentsched_pick[], OUT filled fluentsched_want[], OUT is_laden boolean
 ) LANGUAGE plpgsql AS $$
 DECLARE
     catch record;
     used bigint;
     unfilled fluentsched_want[];
 BEGIN
-    resumes := '{}';
     is_laden := false;
     WHILE wants IS NOT NULL LOOP
         unfilled := NULL;
@@ -105,7 +104,9 @@ BEGIN
                 WHERE so_far = 0 OR catch.takes_heavy AND so_far - weight < allowance;
             END IF;
             IF cardinality(catch.found) = catch.room THEN
-                resumes := resumes || jsonb_build_object(catch.name, catch.ending);
+                filled := filled || ROW(
+                    catch.name, catch.room, catch.is_limited, catch.takes_heavy, catch.ending
+                )::fluentsched_want;
             ELSIF catch.resume[1] IS NOT NULL THEN
                 unfilled := unfilled || ROW(
                     catch.name, catch.room, catch.is_limited, catch.takes_heavy, NULL

@@ -3,8 +3,34 @@ CREATE FUNCTION fluentsched_effort(index regclass) RETURNS bigint LANGUAGE sql A
     SELECT pg_stat_get_xact_tuples_returned(index) + 20 * pg_stat_get_xact_blocks_fetched(index)
 $$;
 
+-- For each handler that does not resume: [ready_at, id, effort] of the search for its first timer.
+-- A floor stays a little in the past, where timers that are being set for now will appear.
+CREATE FUNCTION fluentsched_find_floors(handlers jsonb, known jsonb, resumes jsonb, now bigint)
+RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    at_first bigint := fluentsched_effort('fluentsched_timers_ready');
+BEGIN
+    RETURN (
+        SELECT coalesce(jsonb_object_agg(served, place || effort), '{}') FROM (
+            SELECT served, place, so_far - lag(so_far, 1, at_first) OVER () AS effort FROM (
+                SELECT served, least(ARRAY[now - 250000, 0], first.place) AS place,
+                       fluentsched_effort('fluentsched_timers_ready') AS so_far
+                FROM jsonb_array_elements_text(handlers) served LEFT JOIN LATERAL (
+                    SELECT ARRAY[ready_at, id] AS place FROM fluentsched_timers
+                    WHERE handler = served AND ready_at <= now AND (ready_at, id) >= (
+                        coalesce((known->served->>0)::bigint, -ON_START),
+                        coalesce((known->served->>1)::bigint, 0)
+                    )
+                    ORDER BY ready_at, id LIMIT 1
+                ) first ON true
+                WHERE (resumes ? served) IS NOT TRUE
+            ) searched
+        ) measured
+    );
+END $$;
+
 -- `given` holds the fields of an Exchange, the row format, and what `bookmarks.py` keeps.
--- Returns the fields of an Exchanged, then resumes, floors, and the effort of finding the floors.
+-- Returns the fields of an Exchanged, then resumes and floors.
 CREATE FUNCTION fluentsched_exchange(given jsonb) RETURNS json LANGUAGE plpgsql BY_INDEX AS $$
 DECLARE
     known_format integer := given->'format';
@@ -12,13 +38,12 @@ DECLARE
     now bigint := coalesce((given->>'now')::bigint, fluentsched_now());
     handlers jsonb := given->'handlers';
     asked jsonb := given->'wants';
-    floors jsonb := given->'floors';
+    floors jsonb := coalesce(given->'floors', '{}');
     resumes jsonb := given->'resumes';
     want record;
     wants fluentsched_want[];
     name text;
     room integer;
-    effort bigint;
     found_due record;
     more fluentsched_pick[];
     picks fluentsched_pick[];
@@ -38,8 +63,8 @@ BEGIN
         deferred := fluentsched_settle(given->'settlements');
     END IF;
     IF (SELECT max(id) FROM fluentsched_stirred) IS NOT NULL THEN
-        SELECT * INTO handlers, has_more
-        FROM fluentsched_elect((given->'most_elected')::int, handlers);
+        SELECT * INTO handlers, floors, has_more
+        FROM fluentsched_elect((given->'most_elected')::int, handlers, floors);
     END IF;
 
     FOR want IN
@@ -101,47 +126,40 @@ BEGIN
         )::fluentsched_want;
     END LOOP;
 
-    -- A floor stays a little in the past, where timers that are being set for now will appear.
-    effort := fluentsched_effort('fluentsched_timers_ready');
-    SELECT coalesce(jsonb_object_agg(served, least(ARRAY[now - 250000, 0], (
-        SELECT ARRAY[ready_at, id] FROM fluentsched_timers
-        WHERE handler = served AND ready_at <= now AND (ready_at, id) >= (
-            coalesce((floors->served->>0)::bigint, -ON_START), coalesce((floors->served->>1)::bigint, 0)
-        )
-        ORDER BY ready_at, id LIMIT 1
-    ))), '{}')
-    INTO floors FROM jsonb_array_elements_text(handlers) served;
-    effort := fluentsched_effort('fluentsched_timers_ready') - effort;
-
+    floors := floors || fluentsched_find_floors(handlers, floors, resumes, now);
     found_due := fluentsched_pick_due(wants, floors, (given->'allowance')::bigint, known_format, now);
     picks := picks || found_due.picks;
-    resumes := found_due.resumes;
+    SELECT coalesce(jsonb_object_agg(w.name, w.resume), '{}') INTO resumes
+    FROM unnest(found_due.filled) w;
     has_more := has_more OR found_due.is_laden;
     IF cardinality(picks) > 0 THEN
         claims := fluentsched_grant(picks, given->>'token', given->>'worker', now);
     END IF;
 
+    -- A handler whose want was filled is taken to have more. The next turn finds out.
     SELECT coalesce(json_agg(json_build_array(
         served,
-        (
+        resumes ? served OR (
             SELECT true FROM fluentsched_timers t
-            WHERE handler = served AND ready_at <= now AND IS_CLAIMABLE
-              AND (ready_at, id) >= ((start->>0)::bigint, (start->>1)::bigint)
+            WHERE handler = served AND ready_at <= now AND IS_CLAIMABLE AND (ready_at, id) >= (
+                coalesce((floors->served->>0)::bigint, -ON_START),
+                coalesce((floors->served->>1)::bigint, 0)
+            )
             ORDER BY ready_at, id LIMIT 1
         ) IS NOT NULL OR (
             (SELECT min(at) FROM fluentsched_nudges WHERE handler = served) <= now
         ) IS TRUE,
-        least(
+        CASE WHEN NOT resumes ? served THEN least(
             (
                 SELECT ready_at FROM fluentsched_timers
                 WHERE handler = served AND ready_at > now ORDER BY ready_at, id LIMIT 1
             ),
             (SELECT min(at) FROM fluentsched_nudges WHERE handler = served AND at > now)
-        ),
+        ) END,
         (SELECT min(call_at) FROM fluentsched_limiters WHERE handler = served)
     )), '[]')
     INTO outlooks
-    FROM jsonb_each(floors || resumes) places (served, start);
+    FROM jsonb_array_elements_text(handlers) served;
 
     IF (SELECT min(key) FROM fluentsched_cancels) IS NOT NULL THEN
         DELETE FROM fluentsched_cancels WHERE ctid = ANY (ARRAY(
@@ -151,6 +169,6 @@ BEGIN
     END IF;
 
     RETURN json_build_array(
-        claims, outlooks, coalesce(deferred, '{}'), has_more, cancelled, resumes, floors, effort
+        claims, outlooks, coalesce(deferred, '{}'), has_more, cancelled, resumes, floors
     );
 END $$;

@@ -1,8 +1,10 @@
 -- Unparks the head of each stirred lane and parks the rest. A head that a rate limit holds stays
--- parked. Adds the heads' handlers to `handlers`, and says whether more lanes wait.
+-- parked. Adds the heads' handlers to `handlers`, drops their floors, since a head may have been
+-- due for long, and says whether more lanes wait.
 -- The newest go first, so that a lane that has just moved on is not behind a bulk load.
-CREATE FUNCTION fluentsched_elect(most integer, INOUT handlers jsonb, OUT has_more boolean)
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION fluentsched_elect(
+    most integer, INOUT handlers jsonb, INOUT floors jsonb, OUT has_more boolean
+) LANGUAGE plpgsql AS $$
 DECLARE
     taken integer;
     lanes text[];
@@ -48,11 +50,13 @@ BEGIN
     WITH unparked AS (
         UPDATE fluentsched_timers SET parked = 0 WHERE ctid = ANY (heads) RETURNING handler, ready_at
     )
-    SELECT json_object_agg(handler, soonest) INTO elsewhere
+    SELECT json_object_agg(handler, soonest) FILTER (WHERE NOT handlers ? handler),
+           floors - coalesce(array_agg(handler), '{}')
+    INTO elsewhere, floors
     FROM (
         SELECT handler, min(ready_at) AS soonest FROM unparked
-        WHERE ready_at IS NOT NULL AND NOT handlers ? handler GROUP BY handler
-    ) unserved;
+        WHERE ready_at IS NOT NULL GROUP BY handler
+    ) moved;
     PERFORM fluentsched_hint(elsewhere);
     handlers := handlers || to_jsonb(ARRAY(SELECT json_object_keys(elsewhere)));
     UPDATE fluentsched_timers SET parked = 1 WHERE ctid = ANY (others);
