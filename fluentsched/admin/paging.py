@@ -12,7 +12,9 @@ Reader = Callable[..., Awaitable[list[T]]]
 
 PAGE_SIZE = 50
 LAST_PAGE = 100
-_STRIDE = 500
+# Rows are made into objects on the loop, which may be a worker's, and many that are alive at once
+# bring on full garbage collections.
+_STRIDE = 100
 _SEARCH_SECONDS = 3
 
 

@@ -1,7 +1,9 @@
 """Serving the page by itself, for the command line."""
 
 import asyncio
+import gc
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,6 +16,7 @@ from fluentsched.admin.site import Jobs
 from fluentsched.admin.token import check_token
 
 _GRACE_SECONDS = 2
+_SWITCH_SECONDS = 0.0002
 
 
 class _Server(uvicorn.Server):
@@ -45,7 +48,7 @@ async def serve(
     stop: asyncio.Event,
 ) -> None:
     """Answer on `listener` until `stop` is set, then close it."""
-    with listener:
+    with listener, _giving_way():
         address = listener.getsockname()[0]
         _check_exposure(address, token)
         app = build(
@@ -69,6 +72,20 @@ async def serve(
             stopping.cancel()
             server.should_exit = True
             await serving
+
+
+@contextmanager
+def _giving_way() -> Iterator[None]:
+    """Keep views from making a worker in this process late."""
+    # They bring on full garbage collections, which take tens of milliseconds over all the imports.
+    gc.freeze()
+    # A run needs the GIL several times on its way, and waits this long for a thread that renders.
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(min(usual, _SWITCH_SECONDS))
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
 
 
 def _check_exposure(address: str, token: str | None) -> None:

@@ -23,7 +23,8 @@ from fluentsched.stores.rules import RESUMED, is_its_claim
 # Spelled as in the partial indexes, so that planners use them.
 SUBSCRIBES = f"t.due = {ON_EVENT}"
 
-BATCHES = "FROM fluentsched_timers b WHERE b.parent = t.key"
+# Without the last test, PostgreSQL may hash the whole table to answer an EXISTS.
+BATCHES = "FROM fluentsched_timers b WHERE b.parent = t.key AND b.parent IS NOT NULL"
 
 IS_RUNNING = f"""(
     EXISTS (SELECT 1 FROM fluentsched_claims c WHERE c.key = t.key AND {is_its_claim("c")})
