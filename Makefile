@@ -39,6 +39,7 @@ format: $(VENV)/.has-lint
 docs: $(VENV)/.has-docs
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/mkdocs build $(ARGS)
 
+# Both take ARGS, as in ARGS="--workload monthly run --store sqlite". See ARGS=--help.
 bench: bench-venv
 	$(BENCH_VENV)/bin/python -m benchmarks $(ARGS)
 

@@ -116,7 +116,7 @@ WORKLOADS = {
         admits=lambda entrant: entrant.sees_other_processes,
     ),
     "events": Workload("delivering events", _FEW_EVENTS.deliver, _FEW_EVENTS),
-    "lone": Workload("a lone firing", lone_log, LONE_FIRINGS, stores=("sqlite",)),
+    "lone": Workload("a lone firing", lone_log, LONE_FIRINGS, stores=("sqlite",), is_long=True),
     "fast": Workload(
         "running fast repeats",
         partial(flat_out, backlog=_FAST, seconds=2),

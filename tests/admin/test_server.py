@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import signal
 import socket
 import subprocess
@@ -25,6 +26,15 @@ async def test_it_checks_the_host_leaves_signals_alone_and_stops(scheduler):
             assert handlers() == before
         with pytest.raises(httpx.ConnectError):
             await client.get(address)
+
+
+async def test_it_gives_way_to_a_worker_while_it_serves(open_scheduler):
+    usual, made_before = sys.getswitchinterval(), []
+    async with served(open_scheduler(":memory:")):
+        await asyncio.sleep(0)
+        assert sys.getswitchinterval() < usual
+        assert not any(each is made_before for each in gc.get_objects())
+    assert sys.getswitchinterval() == pytest.approx(usual)
 
 
 async def test_it_can_be_stopped_before_it_has_started(scheduler):

@@ -1,0 +1,21 @@
+import psycopg
+
+from fluentsched.stores.queries import TIMER_COLUMNS
+
+FIRST_PAGE = f"SELECT {TIMER_COLUMNS} FROM fluentsched_timers t ORDER BY t.due, t.key LIMIT 100"
+ROWS_READ = """
+SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables
+WHERE relname = 'fluentsched_timers'
+"""
+
+
+async def test_a_page_of_timers_does_not_read_them_all(open_scheduler, postgres_url):
+    scheduler = open_scheduler(postgres_url)
+    scheduler.expect_handler("note")
+    chain = scheduler.after("1day")
+    await scheduler.call_many((chain, "note", None) for _ in range(2_000))
+    with psycopg.connect(postgres_url) as connection:
+        connection.execute("ANALYZE fluentsched_timers")
+        assert len(connection.execute(FIRST_PAGE).fetchall()) == 100
+        [(read,)] = connection.execute(ROWS_READ)
+    assert 100 <= read < 200
