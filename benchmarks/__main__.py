@@ -31,14 +31,14 @@ def main() -> None:
         rounds = Rounds(entries, stores, options)
         try:
             rounds.run()
-        finally:
+        finally:  # A run that is interrupted still gives what it has.
             print("\nFigures are medians, with the least and the most in brackets.\n")
             print(report(rounds.results), flush=True)
-    if options.chart:
-        from benchmarks.chart import draw  # matplotlib is slow to import.
+            if options.chart:
+                from benchmarks.chart import draw  # matplotlib is slow to import.
 
-        draw(rounds.results, options.chart)
-        print(f"\nDrew {options.chart}")
+                draw(rounds.results, options.chart)
+                print(f"\nDrew {options.chart}")
     if not all(is_sound(rounds.results, entry) for entry in entries):
         raise SystemExit("a measurement failed, or some timers did not run exactly once")
 
@@ -46,7 +46,8 @@ def main() -> None:
 def read_options() -> Namespace:
     parser = common_parser("benchmarks", __doc__)
     parser.epilog = "; ".join(f"{name}: {each.title}" for name, each in WORKLOADS.items())
-    add_choice(parser, "--workload", WORKLOADS)
+    on_request = [name for name, each in WORKLOADS.items() if not each.is_default]
+    add_choice(parser, "--workload", WORKLOADS, but=on_request)
     add_choice(parser, "--system", (entrant.name for entrant in ENTRANTS))
     parser.add_argument(
         "--scale", type=amount, default=1.0, help="multiplies every count and duration; default: 1"

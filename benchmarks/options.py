@@ -2,7 +2,7 @@
 
 import math
 from argparse import ArgumentParser, ArgumentTypeError
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from benchmarks.stores import TITLES
 
@@ -14,10 +14,15 @@ def common_parser(program: str, description: str | None) -> ArgumentParser:
     return parser
 
 
-def add_choice(parser: ArgumentParser, option: str, choices: Iterable[str]) -> None:
+def add_choice(
+    parser: ArgumentParser, option: str, choices: Iterable[str], but: Sequence[str] = ()
+) -> None:
     names = list(dict.fromkeys(choices))
-    text = f"any of {', '.join(names)}; default: all"
-    parser.add_argument(option, nargs="+", choices=names, default=names, metavar="NAME", help=text)
+    text = f"any of {', '.join(names)}; default: all{' but ' if but else ''}{', '.join(but)}"
+    default = [name for name in names if name not in but]
+    parser.add_argument(
+        option, nargs="+", choices=names, default=default, metavar="NAME", help=text
+    )
 
 
 def amount(text: str) -> float:

@@ -16,7 +16,7 @@ from benchmarks.stores import connect
 from benchmarks.systems.base import CONCURRENCY, Context
 from fluentsched import Run, Scheduler
 
-WINDOW_SECONDS = 5
+WINDOW_SECONDS = 4
 
 
 class Pulse:

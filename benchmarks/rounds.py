@@ -77,7 +77,7 @@ class Rounds:
     @contextmanager
     def _attempt(self, entry: Entry, turn: int, limit: int) -> Iterator[None]:
         """Prints the figures. A measurement that fails or hangs is noted, and the run goes on."""
-        where = f"{entry.store:9}{entry.workload:16}{name_of(entry.system):15}"
+        where = f"{entry.store:9}{entry.workload:18}{name_of(entry.system):15}"
         print(f"{self._clock()}  round {turn + 1}  {where}", end="", flush=True)
         signal.signal(signal.SIGALRM, _give_up)
         signal.alarm(round(limit * max(1, self._options.scale)))

@@ -40,6 +40,7 @@ class Workload:
     admits: Admits = _is_ours
     stores: tuple[str, ...] = tuple(TITLES)
     is_long: bool = False  # It takes one round, and shares a store with others of the same stock.
+    is_default: bool = True
 
 
 def _running(
@@ -69,6 +70,8 @@ _SCALED_OUT = {"admits": _is_ours_or("pgqueuer"), "stores": ("postgres",)}
 _FAST = Backlog(kinds.FAST, 1_000)
 _MONTH_END = InService(kinds.MONTH_END, MILLION)
 _FEW_EVENTS, _MANY_EVENTS = Published(DUE_TIMERS), Published(MILLION)
+_IN_ORDER = "running a million, keys in order"
+_LONG_ON_SQLITE = {"stores": ("sqlite",), "is_long": True}
 _LONG_ON_POSTGRES = {"stores": ("postgres",), "is_long": True}
 
 WORKLOADS = {
@@ -116,10 +119,10 @@ WORKLOADS = {
         admits=lambda entrant: entrant.sees_other_processes,
     ),
     "events": Workload("delivering events", _FEW_EVENTS.deliver, _FEW_EVENTS),
-    "lone": Workload("a lone firing", lone_log, LONE_FIRINGS, stores=("sqlite",), is_long=True),
+    "lone": Workload("a lone firing", lone_log, LONE_FIRINGS, **_LONG_ON_SQLITE),
     "fast": Workload(
         "running fast repeats",
-        partial(flat_out, backlog=_FAST, seconds=2),
+        partial(flat_out, backlog=_FAST, seconds=1),
         _FAST,
         stores=("postgres",),
     ),
@@ -139,12 +142,11 @@ WORKLOADS = {
     "events-million": Workload(
         "delivering a million events", _MANY_EVENTS.deliver, _MANY_EVENTS, **_LONG_ON_POSTGRES
     ),
-    "million": _running("running a million, keys in order", kinds.PLAIN, MILLION, is_long=True),
+    "million": _running(_IN_ORDER, kinds.PLAIN, MILLION, **_LONG_ON_SQLITE),
+    "million-postgres": _running(
+        _IN_ORDER, kinds.PLAIN, MILLION, is_default=False, **_LONG_ON_POSTGRES
+    ),
     "million-random": _running(
-        "running a million, random keys",
-        kinds.RANDOM_KEY,
-        MILLION,
-        stores=("sqlite",),
-        is_long=True,
+        "running a million, random keys", kinds.RANDOM_KEY, MILLION, **_LONG_ON_SQLITE
     ),
 }
