@@ -9,5 +9,7 @@ def write_checkpoint(checkpoint: Checkpoint | None, generation: str) -> str | No
 
 def read_checkpoint(text: str | None, generation: str) -> Checkpoint | None:
     """A writer that knows only schema 1 replaces a timer and leaves its checkpoint behind."""
-    owner, *numbers = (text or "").split(" ")
+    if not text:
+        return None
+    owner, *numbers = text.split(" ")
     return Checkpoint(*map(int, numbers)) if owner == generation else None

@@ -1,39 +1,90 @@
-"""Reading a stored expression. Timers that differ only in start and zone share one parse.
+"""Reading a stored expression. Timers that differ only in their own values share one parse.
 
-The stored text leads with its start and ends with its zone, each in one fixed spelling. Those are
-lifted out, and the grammar reads, once, the shape that is left.
+Stored text has one fixed spelling for its start, rule, end and zone. Those are lifted out, and the
+grammar reads, once, the shape that is left.
 """
 
 import re
-from dataclasses import replace
-from datetime import datetime, time
+from datetime import date, datetime, time
+from functools import lru_cache
 
 from fluentsched.syntax import read_expression
+from fluentsched.syntax.parse.cron import read_plain_cron
 from fluentsched.timemath import Expression, to_instant
-from fluentsched.timemath.expression import After, Date, Fixed, Moment
-from fluentsched.timemath.walls import time_of
+from fluentsched.timemath.expression import After, Date, Fixed, Matching, Moment
+from fluentsched.timemath.rrule import Recurrence, Stamp
+from fluentsched.timemath.walls import time_of, wall_of
 
 _CLOCK = r"\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?"
-_DATED = re.compile(rf"on (\d{{4}}-\d\d-\d\d)(?: at ({_CLOCK})(Z|[+-]{_CLOCK})?)?(?= |$)(?! at )")
+_MOMENT = rf"(\d{{4}}-\d\d-\d\d)(?: at ({_CLOCK})(Z|[+-]{_CLOCK})?)?(?= |$)(?! at )"
+_DATED = re.compile(rf"on {_MOMENT}")
 _TIMED = re.compile(rf"((?:on|after) \w+(?: \w+){{0,2}} )?at ({_CLOCK})(?= |$)")
+_UNTIL = re.compile(rf" until {_MOMENT}")
+_CRON = re.compile(r"\bcron ([\d*][^a-z]*)(?= [a-z]|$)")
+_DTSTART = re.compile(r'\brrule DTSTART(?:;TZID=([^":]+))?:(\d{8}T\d{6}) ')
 
 
 def read_stored(text: str, zone: str) -> Expression:
     """What `read_expression` gives for the text of a timer that has this zone."""
     shape = text.removesuffix(f" in {zone}")
-    expression = _read_start_apart(shape)
-    return expression if shape == text else expression._replace(zone=zone)
+    if dated := _DATED.match(shape):
+        steps = _read_end_apart(f"on 2000-01-01{shape[dated.end() :]}", zone)
+        start: After | Moment | Fixed | None = _moment(*dated.groups())
+    elif timed := _TIMED.match(shape):
+        steps = _read_end_apart(f"{timed[1] or ''}at 12:00{shape[timed.end() :]}", zone)
+        start = _at(steps.start, time_of(time.fromisoformat(timed[2])))
+        if start is None:
+            return read_expression(text)
+    else:
+        steps, start = _read_end_apart(shape, zone), None
+    own_zone = steps.zone if shape == text else zone
+    return Expression._make(
+        (start or steps.start, steps.shifts, steps.repeat, own_zone, *steps[4:])
+    )
 
 
-def _read_start_apart(text: str) -> Expression:
-    if dated := _DATED.match(text):
-        day, clock, offset = dated.groups("")
-        when = datetime.fromisoformat(f"{day}T{clock or '00:00'}{offset}")
-        moment = Moment(Date(when.year, when.month, when.day), time_of(when) if clock else None)
-        shape = read_expression(f"on 2000-01-01{text[dated.end() :]}")
-        return shape._replace(start=Fixed(to_instant(when)) if offset else moment)
-    if timed := _TIMED.match(text):
-        shape = read_expression(f"{timed[1] or ''}at 12:00{text[timed.end() :]}")
-        if isinstance(start := shape.start, Moment | After):
-            return shape._replace(start=replace(start, time=time_of(time.fromisoformat(timed[2]))))
+def _moment(day: str, clock: str | None, offset: str | None) -> Moment | Fixed:
+    if offset:
+        return Fixed(to_instant(datetime.fromisoformat(f"{day}T{clock}{offset}")))
+    return Moment(_date(day), time_of(time.fromisoformat(clock)) if clock else None)
+
+
+@lru_cache(4_096)
+def _date(text: str) -> Date:
+    day = date.fromisoformat(text)
+    return Date(day.year, day.month, day.day)
+
+
+def _at(start: object, clock: int) -> After | Moment | None:
+    if isinstance(start, Moment):
+        return Moment(start.day, clock)
+    return After(start.delay, clock) if isinstance(start, After) else None
+
+
+def _read_end_apart(text: str, zone: str) -> Expression:
+    if " until " in text and (until := _UNTIL.search(text)):
+        steps = _read_rule_apart(_with(text, until, " until 9000-01-01"), zone)
+        return steps._replace(until=_moment(*until.groups()))
+    return _read_rule_apart(text, zone)
+
+
+def _read_rule_apart(text: str, zone: str) -> Expression:
+    if "cron " in text and (cron := _CRON.search(text)) and (rule := read_plain_cron(cron[1])):
+        steps = read_expression(_with(text, cron, "cron * * * * *"))
+        if isinstance(steps.repeat, Matching):
+            repeat = Matching(rule, steps.repeat.shifts)
+            return Expression._make((steps.start, steps.shifts, repeat, *steps[3:]))
+    elif "DTSTART" in text and (begins := _DTSTART.search(text)) and begins[1] in (None, zone):
+        steps = read_expression(_with(text, begins, "rrule DTSTART:20000101T000000 "))
+        if isinstance(steps.repeat, Matching) and isinstance(steps.repeat.rule, Recurrence):
+            stamp = Stamp(wall_of(datetime.fromisoformat(begins[2])), "local")
+            recurrence = steps.repeat.rule._replace(start=stamp, zone=begins[1])
+            repeat = Matching(recurrence, steps.repeat.shifts)
+            if begins[1] is None:
+                return steps._replace(repeat=repeat)
+            return steps._replace(repeat=repeat, zone=zone, zone_is_pinned=True)
     return read_expression(text)
+
+
+def _with(text: str, part: re.Match[str], stand_in: str) -> str:
+    return f"{text[: part.start()]}{stand_in}{text[part.end() :]}"

@@ -33,23 +33,22 @@ def check_steps(expression: Expression, repeat: Repeat | None) -> None:
             "for times of day, use 'at'"
         )
     shifts: tuple[Duration, ...] = ()
-    match repeat:
-        case Interval(step):
-            _check_length(step)
-            shifts = (step,)
-        case Monthly(months, shifts):
-            _check_length(Duration(months=months))
-        case Matching(rule, shifts):
-            start = expression.start
-            has_times = (
-                rule.has_time if isinstance(rule, Recurrence) else isinstance(rule, CronRule)
+    if isinstance(repeat, Interval):
+        _check_length(repeat.step)
+        shifts = (repeat.step,)
+    elif isinstance(repeat, Monthly):
+        if repeat.months < 1:
+            _check_length(Duration(repeat.months))
+        shifts = repeat.adjustments
+    elif isinstance(repeat, Matching):
+        rule, shifts, start = repeat.rule, repeat.shifts, expression.start
+        has_times = rule.has_time if isinstance(rule, Recurrence) else isinstance(rule, CronRule)
+        if has_times and isinstance(start, Moment) and start.day is None:
+            raise ChainError(
+                "this rule has its own times, so 'at' cannot give it one: "
+                "put the time in the rule, or add the day on which to start"
             )
-            if has_times and isinstance(start, Moment) and start.day is None:
-                raise ChainError(
-                    "this rule has its own times, so 'at' cannot give it one: "
-                    "put the time in the rule, or add the day on which to start"
-                )
-    if shifts and any(shift.micros for shift in shifts) and _moves_days(expression, shifts):
+    if shifts and _moves_days(expression, shifts) and any(shift.micros for shift in shifts):
         raise ChainError(
             "'roll' and business days move whole days, so the repeat cannot have hours, minutes "
             "or seconds; to drop the firings on closed days, give 'business day' to 'only'"

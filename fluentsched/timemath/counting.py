@@ -1,6 +1,7 @@
 """Stopping after a number of firings."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 from fluentsched.errors import ChainError
 from fluentsched.timemath.cadences import Cadence
@@ -10,6 +11,9 @@ from fluentsched.timemath.zones import resolve, to_wall
 
 # The most firings that are counted one by one, and the most days that are counted day by day.
 MOST_COUNTED = 10_000
+
+Leap: TypeAlias = Callable[[int, int, int], tuple[int, int]]
+"""Given a beat, a later one to aim for and the most to pass: where it lands, and how many on."""
 
 
 class Checkpoint(NamedTuple):
@@ -22,22 +26,21 @@ class Checkpoint(NamedTuple):
 class Counted:
     """The first `times` beats from `first` on, where arithmetic cannot tell which is the last.
 
-    The count goes only as far as it is asked about, and no beat is counted twice. With `spacing`,
-    the beats within a day are that far apart, and each day is counted in one go.
+    The count goes only as far as it is asked about, and no beat is counted twice. `leap` counts
+    many in one go, and `a_day` is how many that may be.
     """
 
     def __init__(
-        self, beats: Cadence, first: int, times: int, zone: str, spacing: int | None
+        self, beats: Cadence, first: int, times: int, leap: Leap | None, a_day: int = 1
     ) -> None:
-        most = MOST_COUNTED * max(DAY // (spacing or DAY), 1)
+        most = MOST_COUNTED * max(a_day, 1)
         if times > most:
             raise ChainError(
                 f"'times' is at most {most:,} for this chain, whose firings must be counted; "
                 "end it with 'until'"
             )
         self._beats = beats
-        self._zone = zone
-        self._spacing = spacing
+        self._leap = leap
         # One value, so that threads never see a beat with the count of another.
         self.checkpoint = Checkpoint(first, times - 1)
 
@@ -47,8 +50,9 @@ class Counted:
             return None
         counted, left = self.checkpoint
         while left and counted < beat:
-            if stride := min(self._rest_of_day(counted), left):
-                counted, left = counted + stride * (self._spacing or 0), left - stride
+            landing, passed = self._leap(counted, beat, left) if self._leap else (counted, 0)
+            if passed:
+                counted, left = landing, left - passed
             elif (following := self._beats.next_after(counted)) is not None:
                 counted, left = following, left - 1
             else:
@@ -56,9 +60,9 @@ class Counted:
         self.checkpoint = Checkpoint(counted, left)
         return beat if beat <= counted else None
 
-    def _rest_of_day(self, beat: int) -> int:
-        """How many beats are known to follow this one on its day."""
-        if self._spacing is None:
-            return 0
-        tomorrow = resolve(start_of_day(to_wall(beat, self._zone)) + DAY, self._zone)
-        return max(tomorrow - 1 - beat, 0) // self._spacing
+
+def to_end_of_day(spacing: int, zone: str, beat: int, _: int, most: int) -> tuple[int, int]:
+    """The leap for beats that are evenly spaced within each day."""
+    tomorrow = resolve(start_of_day(to_wall(beat, zone)) + DAY, zone)
+    passed = min(max(tomorrow - 1 - beat, 0) // spacing, most)
+    return beat + passed * spacing, passed

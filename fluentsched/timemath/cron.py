@@ -1,9 +1,9 @@
 """Cron rules, and their next match on the wall clock and in a zone."""
 
-from bisect import bisect_left
+from array import array
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
-from typing import NamedTuple
+from functools import lru_cache
 
 from fluentsched.timemath.cron_calendar import CronCalendar
 from fluentsched.timemath.cron_fields import (
@@ -17,7 +17,7 @@ from fluentsched.timemath.cron_fields import (
 )
 from fluentsched.timemath.duration import DAY, SECOND
 from fluentsched.timemath.walls import EARLIEST, year_of
-from fluentsched.timemath.zones import is_representable, to_wall
+from fluentsched.timemath.zones import clocks_around, is_representable, steady_until, to_wall
 
 _SECONDS_A_DAY = DAY // SECOND
 
@@ -47,22 +47,24 @@ class CronRule:
     insists_on_both: bool = field(default=False, kw_only=True)
     """Whether a day must match both day fields, though neither starts with a star."""
 
-    follows_real_time: bool = field(init=False, repr=False, compare=False)
-    """Whether it matches in both copies of a repeated hour, and not at all in a skipped one."""
-    _hash: int = field(init=False, repr=False, compare=False)
-    _calendar: CronCalendar = field(init=False, repr=False, compare=False)
+    calendar: CronCalendar = field(init=False, repr=False, compare=False)
     _clock: "_Clock" = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        derive = partial(object.__setattr__, self)
-        derive("follows_real_time", starts_with_star(self.minutes) or starts_with_star(self.hours))
-        derive("_hash", hash(self.fields))
         dates = self.days, self.months, self.weekdays, self.years
-        derive("_calendar", CronCalendar(*dates, both=self.needs_both_days))
-        derive("_clock", _Clock(self.seconds, self.minutes, self.hours))
+        object.__setattr__(self, "calendar", _calendar_of(*dates, both=self.needs_both_days))
+        object.__setattr__(self, "_clock", _clock_of(self.seconds, self.minutes, self.hours))
 
-    def __hash__(self) -> int:
-        return self._hash
+    @property
+    def follows_real_time(self) -> bool:
+        """Whether it matches in both copies of a repeated hour, and not at all in a skipped one."""
+        return self._clock.follows_real_time
+
+    @property
+    def only_time(self) -> int | None:
+        """Its time of day, if it has just one and keeps to the wall clock."""
+        clock = self._clock
+        return None if clock.size > 1 or clock.follows_real_time else clock.opening * SECOND
 
     @property
     def fields(self) -> tuple[Terms, ...]:
@@ -72,14 +74,16 @@ class CronRule:
     @property
     def needs_both_days(self) -> bool:
         # Debian cron looks only at the first character, so `*/2` is as much a star as `*`.
-        return self.insists_on_both or any(map(starts_with_star, (self.days, self.weekdays)))
+        return (
+            self.insists_on_both or starts_with_star(self.days) or starts_with_star(self.weekdays)
+        )
 
     def next_wall(self, wall: int) -> int | None:
         """The first match strictly after a wall time, or None if the year 9999 ends first."""
         earliest = (wall if wall >= EARLIEST else EARLIEST - 1) // SECOND + 1
         today = earliest // _SECONDS_A_DAY
         time = self._clock.first_from(earliest % _SECONDS_A_DAY)
-        day = self._calendar.first_from(today + 1 if time is None else today)
+        day = self.calendar.first_from(today + 1 if time is None else today)
         if day is None:
             return None
         if time is None or day != today:
@@ -90,7 +94,7 @@ class CronRule:
         """The first match strictly after an instant, with clock changes as in Debian cron."""
         if zone == "UTC":
             return self.next_wall(instant)
-        change, before, after = _clocks_around(instant // DAY, zone)
+        change, before, after = clocks_around(instant // DAY, zone)
         setback = before - after
         if setback > 0 and change - setback <= instant < change + setback:
             found = self._next_in_repeated_time(instant, zone)
@@ -99,8 +103,41 @@ class CronRule:
             found = self._first_showing_after(wall, zone)
         return found if found is not None and is_representable(found, zone) else None
 
+    def earlier_today(self, instant: int, zone: str) -> int | None:
+        """The wall time of the day's latest match by an instant. None near a clock change."""
+        _, before, after = clocks_around(instant // DAY, zone)
+        today, time = divmod((instant + before) // SECOND, _SECONDS_A_DAY)
+        count = self._clock.count_through(time) if before == after else 0
+        if not (
+            count and instant + before >= EARLIEST and self.calendar.first_from(today) == today
+        ):
+            return None
+        return today * DAY + self._clock.nth(count) * SECOND
+
+    def leap(self, zone: str, match: int, until: int, most: int) -> tuple[int, int]:
+        """Pass at most so many matches after one, none later than `until` or a clock change.
+
+        Returns the last of them and their number, which is 0 if they must be found one by one.
+        """
+        offset, clock = to_wall(match, zone) - match, self._clock
+        until = steady_until(match, until, zone)
+        today, time = divmod((match + offset) // SECOND, _SECONDS_A_DAY)
+        last_day, last_time = divmod((until + offset) // SECOND, _SECONDS_A_DAY)
+        behind = clock.count_through(time)
+        passed, day = 0, self.calendar.first_from(today)
+        landing = None
+        while day is not None and day <= last_day and passed < most:
+            skipped = behind if day == today else 0
+            reached = clock.size if day < last_day else clock.count_through(last_time)
+            if (count := min(reached - skipped, most - passed)) > 0:
+                passed, landing = passed + count, (day, skipped + count)
+            day = self.calendar.first_from(day + 1)
+        if landing is None:
+            return match, 0
+        return landing[0] * DAY + clock.nth(landing[1]) * SECOND - offset, passed
+
     def _next_in_repeated_time(self, instant: int, zone: str) -> int | None:
-        change, before, after = _clocks_around(instant // DAY, zone)
+        change, before, after = clocks_around(instant // DAY, zone)
         end = change + before
         copies = [(instant, before)]
         if self.follows_real_time:
@@ -115,7 +152,7 @@ class CronRule:
         """The instant at which the clocks first show a match later than a wall time."""
         wall = self.next_wall(since)
         while wall is not None:
-            change, before, after = _clocks_around(wall // DAY, zone)
+            change, before, after = clocks_around(wall // DAY, zone)
             if wall - before < change:
                 return wall - before
             if wall - after >= change:
@@ -136,8 +173,20 @@ class _Clock:
     def __init__(self, seconds: Terms, minutes: Terms, hours: Terms) -> None:
         self._seconds = numbers(seconds, SECONDS)
         past = numbers(minutes, MINUTES)
-        self._minutes = [hour * 60 + minute for hour in numbers(hours, HOURS) for minute in past]
+        self._minutes = array("H", [h * 60 + m for h in numbers(hours, HOURS) for m in past])
         self.opening = self._minutes[0] * 60 + self._seconds[0]
+        self.size = len(self._minutes) * len(self._seconds)
+        self.follows_real_time = starts_with_star(minutes) or starts_with_star(hours)
+
+    def nth(self, number: int) -> int:
+        minute, second = divmod(number - 1, len(self._seconds))
+        return self._minutes[minute] * 60 + self._seconds[second]
+
+    def count_through(self, time: int) -> int:
+        minute, second = divmod(time, 60)
+        earlier = bisect_left(self._minutes, minute)
+        is_listed = earlier < len(self._minutes) and self._minutes[earlier] == minute
+        return earlier * len(self._seconds) + is_listed * bisect_right(self._seconds, second)
 
     def first_from(self, time: int) -> int | None:
         """This time if it matches, or else the next that does on the same day."""
@@ -151,21 +200,6 @@ class _Clock:
         return found * 60 + self._seconds[index]
 
 
-class _Clocks(NamedTuple):
-    """A zone's offsets before and after an instant. They are equal where nothing changes."""
-
-    change: int
-    before: int
-    after: int
-
-
-@lru_cache(4_096)
-def _clocks_around(day: int, zone: str) -> _Clocks:
-    """What a zone does from the day before to the day after. None changes twice in three days."""
-    early, late = (day - 1) * DAY, (day + 2) * DAY
-    before, after = to_wall(early, zone) - early, to_wall(late, zone) - late
-    if before == after:
-        return _Clocks(early, before, after)
-    moments = range(early, late + 1, SECOND)
-    index = bisect_left(moments, True, key=lambda moment: to_wall(moment, zone) - moment != before)
-    return _Clocks(moments[index], before, after)
+# Rules that differ for each timer still have their days, or their times, in common.
+_calendar_of = lru_cache(1_024)(CronCalendar)
+_clock_of = lru_cache(2_048)(_Clock)

@@ -1,14 +1,17 @@
 """From an expression to the instants at which it fires."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 from fluentsched.errors import NeverFires
 from fluentsched.timemath.cadences import Cadence, ElapsedCadence, Opened, Rhythm
 from fluentsched.timemath.calendars import MONDAY_TO_FRIDAY, Calendar
 from fluentsched.timemath.conflicts import check_steps
-from fluentsched.timemath.counting import Checkpoint, Counted
-from fluentsched.timemath.expression import Expression
+from fluentsched.timemath.counting import Checkpoint, Counted, to_end_of_day
+from fluentsched.timemath.cron import CronRule
+from fluentsched.timemath.duration import DAY
+from fluentsched.timemath.expression import Expression, Matching
 from fluentsched.timemath.filters import OnDays, keeps_an_open_day
 from fluentsched.timemath.rhythms import Setting, one_shot, repeating
 from fluentsched.timemath.starts import locate, locate_end
@@ -104,12 +107,21 @@ def _bounded(firings: "_Firings", setting: Setting) -> "_Firings":
             when = to_datetime(first, zone).isoformat(" ")
             raise NeverFires(f"the first firing, {when}, would come after the moment of 'until'")
     if expression.times is not None and expression.repeats:
-        spacing = rhythm.step if isinstance(rhythm, ElapsedCadence) else None
-        if spacing is not None and beats is rhythm:
-            ends.append(first + (expression.times - 1) * spacing)
+        if isinstance(rhythm, ElapsedCadence) and beats is rhythm:
+            ends.append(first + (expression.times - 1) * rhythm.step)
         else:
-            beats = Counted(beats, first, expression.times, zone, spacing)
+            beats = _counted(beats, rhythm, first, expression.times, setting)
     return _Firings(first, rhythm, beats, zone, min(ends, default=None))
+
+
+def _counted(beats: Cadence, rhythm: Rhythm, first: int, times: int, setting: Setting) -> Counted:
+    if isinstance(rhythm, ElapsedCadence):
+        leap = partial(to_end_of_day, rhythm.step, setting.zone)
+        return Counted(beats, first, times, leap, DAY // rhythm.step)
+    match setting.expression.repeat:
+        case Matching(CronRule() as rule, ()) if beats is rhythm and not setting.roll:
+            return Counted(beats, first, times, partial(rule.leap, setting.zone))
+    return Counted(beats, first, times, None)
 
 
 def _first_kept(beats: Cadence, earliest: int, otherwise: str) -> int:

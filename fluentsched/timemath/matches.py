@@ -9,7 +9,7 @@ from fluentsched.timemath.day_maps import Roll, business_days_later, months_late
 from fluentsched.timemath.duration import DAY
 from fluentsched.timemath.point import Move
 from fluentsched.timemath.searches import Search, as_walls, later, mapped, resolved
-from fluentsched.timemath.sources import Source
+from fluentsched.timemath.sources import Cron, Source
 from fluentsched.timemath.walls import EARLIEST, LATEST
 
 # The furthest that moves can put a firing before one that was intended earlier.
@@ -59,6 +59,9 @@ class Matches:
 
     def intent(self, instant: int) -> int:
         """The least mark beyond which nothing has fired by an instant."""
+        cron = self._source if isinstance(self._source, Cron) and not self._moves else None
+        if cron and (mark := cron.latest_mark(instant)) is not None:
+            return mark
         moved = sum(move.mean_micros for move in self._moves if not isinstance(move, Roll))
         low = self._source.mark_at(instant - moved) - 1
         found = None if self._moves else self._source.first_beyond(low)

@@ -1,17 +1,18 @@
 """From a start and a repeat to the first firing and the rhythm, before any bound or filter."""
 
 from functools import lru_cache
-from typing import NamedTuple, assert_never
+from typing import NamedTuple, TypeAlias
 
 from fluentsched.errors import ChainError
 from fluentsched.timemath.cadences import CalendarCadence, ElapsedCadence, Opened, Rhythm
 from fluentsched.timemath.calendars import Calendar
 from fluentsched.timemath.cron import CronRule, OnStart
-from fluentsched.timemath.duration import MINUTE, SECOND, ZERO, Duration
+from fluentsched.timemath.cron_calendar import CronCalendar
+from fluentsched.timemath.day_maps import Roll
+from fluentsched.timemath.duration import DAY, MINUTE, SECOND, ZERO, Duration
 from fluentsched.timemath.expression import (
     DayRule,
     Expression,
-    Interval,
     Matching,
     Moment,
     Monthly,
@@ -20,6 +21,7 @@ from fluentsched.timemath.expression import (
     Repeat,
 )
 from fluentsched.timemath.matches import Matches
+from fluentsched.timemath.once_a_day import DayStride, OnceADay
 from fluentsched.timemath.point import Move, Point
 from fluentsched.timemath.rrule import Recurrence
 from fluentsched.timemath.rrule_instances import Instances, dtstart
@@ -29,16 +31,20 @@ from fluentsched.timemath.sources import (
     Times,
     Walls,
     at_stride,
+    on_cron_days,
     on_one_day,
     on_patterns,
+    opening_day,
 )
 from fluentsched.timemath.starts import locate, time_of_day
 from fluentsched.timemath.walls import start_of_year
 from fluentsched.timemath.windows import WindowCadence
-from fluentsched.timemath.zones import resolve, to_wall
+from fluentsched.timemath.zones import first_reached, resolve, to_wall
 
 # A repeating timer still fires at a start this far past. An older start only sets the phase.
 START_GRACE = MINUTE
+
+_Rule: TypeAlias = DayRule | CronRule | Recurrence
 
 
 class Setting(NamedTuple):
@@ -57,8 +63,9 @@ class Setting(NamedTuple):
     @property
     def earlier(self) -> Times:
         """How long before the start's own time of day each of the others is."""
-        times = self.expression.earlier_times
-        latest = (time_of_day(self.expression.start, self.zone) or 0) if times else 0
+        if not (times := self.expression.earlier_times):
+            return ()
+        latest = time_of_day(self.expression.start, self.zone) or 0
         return tuple(latest - time for time in times)
 
     @property
@@ -90,21 +97,17 @@ def one_shot(setting: Setting) -> int | None:
 
 
 def repeating(setting: Setting, repeat: Repeat) -> tuple[int | None, Rhythm]:
-    match repeat:
-        case Matching():
-            return _opened_now(setting, *_at_matches(setting, repeat))
-        case Interval(step) if window := setting.expression.window:
-            windows = WindowCadence(window, step.micros, setting.zone)
-            passed = max(setting.anchor, setting.held_until)
-            return _opened_now(setting, windows.next_after(passed), windows)
-        case Interval(step):
-            return _at_intervals(setting, step, ())
-        case Monthly(months, adjustments):
-            return _at_intervals(setting, Duration(months=months), adjustments)
-        case OnStart():
-            raise ChainError("@start fires when a worker starts, not at instants of its own")
-        case _:
-            assert_never(repeat)
+    if isinstance(repeat, Matching):
+        return _opened_now(setting, *_at_matches(setting, repeat))
+    if isinstance(repeat, Monthly):
+        return _at_intervals(setting, Duration(repeat.months), repeat.adjustments)
+    if isinstance(repeat, OnStart):
+        raise ChainError("@start fires when a worker starts, not at instants of its own")
+    if window := setting.expression.window:
+        windows = WindowCadence(window, repeat.step.micros, setting.zone)
+        passed = max(setting.anchor, setting.held_until)
+        return _opened_now(setting, windows.next_after(passed), windows)
+    return _at_intervals(setting, repeat.step, ())
 
 
 def _opened_now(setting: Setting, first: int | None, rhythm: Rhythm) -> tuple[int | None, Rhythm]:
@@ -119,23 +122,55 @@ def _opened_now(setting: Setting, first: int | None, rhythm: Rhythm) -> tuple[in
 def _at_matches(setting: Setting, repeat: Matching) -> tuple[int | None, Rhythm]:
     expression, start, anchor, zone, calendar = setting
     rule, moves = repeat.rule, (*repeat.shifts, *setting.roll)
-    time, passed, since = time_of_day(expression.start, zone), _passed(setting), 0
+    time, passed, opening = time_of_day(expression.start, zone), _passed(setting), None
     if isinstance(rule, Recurrence):
         time = dtstart(rule, start.wall(zone), time)
         if passed > anchor:
             passed = max(anchor, start.instant - start.instant % SECOND - 1)
     elif isinstance(rule, DayRule) and rule.period != ZERO:
         since = anchor if _bare_time(expression) is not None else start.instant - 1
+        opening = opening_day(rule.patterns, time or 0, zone, calendar, since)
     times = (*expression.earlier_times, time or 0)
-    rhythm = _matches(rule, times, since, moves, zone, calendar)
+    rhythm: Rhythm = _once_a_day(rule, times, opening, moves, zone, calendar) or _matches(
+        rule, times, opening, moves, zone, calendar
+    )
     return rhythm.next_after(passed), rhythm
 
 
-@lru_cache(1_024)
-def _matches(
-    rule: DayRule | CronRule | Recurrence,
+def _once_a_day(
+    rule: _Rule,
     times: Times,
-    since: int,
+    opening: int | None,
+    moves: tuple[Move, ...],
+    zone: str,
+    calendar: Calendar,
+) -> OnceADay | None:
+    """A quicker `_matches`, for a rule that has one time of day and keeps it."""
+    if len(times) > 1 or (moves and not _move_whole_days(moves)):
+        return None
+    if isinstance(rule, DayRule):
+        midnights = _matches(rule, (0,), opening, moves, "UTC", calendar)
+        return OnceADay(midnights, times[0], zone, times[0])
+    if isinstance(rule, CronRule):
+        if (time := rule.only_time) is None:
+            return None
+        midnights = _matches(rule.calendar, (0,), None, moves, "UTC", calendar)
+        return OnceADay(midnights, time, zone, time, resolve if moves else first_reached)
+    if (apart := rule.days_and_time(times[0])) is None:
+        return None
+    days, start, time = apart
+    return OnceADay(_matches(days, (start,), None, moves, "UTC", calendar), time, zone, time)
+
+
+def _move_whole_days(moves: tuple[Move, ...]) -> bool:
+    return all(isinstance(move, Roll) or not (move.micros or move.is_elapsed) for move in moves)
+
+
+@lru_cache(2_048)
+def _matches(
+    rule: _Rule | CronCalendar,
+    times: Times,
+    opening: int | None,
     moves: tuple[Move, ...],
     zone: str,
     calendar: Calendar,
@@ -143,12 +178,14 @@ def _matches(
     """`times` are a day pattern's times of day, or a recurrence rule's DTSTART."""
     source: Source
     if isinstance(rule, DayRule):
-        source = on_patterns(rule.patterns, times, zone, calendar, rule.period, since)
+        source = on_patterns(rule.patterns, times, zone, calendar, rule.period, opening)
     elif isinstance(rule, Recurrence):
         source = Walls(Instances(rule, times[0], zone).next_wall, zone)
+    elif isinstance(rule, CronCalendar):
+        source = on_cron_days(rule, zone)
     else:
         source = Cron(rule, zone)
-    has_one_time = isinstance(rule, DayRule) and len(times) == 1
+    has_one_time = isinstance(rule, DayRule | CronCalendar) and len(times) == 1
     return Matches(source, moves, zone, calendar, has_one_time=has_one_time)
 
 
@@ -181,6 +218,8 @@ def _at_intervals(
     if not is_given or opening < anchor - START_GRACE:
         return rhythm.next_after(anchor), rhythm
 
+    if not (adjustments or expression.earlier_times):
+        return opening, rhythm
     openings = [opening]
     if earlier := setting.earlier:
         day = Matches(on_one_day(start.wall(zone), earlier, zone), setting.roll, zone, calendar)
@@ -200,13 +239,33 @@ def _stride(
     base: int,
 ) -> Rhythm:
     zone, earlier, roll = setting.zone, setting.earlier, setting.roll
-    if earlier or roll or any(move.business_days for move in adjustments):
-        source = at_stride(origin.wall(zone), step, first_index, earlier, base, zone)
-        moves = (*adjustments, *roll)
-        return Matches(source, moves, zone, setting.calendar, has_one_time=not earlier)
+    if earlier or roll or (adjustments and any(move.business_days for move in adjustments)):
+        wall, moves = origin.wall(zone), (*adjustments, *roll)
+        if earlier:
+            source = at_stride(wall, step, first_index, earlier, base, zone)
+            return Matches(source, moves, zone, setting.calendar)
+        midnights = _stride_of_days(wall // DAY, step, first_index, moves, setting.calendar)
+        return OnceADay(midnights, wall % DAY, zone, base)
+    if first_index is not None and not (adjustments or step.micros or step.is_negative):
+        wall = origin.wall(zone)
+        # A start in the second copy of a repeated hour is not where its wall time leads.
+        if first_index or origin.intended_wall is not None or resolve(wall, zone) == origin.instant:
+            return DayStride(wall, step, zone, base, first_index)
     return CalendarCadence(
         origin, step, zone, base, adjustments=adjustments, first_index=first_index
     )
+
+
+@lru_cache(2_048)
+def _stride_of_days(
+    origin: int,
+    step: Duration,
+    first_index: int | None,
+    moves: tuple[Move, ...],
+    calendar: Calendar,
+) -> Matches:
+    source = at_stride(origin * DAY, step, first_index, (), 0, "UTC")
+    return Matches(source, moves, "UTC", calendar, has_one_time=True)
 
 
 def _named_wall(setting: Setting) -> int:
@@ -224,10 +283,9 @@ def _named_wall(setting: Setting) -> int:
 
 def _bare_time(expression: Expression) -> int | None:
     """The time of day, midnight by default, if nothing ties the start to a day."""
-    match expression:
-        case Expression(start=None, shifts=()):
-            return 0
-        case Expression(start=Moment(day=None, time=time), shifts=()):
-            return time
-        case _:
-            return None
+    start = expression.start
+    if expression.shifts:
+        return None
+    if start is None:
+        return 0
+    return start.time if isinstance(start, Moment) and start.day is None else None

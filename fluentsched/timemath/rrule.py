@@ -1,9 +1,10 @@
 """The values that a recurrence (RFC 5545) is made of."""
 
 from enum import IntEnum
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from fluentsched.timemath.duration import SECOND
+from fluentsched.timemath.duration import DAY, SECOND
 from fluentsched.timemath.walls import to_naive
 
 
@@ -89,3 +90,21 @@ class Recurrence(NamedTuple):
     @property
     def has_time(self) -> bool:
         return self.start is not None and self.start.kind != "date"
+
+    def days_and_time(self, start: int) -> tuple["Recurrence", int, int] | None:
+        """The same days at midnight with their start, and the time of day, if it has only one."""
+        if self.added or (days := _at_midnight(self.rule, self.removed)) is None:
+            return None
+        (hour,), (minute,), (second,) = self.rule.clock_from(start)
+        time, begins = ((hour * 60 + minute) * 60 + second) * SECOND, start % DAY
+        # A start just after midnight leaves out its own day, and still counts periods from it.
+        return days, start - begins + (SECOND if time < begins else 0), time
+
+
+@lru_cache(1_024)
+def _at_midnight(rule: Rule, removed: frozenset[Stamp]) -> Recurrence | None:
+    stamps = removed if rule.until is None else {*removed, rule.until}
+    has_one_time = max(map(len, (rule.byhour, rule.byminute, rule.bysecond))) <= 1
+    if rule.freq < Frequency.DAILY or not has_one_time or any(s.kind != "date" for s in stamps):
+        return None
+    return Recurrence(rule._replace(byhour=(0,), byminute=(0,), bysecond=(0,)), removed=removed)

@@ -11,6 +11,7 @@ from typing import Protocol, TypeAlias
 
 from fluentsched.timemath.calendars import Calendar
 from fluentsched.timemath.cron import CronRule
+from fluentsched.timemath.cron_calendar import CronCalendar
 from fluentsched.timemath.days import (
     MONTHS,
     Days,
@@ -23,9 +24,9 @@ from fluentsched.timemath.days import (
 )
 from fluentsched.timemath.duration import DAY, SECOND, ZERO, Duration
 from fluentsched.timemath.point import Point
-from fluentsched.timemath.searches import Search, next_change, next_shown, resolved
-from fluentsched.timemath.walls import add_months
-from fluentsched.timemath.zones import resolve, to_wall
+from fluentsched.timemath.searches import Search, next_change, resolved
+from fluentsched.timemath.walls import EARLIEST, add_months
+from fluentsched.timemath.zones import first_reached, resolve, to_wall
 
 Times: TypeAlias = tuple[int, ...]
 """Microseconds from a day's midnight, in order and less than a day apart."""
@@ -104,8 +105,12 @@ class Cron:
         change = next_change(first_copy, self._zone)
         return to_wall(change - SECOND, self._zone) + 1 + (instant - change) // SECOND
 
+    def latest_mark(self, instant: int) -> int | None:
+        """That of the last match by an instant, if it takes no search."""
+        return self._rule.earlier_today(instant, self._zone)
+
     def _shown(self, wall: int) -> int:
-        return resolve(next_shown(wall, self._zone), self._zone)
+        return first_reached(wall, self._zone)
 
 
 def on_patterns(
@@ -114,18 +119,15 @@ def on_patterns(
     zone: str,
     calendar: Calendar,
     period: Duration = ZERO,
-    since: int = 0,
+    opening: int | None = None,
 ) -> Walls:
     """The times on the days of any pattern.
 
-    With a period, only in every nth week or month from that of the first match after `since`.
+    With a period, only in every nth week or month from that of the `opening` day.
     """
     days: Search = day_set(patterns, calendar).after
-    if period != ZERO:
-        first = resolved(partial(_at_times, days, times[-1:]), zone, since)
-        if first is not None:
-            opening = to_wall(first - times[-1] + DAY // 2, zone) // DAY
-            days = partial(_every_nth, days, period, opening)
+    if opening is not None:
+        days = partial(_every_nth, days, period, opening)
     walls = partial(_at_times, days, times)
     if not (needs_calendar(patterns) and is_monthly(patterns)):
         return Walls(walls, zone)
@@ -141,6 +143,22 @@ def on_patterns(
         return wall + (rank - 1 - bit) * DAY
 
     return Walls(walls, zone, by_rank)
+
+
+def opening_day(patterns: Days, time: int, zone: str, calendar: Calendar, since: int) -> int | None:
+    """The day of the first match after an instant."""
+    first = resolved(partial(_at_times, day_set(patterns, calendar).after, (time,)), zone, since)
+    return None if first is None else to_wall(first - time + DAY // 2, zone) // DAY
+
+
+def on_cron_days(days: CronCalendar, zone: str) -> Walls:
+    return Walls(
+        lambda after: _midnight(days.first_from(max(after, EARLIEST - 1) // DAY + 1)), zone
+    )
+
+
+def _midnight(day: int | None) -> int | None:
+    return None if day is None else day * DAY
 
 
 def at_stride(

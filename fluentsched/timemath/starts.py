@@ -25,19 +25,11 @@ from fluentsched.timemath.zones import resolve, to_wall
 def locate(
     start: Start | None, anchor: int, zone: str, calendar: Calendar = MONDAY_TO_FRIDAY
 ) -> Point:
-    match start:
-        case None:
-            return Point(anchor)
-        case After():
-            return _locate_delay(start, anchor, zone, calendar)
-        case Fixed():
-            return Point(start.instant)
-        case Now():
-            return Point(anchor)
-        case Moment():
-            return _locate_moment(start, anchor, zone)
-        case _:
-            assert_never(start)
+    if isinstance(start, Moment):
+        return _locate_moment(start, anchor, zone)
+    if isinstance(start, After):
+        return _locate_delay(start, anchor, zone, calendar)
+    return Point(start.instant if isinstance(start, Fixed) else anchor)
 
 
 def locate_end(until: Moment | Fixed, start: int, anchor: int, zone: str) -> int:
@@ -85,12 +77,16 @@ def _locate_delay(after: After, anchor: int, zone: str, calendar: Calendar) -> P
 
 def _locate_moment(moment: Moment, anchor: int, zone: str) -> Point:
     """The first match after the anchor. An absolute moment has only one, which may be past."""
-    today = start_of_day(to_wall(anchor, zone))
-    for midnight in _matching_days(moment.day, today):
-        point = Point.at_wall(midnight + (moment.time or 0), zone)
-        if point.instant > anchor:
+    day = moment.day
+    if isinstance(day, Date) and day.year is not None:
+        midnight = midnight_on(day.year, day.month or 1, day.day or 1)
+        assert midnight is not None
+        return Point.at_wall(midnight + (moment.time or 0), zone)
+    for midnight in _matching_days(day, start_of_day(to_wall(anchor, zone))):
+        wall = midnight + (moment.time or 0)
+        if (instant := resolve(wall, zone)) > anchor:
             break
-    return point
+    return Point(instant, wall)
 
 
 def _matching_days(day: Day | None, today: int) -> Iterator[int]:

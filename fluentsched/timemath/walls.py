@@ -4,17 +4,17 @@ A wall time is what a clock on the wall shows, as microseconds since it showed 1
 Integers cannot overflow, so a sum may pass through year 10000 on its way to a valid result.
 """
 
+from calendar import isleap
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
-
-import pendulum
 
 from fluentsched.timemath.duration import DAY, SECOND
 
 # The Gregorian calendar repeats itself exactly every 400 years.
 _CYCLE_YEARS = 400
-_CYCLE_MONTHS = 12 * _CYCLE_YEARS
 _CYCLE = 146_097 * DAY
+
+_MONTH_LENGTHS = (31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_ORDINAL = _EPOCH.toordinal()
@@ -58,6 +58,7 @@ def year_of(wall: int) -> int:
     return to_naive(rest).year + cycles * _CYCLE_YEARS
 
 
+@lru_cache(4_096)
 def midnight_on(year: int, month: int, day: int) -> int | None:
     """The wall time at which a date begins, or None if there is no such date."""
     cycles, years = divmod(year - _EPOCH.year, _CYCLE_YEARS)
@@ -75,12 +76,16 @@ def start_of_year(wall: int) -> int:
 def add_months(wall: int, months: int) -> int:
     """The same day and time in another month, or its last day if that month is too short."""
     day, time = divmod(wall, DAY)
-    return _months_after(day, months) + time
+    return months_after(day, months) * DAY + time
 
 
 @lru_cache(4_096)
-def _months_after(day: int, months: int) -> int:
+def months_after(day: int, months: int) -> int:
+    """As `add_months`, in days since 1970."""
     cycles, rest = divmod(day * DAY, _CYCLE)
-    more_cycles, months = divmod(months, _CYCLE_MONTHS)
-    moved = pendulum.Date.fromordinal(_EPOCH_ORDINAL + rest // DAY).add(months=months)
-    return midnight_of(moved) + (cycles + more_cycles) * _CYCLE
+    start = date.fromordinal(_EPOCH_ORDINAL + rest // DAY)
+    years, month = divmod(start.month - 1 + months, 12)
+    more_cycles, years = divmod(years, _CYCLE_YEARS)
+    length = _MONTH_LENGTHS[month] + (month == 1 and isleap(start.year + years))
+    moved = date(start.year + years, month + 1, min(start.day, length))
+    return (midnight_of(moved) + (cycles + more_cycles) * _CYCLE) // DAY

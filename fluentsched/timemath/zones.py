@@ -1,15 +1,18 @@
-"""Between instants and wall times. The policy for clock changes is `resolve`, and only that."""
+"""Between instants and wall times. The policies for clock changes are here, and only here."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from functools import cache
+from functools import cache, lru_cache
+from typing import NamedTuple
 
 import pendulum
 
 from fluentsched.timemath.duration import DAY, HOUR, SECOND
-from fluentsched.timemath.walls import EARLIEST, LATEST, to_naive
+from fluentsched.timemath.walls import EARLIEST, LATEST
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NAIVE_EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
 _KEEPS_FOLD = 4  # The first pickle protocol that does.
 
@@ -27,12 +30,50 @@ def resolve(wall: int, zone: str) -> int:
     As in RFC 5545, a time that is skipped moves forward by the length of the gap, and one that is
     repeated means its first occurrence. Both follow from taking the offset before the change.
     """
-    return wall - _micros(_timezone(zone).utcoffset(to_naive(_clamp(wall))))
+    safe = wall if _SAFELY_EARLY <= wall <= _SAFELY_LATE else _clamp(wall)
+    return wall - _micros(_timezone(zone).utcoffset(_NAIVE_EPOCH + _MICROSECOND * safe))
+
+
+def first_reached(wall: int, zone: str) -> int:
+    """As `resolve`, but a time that is skipped comes when the clocks jump, as in cron."""
+    change, before, after = clocks_around(wall // DAY, zone)
+    return wall - before if wall - before < change else max(wall - after, change)
 
 
 def to_wall(instant: int, zone: str) -> int:
     """The wall time that a zone's clocks show at an instant."""
-    return instant + _micros(_localize(_clamp(instant), zone).utcoffset())
+    safe = instant if _SAFELY_EARLY <= instant <= _SAFELY_LATE else _clamp(instant)
+    convert, epoch = _from_utc(zone)
+    return instant + _micros(convert(epoch + _MICROSECOND * safe).utcoffset())
+
+
+class Clocks(NamedTuple):
+    """A zone's offsets before and after an instant. They are equal where nothing changes."""
+
+    change: int
+    before: int
+    after: int
+
+
+@lru_cache(8_192)
+def clocks_around(day: int, zone: str) -> Clocks:
+    """What a zone does from the day before to the day after. None changes twice in three days."""
+    early, late = (day - 1) * DAY, (day + 2) * DAY
+    before, after = to_wall(early, zone) - early, to_wall(late, zone) - late
+    if before == after:
+        return Clocks(early, before, after)
+    moments = range(early, late + 1, SECOND)
+    index = bisect_left(moments, True, key=lambda moment: to_wall(moment, zone) - moment != before)
+    return Clocks(moments[index], before, after)
+
+
+def steady_until(instant: int, until: int, zone: str) -> int:
+    """How far, up to `until`, the clocks go on from an instant and skip or repeat no time."""
+    for day in range(instant // DAY, until // DAY + 2, 3):
+        change, before, after = clocks_around(day, zone)
+        if before != after and instant < change + max(before - after, 0):
+            return max(instant, min(until, change - 1))
+    return until
 
 
 def is_representable(instant: int, zone: str) -> bool:
@@ -93,5 +134,6 @@ def _clamp(micros: int) -> int:
     return min(max(micros, _SAFELY_EARLY), _SAFELY_LATE)
 
 
+@cache
 def _micros(offset: timedelta | None) -> int:
     return (offset.days * DAY + offset.seconds * SECOND) if offset else 0

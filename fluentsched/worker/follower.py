@@ -20,7 +20,7 @@ from fluentsched.runtime.threads import Threads
 from fluentsched.stores.rows import Claim, Settlement
 from fluentsched.worker.editions import governed
 from fluentsched.worker.outage import Outage
-from fluentsched.worker.settlement import put_off, relocated
+from fluentsched.worker.settlement import Firing, put_off, relocated
 
 
 class Ruling(NamedTuple):
@@ -31,6 +31,15 @@ class Ruling(NamedTuple):
     settlement: Settlement | None = None
     error: BaseException | None = None
     """What fails its attempt before the handler is called."""
+    firing: Firing | None = None
+    """The claim as it was read ahead, so that no parse or search holds up the event loop."""
+
+    def read(self, now: int) -> Firing:
+        """Raises if its row cannot be understood."""
+        if self.firing is None:
+            return Firing(self.claim, now, self.calendar)
+        self.firing.start_at(now)
+        return self.firing
 
 
 class Follower:
@@ -67,22 +76,31 @@ class Follower:
                     self.request()
 
     def judge(self, claims: list[Claim]) -> dict[str, Ruling]:
-        """Blocks. Has a ruling on each claim that rules bear on."""
-        if not (ruled := [claim for claim in claims if _may_have_rules(claim)]):
-            return {}
-        names = {claim.key: _calendar_of(claim) for claim in ruled}
-        calendars = find_all(self._client.store, filter(None, names.values()))
-        found = {claim.key: calendars.get(names[claim.key] or "") for claim in ruled}
-        outdated = self._outdated({claim.rules or "" for claim in ruled}, calendars)
-        return {
-            claim.key: self._ruling(claim, names[claim.key], found[claim.key], outdated)
-            for claim in ruled
+        """Blocks. Has a ruling on each claim that repeats, or that rules bear on."""
+        now = self._client.now()
+        ruled = [claim for claim in claims if _may_have_rules(claim)]
+        rulings = {
+            claim.key: _read_ahead(claim, UNNAMED, now)
+            for claim in claims
+            if claim.repeats and not _may_have_rules(claim)
         }
+        if ruled:
+            names = list(map(_calendar_of, ruled))
+            calendars = find_all(self._client.store, filter(None, names))
+            outdated = set(self._outdated({claim.rules or "" for claim in ruled}, calendars))
+            for claim, name in zip(ruled, names, strict=True):
+                calendar = calendars.get(name) if name else UNNAMED
+                rulings[claim.key] = self._ruling(claim, name, calendar, outdated, now)
+        return rulings
 
     def _ruling(
-        self, claim: Claim, name: str | None, calendar: Resolved | None, outdated: list[str]
+        self,
+        claim: Claim,
+        name: str | None,
+        calendar: Resolved | None,
+        outdated: set[str],
+        now: int,
     ) -> Ruling:
-        now = self._client.now()
         try:
             calendar = calendar or find(self._client.store, name)
         except (TypeError, ValueError) as error:
@@ -96,7 +114,7 @@ class Follower:
                 if (move.due, move.run_at) != (claim.due, claim.run_at):
                     return Ruling(claim, settlement=relocated(claim, now, move))
                 claim = claim._replace(rules=move.rules, place=move.place)
-        return Ruling(claim, calendar)
+        return _read_ahead(claim, calendar, now)
 
     def _round(self, done: Future[None]) -> None:
         self._waiting = None
@@ -135,6 +153,13 @@ class Follower:
                 disputed.append(stamp)
         subjects = governed(store, self._worker, self.started, editions)
         return outdated + [stamp.text for stamp in disputed if stamp.subject in subjects]
+
+
+def _read_ahead(claim: Claim, calendar: Resolved, now: int) -> Ruling:
+    try:
+        return Ruling(claim, calendar, None, None, Firing(claim, now, calendar))
+    except Exception:  # The run meets the same damage, and records it.
+        return Ruling(claim, calendar)
 
 
 def _may_have_rules(claim: Claim) -> bool:

@@ -18,7 +18,7 @@ from fluentsched.stores.rates import (
 from fluentsched.stores.rows import Claim, Exchange, Exchanged
 from fluentsched.worker.calling import typed
 from fluentsched.worker.follower import Ruling
-from fluentsched.worker.settlement import Firing, handed_back
+from fluentsched.worker.settlement import handed_back
 
 
 class Pacer:
@@ -88,7 +88,7 @@ def _limiter(
     """None if its handler is not going to be called."""
     ruling = rulings.get(claim.key) or Ruling(claim)
     try:
-        if ruling.settlement or Firing(ruling.claim, now, ruling.calendar).excused():
+        if ruling.settlement or ruling.read(now).excused():
             return None
         rate_key = handler.limits.rate_key
         value = rate_key(typed(handler, json.loads(claim.context))) if rate_key else None

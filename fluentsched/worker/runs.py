@@ -72,7 +72,7 @@ class Runner:
             self.finished.append((claim, ruling.settlement))
             return None
         try:
-            firing = Firing(ruling.claim, now, ruling.calendar) if ruling else Firing(claim, now)
+            firing = ruling.read(now) if ruling else Firing(claim, now)
             attempt = Attempt(firing, handler)
             settlement = firing.cancelled(now) if is_cancelled else firing.excused()
         except Exception as error:

@@ -68,6 +68,12 @@ class Firing:
         self.has_set_own_key = False
         self.following = self._find_following() if claim.repeats or _spares(claim) else None
 
+    def start_at(self, now: int) -> None:
+        """It was read a little earlier, and may stand for one more firing by now."""
+        following, self.started = self.following, now
+        if following and following.due <= now and self.options.if_missed != "all":
+            self.following = self._find_following()
+
     def excused(self) -> Settlement | None:
         """How this firing ends if it is not to be run at all."""
         claim, options, now = self.claim, self.options, self.started
@@ -138,10 +144,9 @@ class Firing:
             if not claim.place:
                 raise
             return None  # The rules have changed since it was set.
-        place = read_place(claim.place)
         passed = None
-        is_early = rules == claim.rules and claim.due < firings.first()
-        if place and place.due == claim.due and (rules != claim.rules or is_early):
+        is_displaced = rules != claim.rules or claim.due < firings.first()
+        if is_displaced and (place := read_place(claim.place)) and place.due == claim.due:
             # Other rules placed this firing, and by ours it may be still to come. Or they put it
             # before the setting, where only its intent leads to the next.
             passed = place.intent

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from fluentsched.timemath import counting
+from fluentsched.timemath.cron import CronRule
 from fluentsched.worker import settlement
 from tests.sql import execute
 
@@ -114,10 +114,10 @@ async def test_times_is_not_counted_again_after_a_restart(scheduler, runs, clock
 
     settlement._series.cache_clear()
     steps = []
-    real = counting.Counted._rest_of_day
-    monkeypatch.setattr(counting.Counted, "_rest_of_day", lambda *a: steps.append(1) or real(*a))
+    real = CronRule.leap
+    monkeypatch.setattr(CronRule, "leap", lambda *a: steps.append(leap := real(*a)) or leap)
     await clock.advance("10min")
-    assert (len(runs), len(steps)) == (3, 2)
+    assert (len(runs), [passed for _, passed in steps]) == (3, [1, 1])
 
 
 async def test_a_replaced_timer_ignores_the_old_checkpoint(scheduler, runs, clock, url):

@@ -1,13 +1,14 @@
 """Reading cron rules."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import get_args
 
 from fluentsched.choices import Dialect
 from fluentsched.errors import ChainError, ParseError
 from fluentsched.syntax.error_messages import either, nearest, quote, unreadable
 from fluentsched.syntax.format.cron import ON_THE_MINUTE, write_cron, write_field
-from fluentsched.syntax.limits import MAX_YEARS, is_too_long
+from fluentsched.syntax.limits import CACHE_SIZE, MAX_TEXT_LENGTH, MAX_YEARS, is_too_long
 from fluentsched.syntax.parse import peg
 from fluentsched.syntax.parse.cron_fields import respellings, visit_field
 from fluentsched.syntax.parse.parser import parse
@@ -15,11 +16,27 @@ from fluentsched.syntax.parse.peg import Phrase
 from fluentsched.syntax.parse.systemd import visit_event
 from fluentsched.syntax.parse.zones import USE_IANA_NAME, looks_like_a_zone, zone_of_word
 from fluentsched.timemath.cron import CronRule, OnStart
-from fluentsched.timemath.cron_fields import ANY, DAYS, FIELDS, HOURS, MINUTES, WEEKDAYS, Field
+from fluentsched.timemath.cron_fields import (
+    ANY,
+    DAYS,
+    FIELDS,
+    HOURS,
+    MINUTES,
+    WEEKDAYS,
+    Field,
+    Terms,
+)
 from fluentsched.timemath.cron_overlap import on_both
 from fluentsched.timemath.duration import SECOND, Duration
 
-__all__ = ["checked_text", "read_cron", "read_dialect", "visit_cron", "write_cron"]
+__all__ = [
+    "checked_text",
+    "read_cron",
+    "read_dialect",
+    "read_plain_cron",
+    "visit_cron",
+    "write_cron",
+]
 
 _SHAPE = "a rule is '[second] minute hour day month weekday [year]', as in '30 4 * * MON-FRI'"
 
@@ -39,6 +56,36 @@ _NICKNAMES = {
 def read_cron(text: str, dialect: str | None = None) -> CronRule | OnStart:
     """The rule that a text stands for, with nothing around it. Raises ParseError."""
     return visit_cron(parse("cron_text", checked_text(text)), read_dialect(dialect))
+
+
+def read_plain_cron(text: str) -> CronRule | None:
+    """A rule that needs no dialect and no advice, or else None.
+
+    Rules differ from timer to timer and their fields recur, so the grammar reads each field once.
+    """
+    parts = text.split(" ")
+    if len(parts) not in _LAYOUTS or len(text) > MAX_TEXT_LENGTH:
+        return None
+    fields = list(map(_read_plain_field, parts, _LAYOUTS[len(parts)]))
+    if not all(fields):
+        return None
+    if len(fields) == 5:
+        fields.insert(0, ON_THE_MINUTE)
+    if len(fields) == 6:
+        fields.append(ANY)
+    return CronRule(*fields)
+
+
+@lru_cache(CACHE_SIZE)
+def _read_plain_field(text: str, field: Field) -> Terms:
+    """Empty if it is wrong, or bears on another field."""
+    phrase = peg.match("cron_field", text)
+    if isinstance(phrase, int) or phrase.find("cron_unset", "cron_also"):
+        return ()
+    try:
+        return visit_field(phrase, field, None)
+    except ParseError:
+        return ()
 
 
 def checked_text(text: str) -> str:

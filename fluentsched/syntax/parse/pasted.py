@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fluentsched.errors import ChainError
 from fluentsched.syntax.error_messages import quote
 from fluentsched.syntax.limits import CACHE_SIZE
-from fluentsched.syntax.parse.cron import checked_text, read_dialect, visit_cron
+from fluentsched.syntax.parse.cron import checked_text, read_dialect, read_plain_cron, visit_cron
 from fluentsched.syntax.parse.durations import visit_duration
 from fluentsched.syntax.parse.parser import parse, unquoted
 from fluentsched.syntax.parse.peg import Phrase
@@ -31,6 +31,8 @@ def read_pasted(text: str, dialect: str | None = None) -> Pasted:
 
 @lru_cache(CACHE_SIZE)
 def _read_text(text: str, dialect: str | None) -> Pasted:
+    if dialect is None and (rule := read_plain_cron(text)):
+        return Pasted(rule, None)
     text = unquoted(text)
     phrase = parse("pasted_text", text)
     if form := phrase.find(*_OWN_DIALECTS):
