@@ -1,12 +1,15 @@
 import gc
 import os
+import shutil
+import tempfile
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from fluentsched import Scheduler
 from fluentsched.testing import FakeClock
-from tests.reuse import ReusedDatabase
+from tests.reuse import ReusedDatabase, migrate
 from tests.servers import PgBouncer, Postgres, find_program
 
 pytest_plugins = ["tests.evidence"]
@@ -15,10 +18,20 @@ NEW_YEAR = "2027-01-01T00:00:00Z"
 
 _STORE_FIXTURES = {"url", "empty_url", "database", "empty_database"}
 
+_MEMORY = Path("/dev/shm")
+_ROOM_NEEDED = 4 << 30
+
 
 @pytest.fixture
 def sqlite_url(tmp_path):
     return str(tmp_path / "timers.db")
+
+
+@pytest.fixture(scope="session")
+def migrated_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("migrated") / "timers.db"
+    migrate(str(path))
+    return path
 
 
 def require(program):
@@ -76,7 +89,10 @@ def pgbouncer_url(pgbouncer, database):
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.twin)])
 def url(request):
     """A store of each kind with nothing in it. A test that takes it must not care which."""
-    return request.getfixturevalue(f"{request.param}_url")
+    url = request.getfixturevalue(f"{request.param}_url")
+    if request.param == "sqlite":  # Migrating would cost more than most tests do.
+        shutil.copy(request.getfixturevalue("migrated_file"), url)
+    return url
 
 
 @pytest.fixture
@@ -147,6 +163,20 @@ def _no_ambient_store(monkeypatch):
     monkeypatch.delenv("FLUENTSCHED_URL", raising=False)
 
 
+def pytest_configure():
+    gc.set_threshold(20_000)  # Parsing makes many objects, and few of them in cycles.
+    if "TMPDIR" not in os.environ and _is_memory_usable():
+        # No test cuts the power, so none needs to wait for a disk.
+        tempfile.tempdir = os.environ["TMPDIR"] = str(_MEMORY)
+
+
+def _is_memory_usable():
+    """A container's is often small, or forbids the programs that the tests install."""
+    if not os.access(_MEMORY, os.W_OK) or os.statvfs(_MEMORY).f_flag & os.ST_NOEXEC:
+        return False
+    return shutil.disk_usage(_MEMORY).free > _ROOM_NEEDED
+
+
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     """Tests wait about as long as they compute. Each worker starts a server of its own."""
@@ -162,7 +192,6 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     """A full collection of all that the tests import stops every thread, leases included."""
-    gc.collect()
     gc.freeze()
 
 

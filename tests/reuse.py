@@ -40,9 +40,7 @@ class ReusedDatabase:
         self._server = server
         self._names = (f"reused_{number}" for number in count())
         self._template = server.create_database()
-        # In a thread, so as to leave the event loop of this one alone.
-        with ThreadPoolExecutor() as thread:
-            thread.submit(asyncio.run, _migrate(server.url(self._template))).result()
+        migrate(server.url(self._template))
         with self._connect(self._template) as connection:
             self._tables = _column(connection, _OWN, "r")
             self._catalogs = _column(connection, _CATALOGS)
@@ -112,6 +110,12 @@ class ReusedDatabase:
 
     def _connect(self, name):
         return psycopg.connect(self._server.url(name), autocommit=True)
+
+
+def migrate(url):
+    # In a thread, so as to leave the event loop of this one alone.
+    with ThreadPoolExecutor() as thread:
+        thread.submit(asyncio.run, _migrate(url)).result()
 
 
 async def _migrate(url):
