@@ -3,6 +3,7 @@
 import ast
 import random
 import re
+from functools import cache
 
 import pytest
 
@@ -48,6 +49,7 @@ OFFER = re.compile(rf"(?:did you mean|write|give only) ((?:{QUOTED})(?: or (?:{Q
 CALLS = re.compile(r"write ((?:\w+\('[^']*'\)\.?)+)")
 
 
+@cache  # Working out the advice is dear.
 def refusal(method, text):
     try:
         getattr(scheduler, method)(text)
@@ -91,7 +93,7 @@ def test_advice_on_a_slip_of_the_finger_gives_back_the_schedule():
     for method, text in SCHEDULES * 5:
         slip, read = with_a_slip(text, chance), getattr(scheduler, method)
         for offer in offers(refusal(method, slip)):
-            meanings = [str(read(m)) for m in mendings(slip, offer) if not refusal(method, m)]
+            meanings = (str(read(m)) for m in mendings(slip, offer) if not refusal(method, m))
             assert str(read(text)) in meanings, (slip, offer)
             advised += 1
     assert advised > 50

@@ -50,7 +50,7 @@ def check_installation(folder, *requirement, home="venv"):
 
 async def test_a_wheel_built_from_the_sdist_alone_and_in_django(source, tmp_path):
     # With neither --sdist nor --wheel, build makes the sdist and then the wheel from it.
-    run(sys.executable, "-m", "build", cwd=source, timeout=250)
+    run(sys.executable, "-m", "build", "--no-isolation", cwd=source, timeout=250)
     [wheel] = source.glob("dist/*.whl")
     with zipfile.ZipFile(wheel) as archive:
         assert "fluentsched/py.typed" in archive.namelist()
@@ -59,6 +59,7 @@ async def test_a_wheel_built_from_the_sdist_alone_and_in_django(source, tmp_path
 
 
 def test_a_git_url(source, tmp_path, monkeypatch):
+    """This one builds in isolation, with nothing but what `pyproject.toml` asks for."""
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
     for name in "GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE":  # Set when a git hook runs the tests.
         monkeypatch.delenv(name, raising=False)
@@ -69,7 +70,8 @@ def test_a_git_url(source, tmp_path, monkeypatch):
 
 
 def test_an_editable_install(source, tmp_path):
-    check_installation(tmp_path, "--no-deps", "--editable", source, home="source")
+    borrowing = "--no-deps", "--no-build-isolation"
+    check_installation(tmp_path, *borrowing, "--editable", source, home="source")
 
 
 def test_a_plain_checkout(source):

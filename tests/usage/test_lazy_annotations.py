@@ -1,6 +1,7 @@
 """From Python 3.14, an annotation is evaluated only when something asks for it."""
 
 import sys
+import tomllib
 
 import pytest
 
@@ -66,9 +67,9 @@ with sync:
 @pytest.mark.slow
 def test_an_annotation_may_name_what_only_a_type_checker_imports(tmp_path):
     require("python3.14")
-    run(find_program("python3.14"), "-m", "venv", "--without-pip", "venv", cwd=tmp_path)
-    python = tmp_path / "venv" / "bin" / "python"
-    pip = sys.executable, "-m", "pip", "--python", python
-    run(*pip, "install", "--no-compile", ROOT, cwd=tmp_path)
-    printed = run(python, "-c", PROGRAM, cwd=tmp_path).stdout
+    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    for_it = "--python-version=3.14", "--only-binary=:all:", "--target=.", "--no-compile"
+    run(sys.executable, "-m", "pip", "install", *for_it, *needed, cwd=tmp_path)
+    python = find_program("python3.14")
+    printed = run(python, "-c", PROGRAM, cwd=tmp_path, sees_checkout=True).stdout
     assert printed.split() == ["plain", "method", "object", "partial", "decorated", "2027"]
