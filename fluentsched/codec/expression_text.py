@@ -22,6 +22,8 @@ _TIMED = re.compile(rf"((?:on|after) \w+(?: \w+){{0,2}} )?at ({_CLOCK})(?= |$)")
 _UNTIL = re.compile(rf" until {_MOMENT}")
 _CRON = re.compile(r"\bcron ([\d*][^a-z]*)(?= [a-z]|$)")
 _DTSTART = re.compile(r'\brrule DTSTART(?:;TZID=([^":]+))?:(\d{8}T\d{6}) ')
+_RULE_CLOCK = re.compile(r";BYHOUR=(1?\d|2[0-3]);BYMINUTE=([1-5]?\d)(?=[; ]|$)")
+_RULE_END = re.compile(r";UNTIL=(\d{8})(T\d{6})?(Z?)(?= |$)")
 
 
 def read_stored(text: str, zone: str) -> Expression:
@@ -74,16 +76,38 @@ def _read_rule_apart(text: str, zone: str) -> Expression:
         if isinstance(steps.repeat, Matching):
             repeat = Matching(rule, steps.repeat.shifts)
             return Expression._make((steps.start, steps.shifts, repeat, *steps[3:]))
-    elif "DTSTART" in text and (begins := _DTSTART.search(text)) and begins[1] in (None, zone):
-        steps = read_expression(_with(text, begins, "rrule DTSTART:20000101T000000 "))
-        if isinstance(steps.repeat, Matching) and isinstance(steps.repeat.rule, Recurrence):
-            stamp = Stamp(wall_of(datetime.fromisoformat(begins[2])), "local")
-            recurrence = steps.repeat.rule._replace(start=stamp, zone=begins[1])
-            repeat = Matching(recurrence, steps.repeat.shifts)
-            if begins[1] is None:
-                return steps._replace(repeat=repeat)
-            return steps._replace(repeat=repeat, zone=zone, zone_is_pinned=True)
-    return read_expression(text)
+    return _read_recurrence_apart(text, zone) if "RRULE:" in text else read_expression(text)
+
+
+def _read_recurrence_apart(text: str, zone: str) -> Expression:
+    shape = text
+    if clock := _RULE_CLOCK.search(shape):
+        shape = _with(shape, clock, "")
+    if end := _RULE_END.search(shape):
+        shape = _with(shape, end, "")
+    if begins := _DTSTART.search(shape):
+        shape = _with(shape, begins, "rrule DTSTART:20000101T000000 ")
+    if shape == text or (begins and begins[1] not in (None, zone)):
+        return read_expression(text)
+    steps = read_expression(shape)
+    repeat = steps.repeat
+    if not (isinstance(repeat, Matching) and isinstance(repeat.rule, Recurrence)):
+        return read_expression(text)
+    rule, start, tzid, added, removed = repeat.rule
+    if clock:
+        rule = rule._replace(byhour=(int(clock[1]),), byminute=(int(clock[2]),))
+    if end:
+        rule = rule._replace(until=_stamp(*end.groups("")))
+    if begins:
+        start, tzid = _stamp(begins[2][:8], begins[2][8:], ""), begins[1]
+        steps = steps._replace(zone=zone, zone_is_pinned=True) if tzid else steps
+    recurrence = Recurrence(rule, start, tzid, added, removed)
+    return steps._replace(repeat=Matching(recurrence, repeat.shifts))
+
+
+def _stamp(day: str, clock: str, utc: str) -> Stamp:
+    wall = wall_of(datetime.fromisoformat(day + clock))
+    return Stamp(wall, "utc" if utc else "local" if clock else "date")
 
 
 def _with(text: str, part: re.Match[str], stand_in: str) -> str:

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from fluentsched.timemath.duration import DAY, Duration
 from fluentsched.timemath.matches import Matches
+from fluentsched.timemath.rrule import Stamp
 from fluentsched.timemath.walls import months_after
 from fluentsched.timemath.zones import clocks_around, resolve
 
@@ -21,20 +22,38 @@ class OnceADay:
     base: int
     """What its marks have over those of `midnights`."""
     resolve: Callable[[int, str], int] = resolve
+    first_day: int | None = None
+    last_day: int | None = None
+    """Either may be given if nothing moves the days of `midnights`."""
+
+    def end_with(self, until: Stamp) -> None:
+        if until.kind == "utc":
+            self.last_day = _latest_day(until.micros, self.time, self.zone, self.resolve)
+        else:
+            self.last_day = (until.micros - (self.time if until.kind == "local" else 0)) // DAY
 
     def next_after(self, instant: int) -> int | None:
         day = _latest_day(instant, self.time, self.zone, self.resolve)
+        if self.first_day is not None:
+            day = max(day, self.first_day - 1)
         return self._on(_next_midnight(self.midnights, day))
 
     def intent(self, instant: int) -> int:
         day = _latest_day(instant, self.time, self.zone, self.resolve)
+        if self.last_day is not None:
+            day = min(day, self.last_day)
         return _mark(self.midnights, day) + self.base
 
     def next_beyond(self, intent: int) -> int | None:
-        return self._on(self.midnights.next_beyond(intent - self.base))
+        mark = intent - self.base
+        if self.first_day is not None:
+            mark = max(mark, self.first_day * DAY - 1)
+        return self._on(self.midnights.next_beyond(mark))
 
     def _on(self, midnight: int | None) -> int | None:
-        return None if midnight is None else self.resolve(midnight + self.time, self.zone)
+        if midnight is None or (self.last_day is not None and midnight > self.last_day * DAY):
+            return None
+        return self.resolve(midnight + self.time, self.zone)
 
 
 class DayStride:

@@ -156,10 +156,24 @@ def _once_a_day(
             return None
         midnights = _matches(rule.calendar, (0,), None, moves, "UTC", calendar)
         return OnceADay(midnights, time, zone, time, resolve if moves else first_reached)
-    if (apart := rule.days_and_time(times[0])) is None:
+    return _recurring_once_a_day(rule, times[0], moves, zone, calendar)
+
+
+def _recurring_once_a_day(
+    recurrence: Recurrence, start: int, moves: tuple[Move, ...], zone: str, calendar: Calendar
+) -> OnceADay | None:
+    """Where it can, it leaves a timer's own start and end out of what is shared."""
+    until, first_day = recurrence.rule.until, None
+    if (until and moves) or (apart := recurrence.days_and_time(start)) is None:
         return None
     days, start, time = apart
-    return OnceADay(_matches(days, (start,), None, moves, "UTC", calendar), time, zone, time)
+    if not moves and (earliest := days.rule.earliest_like(start)) is not None:
+        first_day, start = -(-start // DAY), earliest
+    midnights = _matches(days, (start,), None, moves, "UTC", calendar)
+    rhythm = OnceADay(midnights, time, zone, time, resolve, first_day)
+    if until:
+        rhythm.end_with(until)
+    return rhythm
 
 
 def _move_whole_days(moves: tuple[Move, ...]) -> bool:
@@ -239,7 +253,9 @@ def _stride(
     base: int,
 ) -> Rhythm:
     zone, earlier, roll = setting.zone, setting.earlier, setting.roll
-    if earlier or roll or (adjustments and any(move.business_days for move in adjustments)):
+    # With no first index the origin is New Year, which many timers have in common.
+    is_shared = first_index is None and _move_whole_days(adjustments)
+    if earlier or roll or is_shared or (adjustments and any(m.business_days for m in adjustments)):
         wall, moves = origin.wall(zone), (*adjustments, *roll)
         if earlier:
             source = at_stride(wall, step, first_index, earlier, base, zone)

@@ -1,7 +1,6 @@
 """The values that a recurrence (RFC 5545) is made of."""
 
 from enum import IntEnum
-from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from fluentsched.timemath.duration import DAY, SECOND
@@ -67,6 +66,14 @@ class Rule(NamedTuple):
         months = (day.month,) if self.freq == Frequency.YEARLY else ()
         return self._replace(bymonth=self.bymonth or months, bymonthday=(day.day,))
 
+    def earliest_like(self, start: int) -> int | None:
+        """An early midnight from which it has the same days as from `start`, once it names them."""
+        if self.limit is not None or start < 0:
+            return None
+        if self.freq <= Frequency.WEEKLY:
+            return start // DAY % (self.freq // Frequency.DAILY * self.interval) * DAY
+        return 0 if self.interval == 1 else None
+
     def clock_from(self, start: int) -> tuple[tuple[int, ...], ...]:
         """Its hours, minutes and seconds. One left out is the start's, or empty if it varies."""
         minutes, second = divmod(start // SECOND, 60)
@@ -92,19 +99,18 @@ class Recurrence(NamedTuple):
         return self.start is not None and self.start.kind != "date"
 
     def days_and_time(self, start: int) -> tuple["Recurrence", int, int] | None:
-        """The same days at midnight with their start, and the time of day, if it has only one."""
-        if self.added or (days := _at_midnight(self.rule, self.removed)) is None:
+        """If it has one time of day: its days at midnight with no UNTIL, their start, that time."""
+        rule, removed = self.rule.with_day_of(start), self.removed
+        if rule.freq < Frequency.DAILY or self.added or any(s.kind != "date" for s in removed):
             return None
-        (hour,), (minute,), (second,) = self.rule.clock_from(start)
-        time, begins = ((hour * 60 + minute) * 60 + second) * SECOND, start % DAY
+        hours, minutes, seconds = rule.clock_from(start)
+        if len(hours) * len(minutes) * len(seconds) > 1:
+            return None
+        time, begins = ((hours[0] * 60 + minutes[0]) * 60 + seconds[0]) * SECOND, start % DAY
+        days = Rule._make((*rule[:_CLOCK_PARTS], (0,), (0,), (0,), rule.bysetpos, rule.limit, None))
         # A start just after midnight leaves out its own day, and still counts periods from it.
-        return days, start - begins + (SECOND if time < begins else 0), time
+        start += (SECOND if time < begins else 0) - begins
+        return Recurrence(days, removed=removed), start, time
 
 
-@lru_cache(1_024)
-def _at_midnight(rule: Rule, removed: frozenset[Stamp]) -> Recurrence | None:
-    stamps = removed if rule.until is None else {*removed, rule.until}
-    has_one_time = max(map(len, (rule.byhour, rule.byminute, rule.bysecond))) <= 1
-    if rule.freq < Frequency.DAILY or not has_one_time or any(s.kind != "date" for s in stamps):
-        return None
-    return Recurrence(rule._replace(byhour=(0,), byminute=(0,), bysecond=(0,)), removed=removed)
+_CLOCK_PARTS = Rule._fields.index("byhour")

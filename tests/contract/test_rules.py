@@ -1,5 +1,6 @@
 """Calendar rules and their policies, on the real worker."""
 
+import threading
 from itertools import pairwise
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from fluentsched import ChainError
 from fluentsched.timemath.cron import CronRule
 from fluentsched.worker import settlement
+from fluentsched.worker.follower import Follower
 
 
 async def test_a_year_of_half_past_two_runs_once_every_day(scheduler, clock, runs):
@@ -35,6 +37,45 @@ async def test_ten_years_behind_costs_one_step(scheduler, clock, runs, monkeypat
     assert len(runs) == 1
     assert (await scheduler.get("k")).due == clock.now().add(seconds=1)
     assert 1 <= len(steps) <= 5
+
+
+async def test_times_is_not_counted_one_by_one_after_downtime(scheduler, clock, runs, monkeypatch):
+    await scheduler.cron("*/5 * * * *").times(30 * 288 + 2).in_timezone("Asia/Tokyo").call("note")
+    steps, step = [], CronRule.next_match
+    monkeypatch.setattr(CronRule, "next_match", lambda *a: steps.append(1) or step(*a))
+    await clock.jump("30days")
+    assert len(steps) <= 5
+    await clock.advance("1h")
+    assert len(runs) == 3
+
+
+async def test_stored_text_is_not_read_on_the_loop(scheduler, clock, runs, monkeypatch):
+    await scheduler.every("1day").at("9am").call("note")
+    await scheduler.every("1day").at("9am").in_timezone("Asia/Tokyo").call("note")
+    settlement._series.cache_clear()
+    threads, read = [], settlement.read_stored
+    monkeypatch.setattr(
+        settlement, "read_stored", lambda *a: threads.append(threading.get_ident()) or read(*a)
+    )
+    await clock.advance("1day")
+    assert len(runs) == len(threads) == 2
+    assert threading.get_ident() not in threads
+
+
+async def test_a_run_stands_for_firings_since_its_claim(scheduler, clock, runs, monkeypatch):
+    await scheduler.every("1min").with_key("k").call("note")
+    judge = Follower.judge
+
+    def judge_slowly(follower, claims):
+        rulings = judge(follower, claims)
+        if claims and not runs:
+            monkeypatch.setattr(clock, "instant", clock.instant + 90_000_000)
+        return rulings
+
+    monkeypatch.setattr(Follower, "judge", judge_slowly)
+    await clock.advance("1min")
+    assert len(runs) == 1
+    assert (await scheduler.get("k")).due == runs[0].due.add(minutes=2)
 
 
 async def test_times_counts_missed_firings_too(scheduler, clock, runs):

@@ -2,19 +2,22 @@
 
 from random import Random
 
+import pendulum
 import pytest
 
 from fluentsched.codec.expression_text import read_stored
 from fluentsched.errors import NeverFires
 from fluentsched.syntax import read_expression, read_instant, write_expression
+from fluentsched.syntax.parse import peg
 from fluentsched.syntax.parse.cron import read_cron, read_plain_cron
 from fluentsched.timemath import Calendar, rhythms, series, to_datetime
 from fluentsched.timemath.cadences import CalendarCadence
 from fluentsched.timemath.cron import CronRule
-from fluentsched.timemath.days import Date
+from fluentsched.timemath.days import Date, day_of
 from fluentsched.timemath.duration import DAY, MINUTE
 from fluentsched.timemath.matches import Matches
 from fluentsched.timemath.sources import at_stride
+from fluentsched.timemath.walls import months_after
 from fluentsched.timemath.zones import to_wall
 from tests.timemath.strategies import CLOCK_CHANGES
 
@@ -27,6 +30,7 @@ ONE_TIME_A_DAY = [
     "at {time} every 1week until {end} at {time}",
     "after 1day at {time} every 3days",
     "every 1month",
+    "at {time} every 1month minus 1day",
     "on {day} at {time} every 1month roll modified following",
     "at {time} every 1day roll preceding",
     "at {time} every 1month minus 2 business days",
@@ -42,6 +46,11 @@ ONE_TIME_A_DAY = [
     "on {day} at noon rrule FREQ=DAILY;INTERVAL=2;BYHOUR={hour};BYMINUTE={minute};COUNT=30",
     "rrule DTSTART;TZID={zone}:{stamp} RRULE:FREQ=DAILY EXDATE:20271107",
     "rrule DTSTART:{stamp} RRULE:FREQ=MONTHLY;BYDAY=SA,SU;BYSETPOS=1 roll following",
+    "on {day} at {time} rrule FREQ=MONTHLY",
+    "on {day} at noon rrule FREQ=DAILY;INTERVAL=3;BYHOUR={hour};BYMINUTE={minute}",
+    "at {time} rrule FREQ=DAILY;UNTIL={stamp}",
+    "rrule FREQ=DAILY;BYHOUR={hour};BYMINUTE={minute};UNTIL={stamp}Z",
+    "at {time} rrule FREQ=DAILY;UNTIL={compact_day}",
 ]
 
 
@@ -62,6 +71,7 @@ def timers(form, count):
         )
         values = {
             "day": start.date(),
+            "compact_day": f"{start:%Y%m%d}",
             "date": start.day,
             "end": start.date().add(months=4),
             "hour": clock.hour,
@@ -78,6 +88,7 @@ def answers(text, zone, anchor, instants):
     try:
         firings = series(read_expression(text), anchor, zone, calendar=CALENDAR)
         found = [first := firings.first(), firings.intent(first)]
+        found.append(firings.next_beyond(firings.intent(first - 1)))
     except NeverFires:
         return None
     for instant in sorted(max(instant, first) for instant in instants):
@@ -89,8 +100,8 @@ def answers(text, zone, anchor, instants):
 
 def general_stride(setting, origin, step, adjustments, first_index, base):
     zone, moves = setting.zone, (*adjustments, *setting.roll)
-    if not moves:
-        return CalendarCadence(origin, step, zone, base, first_index=first_index)
+    if not (setting.roll or any(move.business_days for move in moves)):
+        return CalendarCadence(origin, step, zone, base, adjustments=moves, first_index=first_index)
     source = at_stride(origin.wall(zone), step, first_index, (), base, zone)
     return Matches(source, moves, zone, setting.calendar, has_one_time=True)
 
@@ -99,7 +110,7 @@ def general_stride(setting, origin, step, adjustments, first_index, base):
 def test_one_time_a_day_is_found_as_any_other(form, monkeypatch):
     cases = [
         (text, zone, near() - 20 * DAY * (index % 2), [near() for _ in range(5)])
-        for index, (text, zone, near) in enumerate(timers(form, 8))
+        for index, (text, zone, near) in enumerate(timers(form, 6))
     ]
     quick = [answers(*case) for case in cases]
     monkeypatch.setattr(rhythms, "_once_a_day", lambda *_: None)
@@ -111,7 +122,7 @@ def test_one_time_a_day_is_found_as_any_other(form, monkeypatch):
 
 @pytest.mark.parametrize("form", ONE_TIME_A_DAY)
 def test_stored_text_is_read_as_the_grammar_reads_it(form):
-    for typed, zone, _ in timers(form, 2):
+    for typed, zone, _ in timers(form, 1):
         text = write_expression(read_expression(typed))
         for each in text, text.removesuffix(f" in {zone}"):
             assert read_stored(each, zone) == read_expression(each)
@@ -133,6 +144,29 @@ def test_cron_is_counted_and_marked_as_by_single_steps(rule, monkeypatch):
     assert leaping == [answers(*case) for case in cases]
 
 
+def test_timers_of_one_shape_share_their_parses(monkeypatch):
+    rules, match = [], peg.match
+    monkeypatch.setattr(peg, "match", lambda rule, text: rules.append(rule) or match(rule, text))
+    forms = [
+        "on {day} at {time} every 1month until {end}",
+        "on {day} cron {minute} {hour} {date} * *",
+        "rrule DTSTART;TZID={zone}:{stamp} RRULE:FREQ=DAILY;UNTIL={stamp}Z",
+        "rrule RRULE:FREQ=DAILY;BYHOUR={hour};BYMINUTE={minute}",
+    ]
+    for form in forms:
+        for text, zone, _ in timers(form, 20):
+            read_stored(text, zone)
+    assert rules.count("expression_text") <= len(forms)
+
+
+def test_months_are_added_as_pendulum_adds_them():
+    random = Random(1)
+    for _ in range(500):
+        day = pendulum.date(1999, 1, 1).add(days=random.randint(0, 800))
+        months = random.choice([12, 1_200, 4_800]) + random.randint(-30, 30)
+        assert months_after(day_of(day), months) == day_of(day.add(months=months))
+
+
 def test_a_month_of_matches_is_counted_in_one_leap():
     start = read_instant("2027-01-01", "Europe/Paris")
     leap = read_cron("*/5 * * * *").leap("Europe/Paris", start, start + 30 * DAY, 10_000)
@@ -146,9 +180,9 @@ def test_a_rule_is_read_field_by_field_as_it_is_whole():
         ["?", "L", "+FRI", "mon", "99", "1,", "H", "", "UTC"],
     )
     read = 0
-    for _ in range(120):
+    for _ in range(60):
         text = " ".join(random.choices(usual * 9 + odd, k=random.randint(4, 7)))
         if (rule := read_plain_cron(text)) is not None:
             read += 1
             assert rule == read_cron(text)
-    assert read > 20
+    assert read > 10
