@@ -1,5 +1,6 @@
 import asyncio
 import dataclasses
+import io
 import logging
 import pickle
 
@@ -204,3 +205,16 @@ async def test_a_store_that_never_had_a_worker_is_pointed_out_once(open_schedule
     [message] = caplog.messages
     assert "will not fire" in message
     assert url.rsplit("/")[-1] in message
+
+
+async def test_each_of_a_batch_keeps_what_sets_it_apart(scheduler):
+    chain = scheduler.after("1h")
+    items = [(chain.in_lane("a"), "note", 1), (chain, "note", 2), (chain.in_lane("a"), "note", 1)]
+    await scheduler.call_many(items)
+    stored = sorted((timer.context, timer.lane) for timer in await scheduler.timers())
+    assert stored == [(1, "a"), (1, "a"), (2, None)]
+
+    # Restored, their generated keys are no longer new.
+    await scheduler.export(file := io.StringIO())
+    await scheduler.restore(file.getvalue().splitlines())
+    assert len(await scheduler.timers()) == 3

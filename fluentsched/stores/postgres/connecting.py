@@ -5,7 +5,7 @@ libpq's own blocking call would stall gevent, and its other one never gives up o
 
 import os
 import re
-import selectors
+import select
 import ssl
 import time
 from collections.abc import Mapping
@@ -20,9 +20,8 @@ from fluentsched.errors import StoreError
 from fluentsched.stores.postgres.address import Address, Options, stronger_tls
 from fluentsched.stores.protocol import PATIENCE, Unavailable
 
-READ, WRITE = selectors.EVENT_READ, selectors.EVENT_WRITE
+READ, WRITE = getattr(select, "POLLIN", 1), getattr(select, "POLLOUT", 4)
 
-_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 _PREAMBLE = re.compile(r"connection to server .*? failed: (FATAL: +)?")
 _READ_ONLY = "session is read-only"
 _REMEDIES = {
@@ -75,9 +74,13 @@ class Connector:
 
 def wait(connection: PGconn, events: int, deadline: float) -> bool:
     """Whether its socket became ready in time."""
-    with _Selector() as selector:
-        selector.register(connection.socket, events)
-        return bool(selector.select(deadline - time.monotonic()))
+    socket, seconds = connection.socket, max(deadline - time.monotonic(), 0)
+    if not hasattr(select, "poll"):  # As on Windows.
+        readable, writable = ([socket] if events & each else [] for each in (READ, WRITE))
+        return any(select.select(readable, writable, [socket], seconds))
+    poller = select.poll()
+    poller.register(socket, events)
+    return bool(poller.poll(seconds * 1_000))
 
 
 def _complete(address: Address) -> Options:

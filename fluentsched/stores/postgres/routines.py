@@ -11,6 +11,7 @@ from hashlib import blake2b
 from importlib.resources import files
 
 from fluentsched.stores import cancels, rules, settling
+from fluentsched.stores.postgres import writes
 from fluentsched.stores.protocol import DEDUPE_SPAN
 from fluentsched.stores.queries import TIMER_COLUMNS
 from fluentsched.stores.rows import BATCH_BYTES, BATCH_MARK, ON_EVENT, ON_START
@@ -39,6 +40,9 @@ _WITH_SEQUELS = f"""(
 
 _MACROS = {
     "BY_INDEX": BY_INDEX,
+    "NEW_COLUMNS": writes.NEW_COLUMNS,
+    "NEW_TIMERS": writes.NEW_TIMERS,
+    "SHARED_VALUES": writes.SHARED_VALUES,
     "START_OVER": rules.START_OVER,
     "IS_SAME_SERIES": rules.IS_SAME_SERIES,
     "KEEP_PLACE": rules.KEEP_PLACE,

@@ -195,7 +195,8 @@ class PostgresStore(Store):
         with self._pool.transaction() as session:
             session.execute(_ONE_LOAD_AT_A_TIME, timeout=LENGTHY)
             for batch in rows.timers:
-                self._put(session, batch, False)
+                request = writes.request(batch, self.now(), report=False, are_restored=True)
+                self._pool.call_in(session, "put", request)
             session.execute("SET LOCAL enable_seqscan = off")  # Statistics have not seen them yet.
             moving.finish_restoring(session.fetch, rows)
 

@@ -1,49 +1,61 @@
--- `given` is what `writes.request` makes.
--- Returns, if asked, the subscriptions, and the timers that were there and stay.
-CREATE FUNCTION fluentsched_put(given jsonb) RETURNS json LANGUAGE plpgsql BY_INDEX AS $$
+CREATE FUNCTION fluentsched_put_groups(given jsonb) RETURNS jsonb LANGUAGE plpgsql BY_INDEX AS $$
 DECLARE
     policy text;
-    timers jsonb;
+    shared jsonb;
+    own jsonb;
     replaced bigint;
     kept jsonb := '[]';
 BEGIN
     FOR nth IN 0 .. jsonb_array_length(given->'groups') - 1 LOOP
-        policy := given->'groups'->nth->>0;
-        timers := given->'groups'->nth->1;
-        INSERT INTO fluentsched_timers AS t (
-            id, format, key, generation, expression, zone, anchor, repeats, handler, context,
-            options, due, run_at, lane, rules, place
-        )
-        SELECT id, (e->12)::int, e->>0, e->>1, e->>2, e->>3, (e->4)::bigint, (e->5)::int,
-               e->>6, e->>7, e->>8, (e->9)::bigint, (e->10)::bigint, e->>11, e->>13, e->>14
-        FROM (
-            SELECT e, nextval('fluentsched_setting_order') AS id
-            FROM jsonb_array_elements(timers) e
-        ) numbered
-        ORDER BY (e->>0) COLLATE "C"  -- Everyone locks in this order.
+        policy := given#>>ARRAY['groups', nth::text, 'policy'];
+        shared := given#>ARRAY['groups', nth::text, 'shared'];
+        own := given#>ARRAY['groups', nth::text, 'own'];
+        IF policy = 'fresh' THEN
+            INSERT INTO fluentsched_timers (NEW_COLUMNS) SELECT * FROM NEW_TIMERS e;
+            CONTINUE;
+        END IF;
+
+        INSERT INTO fluentsched_timers AS t (NEW_COLUMNS, id)
+        SELECT * FROM (SELECT *, nextval('fluentsched_setting_order') FROM NEW_TIMERS e) numbered
+        ORDER BY key COLLATE "C"  -- Everyone locks in this order.
         ON CONFLICT (key) DO UPDATE SET START_OVER
         WHERE policy = 'restart' OR policy = 'update' AND NOT IS_SAME_SERIES;
         GET DIAGNOSTICS replaced = ROW_COUNT;
-        CONTINUE WHEN replaced = jsonb_array_length(timers) AND given->'subscribes' = 'false';
+        CONTINUE WHEN replaced = jsonb_array_length(own->'key') AND given->'subscribes' = 'false';
 
         IF policy = 'update' THEN
             UPDATE fluentsched_timers t SET KEEP_PLACE
-            FROM jsonb_array_elements(timers) e, LATERAL (
-                SELECT ctid, e->>6 AS handler, e->>7 AS context, e->>8 AS options, e->>11 AS lane,
-                       (e->12)::int AS format
-                FROM fluentsched_timers WHERE key = e->>0 OFFSET 0
-            ) excluded
-            WHERE t.ctid = excluded.ctid AND t.generation <> e->>1;
+            FROM NEW_TIMERS excluded, LATERAL (
+                SELECT ctid FROM fluentsched_timers WHERE key = excluded.key OFFSET 0
+            ) stored
+            WHERE t.ctid = stored.ctid AND t.generation <> excluded.generation;
         END IF;
         IF (given->'report')::boolean THEN
             SELECT kept || coalesce(jsonb_agg(jsonb_build_array(TIMER_COLUMNS)), '[]') INTO kept
-            FROM jsonb_array_elements(timers) e, LATERAL (
-                SELECT *, e->>1 AS given_generation FROM fluentsched_timers
-                WHERE key = e->>0 OFFSET 0
-            ) t
+            FROM (SELECT key AS given_key, generation AS given_generation FROM NEW_TIMERS e) e,
+                LATERAL (SELECT * FROM fluentsched_timers WHERE key = given_key OFFSET 0) t
             WHERE IS_WORTH_REPORTING;
         END IF;
     END LOOP;
+    RETURN kept;
+END $$;
+
+-- `given` is what `writes.request` makes.
+-- Returns, if asked, the subscriptions, and the timers that were there and stay.
+CREATE FUNCTION fluentsched_put(given jsonb) RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    shared jsonb;
+    kept jsonb := '[]';
+BEGIN
+    -- Most keys are free, and this statement is far cheaper to start than one that can replace.
+    IF given->'is_lone' = 'true' THEN
+        shared := given#>'{groups,0,shared}';
+        INSERT INTO fluentsched_timers (NEW_COLUMNS) VALUES (SHARED_VALUES)
+        ON CONFLICT (key) DO NOTHING;
+    END IF;
+    IF NOT FOUND THEN
+        kept := fluentsched_put_groups(given);
+    END IF;
 
     IF given->'lanes' <> '[]' THEN
         INSERT INTO fluentsched_stirred (lane) SELECT jsonb_array_elements_text(given->'lanes');
