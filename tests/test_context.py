@@ -1,9 +1,11 @@
+import json
 import re
 from datetime import datetime
 
 import pytest
 
 from fluentsched import ChainError, ContextError, Scheduler
+from fluentsched.codec.context import to_json
 
 MIB = 1 << 20
 
@@ -69,3 +71,9 @@ def test_bad_keys_are_refused_at_their_step(later, key):
 
 async def test_a_key_may_have_512_bytes(later):
     assert (await later.with_key("é" * 256).call("h")).key == "é" * 256
+
+
+@pytest.mark.parametrize("member", [7, -(2**70), "", 'a"\\\n\0\x7f', "é", True, None, 1.5, [1]])
+def test_a_flat_context_is_written_as_any_other(member):
+    for context in {}, {"user": 1, 'a"\t': member}:
+        assert to_json(context) == json.dumps(context, ensure_ascii=False, separators=(",", ":"))

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from functools import partial
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from fluentsched.client.bulk_buffer import BulkBuffer
@@ -25,6 +26,8 @@ from fluentsched.stores.store import Store
 from fluentsched.stores.verbs import Verb
 
 T = TypeVar("T")
+
+_key_of = attrgetter("key")
 
 
 class StoreClient:
@@ -58,7 +61,7 @@ class StoreClient:
         self._random = random.Random()  # Our own, which no `random.seed()` makes repeat.
 
     def new_id(self) -> str:
-        return f"{self._random.getrandbits(64):016x}"
+        return self._random.getrandbits(64).to_bytes(8).hex()
 
     def ask(self, verb: Callable[..., T], *args: Any) -> Reply[T]:
         """Call the store off the event loop."""
@@ -193,8 +196,11 @@ class StoreClient:
         return result
 
     def _put(self, timers: list[NewTimer]) -> list[TimerRow | None]:
-        kept = {row.key: row for row in self.store.put([timers], report=True)}
-        self.announce(None if kept else timers)
+        if not (rows := self.store.put([timers], report=True)):
+            self.announce(timers)
+            return [None] * len(timers)
+        self.announce(None)
+        kept = {row.key: row for row in rows}
         return [kept.get(timer.key) for timer in timers]
 
     def _remove(self, keys: list[str]) -> list[bool]:
@@ -208,7 +214,7 @@ class StoreClient:
         return [event.dedupe in new for event in events]
 
     def announce(self, timers: list[NewTimer] | None) -> None:
-        self.lookout.hint(None if timers is None else (timer.key for timer in timers))
+        self.lookout.hint(None if timers is None else map(_key_of, timers))
         if on_change := self.on_change:
             on_change(timers)
 

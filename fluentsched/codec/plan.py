@@ -16,6 +16,8 @@ from fluentsched.runtime.clock import system_now
 from fluentsched.stores.rows import STANDING_DUES, NewTimer, RowKind
 from fluentsched.syntax import format_of, write_expression
 from fluentsched.timemath import Expression, series
+from fluentsched.timemath.expression import Date, Fixed, Moment, Start
+from fluentsched.timemath.zones import is_representable
 
 
 class Plan(NamedTuple):
@@ -55,51 +57,72 @@ class Plan(NamedTuple):
         return self
 
 
+class _Traits(NamedTuple):
+    """What a plan's row is like, whichever moment it starts at."""
+
+    kind: RowKind
+    format: int
+    repeats: int
+    options: str
+    has_rules: bool
+    is_only_a_start: bool
+
+
+_ANY_START: dict[object, Start] = {Fixed: Fixed(0), Moment: Moment(Date(2000, 1, 1))}
+
+
 @lru_cache(maxsize=1_024)
-def _format_in(zone: str) -> int:
-    return format_of(Expression(zone=zone))
+def _traits(start: Any, steps: tuple[Any, ...], options: Options, zone: str) -> _Traits:
+    """`start` is its type alone, if it is of one that tells all that matters here."""
+    expression = Expression(_ANY_START.get(start, start), *steps)
+    plan = Plan(expression, options=options)
+    return _Traits(
+        plan.kind,
+        max(plan.format, format_of(Expression(zone=zone))),
+        int(plan.repeats),
+        write_options(options),
+        has_rules(expression, zone),
+        expression == Expression(expression.start, zone=expression.zone),
+    )
 
 
 class Template:
     """What all the timers share that are set from one plan at one instant."""
 
-    __slots__ = (
-        "_due",
-        "_format",
-        "_kind",
-        "_now",
-        "_options",
-        "_place",
-        "_repeats",
-        "_rules",
-        "_text",
-        "_zone",
-        "plan",
-    )
+    __slots__ = ("_due", "_now", "_place", "_rules", "_text", "_traits", "_zone", "plan")
 
     def __init__(self, plan: Plan, zone: str, now: int, calendar: Resolved = UNNAMED) -> None:
-        self.plan = plan
-        self._kind = plan.kind
-        self._format = max(plan.format, _format_in(zone))
+        expression = plan.expression
+        start = expression.start
+        sort: Any = type(start) if type(start) in _ANY_START else start
+        self._traits = traits = _traits(sort, expression[1:], plan.options, zone)
         self._rules = self._place = None
-        if (due := STANDING_DUES.get(self._kind)) is None:
-            firings = series(plan.expression, now, zone, None, calendar.value)
+        if traits.kind != "timer":
+            due = STANDING_DUES[traits.kind]
+        elif (
+            traits.is_only_a_start
+            and type(start) is Fixed
+            and is_representable(start.instant, zone)
+        ):
+            due = start.instant
+        else:
+            firings = series(expression, now, zone, None, calendar.value)
             due = firings.first()
-            if has_rules(plan.expression, zone):
+            if traits.has_rules:
                 self._rules = stamp_of(zone, calendar).text
                 self._place = Place(due, firings.intent(due)).text
+        self.plan = plan
         self._due = due
         self._now = now
-        self._options = write_options(plan.options)
-        self._repeats = plan.repeats
         self._text = plan.text
         self._zone = zone
 
     def cast(self, handler: str, context: Any, generation: str) -> NewTimer:
         _, key, if_exists, options, lane, _ = self.plan
-        due, kind = self._due, self._kind
+        kind, row_format, repeats, options_text, _, _ = self._traits
+        due = self._due
         context_json = to_json(context)
-        if not self._repeats:
+        if not repeats:
             # Keys in the order of setting, also within one `call_many`, let a backlog be written
             # and drained along their indexes, rather than at a page of each for every timer.
             key = key or f"{system_now():x}{generation}"
@@ -115,14 +138,14 @@ class Template:
             self._text,
             self._zone,
             self._now,
-            int(self._repeats),
+            repeats,
             handler,
             context_json,
-            self._options,
+            options_text,
             due,
             due + options.delay(generation, due) if options.jitter and kind == "timer" else due,
             lane,
-            self._format,
+            row_format,
             self._rules,
             self._place,
             kind,

@@ -18,8 +18,8 @@ def may_run_a_handler() -> bool:
     if threading.get_ident() != threading.main_thread().ident:
         return False
     # `signal.getsignal` tries each answer as an enum, which takes twenty times as long.
-    handlers = filter(callable, map(_signal.getsignal, _NUMBERS))
-    return any(handler is not signal.default_int_handler for handler in handlers)
+    handlers = list(filter(callable, map(_signal.getsignal, _NUMBERS)))
+    return handlers not in ([], [signal.default_int_handler])
 
 
 def on_signals(callback: Callable[[], None]) -> ExitStack:
