@@ -3,9 +3,9 @@ CREATE FUNCTION fluentsched_effort(index regclass) RETURNS bigint LANGUAGE sql A
     SELECT pg_stat_get_xact_tuples_returned(index) + 20 * pg_stat_get_xact_blocks_fetched(index)
 $$;
 
--- For each handler that does not resume: [ready_at, id, effort] of the search for its first timer.
+-- For each want that does not resume: [ready_at, id, effort] of the search for its first timer.
 -- A floor stays a little in the past, where timers that are being set for now will appear.
-CREATE FUNCTION fluentsched_find_floors(handlers jsonb, known jsonb, resumes jsonb, now bigint)
+CREATE FUNCTION fluentsched_find_floors(wants fluentsched_want[], known jsonb, now bigint)
 RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     at_first bigint := fluentsched_effort('fluentsched_timers_ready');
@@ -15,7 +15,7 @@ BEGIN
             SELECT served, place, so_far - lag(so_far, 1, at_first) OVER () AS effort FROM (
                 SELECT served, least(ARRAY[now - 250000, 0], first.place) AS place,
                        fluentsched_effort('fluentsched_timers_ready') AS so_far
-                FROM jsonb_array_elements_text(handlers) served LEFT JOIN LATERAL (
+                FROM unnest(wants) w (served) LEFT JOIN LATERAL (
                     SELECT ARRAY[ready_at, id] AS place FROM fluentsched_timers
                     WHERE handler = served AND ready_at <= now AND (ready_at, id) >= (
                         coalesce((known->served->>0)::bigint, -ON_START),
@@ -23,7 +23,7 @@ BEGIN
                     )
                     ORDER BY ready_at, id LIMIT 1
                 ) first ON true
-                WHERE (resumes ? served) IS NOT TRUE
+                WHERE w.resume[1] IS NULL
             ) searched
         ) measured
     );
@@ -126,7 +126,9 @@ BEGIN
         )::fluentsched_want;
     END LOOP;
 
-    floors := floors || fluentsched_find_floors(handlers, floors, resumes, now);
+    IF wants IS NOT NULL THEN
+        floors := floors || fluentsched_find_floors(wants, floors, now);
+    END IF;
     found_due := fluentsched_pick_due(wants, floors, (given->'allowance')::bigint, known_format, now);
     picks := picks || found_due.picks;
     SELECT coalesce(jsonb_object_agg(w.name, w.resume), '{}') INTO resumes
