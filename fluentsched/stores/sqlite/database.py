@@ -2,8 +2,8 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -26,6 +26,7 @@ _BUSY_NAP = 0.003
 # A commit logs each page that it touches whole, and a timer touches one of every table and index.
 _PAGE_BYTES = 1_024
 _LOG_BYTES = 4 << 20
+_LOAD_CACHE_KIB = 24 << 10
 
 _CAUSES = {
     sqlite3.SQLITE_BUSY: f"another connection kept it locked for {PATIENCE:g} s",
@@ -214,6 +215,17 @@ class Database:
 
     def _failure(self, cause: str, *, maybe_stored: bool = False) -> StoreError:
         return StoreError(f"cannot use {self.path}: {cause}", maybe_stored=maybe_stored)
+
+
+@contextmanager
+def room_for_a_load(connection: sqlite3.Connection) -> Iterator[None]:
+    """Random keys come back to each page of an index, which a small cache writes out every time."""
+    [(usual,)] = connection.execute("PRAGMA cache_size")
+    connection.execute(f"PRAGMA cache_size = -{_LOAD_CACHE_KIB}")
+    try:
+        yield
+    finally:
+        connection.execute(f"PRAGMA cache_size = {usual}")
 
 
 def _code(error: BaseException | None) -> int:

@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from sqlite3 import Connection
 from typing import Any, TypeVar
 
@@ -30,7 +30,7 @@ from fluentsched.stores.rows import (
     TimerRow,
 )
 from fluentsched.stores.sqlite import events, exchange, lanes, schema, upkeep, writes
-from fluentsched.stores.sqlite.database import Database
+from fluentsched.stores.sqlite.database import Database, room_for_a_load
 from fluentsched.stores.sqlite.visit import SqliteVisit
 from fluentsched.stores.store import Store
 
@@ -99,9 +99,12 @@ class SqliteStore(Store):
             case [[timer]] if insert := writes.plain_insert(timer):
                 if self._database.try_alone(*insert):
                     return []
-        return self._database.write(
-            lambda db: writes.put(db.execute, batches, report=report), synced=True
-        )
+
+        def work(db: Connection) -> list[TimerRow]:
+            with nullcontext() if report else room_for_a_load(db):  # Only `call` asks for a report.
+                return writes.put(db.execute, batches, report=report)
+
+        return self._database.write(work, synced=True)
 
     def remove(self, keys: Sequence[str]) -> list[str]:
         return self._database.write(lambda db: writes.remove(db.execute, keys), synced=True)
@@ -122,7 +125,8 @@ class SqliteStore(Store):
 
     def restore(self, rows: Restoring) -> None:
         def work(db: Connection) -> None:
-            writes.put(db.execute, rows.timers, report=False)
+            with room_for_a_load(db):
+                writes.put(db.execute, rows.timers, report=False)
             moving.finish_restoring(_transaction(db).fetch, rows)
 
         self._database.write(work, synced=True)
