@@ -1,7 +1,7 @@
 """The scheduler: all that a program can ask of fluentsched, in the order in which it would."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar, overload
@@ -649,10 +649,10 @@ class Scheduler(Steps[Chain]):
     def _calendar(self, name: str | None) -> timemath.Calendar:
         return calendars.find(self._client.store, name).value
 
-    async def _set(
+    def _set(
         self, plan: Plan, handler: str | Function, context: Any, connection: object
-    ) -> Timer:
-        return await self._setter.set_one(plan, self._zone_of(plan), handler, context, connection)
+    ) -> Coroutine[Any, Any, Timer]:
+        return self._setter.set_one(plan, self._zone_of(plan), handler, context, connection)
 
     async def _reschedule(self, key: str, plan: Plan, connection: object) -> Timer | None:
         return await amending.reschedule(self._client, check_name(key, "key"), plan, connection)

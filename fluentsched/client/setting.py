@@ -52,7 +52,10 @@ class Setter:
         warn_of_doubts(plan.expression)
         note_setting(new.key)
         # Queued before any other wait, so that calls keep their order.
-        kept = await client.put(new, visit)
+        putting = client.put(new, visit)
+        timer = snapshots.timer_just_set(new)  # While the writer's thread wakes.
+        if kept := await putting:
+            timer = snapshots.timer(kept)
         if plan.expression.times and not kept:
             warn_if_start_has_passed(plan.expression, zone, began)
         if name not in self.unknown_handlers.checked:
@@ -60,9 +63,8 @@ class Setter:
         if new.kind != "timer" or new.due <= client.now():  # A later one has set off nothing.
             note_cause(began)
         if calendar.key and await self._catch_up(calendar, visit):
-            for timer in await reading.timers(client, Selection(key=new.key), 1, None):
-                return timer
-        timer = snapshots.timer(kept) if kept else snapshots.timer_just_set(new)
+            for moved in await reading.timers(client, Selection(key=new.key), 1, None):
+                return moved
         return reading.bound(client, timer, calendar)
 
     async def set_all(

@@ -11,6 +11,7 @@ import weakref
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 
 from fluentsched.runtime.clock import MINUTE, system_now
@@ -124,13 +125,10 @@ class Pool:
     def call_in(
         self, session: Session, routine: str, argument: object, lock_wait: str = PATIENT
     ) -> Any:
-        sql = f"""
-            SELECT {name_of(routine)}($1::text::jsonb)::text, fluentsched_now()
-            FROM fluentsched_begin('{lock_wait}')"""
         text = to_argument(argument)
         sent = system_now()
-        answer, their_now = session.call(sql, text)
-        self._sample(sent, their_now)
+        answer, their_now = session.call(_call_sql(routine, lock_wait), text)
+        self._sample(sent, int(their_now))
         return json.loads(answer)
 
     def holdable(self, handlers: list[str]) -> list[str]:
@@ -198,6 +196,13 @@ class Pool:
         """They read their clock between our two readings. Move no more than that demands."""
         self._sampled = system_now()
         self._offset = min(max(self._offset, their_now - self._sampled), their_now - sent)
+
+
+@cache
+def _call_sql(routine: str, lock_wait: str) -> str:
+    return f"""
+        SELECT {name_of(routine)}($1::text::jsonb)::text, fluentsched_now()
+        FROM fluentsched_begin('{lock_wait}')"""
 
 
 to_argument = json.JSONEncoder(

@@ -77,18 +77,16 @@ class Session:
         """Run a statement in the open transaction, and say how many rows it changed."""
         return self._query(sql, parameters, timeout).command_tuples or 0
 
-    def call(self, sql: str, argument: str, *, timeout: float = BRIEF) -> Sequence[Any]:
-        """The one row of a statement that is run often. Outside a transaction, it commits."""
+    def call(self, sql: str, argument: str, *, timeout: float = BRIEF) -> list[str]:
+        """The one row, as text, of a frequent statement. Outside a transaction, it commits."""
         connection = self._connection
         if self.is_direct:  # A pooler in transaction mode loses named statements.
             send, statement = connection.send_query_prepared, self._prepare(sql)
         else:
             send, statement = connection.send_query_params, sql.encode()  # type: ignore[assignment]
         commits = not self.is_in_transaction
-        [row] = self._rows(
-            self._ask(lambda: send(statement, [argument.encode()]), commits, timeout)
-        )
-        return row
+        result = self._ask(lambda: send(statement, [argument.encode()]), commits, timeout)
+        return [(result.get_value(0, nth) or b"").decode() for nth in range(result.nfields)]
 
     def notifications(self, seconds: float) -> Iterator[tuple[int, str]]:
         """Wait so long for some, and give each one's sending process and payload."""
