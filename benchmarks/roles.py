@@ -8,7 +8,7 @@ import gc
 import random
 import re
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import count, islice
@@ -125,7 +125,7 @@ async def set_for(trial: Trial, seconds: float, callers: int, call: Call) -> tup
     return await rate(seconds), next(numbers)
 
 
-async def fill(trial: Trial, kind: Kind, numbers: range, now: datetime) -> None:
+async def fill(trial: Trial, kind: Kind, numbers: Sequence[int], now: datetime) -> None:
     system = trial.entrant.make(trial.url, trial.poll)
     system.may_skip_syncs = True  # Filling is not timed.
     gc.set_threshold(100_000)

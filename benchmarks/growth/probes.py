@@ -16,9 +16,14 @@ DUE = range(5_000)  # The numbers of the timers that are run. The stored ones co
 
 
 async def fill_ahead(trial: Trial, places: range) -> None:
-    """Their first firings are 4 to 23 days from now."""
+    """Their first firings are 4 to 23 days from now.
+
+    They are set in order of start, as customers come, so only their keys land all over an index.
+    """
+    now = datetime.now(UTC) + SET_AGO
     numbers = range(places.start + len(DUE), places.stop + len(DUE), places.step)
-    await fill(trial, MONTHLY, numbers, datetime.now(UTC) + SET_AGO)
+    starts = sorted((each.start.timestamp(), each.number) for each in customers(numbers, now))
+    await fill(trial, MONTHLY, [number for _, number in starts], now)
 
 
 async def manage(trial: Trial, stored: int) -> dict[str, float]:

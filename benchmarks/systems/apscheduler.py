@@ -5,6 +5,7 @@ even what it sets, since it has one setting for both and fluentsched does not sy
 """
 
 import asyncio
+from collections.abc import Sequence
 from datetime import datetime
 
 from apscheduler.jobstores.sqlalchemy import SQLAlchemyJobStore
@@ -47,7 +48,7 @@ class Adapter(System):
     def set_blocking(self, context: Context, due: datetime | None) -> None:
         self.scheduler.add_job(note, "date", run_date=due, args=[context])
 
-    async def fill(self, kind: Kind, numbers: range, now: datetime) -> None:
+    async def fill(self, kind: Kind, numbers: Sequence[int], now: datetime) -> None:
         if not kind.repeats:
             await super().fill(kind, numbers, now)
             return

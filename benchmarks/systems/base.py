@@ -1,7 +1,7 @@
 """What a workload asks of a system."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from benchmarks.kinds import Kind
@@ -44,7 +44,7 @@ class System(ABC):
         """Store one timer, from a thread that has no event loop."""
         raise NotImplementedError
 
-    async def fill(self, kind: Kind, numbers: range, now: datetime) -> None:
+    async def fill(self, kind: Kind, numbers: Sequence[int], now: datetime) -> None:
         """Store timers that are due at `now`. This is not timed."""
         await self.set_many([{"user": number} for number in numbers], None)
 

@@ -1,6 +1,7 @@
 """fluentsched, on either store: the defaults, history included, but for `concurrency`."""
 
 import logging
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from benchmarks.kinds import Kind, customers, handler_name
@@ -45,7 +46,7 @@ class Adapter(System):
     def set_blocking(self, context: Context, due: datetime | None) -> None:
         self.blocking.at(due).call("note", context)
 
-    async def fill(self, kind: Kind, numbers: range, now: datetime) -> None:
+    async def fill(self, kind: Kind, numbers: Sequence[int], now: datetime) -> None:
         """Repeats are set under a clock that stands in the past."""
         clock = FakeClock(now - SET_AGO) if kind.repeats else None
         scheduler = Scheduler(self.url, timezone="UTC", clock=clock)
