@@ -20,6 +20,8 @@ from fluentsched.timemath.walls import EARLIEST, year_of
 from fluentsched.timemath.zones import clocks_around, is_representable, steady_until, to_wall
 
 _SECONDS_A_DAY = DAY // SECOND
+# A leap looks for clock changes all the way, even if the count ends early or matches are rare.
+_LONGEST_LEAP = 31 * DAY
 
 # From this year on every zone follows one yearly rule, so it repeats itself when the calendar does.
 _ZONES_SETTLE = 2100
@@ -120,7 +122,7 @@ class CronRule:
         Returns the last of them and their number, which is 0 if they must be found one by one.
         """
         offset, clock = to_wall(match, zone) - match, self._clock
-        until = steady_until(match, until, zone)
+        until = steady_until(match, min(until, match + _LONGEST_LEAP), zone)
         today, time = divmod((match + offset) // SECOND, _SECONDS_A_DAY)
         last_day, last_time = divmod((until + offset) // SECOND, _SECONDS_A_DAY)
         behind = clock.count_through(time)

@@ -10,7 +10,7 @@ from fluentsched.errors import NeverFires
 from fluentsched.syntax import read_expression, read_instant, write_expression
 from fluentsched.syntax.parse import peg
 from fluentsched.syntax.parse.cron import read_cron, read_plain_cron
-from fluentsched.timemath import Calendar, rhythms, series, to_datetime
+from fluentsched.timemath import Calendar, rhythms, series, to_datetime, zones
 from fluentsched.timemath.cadences import CalendarCadence
 from fluentsched.timemath.cron import CronRule
 from fluentsched.timemath.days import Date, day_of
@@ -171,6 +171,16 @@ def test_a_month_of_matches_is_counted_in_one_leap():
     start = read_instant("2027-01-01", "Europe/Paris")
     leap = read_cron("*/5 * * * *").leap("Europe/Paris", start, start + 30 * DAY, 10_000)
     assert leap == (start + 30 * DAY, 30 * 288)
+
+
+@pytest.mark.parametrize("rule", ["0 9 * * *", "0 9 29 2 *"])
+def test_counting_looks_for_clock_changes_only_near_what_it_counts(rule, monkeypatch):
+    asked, around = [], zones.clocks_around
+    monkeypatch.setattr(zones, "clocks_around", lambda *at: asked.append(at) or around(*at))
+    start = read_instant("2027-01-01", "Asia/Tokyo")
+    firings = series(read_expression(f"cron {rule} times 5"), start, "Asia/Tokyo")
+    assert firings.next_after(read_instant("2200-01-01", "Asia/Tokyo")) is None
+    assert len(asked) < 100
 
 
 def test_a_rule_is_read_field_by_field_as_it_is_whole():
