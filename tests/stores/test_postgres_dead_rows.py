@@ -157,6 +157,12 @@ class TestAfterADearSearch:
         execute(url, "UPDATE fluentsched_timers SET run_at = 1 WHERE key = 'head'")
         assert [claim.key for claim in turns.take("tick")] == ["head"]
 
+    async def test_nor_does_one_that_another_handlers_turn_unparked(self, scheduler, turns, url):
+        await scheduler.after("1h").in_lane("l").with_key("head").call("tick")
+        execute(url, "UPDATE fluentsched_timers SET run_at = 1 WHERE key = 'head'")
+        assert turns.take("other") == []
+        assert [claim.key for claim in turns.take("tick")] == ["head"]
+
 
 async def test_a_backlog_is_marked_as_drained_but_not_past_a_late_event(
     scheduler, clock, url, bystander

@@ -54,9 +54,13 @@ class Bookmarks:
         self._resumes = resumes
 
     def note_floors(self, floors: Places, outlooks: list[Outlook]) -> None:
-        """A new floor is kept only if it was dear to find, and the dearer, the longer."""
+        """A new floor is kept only if it was dear to find, and the dearer, the longer.
+
+        One that has not come back was dropped by the turn, which put a timer below it.
+        """
+        earlier, self._floors = self._floors, {}
         for name, place in floors.items():
-            if known := self._floors.get(name):
+            if known := earlier.get(name):
                 self._floors[name] = _Floor(place, known.lapses)
             elif (effort := place[2]) >= _EFFORT_WORTH_SAVING:
                 lapses = time.monotonic() + effort * _SECONDS_FOR_EACH_ENTRY
