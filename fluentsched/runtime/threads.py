@@ -1,7 +1,9 @@
 """How blocking work leaves the event loop, and how its result comes back."""
 
 import asyncio
+import select
 import threading
+import time
 from collections.abc import Callable, Coroutine, Generator, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -33,10 +35,13 @@ def may_work_in_place() -> bool:
     """Whether a caller that would only wait for a thread may as well do that thread's job.
 
     A signal's handler that called us in the midst of the job would wait for it for ever. A greenlet
-    that did the job would never let others gather behind it.
+    that did the job would never let others gather behind it or, if only its waits are patched,
+    would give way to one that blocks their common thread until the job is done.
     """
-    is_real_thread = isinstance(threading.get_ident, BuiltinFunctionType)
-    return _mode.blocking and is_real_thread and not may_run_a_handler()
+    if not _mode.blocking:
+        return False
+    patchable: list[object] = [threading.get_ident, time.sleep, select.select]
+    return set(map(type, patchable)) == {BuiltinFunctionType} and not may_run_a_handler()
 
 
 class _Latch(Generic[T]):

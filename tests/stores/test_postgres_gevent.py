@@ -45,9 +45,36 @@ assert sorted(ran) == sorted([*keys, "guest"])
 print(len(scheduler.history()))
 """
 
+WITH_REAL_THREADS = """
+from gevent import monkey
 
-def test_setting_reading_and_working(postgres_url):
-    command = [sys.executable, "-c", PROGRAM, postgres_url]
+monkey.patch_all(thread=False, queue=False)
+
+import sys
+
+import gevent
+
+from fluentsched import Scheduler
+
+scheduler = Scheduler(sys.argv[1], timezone="UTC").sync
+scheduler.handler(name="note")(lambda: None)
+callers = [gevent.spawn(scheduler.after("1h").call, "note") for _ in range(5)]
+gevent.joinall(callers, raise_error=True)
+print(len(scheduler.timers()))
+"""
+
+
+def output_of(program, url):
+    command = [sys.executable, "-c", program, url]
     done = subprocess.run(command, capture_output=True, text=True, timeout=40)
     assert "Traceback" not in done.stderr
-    assert (done.returncode, done.stdout) == (0, "21\n")
+    assert done.returncode == 0
+    return done.stdout
+
+
+def test_setting_reading_and_working(postgres_url):
+    assert output_of(PROGRAM, postgres_url) == "21\n"
+
+
+def test_greenlets_that_share_a_real_thread_can_set_timers_at_once(postgres_url):
+    assert output_of(WITH_REAL_THREADS, postgres_url) == "5\n"
