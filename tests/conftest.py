@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import signal
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -156,6 +157,17 @@ def runs(scheduler):
     runs = []
     scheduler.handler(name="note")(lambda run: runs.append(run))
     return runs
+
+
+@pytest.fixture
+def no_signal_handlers():
+    """The test runner has some of its own."""
+    handled = [each for each in signal.Signals if callable(signal.getsignal(each))]
+    handlers = {each: signal.signal(each, signal.SIG_IGN) for each in handled}
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
 
 
 @pytest.fixture(autouse=True)

@@ -61,6 +61,7 @@ class GroupCommit:
     def __init__(self) -> None:
         self._thread = Threads("writer", most=1)
         self._lock = threading.Lock()
+        self._in_place = threading.Lock()
         self._queue: deque[_Request] = deque()
         self._draining = False
         self._outage: StoreError | None = None
@@ -77,33 +78,41 @@ class GroupCommit:
 
     async def flushed(self) -> None:
         """Comes back once what was submitted before has had its turn."""
-        if self._draining:
+        if self._is_busy:
             with suppress(StoreError):
                 await self.submit(lambda nothing: nothing, "", None)
 
     def _write_in_place(self, request: _Request) -> bool:
-        """Says whether the writer was idle. What gathers meanwhile is left to the thread."""
-        held, is_ours = _HeldBack(), False
-        try:
+        """Says whether the writer was idle.
+
+        Those who come meanwhile wake the thread themselves, so a Ctrl-C here strands none of them.
+        """
+        if self._is_busy:
+            return False
+        with self._in_place:
             with self._lock:
-                is_ours, self._draining = not self._draining, True
-            if is_ours:
-                self._commit([request], held)
-            return is_ours
-        finally:  # Also after Ctrl-C.
-            if is_ours:
+                if self._queue or self._draining:
+                    return False
+            held = _HeldBack()
+            self._commit([request], held)
+            if held.requests:
                 with self._lock:
-                    self._draining = False
                     self._queue.extendleft(held.requests)
                     self._wake()
+        return True
+
+    @property
+    def _is_busy(self) -> bool:
+        return self._in_place.locked() or self._draining
 
     def _wake(self) -> None:
-        if self._queue and not self._draining:
+        if not self._draining:
             self._thread.start(self._drain)
             self._draining = True
 
     def _drain(self) -> None:
-        held = _HeldBack()
+        with self._in_place:  # Waits for a caller who is writing for itself.
+            held = _HeldBack()
         while requests := self._take(held.requests):
             held = _HeldBack()
             self._write(_batches(requests), held)

@@ -88,17 +88,6 @@ def writing_thread(items):
     return [threading.current_thread()] * len(items)
 
 
-@pytest.fixture
-def no_signal_handlers():
-    """The test runner has some of its own."""
-    handled = [each for each in signal.Signals if callable(signal.getsignal(each))]
-    handlers = {each: signal.signal(each, signal.SIG_IGN) for each in handled}
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
-
-
 def test_a_lone_blocking_caller_writes_for_itself(no_signal_handlers):
     assert submit_blocking(GroupCommit(), writing_thread, "a") is threading.current_thread()
 

@@ -83,6 +83,9 @@ class Pool:
         session = self._take()
         try:
             yield session
+        except KeyboardInterrupt:
+            session.retire_when_answered()
+            raise
         finally:
             if session.is_usable and not session.is_in_transaction:
                 self._idle.append(session)

@@ -6,6 +6,7 @@ It uses psycopg's `pq` level: a cursor would wait for a silent server for ever.
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -93,6 +94,12 @@ class Session:
         self._read_unasked(seconds)
         while notification := self._connection.notifies():
             yield notification.be_pid, notification.extra.decode()
+
+    def retire_when_answered(self) -> None:
+        """The server goes on with an abandoned request, which the next could overtake."""
+        self.is_retired = True
+        with suppress(TimeoutError, psycopg.Error):
+            list(self._results(time.monotonic() + BRIEF))
 
     def close(self) -> None:
         self.is_retired = True

@@ -126,9 +126,12 @@ class Database:
 
     def _use(self, shared: SharedConnection, work: Work[T]) -> T:
         deadline = time.monotonic() + PATIENCE
-        if not shared.lock.acquire(timeout=PATIENCE):
-            raise self._failure(f"this process kept it locked for {PATIENCE:g} s")
+        taken: list[bool] = []
         try:
+            # All in one call, so that no Ctrl-C comes between taking the lock and noting it.
+            taken.extend(map(shared.lock.acquire, [True], [PATIENCE]))
+            if not taken[0]:
+                raise self._failure(f"this process kept it locked for {PATIENCE:g} s")
             while True:
                 try:
                     return work(self._checked(shared))
@@ -137,11 +140,14 @@ class Database:
                         raise self._failure(_cause(error)) from error
                     time.sleep(_BUSY_NAP / 10)  # Some statements report a lock without waiting.
         finally:
-            shared.lock.release()
+            if True in taken:
+                shared.lock.release()
 
     def _checked(self, shared: SharedConnection) -> sqlite3.Connection:
         """The connection, open on the files that others will find at this path."""
         if shared.connection is not None:
+            if shared.connection.in_transaction:  # Ctrl-C came before its rollback.
+                shared.connection.execute("ROLLBACK")
             if (mark := folder_mark(shared.folders)) != shared.checked_at:
                 self._refuse_if_lost(first_lost(shared.files))
                 shared.checked_at = mark
