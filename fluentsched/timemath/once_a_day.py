@@ -104,11 +104,11 @@ def _latest_day(instant: int, time: int, zone: str, resolve: Callable[[int, str]
     return day
 
 
-@lru_cache(4_096)
+@lru_cache(1_024)
 def _next_midnight(midnights: Matches, day: int) -> int | None:
     return midnights.next_after(day * DAY)
 
 
-@lru_cache(4_096)
+@lru_cache(1_024)
 def _mark(midnights: Matches, day: int) -> int:
     return midnights.intent(day * DAY)
