@@ -34,7 +34,7 @@ from fluentsched.model import Calendar, Event, FailureGroup, Health, Run, Runs, 
 from fluentsched.runtime import forks
 from fluentsched.runtime.clock import Clock, machine_zone
 from fluentsched.stores.protocol import Action
-from fluentsched.stores.rows import Selection
+from fluentsched.stores.rows.reading import Selection
 from fluentsched.stores.store import Store
 from fluentsched.stores.url import make_store, resolve_url
 from fluentsched.subscription import Subscription, Terms, plan_for

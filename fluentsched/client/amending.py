@@ -18,7 +18,9 @@ from fluentsched.codec.zone_changes import rezoned
 from fluentsched.errors import ChainError
 from fluentsched.model import Timer
 from fluentsched.stores import amending
-from fluentsched.stores.rows import FORMAT, Course, Standing, TimerRow
+from fluentsched.stores.rows.kinds import FORMAT
+from fluentsched.stores.rows.reading import TimerRow
+from fluentsched.stores.rows.schedules import Course, Standing
 from fluentsched.stores.store import Store
 from fluentsched.stores.verbs import Statements
 from fluentsched.syntax import ZoneLike, format_of, read_zone

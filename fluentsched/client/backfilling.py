@@ -9,7 +9,7 @@ from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.expression_text import read_stored
 from fluentsched.errors import ChainError
 from fluentsched.stores import requests
-from fluentsched.stores.rows import Schedule
+from fluentsched.stores.rows.schedules import Schedule
 from fluentsched.stores.store import Store
 from fluentsched.syntax import MomentLike, read_instant, read_last_instant
 from fluentsched.timemath.backwards import firings_between

@@ -15,18 +15,10 @@ from fluentsched.errors import FluentschedError
 from fluentsched.runtime.log import log
 from fluentsched.runtime.threads import pause
 from fluentsched.stores.protocol import Exported
-from fluentsched.stores.rows import (
-    ON_EVENT,
-    Delivery,
-    Dumped,
-    Failure,
-    Hold,
-    NewTimer,
-    Request,
-    Restoring,
-    RunRow,
-    StoredCalendar,
-)
+from fluentsched.stores.rows.exports import Delivery, Dumped, Hold, Request, Restoring
+from fluentsched.stores.rows.kinds import ON_EVENT
+from fluentsched.stores.rows.reading import Failure, RunRow
+from fluentsched.stores.rows.setting import NewTimer, StoredCalendar
 from fluentsched.timemath import to_datetime
 
 

@@ -10,7 +10,7 @@ from fluentsched.codec.checks import check_count, check_name, storable
 from fluentsched.errors import ChainError
 from fluentsched.model import FailureGroup, Run, Runs
 from fluentsched.stores import failures
-from fluentsched.stores.rows import Selection
+from fluentsched.stores.rows.reading import Selection
 from fluentsched.timemath import to_datetime, to_instant
 
 

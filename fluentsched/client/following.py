@@ -10,7 +10,7 @@ from fluentsched.codec.expression_text import read_stored
 from fluentsched.codec.places import moved
 from fluentsched.codec.rulebook import read_stamp
 from fluentsched.runtime.log import log
-from fluentsched.stores.rows import NO_FIRING, Move, Waiting
+from fluentsched.stores.rows.schedules import NO_FIRING, Move, Waiting
 
 _STEP = 200
 _PAUSE_SECONDS = 0.005

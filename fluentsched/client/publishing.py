@@ -9,7 +9,7 @@ from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.checks import check_name
 from fluentsched.codec.events import check_ancestors, read_events, write_event
 from fluentsched.model import Event
-from fluentsched.stores.rows import NewEvent
+from fluentsched.stores.rows.setting import NewEvent
 from fluentsched.syntax import topics
 
 

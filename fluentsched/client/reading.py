@@ -19,7 +19,7 @@ from fluentsched.model import Health, Run, Runs, Stall, Tally, Timer, Timers
 from fluentsched.runtime.clock import MINUTE
 from fluentsched.runtime.threads import is_blocking, run_blocking
 from fluentsched.stores import requests
-from fluentsched.stores.rows import Selection, TimerRow
+from fluentsched.stores.rows.reading import Selection, TimerRow
 from fluentsched.stores.searching import search
 from fluentsched.stores.store import Store
 from fluentsched.syntax import DurationLike, MomentLike, read_instant, read_last_instant

@@ -10,7 +10,7 @@ from fluentsched.codec.places import Place
 from fluentsched.codec.rulebook import has_rules, stamp_of
 from fluentsched.errors import NeverFires, StoreError
 from fluentsched.stores import wrong_clocks
-from fluentsched.stores.rows import Move, Waiting
+from fluentsched.stores.rows.schedules import Move, Waiting
 from fluentsched.timemath import series
 
 _STEP = 500

@@ -3,7 +3,7 @@
 from contextvars import ContextVar
 from typing import Protocol
 
-from fluentsched.stores.rows import Claim
+from fluentsched.stores.rows.turns import Claim
 
 
 class Running(Protocol):

@@ -23,7 +23,8 @@ from fluentsched.handlers.signature import Function
 from fluentsched.model import Timer
 from fluentsched.runtime.threads import pause
 from fluentsched.stores.protocol import Visit
-from fluentsched.stores.rows import NewTimer, Selection
+from fluentsched.stores.rows.reading import Selection
+from fluentsched.stores.rows.setting import NewTimer
 from fluentsched.syntax import warn_of_doubts
 
 Wanted = tuple[Plan, str, str | Function, Any]

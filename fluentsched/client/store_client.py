@@ -21,7 +21,8 @@ from fluentsched.runtime.threads import Reply, Threads, is_blocking
 from fluentsched.stores import cancels, steering
 from fluentsched.stores.guests import guest
 from fluentsched.stores.protocol import Action, Visit
-from fluentsched.stores.rows import NewEvent, NewTimer, Selection, TimerRow
+from fluentsched.stores.rows.reading import Selection, TimerRow
+from fluentsched.stores.rows.setting import NewEvent, NewTimer
 from fluentsched.stores.store import Store
 from fluentsched.stores.verbs import Verb
 

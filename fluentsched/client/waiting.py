@@ -10,7 +10,7 @@ from fluentsched.model import Run, Timer
 from fluentsched.runtime.clock import SECOND
 from fluentsched.runtime.threads import pause
 from fluentsched.stores import firings
-from fluentsched.stores.rows import RunRow, Selection
+from fluentsched.stores.rows.reading import RunRow, Selection
 from fluentsched.syntax import DurationLike, read_duration, read_expression
 from fluentsched.timemath import to_instant
 

@@ -1,7 +1,7 @@
 """Checks on the plain values that come from users: names, choices, counts and error texts."""
 
 from fluentsched.errors import ChainError
-from fluentsched.stores.rows import BATCH_MARK
+from fluentsched.stores.rows.kinds import BATCH_MARK
 
 MAX_NAME_BYTES = 512
 _LONGEST_ERROR = 8_000

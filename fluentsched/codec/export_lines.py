@@ -19,18 +19,10 @@ from fluentsched.codec.plan import Plan, Template
 from fluentsched.codec.rulebook import read_stamp
 from fluentsched.errors import ChainError, ParseError, StoreError
 from fluentsched.stores.protocol import Exported
-from fluentsched.stores.rows import (
-    NO_INSTANT,
-    Backlog,
-    Delivery,
-    Dumped,
-    Failure,
-    Hold,
-    NewTimer,
-    Request,
-    RunRow,
-    StoredCalendar,
-)
+from fluentsched.stores.rows.exports import Backlog, Delivery, Dumped, Hold, Request
+from fluentsched.stores.rows.kinds import NO_INSTANT
+from fluentsched.stores.rows.reading import Failure, RunRow
+from fluentsched.stores.rows.setting import NewTimer, StoredCalendar
 from fluentsched.syntax import Interest, read_duration, read_expression, read_instant, read_zone
 from fluentsched.timemath import Expression, to_datetime
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from fluentsched.codec import snapshots
 from fluentsched.model import Run
-from fluentsched.stores.rows import RunRow
+from fluentsched.stores.rows.reading import RunRow
 
 
 def read_notice(notice: Any) -> tuple[Run, Any]:

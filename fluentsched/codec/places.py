@@ -10,7 +10,8 @@ from fluentsched.codec.options import read_options
 from fluentsched.codec.rulebook import has_rules, stamp_of
 from fluentsched.errors import NeverFires
 from fluentsched.runtime.clock import DAY, HOUR, MINUTE
-from fluentsched.stores.rows import Claim, Move, Waiting
+from fluentsched.stores.rows.schedules import Move, Waiting
+from fluentsched.stores.rows.turns import Claim
 from fluentsched.timemath import Checkpoint, Expression, Series, series
 from fluentsched.timemath.days import is_monthly, needs_calendar
 from fluentsched.timemath.expression import DayRule

@@ -13,7 +13,8 @@ from fluentsched.codec.rulebook import has_rules, stamp_of
 from fluentsched.codec.typed import plain
 from fluentsched.errors import ChainError
 from fluentsched.runtime.clock import system_now
-from fluentsched.stores.rows import STANDING_DUES, NewTimer, RowKind
+from fluentsched.stores.rows.kinds import STANDING_DUES, RowKind
+from fluentsched.stores.rows.setting import NewTimer
 from fluentsched.syntax import format_of, write_expression
 from fluentsched.timemath import Expression, series
 from fluentsched.timemath.expression import Date, Fixed, Moment, Start

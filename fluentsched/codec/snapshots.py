@@ -9,7 +9,8 @@ from typing import Any, get_args
 from fluentsched.choices import Outcome, State
 from fluentsched.codec.options import read_options
 from fluentsched.model import Health, Run, Stall, Timer, Worker
-from fluentsched.stores.rows import NewTimer, Requested, Roster, RunRow, Stats, TimerRow
+from fluentsched.stores.rows.reading import Requested, Roster, RunRow, Stats, TimerRow
+from fluentsched.stores.rows.setting import NewTimer
 from fluentsched.timemath import to_datetime
 
 STATES: tuple[State, ...] = get_args(State)

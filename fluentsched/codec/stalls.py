@@ -9,7 +9,7 @@ from fluentsched.codec.checkpoints import read_checkpoint
 from fluentsched.codec.expression_text import read_stored
 from fluentsched.codec.options import read_options
 from fluentsched.model import Run, Stall
-from fluentsched.stores.rows import Underway
+from fluentsched.stores.rows.reading import Underway
 from fluentsched.timemath import Calendar, series
 
 FindCalendar = Callable[[str | None], Calendar]

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from fluentsched.codec.snapshots import OUTCOMES, by_outcome
 from fluentsched.model import Histogram, Tally
 from fluentsched.runtime.clock import MINUTE, SECOND
-from fluentsched.stores.rows import TallyRow
+from fluentsched.stores.rows.reading import TallyRow
 from fluentsched.timemath import to_datetime
 
 # In seconds. A store counts the digits of a duration in milliseconds.

@@ -13,7 +13,7 @@ from fluentsched.codec.options import read_options
 from fluentsched.codec.places import Place, read_place
 from fluentsched.codec.rulebook import has_rules, stamp_of
 from fluentsched.runtime.clock import DAY, HOUR
-from fluentsched.stores.rows import Course, Standing
+from fluentsched.stores.rows.schedules import Course, Standing
 from fluentsched.syntax import format_of, write_expression
 from fluentsched.timemath import Checkpoint, Expression, Series, series
 from fluentsched.timemath.expression import After, Matching, Moment, Monthly

@@ -19,7 +19,7 @@ from fluentsched.handlers.signature import Function, bind
 from fluentsched.handlers.wrappers import Wrapper, read_wrapper
 from fluentsched.runtime.callers import depth_of_caller
 from fluentsched.stores.hooks import Hooks
-from fluentsched.stores.rows import HOOK_MARK
+from fluentsched.stores.rows.kinds import HOOK_MARK
 
 Feed = Callable[[asyncio.Event], Awaitable[None]]
 """Publishes until it is cancelled. It sets the event once it has first tried to connect."""

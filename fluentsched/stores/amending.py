@@ -7,7 +7,9 @@ while that run lasts. If the run succeeds, a trigger withdraws the request.
 
 from fluentsched.stores import calendars
 from fluentsched.stores.queries import TIMER_COLUMNS
-from fluentsched.stores.rows import RETRY, Course, Selection, Standing, TimerRow
+from fluentsched.stores.rows.kinds import RETRY
+from fluentsched.stores.rows.reading import Selection, TimerRow
+from fluentsched.stores.rows.schedules import Course, Standing
 from fluentsched.stores.rules import IS_POSTPONED, is_its_claim
 from fluentsched.stores.store import Store
 from fluentsched.stores.verbs import Statements, announce, change, fetch

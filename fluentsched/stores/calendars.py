@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from fluentsched.stores.protocol import Fetch, Transaction
-from fluentsched.stores.rows import ON_EVENT, Edition
+from fluentsched.stores.rows.kinds import ON_EVENT
+from fluentsched.stores.rows.schedules import Edition
 from fluentsched.stores.rules import HAS_RULES
 
 DEFINITION = "SELECT definition FROM fluentsched_calendars WHERE key = :key"

@@ -2,7 +2,7 @@
 
 from fluentsched.stores.protocol import Decide, Transaction
 from fluentsched.stores.queries import live_workers
-from fluentsched.stores.rows import Declared
+from fluentsched.stores.rows.setting import Declared
 from fluentsched.stores.rules import after_removal
 
 _READ = """

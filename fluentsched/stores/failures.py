@@ -1,7 +1,8 @@
 """Listing, retrying and dismissing open failures, in standard SQL."""
 
 from fluentsched.stores.queries import is_under_way, name_conditions
-from fluentsched.stores.rows import RETRY, FailureCount, RunRow, Selection
+from fluentsched.stores.rows.kinds import RETRY
+from fluentsched.stores.rows.reading import FailureCount, RunRow, Selection
 from fluentsched.stores.store import Store
 from fluentsched.stores.verbs import Parameters, Statements, announce, change, fetch
 

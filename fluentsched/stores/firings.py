@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fluentsched.stores.moving import with_values
 from fluentsched.stores.protocol import Dialect, Fetch
-from fluentsched.stores.rows import RunRow
+from fluentsched.stores.rows.reading import RunRow
 
 
 def is_open(key: str, run_id: str) -> str:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from fluentsched.stores.moving import with_values
 from fluentsched.stores.protocol import Fetch, Transaction
-from fluentsched.stores.rows import FORMAT, NO_FIRING, Move, Waiting
+from fluentsched.stores.rows.kinds import FORMAT
+from fluentsched.stores.rows.schedules import NO_FIRING, Move, Waiting
 from fluentsched.stores.rules import HAS_RULES, IS_POSTPONED
 
 # Hops from stamp to stamp along the index, rather than reading all of it.

@@ -5,18 +5,10 @@ from typing import Any
 
 from fluentsched.stores import calendars
 from fluentsched.stores.protocol import Exported, Fetch
-from fluentsched.stores.rows import (
-    ON_EVENT,
-    RETRY,
-    TRIGGER,
-    Backlog,
-    Dumped,
-    Failure,
-    Request,
-    Restoring,
-    RunRow,
-    StoredCalendar,
-)
+from fluentsched.stores.rows.exports import Backlog, Dumped, Request, Restoring
+from fluentsched.stores.rows.kinds import ON_EVENT, RETRY, TRIGGER
+from fluentsched.stores.rows.reading import Failure, RunRow
+from fluentsched.stores.rows.setting import StoredCalendar
 
 _TIMERS = """
 SELECT key, generation, expression, zone, anchor, handler, context, options, nullif(lane, ''), due,

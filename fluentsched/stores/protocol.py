@@ -8,25 +8,10 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 from fluentsched.errors import StoreError
 from fluentsched.runtime.clock import HOUR
 from fluentsched.stores.guests import Guest
-from fluentsched.stores.rows import (
-    Backlog,
-    Declared,
-    Dumped,
-    Exchange,
-    Exchanged,
-    Failure,
-    Heartbeat,
-    NewEvent,
-    NewTimer,
-    Request,
-    Restoring,
-    Revision,
-    Roster,
-    RunRow,
-    StoredCalendar,
-    TimerRow,
-    WorkerRow,
-)
+from fluentsched.stores.rows.exports import Backlog, Dumped, Request, Restoring
+from fluentsched.stores.rows.reading import Failure, Roster, RunRow, TimerRow, WorkerRow
+from fluentsched.stores.rows.setting import Declared, NewEvent, NewTimer, Revision, StoredCalendar
+from fluentsched.stores.rows.turns import Exchange, Exchanged, Heartbeat
 from fluentsched.stores.verbs import Parameters as Parameters
 from fluentsched.stores.verbs import Statement, Verb
 

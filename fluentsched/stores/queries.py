@@ -5,9 +5,8 @@ from typing import Any
 from fluentsched.runtime.clock import DAY, HOUR, MINUTE
 from fluentsched.stores import wrong_clocks
 from fluentsched.stores.protocol import Dialect, Fetch, Parameters
-from fluentsched.stores.rows import (
-    HOOK_MARK,
-    ON_EVENT,
+from fluentsched.stores.rows.kinds import HOOK_MARK, ON_EVENT
+from fluentsched.stores.rows.reading import (
     Count,
     Roster,
     RunRow,

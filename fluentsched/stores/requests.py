@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from fluentsched.stores.queries import BATCHES, IS_RUNNING, REQUESTED, SUBSCRIBES, is_under_way
-from fluentsched.stores.rows import BACKFILL, BACKFILL_MARK, RETRY, TRIGGER, Requested, Schedule
+from fluentsched.stores.rows.kinds import BACKFILL, BACKFILL_MARK, RETRY, TRIGGER
+from fluentsched.stores.rows.reading import Requested
+from fluentsched.stores.rows.schedules import Schedule
 from fluentsched.stores.store import Store
 from fluentsched.stores.verbs import Statements, announce, change, fetch
 

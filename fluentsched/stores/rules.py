@@ -3,7 +3,7 @@
 They are pieces of standard SQL, so that each verb stays one round trip. A timer is `t`.
 """
 
-from fluentsched.stores.rows import BACKFILL_MARK, HEAVY, NO_INSTANT, TRIGGER
+from fluentsched.stores.rows.kinds import BACKFILL_MARK, HEAVY, NO_INSTANT, TRIGGER
 
 # It must imply the condition of its partial index.
 HAS_RULES = f"rules IS NOT NULL AND run_at IS NOT NULL AND parent IS NULL AND due < {NO_INSTANT}"

@@ -5,7 +5,8 @@ import time
 from typing import NamedTuple
 
 from fluentsched.stores.queries import TIMER_COLUMNS, Reads, timer_conditions
-from fluentsched.stores.rows import NO_INSTANT, Selection, TimerRow
+from fluentsched.stores.rows.kinds import NO_INSTANT
+from fluentsched.stores.rows.reading import Selection, TimerRow
 
 SECONDS = 1.0
 STEP = 25_000

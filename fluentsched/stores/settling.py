@@ -4,7 +4,7 @@ None of it is run for a firing of a series that succeeds. `ENDED` stands for the
 with its settlement's outcome and error, and the fields of its `Sequel`.
 """
 
-from fluentsched.stores.rows import RETRY
+from fluentsched.stores.rows.kinds import RETRY
 from fluentsched.stores.rules import is_carried
 
 SEQUEL = {

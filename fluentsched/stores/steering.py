@@ -3,7 +3,7 @@
 from fluentsched.stores import requests
 from fluentsched.stores.protocol import Action
 from fluentsched.stores.queries import name_conditions, timer_conditions
-from fluentsched.stores.rows import Selection
+from fluentsched.stores.rows.reading import Selection
 from fluentsched.stores.rules import after_removal
 from fluentsched.stores.store import Store
 from fluentsched.stores.verbs import Statements, announce, change

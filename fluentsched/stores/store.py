@@ -6,7 +6,7 @@ from typing import TypeVar
 from fluentsched.stores import calendars, declaring, following, rates
 from fluentsched.stores.protocol import Decide, Purpose
 from fluentsched.stores.queries import Reads
-from fluentsched.stores.rows import Edition, Move, Waiting
+from fluentsched.stores.rows.schedules import Edition, Move, Waiting
 from fluentsched.stores.verbs import Verb, drive
 
 T = TypeVar("T")

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from fluentsched.runtime.clock import DAY, MINUTE
 from fluentsched.stores.protocol import Fetch, Transaction
-from fluentsched.stores.rows import FORMAT, NO_INSTANT, Move, Waiting
+from fluentsched.stores.rows.kinds import FORMAT, NO_INSTANT
+from fluentsched.stores.rows.schedules import Move, Waiting
 
 LEEWAY = DAY
 

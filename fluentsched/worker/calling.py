@@ -13,7 +13,8 @@ from fluentsched.handlers.registry import Handler, Registry
 from fluentsched.handlers.signature import Argument, Provided
 from fluentsched.model import Run
 from fluentsched.runtime.threads import run_blocking
-from fluentsched.stores.rows import Claim, Selection
+from fluentsched.stores.rows.reading import Selection
+from fluentsched.stores.rows.turns import Claim
 from fluentsched.timemath import to_datetime
 from fluentsched.worker.attempt import Attempt
 from fluentsched.worker.providing import enter_in_task, enter_in_thread

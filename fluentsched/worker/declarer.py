@@ -14,7 +14,9 @@ from fluentsched.codec.plan import Template
 from fluentsched.errors import ChainError, NeverFires
 from fluentsched.handlers.declarations import Declaration, fingerprint
 from fluentsched.runtime.log import log
-from fluentsched.stores.rows import NO_INSTANT, STANDING_DUES, Declared, Revision, WorkerRow
+from fluentsched.stores.rows.kinds import NO_INSTANT, STANDING_DUES
+from fluentsched.stores.rows.reading import WorkerRow
+from fluentsched.stores.rows.setting import Declared, Revision
 from fluentsched.timemath import series
 
 _VERSIONS_REMEMBERED = 8

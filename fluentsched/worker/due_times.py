@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 
-from fluentsched.stores.rows import Exchanged, Outlook, Want
+from fluentsched.stores.rows.turns import Exchanged, Outlook, Want
 
 
 class DueTimes:

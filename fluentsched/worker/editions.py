@@ -7,7 +7,7 @@ first comes back only with a worker that started later, once the second has no w
 from collections import defaultdict
 from collections.abc import Mapping
 
-from fluentsched.stores.rows import Edition
+from fluentsched.stores.rows.schedules import Edition
 from fluentsched.stores.store import Store
 
 

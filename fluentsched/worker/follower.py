@@ -17,7 +17,7 @@ from fluentsched.codec.rulebook import read_stamp, stamp_of
 from fluentsched.errors import StoreError
 from fluentsched.runtime.log import log
 from fluentsched.runtime.threads import Threads
-from fluentsched.stores.rows import Claim, Settlement
+from fluentsched.stores.rows.turns import Claim, Settlement
 from fluentsched.worker.editions import governed
 from fluentsched.worker.outage import Outage
 from fluentsched.worker.settlement import Firing, put_off, relocated

@@ -10,7 +10,7 @@ from fluentsched.handlers.declarations import fingerprint
 from fluentsched.handlers.registry import Registry
 from fluentsched.runtime.clock import DAY, SECOND
 from fluentsched.stores import hooks
-from fluentsched.stores.rows import Heartbeat
+from fluentsched.stores.rows.turns import Heartbeat
 from fluentsched.stores.store import Store
 
 _LONGEST_RETRY_SECONDS = 0.5

@@ -14,7 +14,9 @@ from fluentsched.handlers.registry import Registry
 from fluentsched.runtime.log import log
 from fluentsched.runtime.threads import Reply, call_on, follow, is_blocking
 from fluentsched.stores.protocol import Contended
-from fluentsched.stores.rows import ON_START, NewTimer, Selection, soonest
+from fluentsched.stores.rows.kinds import ON_START
+from fluentsched.stores.rows.reading import Selection
+from fluentsched.stores.rows.setting import NewTimer, soonest
 from fluentsched.worker.attempt import Attempt, current_attempt
 from fluentsched.worker.declarer import Declarer
 from fluentsched.worker.follower import Follower

@@ -15,7 +15,7 @@ from fluentsched.stores.rates import (
     Pacing,
     Permit,
 )
-from fluentsched.stores.rows import Claim, Exchange, Exchanged
+from fluentsched.stores.rows.turns import Claim, Exchange, Exchanged
 from fluentsched.worker.calling import typed
 from fluentsched.worker.follower import Ruling
 from fluentsched.worker.settlement import handed_back

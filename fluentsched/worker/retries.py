@@ -8,7 +8,7 @@ from fluentsched.choices import IfMissed
 from fluentsched.errors import ChainError, Fail, Retry
 from fluentsched.handlers.limits import Limits
 from fluentsched.runtime.clock import DAY, SECOND
-from fluentsched.stores.rows import Claim, Progress
+from fluentsched.stores.rows.turns import Claim, Progress
 from fluentsched.syntax import DurationLike, read_duration
 
 LONGEST_BACKOFF = 7 * DAY

@@ -16,7 +16,7 @@ from fluentsched.errors import ContextError
 from fluentsched.handlers.registry import Handler, Registry
 from fluentsched.runtime.log import log
 from fluentsched.runtime.threads import Threads, call_on
-from fluentsched.stores.rows import Claim, Settlement
+from fluentsched.stores.rows.turns import Claim, Settlement
 from fluentsched.worker.attempt import Attempt
 from fluentsched.worker.calling import Caller
 from fluentsched.worker.follower import Ruling

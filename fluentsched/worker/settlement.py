@@ -13,18 +13,9 @@ from fluentsched.codec.rulebook import has_rules, stamp_of
 from fluentsched.errors import NeverFires
 from fluentsched.handlers.limits import Limits
 from fluentsched.runtime.clock import HOUR, SECOND
-from fluentsched.stores.rows import (
-    BACKFILL,
-    HOOK_MARK,
-    NO_FIRING,
-    RETRY,
-    SUSPECT_DEATHS,
-    Claim,
-    Move,
-    Progress,
-    Sequel,
-    Settlement,
-)
+from fluentsched.stores.rows.kinds import BACKFILL, HOOK_MARK, RETRY, SUSPECT_DEATHS
+from fluentsched.stores.rows.schedules import NO_FIRING, Move
+from fluentsched.stores.rows.turns import Claim, Progress, Sequel, Settlement
 from fluentsched.syntax import read_expression
 from fluentsched.timemath import Checkpoint, Series, series, to_datetime
 from fluentsched.worker.retries import BACK_OFF, Wish, after_failure

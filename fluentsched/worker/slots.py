@@ -6,7 +6,8 @@ from itertools import count
 from math import isqrt
 
 from fluentsched.handlers.registry import Handler
-from fluentsched.stores.rows import SUSPECT_DEATHS, Claim, Want
+from fluentsched.stores.rows.kinds import SUSPECT_DEATHS
+from fluentsched.stores.rows.turns import Claim, Want
 
 _MIB = 1 << 20
 _WEIGHT_OF_A_TURN = 4 * _MIB

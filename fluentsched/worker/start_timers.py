@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fluentsched.codec.options import digest, read_options
-from fluentsched.stores.rows import Claim, Settlement, Summons, TimerRow, Want
+from fluentsched.stores.rows.reading import TimerRow
+from fluentsched.stores.rows.turns import Claim, Settlement, Summons, Want
 from fluentsched.syntax import read_expression
 
 

@@ -11,7 +11,9 @@ from fluentsched.handlers.registry import Registry
 from fluentsched.runtime.clock import SECOND
 from fluentsched.runtime.threads import Reply, Threads, call_on
 from fluentsched.stores.protocol import PATIENCE, Rejected
-from fluentsched.stores.rows import Exchange, Exchanged, Settlement, TimerRow, Want, owner_of
+from fluentsched.stores.rows.kinds import owner_of
+from fluentsched.stores.rows.reading import TimerRow
+from fluentsched.stores.rows.turns import Exchange, Exchanged, Settlement, Want
 from fluentsched.worker.due_times import DueTimes
 from fluentsched.worker.follower import Follower, Ruling
 from fluentsched.worker.outage import Outage

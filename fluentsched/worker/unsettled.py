@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from fluentsched.runtime.log import log
 from fluentsched.stores.protocol import Rejected
-from fluentsched.stores.rows import Exchanged, Settlement
+from fluentsched.stores.rows.turns import Exchanged, Settlement
 
 ASIDE_SECONDS = 10.0
 

@@ -4,7 +4,7 @@ import pytest
 
 from fluentsched.codec.options import Options, write_options
 from fluentsched.runtime.clock import HOUR
-from fluentsched.stores.rows import Claim
+from fluentsched.stores.rows.turns import Claim
 from fluentsched.worker.settlement import Firing
 
 

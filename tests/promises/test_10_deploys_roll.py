@@ -4,7 +4,7 @@ import pytest
 
 from fluentsched import StoreError
 from fluentsched.runtime.clock import system_now
-from fluentsched.stores.rows import FORMAT
+from fluentsched.stores.rows.kinds import FORMAT
 from tests.marks import also_pooled
 from tests.promises.helpers import looked, outcomes
 from tests.sql import execute

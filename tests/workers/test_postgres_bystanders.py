@@ -11,7 +11,7 @@ import pytest
 from fluentsched import Scheduler
 from fluentsched.runtime import threads
 from fluentsched.stores.postgres.routines import name_of
-from fluentsched.stores.rows import FORMAT
+from fluentsched.stores.rows.kinds import FORMAT
 from tests.promises.helpers import Gate, drained, outcomes
 from tests.sql import execute
 from tests.waiting import until

@@ -9,7 +9,7 @@ import time
 from typing import NamedTuple
 
 from fluentsched.runtime.clock import SECOND
-from fluentsched.stores.rows import Outlook
+from fluentsched.stores.rows.turns import Outlook
 
 Places = dict[str, list[int]]
 """For each handler, a `ready_at` and an `id`. A floor also has the effort of finding it."""

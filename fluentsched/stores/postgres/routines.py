@@ -14,7 +14,7 @@ from fluentsched.stores import cancels, rules, settling
 from fluentsched.stores.postgres import writes
 from fluentsched.stores.protocol import DEDUPE_SPAN
 from fluentsched.stores.queries import TIMER_COLUMNS
-from fluentsched.stores.rows import BATCH_BYTES, BATCH_MARK, ON_EVENT, ON_START
+from fluentsched.stores.rows.kinds import BATCH_BYTES, BATCH_MARK, ON_EVENT, ON_START
 
 # These tables swing between empty and huge, and a plan that is kept must suit both.
 BY_INDEX = """

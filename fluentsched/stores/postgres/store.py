@@ -32,19 +32,11 @@ from fluentsched.stores.protocol import (
     Visit,
     most_elected,
 )
-from fluentsched.stores.rows import (
-    FORMAT,
-    Claim,
-    Exchange,
-    Exchanged,
-    Heartbeat,
-    NewEvent,
-    NewTimer,
-    Outlook,
-    Restoring,
-    Selection,
-    TimerRow,
-)
+from fluentsched.stores.rows.exports import Restoring
+from fluentsched.stores.rows.kinds import FORMAT
+from fluentsched.stores.rows.reading import Selection, TimerRow
+from fluentsched.stores.rows.setting import NewEvent, NewTimer
+from fluentsched.stores.rows.turns import Claim, Exchange, Exchanged, Heartbeat, Outlook
 from fluentsched.stores.store import Store
 
 T = TypeVar("T")

@@ -13,7 +13,8 @@ from fluentsched.stores.postgres.hints import Hints, Times
 from fluentsched.stores.postgres.pool import IDENTITY, Pool, to_argument
 from fluentsched.stores.postgres.routines import name_of
 from fluentsched.stores.postgres.session import NAMED
-from fluentsched.stores.rows import NewEvent, NewTimer, Roster, TimerRow, WorkerRow
+from fluentsched.stores.rows.reading import Roster, TimerRow, WorkerRow
+from fluentsched.stores.rows.setting import NewEvent, NewTimer
 from fluentsched.stores.verbs import Statement, Verb
 
 T = TypeVar("T")

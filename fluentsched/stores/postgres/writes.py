@@ -8,7 +8,8 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
-from fluentsched.stores.rows import NewTimer, TimerRow, soonest
+from fluentsched.stores.rows.reading import TimerRow
+from fluentsched.stores.rows.setting import NewTimer, soonest
 
 _COLUMNS = NewTimer._fields[:-2]
 _TYPES = dict.fromkeys(_COLUMNS, "text") | {

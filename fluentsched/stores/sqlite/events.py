@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from fluentsched.stores.guests import Execute
 from fluentsched.stores.protocol import DEDUPE_SPAN
-from fluentsched.stores.rows import BATCH_BYTES, BATCH_MARK, FORMAT, ON_EVENT, NewEvent
+from fluentsched.stores.rows.kinds import BATCH_BYTES, BATCH_MARK, FORMAT, ON_EVENT
+from fluentsched.stores.rows.setting import NewEvent
 
 _DEDUPE = f"""
 INSERT INTO fluentsched_dedupes (value, at)

@@ -8,17 +8,8 @@ from sqlite3 import Connection
 from fluentsched.runtime.clock import MINUTE, system_now
 from fluentsched.stores import cancels, rules, settling
 from fluentsched.stores.protocol import most_elected
-from fluentsched.stores.rows import (
-    FORMAT,
-    ON_START,
-    SUSPECT_DEATHS,
-    Claim,
-    Exchange,
-    Exchanged,
-    Outlook,
-    Settlement,
-    Want,
-)
+from fluentsched.stores.rows.kinds import FORMAT, ON_START, SUSPECT_DEATHS
+from fluentsched.stores.rows.turns import Claim, Exchange, Exchanged, Outlook, Settlement, Want
 from fluentsched.stores.sqlite import events
 from fluentsched.stores.sqlite.upkeep import ADD_TO_TALLY, INTO_TALLIES
 

@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 
 from fluentsched.stores.guests import Execute, Guest, driver_errors
 from fluentsched.stores.protocol import Visit
-from fluentsched.stores.rows import Exchange, Exchanged
+from fluentsched.stores.rows.turns import Exchange, Exchanged
 from fluentsched.stores.sqlite.database import MEMORY, Database, Work
 from fluentsched.stores.sqlite.exchange import SESSION_SQL
 from fluentsched.stores.sqlite.store import SqliteStore

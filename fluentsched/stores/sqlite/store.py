@@ -20,15 +20,10 @@ from fluentsched.stores.protocol import (
     Visit,
     most_elected,
 )
-from fluentsched.stores.rows import (
-    Exchange,
-    Exchanged,
-    Heartbeat,
-    NewEvent,
-    NewTimer,
-    Restoring,
-    TimerRow,
-)
+from fluentsched.stores.rows.exports import Restoring
+from fluentsched.stores.rows.reading import TimerRow
+from fluentsched.stores.rows.setting import NewEvent, NewTimer
+from fluentsched.stores.rows.turns import Exchange, Exchanged, Heartbeat
 from fluentsched.stores.sqlite import events, exchange, lanes, schema, upkeep, writes
 from fluentsched.stores.sqlite.database import Database, room_for_a_load
 from fluentsched.stores.sqlite.visit import SqliteVisit

@@ -5,7 +5,7 @@ from sqlite3 import Connection
 
 from fluentsched.runtime.clock import DAY, MINUTE, system_now
 from fluentsched.stores.protocol import DEDUPE_SPAN, SWEEP_STEP
-from fluentsched.stores.rows import Heartbeat
+from fluentsched.stores.rows.turns import Heartbeat
 
 _HEARTBEAT = (
     """

@@ -12,7 +12,8 @@ from typing import TypeVar
 from fluentsched.runtime.clock import system_now
 from fluentsched.stores import queries
 from fluentsched.stores.guests import Execute, Guest, driver_errors, elsewhere
-from fluentsched.stores.rows import NewEvent, NewTimer, Roster, TimerRow
+from fluentsched.stores.rows.reading import Roster, TimerRow
+from fluentsched.stores.rows.setting import NewEvent, NewTimer
 from fluentsched.stores.sqlite import events, schema, writes
 from fluentsched.stores.verbs import Statement, Verb, drive
 

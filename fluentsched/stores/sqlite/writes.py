@@ -11,7 +11,8 @@ from typing import get_args, get_type_hints
 from fluentsched.choices import IfExists
 from fluentsched.stores.guests import Execute
 from fluentsched.stores.queries import TIMER_COLUMNS
-from fluentsched.stores.rows import NewTimer, TimerRow
+from fluentsched.stores.rows.reading import TimerRow
+from fluentsched.stores.rows.setting import NewTimer
 from fluentsched.stores.rules import (
     IS_SAME_SERIES,
     IS_WORTH_REPORTING,

@@ -44,7 +44,7 @@ CREATE TABLE fluentsched_requests (
     due      bigint NOT NULL,
     at       bigint NOT NULL,
     attempts integer NOT NULL DEFAULT 0,
-    purpose  integer NOT NULL DEFAULT 1,  -- lower ones go first: see `stores/rows.py`
+    purpose  integer NOT NULL DEFAULT 1,  -- lower ones go first: see `stores/rows/kinds.py`
     handler  text COLLATE "C",  -- these three are null for the timer's
     zone     text,
     context  text,

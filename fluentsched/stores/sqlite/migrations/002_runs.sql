@@ -35,7 +35,7 @@ CREATE TABLE fluentsched_requests (
     due      INTEGER NOT NULL,
     at       INTEGER NOT NULL,
     attempts INTEGER NOT NULL DEFAULT 0,
-    purpose  INTEGER NOT NULL DEFAULT 1,  -- lower ones go first: see `stores/rows.py`
+    purpose  INTEGER NOT NULL DEFAULT 1,  -- lower ones go first: see `stores/rows/kinds.py`
     handler  TEXT,  -- these three are null for the timer's
     zone     TEXT,
     context  TEXT,

@@ -1,0 +1,1 @@
+"""What passes between the engine and a store. Instants are UTC microseconds, JSON is text."""
