@@ -1,4 +1,9 @@
-"""fluentsched beside its peers and a bare loop, each measured in a fresh process and store."""
+"""fluentsched beside its peers and a bare loop, each measured in a fresh process and store.
+
+It needs PostgreSQL's programs, and starts its own server. For a quick look without one:
+--store sqlite --workload monthly run call --rounds 1. The system `floor` is the bare loop.
+docs/performance.md has the method, and the other benchmarks.
+"""
 
 import sys
 from argparse import Namespace
@@ -45,9 +50,9 @@ def main() -> None:
 
 def read_options() -> Namespace:
     parser = common_parser("benchmarks", __doc__)
-    parser.epilog = "; ".join(f"{name}: {each.title}" for name, each in WORKLOADS.items())
-    on_request = [name for name, each in WORKLOADS.items() if not each.is_default]
-    add_choice(parser, "--workload", WORKLOADS, but=on_request)
+    titles = (f"  {name:18}{each.title}" for name, each in WORKLOADS.items())
+    parser.epilog = "\n".join(["workloads:", *titles])
+    add_choice(parser, "--workload", WORKLOADS)
     add_choice(parser, "--system", (entrant.name for entrant in ENTRANTS))
     parser.add_argument(
         "--scale", type=amount, default=1.0, help="multiplies every count and duration; default: 1"
@@ -59,7 +64,7 @@ def read_options() -> Namespace:
         "--chart",
         type=Path,
         default=None if sys.argv[1:] else CHART,
-        help="a .svg or .png to draw; a run with no options draws the one in docs/images",
+        help="a .svg or .png to draw; a run with no options redraws the one in docs/images",
     )
     return parser.parse_args()
 

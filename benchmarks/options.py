@@ -1,28 +1,25 @@
 """Command-line options that the benchmarks have in common."""
 
 import math
-from argparse import ArgumentParser, ArgumentTypeError
-from collections.abc import Iterable, Sequence
+from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+from collections.abc import Iterable
 
 from benchmarks.stores import TITLES
 
 
 def common_parser(program: str, description: str | None) -> ArgumentParser:
-    parser = ArgumentParser(f"python -m {program}", description=description)
+    parser = ArgumentParser(
+        f"python -m {program}", description=description, formatter_class=RawDescriptionHelpFormatter
+    )
     add_choice(parser, "--store", TITLES)
     parser.add_argument("--rounds", type=count, default=3, help="default: 3")
     return parser
 
 
-def add_choice(
-    parser: ArgumentParser, option: str, choices: Iterable[str], but: Sequence[str] = ()
-) -> None:
+def add_choice(parser: ArgumentParser, option: str, choices: Iterable[str]) -> None:
     names = list(dict.fromkeys(choices))
-    text = f"any of {', '.join(names)}; default: all{' but ' if but else ''}{', '.join(but)}"
-    default = [name for name in names if name not in but]
-    parser.add_argument(
-        option, nargs="+", choices=names, default=default, metavar="NAME", help=text
-    )
+    text = f"any of {', '.join(names)}; default: all"
+    parser.add_argument(option, nargs="+", choices=names, default=names, metavar="NAME", help=text)
 
 
 def amount(text: str) -> float:

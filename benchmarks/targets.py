@@ -69,10 +69,8 @@ TARGETS = (
     Target("fast-held", 0.5, over="fast", stores=POSTGRES),
     Target("events-million", 0.8, over="events", stores=POSTGRES),
     Target("events-million", FLAT, "memory", over="events", stores=POSTGRES),
-    Target("million", 0.7, over="run", stores=SQLITE),
-    Target("million", FLAT, "memory", over="run", stores=SQLITE),
-    Target("million-postgres", 0.7, over="run", stores=POSTGRES),
-    Target("million-postgres", FLAT, "memory", over="run", stores=POSTGRES),
+    Target("million", 0.7, over="run"),
+    Target("million", FLAT, "memory", over="run"),
     Target("million-random", 0.5, over="million", stores=SQLITE),
 )
 

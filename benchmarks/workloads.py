@@ -40,7 +40,6 @@ class Workload:
     admits: Admits = _is_ours
     stores: tuple[str, ...] = tuple(TITLES)
     is_long: bool = False  # It takes one round, and shares a store with others of the same stock.
-    is_default: bool = True
 
 
 def _running(
@@ -70,7 +69,6 @@ _SCALED_OUT = {"admits": _is_ours_or("pgqueuer"), "stores": ("postgres",)}
 _FAST = Backlog(kinds.FAST, 1_000)
 _MONTH_END = InService(kinds.MONTH_END, MILLION)
 _FEW_EVENTS, _MANY_EVENTS = Published(DUE_TIMERS), Published(MILLION)
-_IN_ORDER = "running a million, keys in order"
 _LONG_ON_SQLITE = {"stores": ("sqlite",), "is_long": True}
 _LONG_ON_POSTGRES = {"stores": ("postgres",), "is_long": True}
 
@@ -81,7 +79,7 @@ WORKLOADS = {
     "rrule": _running("running rrule repeats", kinds.RRULE),
     "run": _running("running plain one-shots", kinds.PLAIN, admits=_ANY),
     "often": _running("running five-minute crons, set 30 days ago", kinds.OFTEN, 300),
-    "times": _running("running those crons with `times(10000)`", kinds.COUNTED, 300),
+    "times": _running("running five-minute crons with `times(10000)`", kinds.COUNTED, 300),
     "handlers": _running(
         f"running one-shots, {REGISTERED} handlers registered", kinds.PLAIN, handlers=REGISTERED
     ),
@@ -119,22 +117,24 @@ WORKLOADS = {
         admits=lambda entrant: entrant.sees_other_processes,
     ),
     "events": Workload("delivering events", _FEW_EVENTS.deliver, _FEW_EVENTS),
-    "lone": Workload("a lone firing", lone_log, LONE_FIRINGS, **_LONG_ON_SQLITE),
+    "lone": Workload("one firing at a time", lone_log, LONE_FIRINGS, **_LONG_ON_SQLITE),
     "fast": Workload(
-        "running fast repeats",
+        "running 10 ms repeats",
         partial(flat_out, backlog=_FAST, seconds=1),
         _FAST,
         stores=("postgres",),
     ),
     "month-end": Workload(
-        "month end: `every('1s')` beside a million due",
+        "`every('1s')` beside a million monthly repeats due",
         partial(beside_a_pulse, backlog=_MONTH_END),
         _MONTH_END,
         is_long=True,
     ),
-    "page": Workload("lateness while the page is in use", page_in_use, _MONTH_END, is_long=True),
+    "page": Workload(
+        "lateness while the admin page is in use", page_in_use, _MONTH_END, is_long=True
+    ),
     "fast-held": Workload(
-        "running fast repeats, a transaction open for a minute",
+        "running 10 ms repeats, a transaction open for a minute",
         partial(flat_out, backlog=_FAST, seconds=60, held=True),
         _FAST,
         **_LONG_ON_POSTGRES,
@@ -142,10 +142,7 @@ WORKLOADS = {
     "events-million": Workload(
         "delivering a million events", _MANY_EVENTS.deliver, _MANY_EVENTS, **_LONG_ON_POSTGRES
     ),
-    "million": _running(_IN_ORDER, kinds.PLAIN, MILLION, **_LONG_ON_SQLITE),
-    "million-postgres": _running(
-        _IN_ORDER, kinds.PLAIN, MILLION, is_default=False, **_LONG_ON_POSTGRES
-    ),
+    "million": _running("running a million, keys in order", kinds.PLAIN, MILLION, is_long=True),
     "million-random": _running(
         "running a million, random keys", kinds.RANDOM_KEY, MILLION, **_LONG_ON_SQLITE
     ),
