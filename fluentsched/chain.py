@@ -122,7 +122,7 @@ class Steps(ABC, Generic[C]):
         return self._when(steps.until(self._plan.expression, moment))
 
     def times(self, count: int) -> C:
-        """End after this many firings, whether they run or are missed."""
+        """End after this many firings from now on, whether they run or are missed."""
         return self._when(steps.times(self._plan.expression, count))
 
     def excluding(self, *days: DaysLike) -> C:
