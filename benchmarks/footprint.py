@@ -7,7 +7,7 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
-from benchmarks.kinds import MONTHLY, PLAIN, SPACED
+from benchmarks.kinds import MONTHLY, PLAIN, SPACED, SPACING_MILLISECONDS
 from benchmarks.measures import Backlog, Result, running
 from benchmarks.roles import Trial
 from benchmarks.stores import Stores, ask, connect, is_postgres
@@ -66,6 +66,8 @@ def _metered(trial: Trial, backlog: Backlog, meter: Meter) -> tuple[float, Resul
     with meter(trial.url) as total:
         before = total()
         result = running(trial, backlog)
+        if backlog.kind is SPACED and result.figures["rate"] > 1_000 / SPACING_MILLISECONDS:
+            raise RuntimeError("the worker started too late, so firings shared their commits")
         return (total() - before) / result.timers, result
 
 

@@ -40,6 +40,7 @@ ZONES = (
 )
 WEEKDAYS = ("MO", "TU", "WE", "TH", "FR", "SA", "SU")
 HOUR = 3_600
+SPACING_MILLISECONDS = 25
 
 
 class Customer(NamedTuple):
@@ -139,7 +140,7 @@ def _random_key(scheduler: Scheduler, customer: Customer) -> Chain:
 
 def _spaced(scheduler: Scheduler, customer: Customer) -> Chain:
     """They come due one by one, beginning when a worker has had time to start."""
-    return scheduler.after(f"{3_000 + 25 * customer.number}ms")
+    return scheduler.after(f"{3_000 + SPACING_MILLISECONDS * customer.number}ms")
 
 
 def _own(chain: Chain, customer: Customer) -> Chain:

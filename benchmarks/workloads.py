@@ -69,7 +69,6 @@ _SCALED_OUT = {"admits": _is_ours_or("pgqueuer"), "stores": ("postgres",)}
 _FAST = Backlog(kinds.FAST, 1_000)
 _MONTH_END = InService(kinds.MONTH_END, MILLION)
 _FEW_EVENTS, _MANY_EVENTS = Published(DUE_TIMERS), Published(MILLION)
-_LONG_ON_SQLITE = {"stores": ("sqlite",), "is_long": True}
 _LONG_ON_POSTGRES = {"stores": ("postgres",), "is_long": True}
 
 WORKLOADS = {
@@ -117,7 +116,7 @@ WORKLOADS = {
         admits=lambda entrant: entrant.sees_other_processes,
     ),
     "events": Workload("delivering events", _FEW_EVENTS.deliver, _FEW_EVENTS),
-    "lone": Workload("one firing at a time", lone_log, LONE_FIRINGS, **_LONG_ON_SQLITE),
+    "lone": Workload("one firing at a time", lone_log, LONE_FIRINGS, stores=("sqlite",)),
     "fast": Workload(
         "running 10 ms repeats",
         partial(flat_out, backlog=_FAST, seconds=1),
@@ -144,6 +143,10 @@ WORKLOADS = {
     ),
     "million": _running("running a million, keys in order", kinds.PLAIN, MILLION, is_long=True),
     "million-random": _running(
-        "running a million, random keys", kinds.RANDOM_KEY, MILLION, **_LONG_ON_SQLITE
+        "running a million, random keys",
+        kinds.RANDOM_KEY,
+        MILLION,
+        stores=("sqlite",),
+        is_long=True,
     ),
 }
