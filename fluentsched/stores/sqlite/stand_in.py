@@ -16,7 +16,7 @@ from fluentsched.stores.guests import Execute, Guest, driver_errors
 from fluentsched.stores.protocol import Visit
 from fluentsched.stores.rows.turns import Exchange, Exchanged
 from fluentsched.stores.sqlite.database import MEMORY, Database, Work
-from fluentsched.stores.sqlite.exchange import SESSION_SQL
+from fluentsched.stores.sqlite.staging import SESSION_SQL
 from fluentsched.stores.sqlite.store import SqliteStore
 from fluentsched.stores.sqlite.visit import SqliteVisit
 from fluentsched.stores.watching import Watcher, Write

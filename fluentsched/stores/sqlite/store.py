@@ -24,7 +24,16 @@ from fluentsched.stores.rows.exports import Restoring
 from fluentsched.stores.rows.reading import TimerRow
 from fluentsched.stores.rows.setting import NewEvent, NewTimer
 from fluentsched.stores.rows.turns import Exchange, Exchanged, Heartbeat
-from fluentsched.stores.sqlite import events, exchange, lanes, schema, upkeep, writes
+from fluentsched.stores.sqlite import (
+    claiming,
+    events,
+    exchange,
+    lanes,
+    schema,
+    staging,
+    upkeep,
+    writes,
+)
 from fluentsched.stores.sqlite.database import Database, room_for_a_load
 from fluentsched.stores.sqlite.visit import SqliteVisit
 from fluentsched.stores.store import Store
@@ -57,7 +66,7 @@ class SqliteStore(Store):
 
     def __init__(self, path: str, *, create: bool = True) -> None:
         self.location = path
-        self._database = Database(path, exchange.SESSION_SQL, create=create)
+        self._database = Database(path, staging.SESSION_SQL, create=create)
 
     @property
     def may_exist(self) -> bool:
@@ -140,8 +149,8 @@ class SqliteStore(Store):
             if turn.settlements:
                 exchange.settle(db, turn.settlements)
             elected, has_more = lanes.elect(db, most_elected(turn))
-            has_more |= exchange.gather(db, turn, instant)
-            claims, is_laden = exchange.claim(db, turn, instant) if turn.wants else ([], False)
+            has_more |= claiming.gather(db, turn, instant)
+            claims, is_laden = claiming.claim(db, turn, instant) if turn.wants else ([], False)
             has_more |= is_laden
             wider = turn._replace(handlers=[*turn.handlers, *elected.difference(turn.handlers)])
             answer = exchange.look_ahead(db, wider, instant)
