@@ -19,3 +19,9 @@ async def test_a_page_of_timers_does_not_read_them_all(open_scheduler, postgres_
         assert len(connection.execute(FIRST_PAGE).fetchall()) == 100
         [(read,)] = connection.execute(ROWS_READ)
     assert 100 <= read < 200
+
+
+async def test_our_own_sessions_compile_no_query(open_scheduler, postgres_url):
+    scheduler = open_scheduler(f"{postgres_url}?options=-cjit%3Don")
+    await scheduler.get("any key")
+    assert list(scheduler._client.store.fetch("SHOW jit", {})) == [("off",)]

@@ -33,6 +33,9 @@ SELECT {IDENTITY}, pg_backend_pid(), current_setting('transaction_isolation') = 
 FROM fluentsched_meta
 """
 
+# A large or bloated table makes a query of a few rows look worth half a second of compiling.
+_NEVER_COMPILE = "SET jit = off"
+
 PATIENT = f"{PATIENCE:g}s"
 
 # The timeout frees our locks if this process is frozen halfway. A server that takes no writes must
@@ -169,10 +172,12 @@ class Pool:
             migrate(session, self.address.location, create=self._create)
             [about] = session.fetch(_ABOUT, {})
             self.identity, pid, self._reads_committed, self._holds_any_text = about
+            session.is_direct = pid == session.pid  # A pooler makes up the id that it announces.
+            if session.is_direct:  # Or the setting would pass to the pooler's other clients.
+                session.execute(_NEVER_COMPILE)
         except BaseException:
             self.discard(session)
             raise
-        session.is_direct = pid == session.pid  # A pooler makes up the id that it announces.
         return session
 
     def discard(self, session: Session) -> None:
