@@ -216,14 +216,14 @@ async def visit(address: str, rounds: int, seconds: float) -> tuple[Times, float
 
 
 def time_view(address: str) -> float:
-    """A view that the page gave up on counts as that slow. Any other refusal is an error."""
+    """A view that the page gave up on counts as that slow. `/healthz` may say that it is ill."""
     client = build_opener(ProxyHandler({}))
     began = time.perf_counter()
     try:
         with client.open(address) as response:
             response.read()
     except HTTPError:
-        if time.perf_counter() - began < PATIENCE_SECONDS:
+        if time.perf_counter() - began < PATIENCE_SECONDS and not address.endswith("/healthz"):
             raise
     return (time.perf_counter() - began) * 1e3
 
