@@ -1,4 +1,5 @@
 import psycopg
+import pytest
 
 from fluentsched.stores.queries import TIMER_COLUMNS
 
@@ -21,7 +22,13 @@ async def test_a_page_of_timers_does_not_read_them_all(open_scheduler, postgres_
     assert 100 <= read < 200
 
 
-async def test_our_own_sessions_compile_no_query(open_scheduler, postgres_url):
-    scheduler = open_scheduler(f"{postgres_url}?options=-cjit%3Don")
+@pytest.mark.parametrize(
+    ("setting", "given", "ours"),
+    [("jit", "on", "off"), ("max_parallel_workers_per_gather", "2", "0")],
+)
+async def test_our_own_queries_are_neither_compiled_nor_run_on_many_cores(
+    open_scheduler, postgres_url, setting, given, ours
+):
+    scheduler = open_scheduler(f"{postgres_url}?options=-c{setting}%3D{given}")
     await scheduler.get("any key")
-    assert list(scheduler._client.store.fetch("SHOW jit", {})) == [("off",)]
+    assert list(scheduler._client.store.fetch(f"SHOW {setting}", {})) == [(ours,)]

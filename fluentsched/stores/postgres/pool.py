@@ -33,8 +33,9 @@ SELECT {IDENTITY}, pg_backend_pid(), current_setting('transaction_isolation') = 
 FROM fluentsched_meta
 """
 
-# A large or bloated table makes a query of a few rows look worth half a second of compiling.
-_NEVER_COMPILE = "SET jit = off"
+# A large or bloated table makes a query of a few rows look worth half a second of compiling. And a
+# count for the admin page that ran on every core would keep the workers' turns waiting.
+_PLAN_MODESTLY = "SET jit = off; SET max_parallel_workers_per_gather = 0"
 
 PATIENT = f"{PATIENCE:g}s"
 
@@ -173,8 +174,8 @@ class Pool:
             [about] = session.fetch(_ABOUT, {})
             self.identity, pid, self._reads_committed, self._holds_any_text = about
             session.is_direct = pid == session.pid  # A pooler makes up the id that it announces.
-            if session.is_direct:  # Or the setting would pass to the pooler's other clients.
-                session.execute(_NEVER_COMPILE)
+            if session.is_direct:  # Or the settings would pass to the pooler's other clients.
+                session.execute(_PLAN_MODESTLY)
         except BaseException:
             self.discard(session)
             raise
