@@ -4,10 +4,12 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import pytest
 
+from fluentsched import Scheduler
 from fluentsched.cli import main
 from tests.waiting import until
 
@@ -40,8 +42,11 @@ def _as_a_user(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def cli(capsys):
-    """Runs the command in this process."""
+def cli(capsys, request, monkeypatch):
+    """Runs the command in this process, and on the fake clock if the test has one."""
+    if "clock" in request.fixturenames:  # With two clocks, the outcome would depend on the date.
+        on_the_clock = partial(Scheduler, clock=request.getfixturevalue("clock"))
+        monkeypatch.setattr("fluentsched.Scheduler", on_the_clock)
 
     def cli(*arguments):
         return Result(main(list(map(str, arguments))), *capsys.readouterr())

@@ -25,14 +25,14 @@ async def test_from_sqlite_to_postgres(cli, empty_postgres_url, open_scheduler, 
     imported = cli("import", "timers.jsonl", "--url", empty_postgres_url)
     assert imported.out.startswith("Imported 2,503 lines into postgresql://")
     assert cli("export", "--url", empty_postgres_url).out == exported
-    new = open_scheduler(empty_postgres_url)
+    new = open_scheduler(empty_postgres_url, clock=clock)
     assert await new.timers(limit=3_000) == await old.timers(limit=3_000)
     days = [day.format("MM-DD") for day in (await new.get("bill")).preview(9)]
     assert days == ["02-28", "03-31", "04-30"]
 
     Path("timers.jsonl").write_text(cli("export", "--history").out)
     assert cli("import", "timers.jsonl", "--url", "copy.db").out.startswith("Imported 2,504 lines")
-    assert await open_scheduler("copy.db").history() == await old.history()
+    assert await open_scheduler("copy.db", clock=clock).history() == await old.history()
 
 
 def test_the_file_is_never_held_whole(cli):
