@@ -8,7 +8,7 @@ PYTEST := $(BIN)/python -m pytest -n auto --maxschedchunk 8
 # Tests start hundreds of processes, and without bytecode each would compile anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-all lint format docs bench growth bench-venv
+.PHONY: install demo test test-rest test-all lint format docs bench growth bench-venv
 
 demo: $(VENV)/.has-core
 	@$(BIN)/python examples/demo.py
@@ -21,6 +21,9 @@ install: | $(BIN)/pip
 
 test: $(VENV)/.has-test
 	$(PYTEST) -m "not slow and not twin" $(ARGS)
+
+test-rest: $(VENV)/.has-test
+	$(PYTEST) -m "slow or twin" $(ARGS)
 
 test-all: $(VENV)/.has-test
 	$(PYTEST) $(ARGS)
