@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from fluentsched.errors import ChainError
 from fluentsched.fake_clock import FakeClock
-from fluentsched.runtime.host_thread import HostThread
+from fluentsched.runtime.threads import HostThread
 from fluentsched.scheduler import Scheduler
 from fluentsched.stores.sqlite.stand_in import StandIn
 from fluentsched.sync import SyncScheduler

@@ -2,7 +2,7 @@
 
 import warnings
 
-from fluentsched.runtime.callers import depth_of_caller
+from fluentsched.runtime.log import depth_of_caller
 from fluentsched.timemath import Expression
 from fluentsched.timemath.duration import DAY
 from fluentsched.timemath.expression import Date, Fixed, Moment

@@ -14,10 +14,8 @@ from fluentsched.client.causes import note_cause
 from fluentsched.client.group_commit import GroupCommit, with_fate
 from fluentsched.client.lookout import Lookout
 from fluentsched.errors import ChainError, StoreError
-from fluentsched.runtime.arrival_order import ArrivalOrder
 from fluentsched.runtime.clock import Clock
-from fluentsched.runtime.host_thread import HostThread
-from fluentsched.runtime.threads import Reply, Threads, is_blocking
+from fluentsched.runtime.threads import ArrivalOrder, HostThread, Reply, Threads, is_blocking
 from fluentsched.stores import cancels, steering
 from fluentsched.stores.guests import guest
 from fluentsched.stores.protocol import Action, Visit

@@ -8,7 +8,7 @@ import warnings
 from fluentsched.client.store_client import StoreClient
 from fluentsched.errors import StoreError
 from fluentsched.handlers.registry import Registry
-from fluentsched.runtime.callers import depth_of_caller
+from fluentsched.runtime.log import depth_of_caller
 from fluentsched.stores.protocol import Visit
 
 log = logging.getLogger("fluentsched")

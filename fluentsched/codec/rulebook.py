@@ -5,7 +5,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from fluentsched.codec.calendars import Resolved
-from fluentsched.runtime.zone_data import zone_edition
+from fluentsched.runtime.clock import zone_edition
 from fluentsched.timemath import Expression
 from fluentsched.timemath.expression import After, Fixed, Interval, Now
 

@@ -14,7 +14,7 @@ from fluentsched.runtime.clock import DAY, HOUR
 from fluentsched.stores.rows.setting import Declared
 from fluentsched.timemath import series
 
-# Long ago, on every day of the week and in every season.
+# These instants are long ago, on every day of the week and in every season.
 _OTHER_TIMES = [step * (53 * DAY + 3 * HOUR) for step in range(8)]
 
 
@@ -23,8 +23,8 @@ class Declaration(NamedTuple):
     row: Declared
 
 
-def keyed(plans: Mapping[str, list[tuple[Plan, str]]]) -> dict[str, Declaration]:
-    """From each handler's chains and their zones to the declarations by key."""
+def declarations_by_key(plans: Mapping[str, list[tuple[Plan, str]]]) -> dict[str, Declaration]:
+    """Turn each handler's chains, with their zones, into declarations."""
     declarations: dict[str, Declaration] = {}
     for name, chains in plans.items():
         keys = chain([name], (f"{name}#{number}" for number in count(2)))

@@ -1,11 +1,10 @@
-"""Whether two functions are one, one is a new version of the other, or they only share a name."""
+"""Two functions may be one, or an old and a new version, or may only share a name."""
 
 import inspect
 from contextlib import suppress
-from types import CodeType, FunctionType
+from types import CodeType, FrameType, FunctionType
 
 from fluentsched.handlers.signature import Function
-from fluentsched.runtime.callers import top_level_frame
 
 
 def full_name(function: Function) -> str:
@@ -16,37 +15,37 @@ def full_name(function: Function) -> str:
 
 
 def are_stacked(one: Function, other: Function) -> bool:
-    """Whether they are the same function, but for decorators that one has on top of the other."""
+    """Return whether they are one function, but for decorators that one has on top."""
     return one in _layers(other) or other in _layers(one)
 
 
 def are_twins(one: Function, other: Function) -> bool:
-    """Whether one `def` made both from the same values, so that either does what the other does."""
+    """Return whether one `def` made both from the same values, so that they behave alike."""
     if not (isinstance(one, FunctionType) and isinstance(other, FunctionType)):
         return False
     with suppress(ValueError):  # A variable that it closes over has no value yet.
-        return _ingredients(one) == _ingredients(other)
+        return _captured_ids(one) == _captured_ids(other)
     return False
 
 
 def share_code(one: Function, other: Function) -> bool:
-    """True of a factory's functions and of two objects' methods, but not after a redefinition."""
+    """Return True for a factory's functions or two objects' methods, but not for a redefinition."""
     return _code(one) is _code(other)
 
 
-class Occasion:
-    """The run of a module or a notebook cell in which a function is being registered."""
+class Origin:
+    """A function is registered during one run of a module or a notebook cell: its origin."""
 
     def __init__(self, function: Function) -> None:
-        frame = top_level_frame()
+        frame = _top_level_frame()
         self._module = frame.f_globals.get("__name__") if frame else None
         self._code = frame.f_code if frame else None
         self._line = frame.f_lineno if frame else 0
         # Reloading a module gives it a new spec.
         self._spec = getattr(_layers(function)[-1], "__globals__", {}).get("__spec__")
 
-    def redoes(self, earlier: "Occasion") -> bool:
-        """Whether code is being run again, rather than going on from the earlier registration."""
+    def reruns(self, earlier: "Origin") -> bool:
+        """Return whether code is being run again, and not going on from the earlier origin."""
         code, old_code = self._code, earlier._code
         if self._spec is not earlier._spec:
             return True
@@ -58,7 +57,7 @@ class Occasion:
 
 
 def _layers(function: Function) -> list[Function]:
-    """The function and all that it wraps, from the outside in."""
+    """Return the function and all that it wraps, from the outside in."""
     layers: list[Function] = []
     inner: Function | None = function
     while inner is not None and inner not in layers:
@@ -71,8 +70,16 @@ def _code(function: Function) -> CodeType | None:
     return getattr(_layers(function)[-1], "__code__", None)
 
 
-def _ingredients(function: FunctionType) -> list[int]:
+def _captured_ids(function: FunctionType) -> list[int]:
     closure = [cell.cell_contents for cell in function.__closure__ or ()]
     defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
     values = function.__code__, function.__globals__, *closure, *defaults
     return [id(value) for value in values]
+
+
+def _top_level_frame() -> FrameType | None:
+    """Return the frame of the running module or notebook cell. A thread may have none."""
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    return frame

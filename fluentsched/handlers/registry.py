@@ -9,20 +9,17 @@ from itertools import count, filterfalse
 from fluentsched.codec.checks import check_name
 from fluentsched.codec.plan import Plan
 from fluentsched.errors import ChainError
-from fluentsched.handlers.annotations import ContextAnnotation
-from fluentsched.handlers.declarations import Declaration, check_declarable, keyed
-from fluentsched.handlers.hooks import as_handler
-from fluentsched.handlers.identity import Occasion, are_stacked, are_twins, full_name, share_code
+from fluentsched.handlers.declarations import Declaration, check_declarable, declarations_by_key
+from fluentsched.handlers.hooks import Wrapper, as_handler, read_provider, read_wrapper
+from fluentsched.handlers.identity import Origin, are_stacked, are_twins, full_name, share_code
 from fluentsched.handlers.limits import Limits, read_limits
-from fluentsched.handlers.providers import read_provider
-from fluentsched.handlers.signature import Function, bind
-from fluentsched.handlers.wrappers import Wrapper, read_wrapper
-from fluentsched.runtime.callers import depth_of_caller
+from fluentsched.handlers.signature import ContextAnnotation, Function, bind
+from fluentsched.runtime.log import depth_of_caller
 from fluentsched.stores.hooks import Hooks
 from fluentsched.stores.rows.kinds import HOOK_MARK
 
 Feed = Callable[[asyncio.Event], Awaitable[None]]
-"""Publishes until it is cancelled. It sets the event once it has first tried to connect."""
+"""A feed publishes until it is cancelled. It sets the event once it has first tried to connect."""
 
 
 class Handler:
@@ -31,15 +28,15 @@ class Handler:
     ) -> None:
         self.name = name
         self.function = function
-        self.occasion = Occasion(function)
+        self.origin = Origin(function)
         self.limits = limits
         self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
         self.annotation: ContextAnnotation | None = None
         self.bind(provided)
         self.plans: list[tuple[Plan, str]] = []
-        """The chains that decorate it, each with its zone."""
+        """These chains decorate it, each with its zone."""
         self.is_implied = False
-        """Whether only a chain registered it, so that a `@handler` above may yet rename it."""
+        """It is true if only a chain registered it, so a `@handler` above may yet rename it."""
 
     def bind(self, provided: Container[str]) -> None:
         binding = bind(self.name, self.function, provided)
@@ -50,7 +47,7 @@ class Handler:
             self.annotation = ContextAnnotation(self.function, context)
         self.binding = binding
 
-    def warn_of_a_guess(self) -> None:
+    def warn_of_guessed_parameter(self) -> None:
         parameter = self.binding.parameters.get("unschedule")
         if parameter and parameter.name != "unschedule":
             warnings.warn(
@@ -65,10 +62,10 @@ class Handler:
 
 
 class Registry:
-    """A scheduler's handlers. Only these names are ever run: nothing is imported from a store."""
+    """It holds a scheduler's handlers. Only these run: nothing is imported from a store."""
 
     def __init__(self) -> None:
-        # Replaced, never changed, so that other threads can read it without a lock.
+        # These are replaced, never changed, so that other threads can read them without a lock.
         self.by_name: dict[str, Handler] = {}
         self.declarations: dict[str, Declaration] = {}
         self.wrappers: dict[str, Wrapper] = {}
@@ -77,7 +74,7 @@ class Registry:
         self.hooks: Hooks = {}
         self._hooked: dict[str, Function] = {}
         self._handlers: list[Handler] = []
-        """Oldest first. Of several with one name the last has it, and the rest are displaced."""
+        """The oldest is first. Of several with one name, the last displaces the rest."""
 
     def add(self, function: Function, name: str | None, limits: Limits) -> Handler:
         name = check_name(_own_name(function) if name is None else name, "handler name")
@@ -94,7 +91,7 @@ class Registry:
         if same:
             handler.plans = same.plans
         else:
-            handler.warn_of_a_guess()
+            handler.warn_of_guessed_parameter()
         if taken and taken is not same and _displaces(handler, taken):
             warnings.warn(
                 f"another {full_name(function)} replaces the handler {name!r}, so timers that "
@@ -102,7 +99,7 @@ class Registry:
                 "its own name with scheduler.handler(name=...)",
                 stacklevel=depth_of_caller(),
             )
-        gone = [same, *(_spent(self._handlers, taken, handler.occasion) if taken else [])]
+        gone = [same, *(_obsolete(self._handlers, taken, handler.origin) if taken else [])]
         self._publish([*(each for each in self._handlers if each not in gone), handler])
         return handler
 
@@ -113,7 +110,7 @@ class Registry:
             handler.bind(self.providers)
 
     def hook(self, function: Function, name: str | None, heard: str, limits: Limits) -> None:
-        """`heard` is the handler whose failures it is for, or empty for all."""
+        """Register a hook for the failures of the handler `heard`, or of all if that is empty."""
         name = HOOK_MARK + (_own_name(function) if name is None else check_name(name, "hook name"))
         taken = self._hooked.get(name, function)
         if full_name(taken) != full_name(function):
@@ -164,7 +161,7 @@ class Registry:
         return self._name_of_relative(handler)
 
     def _name_of_relative(self, function: Function) -> str:
-        """For a function that a decorator has wrapped since, or a cell has redefined."""
+        """Find the name of a function that a decorator has since wrapped, or a cell redefined."""
         wanted = full_name(function)
         namesakes = [each for each in self._handlers if full_name(each.function) == wanted]
         found = [each for each in namesakes if _are_alike(each.function, function)] or [
@@ -194,8 +191,8 @@ class Registry:
                     names = (f"{handler.name}~{number}" for number in count(1))
                     name = check_name(next(filterfalse(by_name.get, names)), "handler name")
                     by_name[name], plans[name] = handler, left
-        # In this order, so that no heartbeat shows a handler without its declarations.
-        self.declarations = keyed(plans)
+        # Assign in this order, so that no heartbeat shows a handler without its declarations.
+        self.declarations = declarations_by_key(plans)
         self.by_name = by_name
         self._handlers = handlers
 
@@ -216,17 +213,15 @@ def _are_alike(one: Function, other: Function) -> bool:
 
 
 def _displaces(new: Handler | Wrapper, old: Handler | Wrapper) -> bool:
-    return not (_are_alike(new.function, old.function) or new.occasion.redoes(old.occasion))
+    return not (_are_alike(new.function, old.function) or new.origin.reruns(old.origin))
 
 
-def _spent(handlers: list[Handler], taken: Handler, occasion: Occasion) -> Iterator[Handler]:
-    """Those of `taken`'s name that are being defined anew, or that need not be remembered."""
+def _obsolete(handlers: list[Handler], taken: Handler, origin: Origin) -> Iterator[Handler]:
+    """Yield the handlers of `taken`'s name that are being redefined or can be forgotten."""
     for each in handlers:
         if each.name == taken.name:
             is_copy = each is not taken and share_code(each.function, taken.function)
-            if occasion.redoes(each.occasion) or (
-                is_copy and not _not_declared_again(each, [taken])
-            ):
+            if origin.reruns(each.origin) or (is_copy and not _not_declared_again(each, [taken])):
                 yield each
 
 

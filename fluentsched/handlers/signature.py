@@ -1,14 +1,28 @@
-"""What each of a handler's parameters is given."""
+"""A handler's parameters: what each is given, and which type its context has."""
 
 import inspect
+import re
 import sys
 from collections.abc import Callable, Container
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, cast
+from contextlib import suppress
+from functools import cached_property, partial
+from types import FunctionType
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Literal,
+    NamedTuple,
+    Protocol,
+    TypedDict,
+    TypeVar,
+    cast,
+    overload,
+)
 
+from fluentsched.codec.rebuilding import evaluate, names_models
 from fluentsched.errors import ChainError
-
-if TYPE_CHECKING:
-    from fluentsched.handlers.matching import Call
+from fluentsched.model import Event, Run
 
 R = TypeVar("R")
 
@@ -36,13 +50,8 @@ class Binding(NamedTuple):
     parameters: dict[Argument | Provided, inspect.Parameter]
 
 
-def matched(call: Callable[..., R]) -> "Call[R]":
-    """Has type checkers match the context that a `call` method is given with its handler's."""
-    return cast("Call[R]", call)
-
-
 def read_signature(function: Function) -> inspect.Signature:
-    """Evaluates no annotation, since one may name what is imported only for type checking."""
+    """Evaluate no annotation, since one may name what is imported only for type checking."""
     if sys.version_info >= (3, 14):
         from annotationlib import Format
 
@@ -91,3 +100,118 @@ def _uncallable(name: str, parameter: inspect.Parameter) -> ChainError:
         f"handler {name!r} cannot be called: nothing fills its parameter {parameter.name!r}; "
         f"name it one of {', '.join(OWN_NAMES)}, provide() it first, or give it a default"
     )
+
+
+class ContextAnnotation:
+    """The annotation is evaluated at the first run, when the classes further down exist."""
+
+    def __init__(self, function: Function, parameter: inspect.Parameter) -> None:
+        self.parameter = parameter.name
+        self._annotation = parameter.annotation
+        source = _definition(function)
+        self._module = source.__globals__ if source else {}
+        self._local = _local_names(source, parameter.annotation) if source else {}
+
+    @cached_property
+    def model(self) -> Any:
+        """Return the model, or None if the annotation names none or cannot be evaluated."""
+        with suppress(Exception):
+            kind = evaluate(self._annotation, self._module, self._local)
+            return kind if names_models(kind) else None
+        return None
+
+
+def _definition(function: Any) -> FunctionType | None:
+    """Return the `def` whose parameters the signature shows."""
+    function = inspect.unwrap(function)
+    if isinstance(function, FunctionType):
+        return function
+    if isinstance(function, partial):
+        return _definition(function.func)
+    inner = getattr(function, "__func__", type(function).__call__)
+    return _definition(inner) if isinstance(inner, FunctionType) else None
+
+
+def _local_names(function: FunctionType, annotation: Any) -> dict[str, Any]:
+    """Capture the local names that a text annotation uses, while their frame still exists."""
+    if not (isinstance(annotation, str) and "<locals>" in function.__qualname__):
+        return {}
+    frame = inspect.currentframe()
+    while frame and not any(each is function.__code__ for each in frame.f_code.co_consts):
+        frame = frame.f_back
+    if frame is None:
+        return {}
+    words = set(re.findall(r"\w+", annotation))
+    return {name: value for name, value in frame.f_locals.items() if name in words}
+
+
+def matched(call: Callable[..., R]) -> "Call[R]":
+    """Have type checkers match the context that a `call` method is given with its handler's."""
+    return cast("Call[R]", call)
+
+
+# Only type checkers read these, so no process spends time on building them.
+if TYPE_CHECKING:
+
+    class _Keys(TypedDict):
+        pass
+
+    C = TypeVar("C")
+    D = TypeVar("D", bound=_Keys)
+    C_contra = TypeVar("C_contra", contravariant=True)
+    R_co = TypeVar("R_co", covariant=True)
+
+    class _Other(Run, list[Event]):
+        """It fits the parameters that are not the context: `run`, `events` and `unschedule`."""
+
+        def __call__(self) -> Any: ...
+
+    class _Second(Protocol[C_contra]):
+        def __call__(self, first: Any, /, context: C_contra, *args: Any, **kwargs: Any) -> Any: ...
+
+    class _Context(Protocol[C_contra]):
+        def __call__(self, *, context: C_contra) -> Any: ...
+
+    class _Ctx(Protocol[C_contra]):
+        def __call__(self, *, ctx: C_contra) -> Any: ...
+
+    _First = Callable[Concatenate[C, ...], Any]
+    _AfterOther = Callable[Concatenate[_Other, C, ...], Any]
+
+    _Takes = (
+        _First[C]
+        | _AfterOther[C]
+        | Callable[Concatenate[_Other, _Other, C, ...], Any]
+        | _Second[C]
+        | _Context[C]
+        | _Ctx[C]
+    )
+
+    _TakesNone = (
+        Callable[[], Any]
+        | Callable[[_Other], Any]
+        | Callable[[_Other, _Other], Any]
+        | Callable[[_Other, _Other, _Other], Any]
+    )
+
+    class Call(Protocol[R_co]):
+        @overload
+        def __call__(self, handler: Function, *, connection: object = None) -> R_co: ...
+        @overload
+        def __call__(
+            self, handler: _Takes[C], context: C, *, connection: object = None
+        ) -> R_co: ...
+        # A literal's type is inferred before the handler is looked at, and is never a TypedDict.
+        # In a union, `D` would fit anything.
+        @overload
+        def __call__(
+            self, handler: _First[D], context: dict[str, Any], *, connection: object = None
+        ) -> R_co: ...
+        @overload
+        def __call__(
+            self, handler: _AfterOther[D], context: dict[str, Any], *, connection: object = None
+        ) -> R_co: ...
+        @overload
+        def __call__(
+            self, handler: str | _TakesNone, context: Any = None, *, connection: object = None
+        ) -> R_co: ...

@@ -1,10 +1,15 @@
-"""Where "now" and "here" come from."""
+"""The time and the zone, as this process sees them."""
 
 import time
 import warnings
+import zoneinfo
 from collections.abc import Awaitable
 from contextlib import suppress
 from datetime import datetime
+from functools import cache
+from hashlib import blake2b
+from importlib.resources import files
+from pathlib import Path
 from typing import Protocol
 from zoneinfo import ZoneInfo
 
@@ -16,12 +21,12 @@ DAY = 24 * HOUR
 
 
 def system_now() -> int:
-    """This machine's time, in UTC microseconds."""
+    """Return this machine's time, in UTC microseconds."""
     return time.time_ns() // 1_000
 
 
 def machine_zone() -> str:
-    """The IANA name of this machine's zone; UTC, with a warning, if it has none."""
+    """Return the IANA name of this machine's zone. If it has none, warn and return UTC."""
     from pendulum.tz.local_timezone import get_local_timezone
 
     with suppress(KeyError, OSError, RuntimeError, TypeError, ValueError):
@@ -37,8 +42,8 @@ def machine_zone() -> str:
     return "UTC"
 
 
-class Follower(Protocol):
-    """A worker, as the clock that drives it sees it."""
+class DrivenWorker(Protocol):
+    """A fake clock drives a worker through these methods."""
 
     def review(self) -> Awaitable[None]:
         """Do now what it would do at its next renewal."""
@@ -51,9 +56,18 @@ class Follower(Protocol):
 
 
 class Clock:
-    """Time that stands still until it is moved. `FakeClock` is its public face."""
+    """This time stands still until it is moved. Users know it as `FakeClock`."""
 
     def __init__(self, instant: int) -> None:
         self.instant = instant
-        self.followers: list[Follower] = []
+        self.followers: list[DrivenWorker] = []
         self.handler_errors: list[BaseException] = []
+
+
+@cache
+def zone_edition(zone: str) -> str:
+    """Return a digest of the zone's file, which `zoneinfo` also reads once. An offset has none."""
+    for folder in [*map(Path, zoneinfo.TZPATH), files("tzdata.zoneinfo")]:
+        with suppress(OSError):
+            return blake2b(folder.joinpath(zone).read_bytes(), digest_size=4).hexdigest()
+    return ""

@@ -14,7 +14,7 @@ def in_each_child(method: Callable[[], None]) -> None:
 
 
 def never_free(inherited: object) -> None:
-    """Not even at exit, when its finalisers would hang up the parent's connections."""
+    """Keep an object even at exit, when its finalisers would close the parent's connections."""
     import ctypes
 
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited))

@@ -1,8 +1,12 @@
-"""The `fluentsched` logger, for code that has to go on whatever an application's logging does."""
+"""How the package speaks to the application: its logger, and where its warnings point."""
 
+import inspect
 import logging
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
+
+_PACKAGE = str(Path(__file__).parents[1])
 
 
 class _Harmless(logging.LoggerAdapter[logging.Logger]):
@@ -12,3 +16,11 @@ class _Harmless(logging.LoggerAdapter[logging.Logger]):
 
 
 log = _Harmless(logging.getLogger("fluentsched"))
+
+
+def depth_of_caller() -> int:
+    """Return the `stacklevel` that points a warning at the user's code that called us."""
+    frame, depth = inspect.currentframe(), 0
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, depth = frame.f_back, depth + 1
+    return depth

@@ -1,4 +1,4 @@
-"""Hearing SIGINT and SIGTERM."""
+"""The signals that ask a process to stop: SIGINT and SIGTERM."""
 
 import _signal  # type: ignore[import-not-found]
 import signal
@@ -14,7 +14,7 @@ _NUMBERS = [int(each) for each in signal.Signals]
 
 
 def may_run_a_handler() -> bool:
-    """Whether a signal could have this thread run the application's code at any moment."""
+    """Return whether a signal could have this thread run the application's code at any moment."""
     if threading.get_ident() != threading.main_thread().ident:
         return False
     # `signal.getsignal` tries each answer as an enum, which takes twenty times as long.

@@ -1,9 +1,10 @@
-"""How blocking work leaves the event loop, and how its result comes back."""
+"""Threads take blocking work off the event loop, and replies bring its results back."""
 
 import asyncio
 import select
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Coroutine, Generator, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -12,6 +13,7 @@ from queue import Empty, SimpleQueue
 from types import BuiltinFunctionType
 from typing import Any, Generic, TypeVar
 
+from fluentsched.errors import ChainError
 from fluentsched.runtime.signals import may_run_a_handler
 
 T = TypeVar("T")
@@ -27,12 +29,12 @@ _mode = _Mode()
 
 
 def is_blocking() -> bool:
-    """Whether the caller runs under `run_blocking`."""
+    """Return whether the caller runs under `run_blocking`."""
     return _mode.blocking
 
 
 def may_work_in_place() -> bool:
-    """Whether a caller that would only wait for a thread may as well do that thread's job.
+    """Return whether a caller that would only wait for a thread may do that thread's job.
 
     A signal's handler that called us in the midst of the job would wait for it for ever. A greenlet
     that did the job would never let others gather behind it or, if only its waits are patched,
@@ -45,7 +47,7 @@ def may_work_in_place() -> bool:
 
 
 class _Latch(Generic[T]):
-    """A future for one blocked thread, at a tenth of the cost of the standard one."""
+    """One blocked thread waits on this, at a tenth of the cost of a standard future."""
 
     __slots__ = ("_outcome", "_unset")
 
@@ -67,7 +69,7 @@ class _Latch(Generic[T]):
 
 
 class Reply(Generic[T]):
-    """A result that another thread will give. Awaiting it blocks under `run_blocking`."""
+    """Another thread will give this result. Awaiting it blocks under `run_blocking`."""
 
     __slots__ = ("future",)
 
@@ -141,7 +143,7 @@ async def pause(seconds: float) -> None:
 
 
 class Threads:
-    """Threads that come and go with the work. They are daemons: none keeps a process alive."""
+    """These threads come and go with the work. They are daemons: none keeps a process alive."""
 
     def __init__(self, name: str, most: int) -> None:
         self._name = f"fluentsched-{name}"
@@ -169,7 +171,7 @@ class Threads:
         return reply
 
     def promise(self, function: Callable[[], None]) -> Future[None]:
-        """Like `run`, for a result that many may `follow`."""
+        """Have a function run, and return a future that many may `follow`."""
         future: Future[None] = Future()
 
         def keep() -> None:
@@ -206,3 +208,100 @@ def _answer(reply: Reply[T], function: Callable[..., T], args: tuple[Any, ...]) 
         reply.give(function(*args))
     except Exception as error:
         reply.give(error)
+
+
+class _Waiters:
+    def __init__(self) -> None:
+        self.waiting: deque[tuple[list[Future[None]], asyncio.Future[None]]] = deque()
+        self.members = 0
+        """It counts the tasks that wait, and those that were let go and have not run yet."""
+
+    def advance(self) -> None:
+        """Release all who are ready in one pass of the loop. A lock would release one a pass."""
+        while self.waiting and all(future.done() for future in self.waiting[0][0]):
+            _, turn = self.waiting.popleft()
+            if not turn.cancelled():
+                turn.set_result(None)
+
+
+class ArrivalOrder:
+    """Tasks wait here for other threads, and are not overtaken by one with less to wait for."""
+
+    def __init__(self) -> None:
+        self.by_loop: dict[asyncio.AbstractEventLoop, _Waiters] = {}
+
+    async def wait(self, futures: list[Future[None]]) -> None:
+        """Wait until the futures are done, and all who came earlier have gone on."""
+        if not is_blocking() and (futures or asyncio.get_running_loop() in self.by_loop):
+            await self._take_turn(futures)
+        for future in futures:
+            future.result()
+
+    async def _take_turn(self, futures: list[Future[None]]) -> None:
+        loop = asyncio.get_running_loop()
+        waiters = self.by_loop.setdefault(loop, _Waiters())
+        turn = loop.create_future()
+        waiters.waiting.append((futures, turn))
+        waiters.members += 1
+        loop.call_soon(waiters.advance)
+        for future in futures:
+            future.add_done_callback(lambda _: call_on(loop, waiters.advance))
+        try:
+            await turn
+        finally:
+            waiters.members -= 1
+            if not waiters.members:
+                del self.by_loop[loop]
+
+
+class HostThread:
+    """A test lends its own thread to a worker, which runs its plain handlers there.
+
+    The worker takes turns only while this thread has nothing to do but wait for it. So it never
+    claims a timer from the middle of the test's transaction, or of a plain handler's.
+    """
+
+    def __init__(self) -> None:
+        self.turnstile = threading.Lock()
+        """This thread holds it to run the test or a handler, and the worker to take a turn."""
+        self.turnstile.acquire()
+        self.is_serving = self.is_dismissed = False
+        self._thread = threading.current_thread()
+        self._jobs: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
+
+    @property
+    def is_current(self) -> bool:
+        return self._thread is threading.current_thread()
+
+    def start(self, job: Callable[[], object]) -> None:
+        """Have a job done, from any thread. It must not raise."""
+        self._jobs.put(job)
+
+    def serve(self, begin: Callable[[], Future[None]]) -> None:
+        """Do the worker's jobs until the future is done, and raise what it holds."""
+        if self.is_serving or not self.is_current:
+            raise ChainError(
+                "only the test can move this clock, in the thread that began `with override`"
+            )
+        self.is_serving = True
+        try:
+            future = begin()
+            future.add_done_callback(lambda _: self._jobs.put(None))
+            while not future.done():
+                if job := self._next_job():
+                    job()
+            future.result()
+        finally:
+            self.is_serving = False
+
+    def dismiss(self) -> None:
+        """Let the worker take its last turns."""
+        self.is_dismissed = True
+        self.turnstile.release()
+
+    def _next_job(self) -> Callable[[], object] | None:
+        self.turnstile.release()
+        try:
+            return self._jobs.get()
+        finally:
+            self.turnstile.acquire()
