@@ -1,4 +1,4 @@
-"""What users write: an immutable sentence that says when, and ends in `call`."""
+"""A chain is an immutable sentence that says when, and ends in `call`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar, get_args
 
-from fluentsched.choices import Dialect, IfExists, IfMissed
+from fluentsched.choices import CronDialect, IfExists, IfMissed
 from fluentsched.codec.checks import check_choice, check_count, check_name
 from fluentsched.codec.plan import Plan
 from fluentsched.errors import ChainError
@@ -48,7 +48,7 @@ class Owner(Protocol):
     def _now(self) -> int: ...
 
     def _calendar(self, name: str | None) -> Calendar:
-        """May read the store."""
+        """Return the named calendar. This may read the store."""
 
     def _declare(self, plan: Plan, function: Function) -> None: ...
 
@@ -92,7 +92,7 @@ class Steps(ABC, Generic[C]):
     """Another name for `at`."""
 
     def starting(self, moment: MomentLike) -> C:
-        """The start, where `on` holds a day pattern. Elsewhere it is the same as `on`."""
+        """Give the start where `on` holds a day pattern. Elsewhere it is the same as `on`."""
         return self._when(steps.starting(self._plan.expression, moment))
 
     def plus(self, duration: DurationLike) -> C:
@@ -107,7 +107,7 @@ class Steps(ABC, Generic[C]):
         """Repeat at an interval or on days: `'5min'`, `'1month'`, `'mon-fri'`, `'last day'`."""
         return self._when(steps.every(self._plan.expression, interval))
 
-    def cron(self, rule: str, dialect: Dialect | None = None) -> C:
+    def cron(self, rule: str, dialect: CronDialect | None = None) -> C:
         """Repeat by `'[second] minute hour day month weekday [year]'`, or an `@` name. Also takes
         `'CRON_TZ=…'`, `'@every 1h'`, `'rate(…)'`, `'cron(…)'` and `'OnCalendar=…'`.
         """
@@ -118,7 +118,7 @@ class Steps(ABC, Generic[C]):
         return self._when(steps.rrule(self._plan.expression, rule))
 
     def until(self, moment: MomentLike) -> C:
-        """No firing after this. A day, month or year without a time counts whole."""
+        """End at this moment. A day, month or year without a time counts whole."""
         return self._when(steps.until(self._plan.expression, moment))
 
     def times(self, count: int) -> C:
@@ -182,7 +182,7 @@ class Steps(ABC, Generic[C]):
 
 
 class Sentence(Steps[C]):
-    """All of a chain but how it is stored."""
+    """This is all that `Chain` and `SyncChain` share: everything but how they are stored."""
 
     __slots__ = ("_owner", "_plan")
 
@@ -191,7 +191,7 @@ class Sentence(Steps[C]):
         self._plan = plan.checked()
 
     def preview(self, count: int = 5, now: MomentLike | None = None) -> list[DateTime]:
-        """The first firings, in the timer's zone, if it were set now. Nothing is stored."""
+        """Return the first firings, in the timer's zone, if it were set now. Nothing is stored."""
         check_count(count, "count", least=0, most=MOST_PREVIEWED)
         expression = self._plan.expression
         warn_of_doubts(expression)
@@ -206,7 +206,7 @@ class Sentence(Steps[C]):
         return [to_datetime(instant, zone) for instant in instants[:count]]
 
     def explain(self) -> str:
-        """The chain in English."""
+        """Return the chain in English."""
         expression = self._plan.expression
         english = explain(expression, expression.zone or self._owner.timezone)
         if jitter := self._plan.options.jitter:
@@ -231,7 +231,7 @@ class Sentence(Steps[C]):
         return f"<Chain {str(self)!r}{key}>"
 
     def _repr_html_(self) -> str:
-        from fluentsched.display.firings import chain_card
+        from fluentsched.display.notebook import chain_card
 
         plan, owner = self._plan, self._owner
         zone = plan.expression.zone or owner.timezone
@@ -241,7 +241,7 @@ class Sentence(Steps[C]):
 
 
 class Chain(Sentence["Chain"]):
-    """When something should happen. Each step returns a new chain, so one can be a template."""
+    """A chain says when. Each step returns a new chain, so one can be a template."""
 
     __slots__ = ()
 
@@ -256,12 +256,12 @@ class Chain(Sentence["Chain"]):
         return await self._owner._set(self._plan, handler, context, connection)
 
     async def reschedule(self, key: str, *, connection: object = None) -> Timer | None:
-        """Give a stored timer this schedule, from now, and keep all else. None if there is none."""
+        """Give a stored timer this schedule, from now, and keep all else. Return it, or None."""
         return await self._owner._reschedule(key, self._plan, connection)
 
 
 class SyncChain(Sentence["SyncChain"]):
-    """A chain that began at `scheduler.sync`, so that `call` needs no `await`."""
+    """This chain began at `scheduler.sync`, so `call` needs no `await`."""
 
     __slots__ = ()
 
@@ -276,5 +276,5 @@ class SyncChain(Sentence["SyncChain"]):
         return run_blocking(self._owner._set(self._plan, handler, context, connection))
 
     def reschedule(self, key: str, *, connection: object = None) -> Timer | None:
-        """Give a stored timer this schedule, from now, and keep all else. None if there is none."""
+        """Give a stored timer this schedule, from now, and keep all else. Return it, or None."""
         return run_blocking(self._owner._reschedule(key, self._plan, connection))

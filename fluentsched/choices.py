@@ -7,4 +7,4 @@ Outcome = Literal["succeeded", "failed", "timed_out", "lost", "skipped", "cancel
 IfExists = Literal["update", "restart", "keep"]
 IfMissed = Literal["once", "all", "skip"]
 Kind = Literal["timer", "subscription"]
-Dialect = Literal["aws", "spring", "systemd", "quartz", "unix"]
+CronDialect = Literal["aws", "spring", "systemd", "quartz", "unix"]

@@ -55,7 +55,7 @@ class DBus:
         return f"DBus({self._name!r})"
 
     async def feed(self, scheduler: Scheduler, ready: asyncio.Event) -> None:
-        """What `scheduler.listen` runs."""
+        """Publish the bus's signals until cancelled. `scheduler.listen` runs this."""
         relay = _Relay(scheduler, repr(self))
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(relay.work())
@@ -90,7 +90,7 @@ class DBus:
                 await bus.connect()
                 [bus_id] = await _ask(bus, "GetId")
                 bus.add_message_handler(partial(relay.hear, bus_id))
-                # All of them, since any process may subscribe to one at any moment.
+                # Ask for all signals, since any process may subscribe to one at any moment.
                 await _ask(bus, "AddMatch", "type='signal'")
             on_connected()
             await bus.wait_for_disconnect()  # type: ignore[no-untyped-call]
@@ -112,7 +112,7 @@ class _Signal(NamedTuple):
 
 
 class _Relay:
-    """Holds the signals that were heard until the store has them, or has no use for them."""
+    """It holds the signals that were heard until the store has them, or has no use for them."""
 
     def __init__(self, scheduler: Scheduler, source: str) -> None:
         self._scheduler = scheduler
@@ -153,7 +153,7 @@ class _Relay:
             await asyncio.sleep(rest)
 
     async def _pass_on(self) -> float:
-        """Returns how long to rest, so that a busy bus does not keep the store reading."""
+        """Publish the held signals. Return how long to rest, so that a busy bus spares the store."""
         # Subscriptions are read after these signals came, so none that came before is missed.
         count, began = len(self._held), time.monotonic()
         self._named = await self._subscribed_types()
@@ -199,7 +199,7 @@ def _explain(error: Exception) -> str:
 def _read(bus_id: str, message: Message) -> _Signal:
     type = f"{message.interface}.{message.member}"
     arguments = json.dumps(message.body, default=_plain)
-    # With its content, because the bus's own signals can share a serial.
+    # The identity includes the content, because the bus's own signals can share a serial.
     identity = f"{bus_id} {message.sender} {message.serial} {type} {arguments}"
     digest = blake2b(identity.encode(), digest_size=16).hexdigest()
     return _Signal(type, str(message.path), str(message.sender), arguments, f"dbus:{digest}")

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, ClassVar, Self, SupportsIndex, TypeVar, overload
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, SupportsIndex, TypeVar, overload
 
 from fluentsched.choices import IfMissed, Outcome, State
 from fluentsched.syntax import DurationLike, explain, read_expression
@@ -15,17 +16,35 @@ from fluentsched.timemath import MONDAY_TO_FRIDAY, series, to_datetime, to_insta
 if TYPE_CHECKING:
     from pendulum import DateTime
 
-    from fluentsched.display.tables import Table
-
 T = TypeVar("T")
+
+if TYPE_CHECKING:
+
+    class _TableView(Protocol):
+        def text(self, items: Sequence[Any]) -> str: ...
+        def html(self, items: Sequence[Any]) -> str: ...
+
+    class _Views(Protocol):
+        """Snapshots know no more than this of how they are drawn."""
+
+        def timer_card(self, timer: Timer) -> str: ...
+        def run_card(self, run: Run) -> str: ...
+        def health_card(self, health: Health) -> str: ...
+        def table_of(self, kind: type[Timer | Run]) -> _TableView: ...
+        def frame(self, items: Sequence[object], names: Iterable[str]) -> Any: ...
+
+
+def _views() -> _Views:
+    """Look up the views by name, on first use. They stand above the snapshots that they draw."""
+    return import_module("fluentsched.display.notebook")
 
 
 class _Listed:
-    """An item of a page. Its place is no field, so that asdict() and pandas see data alone."""
+    """A page's item has a position. It is no field, so asdict() and pandas see data alone."""
 
     @property
     def _position(self) -> int | None:
-        """Where the next page starts."""
+        """Return where the next page starts."""
         return self.__dict__.get("_place")
 
     def _at(self, position: int) -> Self:
@@ -42,7 +61,7 @@ class Timer(_Listed):
     handler: str
     """The name of the function that it calls."""
     context: Any
-    """As JSON, even if it was given as a model."""
+    """Its context is JSON here, even if it was given as a model."""
     expression: str
     """Its chain, as text."""
     timezone: str
@@ -52,7 +71,7 @@ class Timer(_Listed):
     state: State
     """`scheduled`, `running`, `paused` or `failed`."""
     paused: bool
-    """Also true while its state is `running`."""
+    """Whether it is paused. This can be true while its state is `running`."""
     error: str | None
     """Why its last attempt failed, or why it cannot run."""
     retry_at: DateTime | None
@@ -62,7 +81,7 @@ class Timer(_Listed):
     `@start`, whose retries each worker keeps to itself.
     """
     lane: str | None
-    """As given to `in_lane`."""
+    """The name that was given to `in_lane`."""
     if_missed: IfMissed
     """What missed firings become: `once`, `all` or `skip`."""
     jitter: timedelta
@@ -80,12 +99,12 @@ class Timer(_Listed):
 
     @property
     def requested_runs(self) -> tuple[Run, ...]:
-        """The first ten of those, in their order, if it came from `get` or `timers`."""
+        """The first ten of the requested runs, in order, if it came from `get` or `timers`."""
         runs: tuple[Run, ...] = self.__dict__.get("_requested_runs", ())
         return runs
 
     def explain(self) -> str:
-        """Its expression in English, or as it is if it cannot be read."""
+        """Return its expression in English, or as it is if it cannot be read."""
         if interest := self.__dict__.get("_interest"):
             return str(interest.explain())
         try:
@@ -106,7 +125,7 @@ class Timer(_Listed):
         return bool(self.__dict__.get("_is_declared"))
 
     def preview(self, count: int = 5, *, after: datetime | None = None) -> list[DateTime]:
-        """The firings from `due` on, or those of them later than `after`. None if it has failed."""
+        """Return the firings from `due` on, or only those after `after`. A failed timer has none."""
         if self.due is None or self.state == "failed":
             return []
         due = to_instant(self.due)
@@ -121,17 +140,17 @@ class Timer(_Listed):
         return found[: max(count, 0)]
 
     def unschedule(self, *, connection: object = None) -> Any:
-        """End the timer that has this key; says whether there was one.
+        """End the timer that has this key, and return whether there was one.
 
         Await it, unless the timer came from `scheduler.sync`.
         """
         return self.__dict__["_remote"].unschedule(self.key, connection)
 
     def wait(self, timeout: DurationLike | float | None = None) -> Any:
-        """The last `Run` of the firing that this snapshot was waiting for, once it needs no more
-        attempts, or None if the timer went away first. Raises `TimeoutError` after `timeout`.
+        """Wait until the firing that this snapshot was waiting for needs no more attempts.
 
-        Await it, unless the timer came from `scheduler.sync`.
+        Return its last `Run`, or None if the timer went away first. Raise `TimeoutError` after
+        `timeout`. Await it, unless the timer came from `scheduler.sync`.
         """
         return self.__dict__["_remote"].wait(self, timeout)
 
@@ -148,9 +167,7 @@ class Timer(_Listed):
         return f"<Timer {self.key!r}: {self.expression!r} -> {self.handler!r}, {self.state}{due}>"
 
     def _repr_html_(self) -> str:
-        from fluentsched.display.cards import timer_card
-
-        return timer_card(self)
+        return _views().timer_card(self)
 
 
 @dataclass(frozen=True, repr=False)
@@ -158,15 +175,15 @@ class Run(_Listed):
     """One attempt at one firing. The fields from `started` on are filled in history only."""
 
     id: str
-    """The same for every attempt at one firing, so it serves as an idempotency key."""
+    """It is the same for every attempt at one firing, so it serves as an idempotency key."""
     key: str
-    """Its timer's."""
+    """The key of its timer."""
     handler: str
     """The name of the function that it calls."""
     due: DateTime
     """The scheduled time, in the timer's zone. Of several missed firings, it is the first."""
     attempt: int
-    """From 1. A run that is repeated after its worker's death keeps its number."""
+    """Attempts count from 1. A run that is repeated after its worker's death keeps its number."""
     started: DateTime | None = None
     """When the attempt began."""
     finished: DateTime | None = None
@@ -203,9 +220,7 @@ class Run(_Listed):
         )
 
     def _repr_html_(self) -> str:
-        from fluentsched.display.cards import run_card
-
-        return run_card(self)
+        return _views().run_card(self)
 
 
 class Page(list[T]):
@@ -214,10 +229,8 @@ class Page(list[T]):
     _item: ClassVar[type[Timer | Run]]
 
     def to_pandas(self) -> Any:
-        """A DataFrame with a column for each field, even if the page is empty. Times are in UTC."""
-        from fluentsched.display.frames import frame
-
-        return frame(self, (field.name for field in fields(self._item)))
+        """Return a DataFrame with a column for each field, even with no rows. Times are in UTC."""
+        return _views().frame(self, (field.name for field in fields(self._item)))
 
     @overload
     def __getitem__(self, index: SupportsIndex) -> T: ...
@@ -236,13 +249,11 @@ class Page(list[T]):
         table = self._table()
         return table.html(self) if table else None
 
-    def _table(self) -> Table[Any] | None:
-        """None if its owner has put other things in the list."""
-        from fluentsched.display.tables import RUNS, TIMERS
-
+    def _table(self) -> _TableView | None:
+        """Return None if its owner has put other things in the list."""
         if not all(isinstance(item, self._item) for item in self):
             return None
-        return TIMERS if self._item is Timer else RUNS
+        return _views().table_of(self._item)
 
 
 class Timers(Page[Timer]):
@@ -279,7 +290,7 @@ class Event:
     """Something that happened, as it was published."""
 
     id: str
-    """The same each time that it is delivered."""
+    """It is the same each time that the event is delivered."""
     timestamp: DateTime
     """When it was published."""
     type: str
@@ -317,16 +328,13 @@ class Worker:
     """A worker whose lease holds."""
 
     id: str
-    """As in `Run.worker`."""
+    """This is the id that `Run.worker` holds."""
     handlers: tuple[str, ...]
-    """The names of those that it has."""
+    """The names of the handlers that it has."""
     started: DateTime
     """When it began to work."""
     silent: bool = False
-    """Whether it has not renewed its lease for half the lease's length, and so has probably died.
-
-    For a worker of version 0.1.0 it takes the whole length.
-    """
+    """Whether it has not renewed its lease for half the lease's length, and so has probably died."""
 
 
 @dataclass(frozen=True)
@@ -346,7 +354,7 @@ class Health:
     """The state of a whole store. Runs are counted by outcome, and outlive pruned history."""
 
     now: DateTime
-    """By the store's clock."""
+    """The time by the store's clock."""
     timers: Mapping[State, int]
     """How many are in each state."""
     late: timedelta
@@ -354,24 +362,22 @@ class Health:
     backlog: int
     """Unacknowledged events, over all subscriptions."""
     workers: tuple[Worker, ...]
-    """Those whose lease holds."""
+    """The workers whose lease holds."""
     runs_last_hour: Mapping[Outcome, int]
-    """Like the next two, it has `cancelled` and `postponed` only if they occur."""
+    """The runs of the last hour. Each count has `cancelled` and `postponed` only if they occur."""
     runs_last_day: Mapping[Outcome, int]
-    """Over the last 24 hours."""
+    """The runs of the last 24 hours."""
     runs_since_start: Mapping[Outcome, int]
-    """Since the store began."""
+    """The runs since the store began."""
     failures: int = 0
     """How many are open."""
     stalls: tuple[Stall, ...] = ()
-    """The worst first, from among the 1,000 longest runs."""
+    """The worst comes first. They are taken from the 1,000 longest runs."""
     ahead: tuple[str, ...] = ()
     """Keys of timers, ten at most, that were set or last fired over a day ahead of `now`."""
 
     def _repr_html_(self) -> str:
-        from fluentsched.display.cards import health_card
-
-        return health_card(self)
+        return _views().health_card(self)
 
 
 @dataclass(frozen=True)
@@ -389,11 +395,11 @@ class Tally:
     """The runs of one handler, or of the period that begins at `start`."""
 
     handler: str | None
-    """None in a period's tally."""
+    """The handler's name, or None in a period's tally."""
     start: DateTime | None
-    """None in a handler's tally."""
+    """When the period begins, or None in a handler's tally."""
     runs: Mapping[Outcome, int]
-    """Counted by outcome."""
+    """The runs, counted by outcome."""
     events: int
     """How many its runs acknowledged."""
     lateness: Histogram

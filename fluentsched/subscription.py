@@ -1,4 +1,4 @@
-"""What users write to have a handler fire on events."""
+"""A subscription has a handler fire on events."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def plan_for(type: str | None, entity: str | None, ancestor: str | None, exclude
 
 
 class Terms:
-    """All of a subscription but how it is stored."""
+    """This is all that both kinds of subscription share: everything but how they are stored."""
 
     __slots__ = ("_owner", "_plan")
 
@@ -53,7 +53,7 @@ class Terms:
     """Another name for `with_key`."""
 
     def explain(self) -> str:
-        """The subscription in English."""
+        """Return the subscription in English."""
         return self._interest.explain()
 
     def __call__(self, function: F) -> F:
@@ -82,7 +82,7 @@ class Terms:
 
 
 class Subscription(Terms):
-    """Which events a handler fires on. Each step returns a new subscription."""
+    """It says which events a handler fires on. Each step returns a new subscription."""
 
     __slots__ = ()
 
@@ -95,7 +95,7 @@ class Subscription(Terms):
 
 
 class SyncSubscription(Terms):
-    """One that began at `scheduler.sync`, so that `call` needs no `await`."""
+    """This subscription began at `scheduler.sync`, so `call` needs no `await`."""
 
     __slots__ = ()
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from fluentsched import Timer
 from fluentsched.admin.text import mean
+from fluentsched.display.health import FAILED
 from fluentsched.display.text import between
-from fluentsched.display.verdict import FAILED, after_retry
+from fluentsched.display.timers import after_retry
 from fluentsched.model import Tally
 
 # The timeline is logarithmic: the next seconds and the next months both have room.

@@ -14,7 +14,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from fluentsched import Health
-from fluentsched.display.verdict import held_up_seconds, served
+from fluentsched.display.health import held_up_seconds, served
 from fluentsched.model import Tally
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

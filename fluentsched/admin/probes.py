@@ -9,7 +9,7 @@ from starlette.responses import JSONResponse, Response
 from fluentsched.admin.answers import Refusal
 from fluentsched.admin.metrics import CONTENT_TYPE, Metrics
 from fluentsched.admin.site import site_of
-from fluentsched.display.verdict import MAX_LATE_SECONDS, problems, stalled
+from fluentsched.display.health import MAX_LATE_SECONDS, problems, stalled
 
 
 async def healthz(request: Request) -> Response:

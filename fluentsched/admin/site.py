@@ -14,16 +14,16 @@ from fluentsched import Scheduler
 from fluentsched.admin import charts, links, status, text
 from fluentsched.admin.tickets import Tickets, new_ticket
 from fluentsched.admin.token import Token
-from fluentsched.display.text import line
-from fluentsched.display.verdict import (
+from fluentsched.display.health import (
     concern,
     is_behind,
     is_served,
-    next_run,
     problems,
     served,
     stalled,
 )
+from fluentsched.display.text import line
+from fluentsched.display.timers import next_run
 
 if TYPE_CHECKING:  # They need an extra of their own.
     from fluentsched.jobfiles import JobFiles

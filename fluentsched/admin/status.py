@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from fluentsched import Health, Timer
 from fluentsched.choices import Outcome
+from fluentsched.display.health import FAILED, MAX_LATE_SECONDS
 from fluentsched.display.text import between
-from fluentsched.display.verdict import FAILED, MAX_LATE_SECONDS
 from fluentsched.model import Tally
 
 

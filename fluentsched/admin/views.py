@@ -12,8 +12,8 @@ from fluentsched.admin import failing, trying
 from fluentsched.admin.answers import Fields, Refusal, View
 from fluentsched.admin.paging import Page, Reader, T, read_page
 from fluentsched.admin.site import Site
-from fluentsched.display.outlook import outlook
-from fluentsched.display.verdict import FAILED, SUSPECTS, holdup, is_behind, served
+from fluentsched.display.health import FAILED, SUSPECTS, holdup, is_behind, served
+from fluentsched.display.timers import outlook
 
 _GLIMPSE = 8
 _FORESEEN = 6

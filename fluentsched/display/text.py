@@ -24,19 +24,19 @@ _UNITS = (("y", 31_557_600), ("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 
 
 def line(text: str, most: int | None = None) -> str:
-    """On one line, cut to `most` characters, with control characters spelled out."""
+    """Put text on one line of at most `most` characters, with control characters spelled out."""
     if most is not None and len(text) > most:
         text = f"{text[: most - 1]}…"
     return _UNSEEN.sub(_escape, text)
 
 
 def lines(text: str) -> str:
-    """As `line`, but line ends and indentation still take effect."""
+    """Do as `line` does, but keep line ends and indentation."""
     return "\n".join(line(row.expandtabs(4)) for row in re.split("\r?\n", text))
 
 
 def name(text: str) -> str:
-    """As `line`, for a key, so that two which differ only in their spaces do not look the same."""
+    """Do as `line` does, and show stray spaces, so that two different keys never look alike."""
     return _STRAY_SPACE.sub("␣", _LIKE_A_SPACE.sub(_escape, line(text)))
 
 
@@ -45,7 +45,7 @@ def _escape(match: re.Match[str]) -> str:
 
 
 def headline(error: str | None) -> str:
-    """The line of a traceback that names the exception, or any other error's first.
+    """Return the line of a traceback that names the exception, or any other error's first.
 
     A group's own line says nothing of the cause, so its first member speaks for it.
     """
@@ -68,7 +68,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def duration(seconds: float) -> str:
-    """In one unit, or two where the second matters: `40 ms`, `2.5 s`, `3 h 5 min`, `12 d`."""
+    """Write one unit, or two where the second matters: `40 ms`, `2.5 s`, `3 h 5 min`, `12 d`."""
     if seconds < 0.9995:
         return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "<1 ms"
     if seconds < 10:
@@ -83,7 +83,7 @@ def duration(seconds: float) -> str:
 
 
 def between(start: datetime, end: datetime) -> float:
-    """Elapsed seconds, whatever the clocks did."""
+    """Return the elapsed seconds, whatever the clocks did."""
     return end.timestamp() - start.timestamp()
 
 

@@ -4,7 +4,7 @@ import warnings
 
 import pytest
 
-from fluentsched.display.verdict import problems
+from fluentsched.display.health import problems
 from fluentsched.testing import FakeClock
 
 

@@ -9,8 +9,8 @@ from fluentsched.choices import Kind
 from fluentsched.cli import output
 from fluentsched.cli.options import AsJson, Url, explained, is_no_store, opened, read_seconds
 from fluentsched.cli.output import BadInput, Failure
+from fluentsched.display.health import SUSPECTS, holdup, is_behind, problems
 from fluentsched.display.text import counted
-from fluentsched.display.verdict import SUSPECTS, holdup, is_behind, problems
 
 
 def health(

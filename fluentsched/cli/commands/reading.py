@@ -13,9 +13,9 @@ from fluentsched.cli import output
 from fluentsched.cli.listing import Everything, Limit, Pages, write_row, write_runs
 from fluentsched.cli.options import AsJson, Handler, Prefix, Url, Zone, opened, read_seconds
 from fluentsched.cli.output import BadInput, Failure
-from fluentsched.display.outlook import outlook
+from fluentsched.display.health import FAILED, is_served
 from fluentsched.display.text import headline
-from fluentsched.display.verdict import FAILED, is_served
+from fluentsched.display.timers import outlook
 
 if TYPE_CHECKING:
     from fluentsched import Run, Timer

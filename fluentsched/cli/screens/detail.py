@@ -10,8 +10,8 @@ from fluentsched import Run, Timer
 from fluentsched.cli.screens.firings import firing_list
 from fluentsched.cli.screens.lists import own_runs
 from fluentsched.cli.screens.parts import facts, show, status, text
-from fluentsched.display.outlook import Outlook
 from fluentsched.display.text import counted, duration, lines, name
+from fluentsched.display.timers import Outlook
 
 _LONGEST_HIGHLIGHTED = 10_000
 

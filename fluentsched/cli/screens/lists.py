@@ -10,7 +10,7 @@ from rich.text import Text
 from fluentsched import Run, Timer
 from fluentsched.cli.screens.parts import console, show, status, text
 from fluentsched.display.text import elapsed, headline, moment, name, relative
-from fluentsched.display.verdict import next_run
+from fluentsched.display.timers import next_run
 from fluentsched.model import FailureGroup
 
 T = TypeVar("T")

@@ -8,8 +8,8 @@ from rich.text import Text
 
 from fluentsched import Health
 from fluentsched.cli.screens.parts import STYLES, facts, show, text
+from fluentsched.display.health import Holdup, concern, stalled
 from fluentsched.display.text import counted, duration, elapsed, name
-from fluentsched.display.verdict import Holdup, concern, stalled
 
 
 def show_health(health: Health, problems: list[str], holdup: Holdup | None, location: str) -> None:

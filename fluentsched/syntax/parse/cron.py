@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import get_args
 
-from fluentsched.choices import Dialect
+from fluentsched.choices import CronDialect
 from fluentsched.errors import ChainError, ParseError
 from fluentsched.syntax.error_messages import either, nearest, quote, unreadable
 from fluentsched.syntax.format.cron import ON_THE_MINUTE, write_cron, write_field
@@ -97,8 +97,8 @@ def checked_text(text: str) -> str:
 def read_dialect(dialect: str | None) -> str | None:
     if dialect is None:
         return None
-    if not isinstance(dialect, str) or dialect.strip().lower() not in get_args(Dialect):
-        choices = either([repr(name) for name in get_args(Dialect)])
+    if not isinstance(dialect, str) or dialect.strip().lower() not in get_args(CronDialect):
+        choices = either([repr(name) for name in get_args(CronDialect)])
         raise ChainError(f"dialect must be {choices}, not {quote(dialect)}")
     return dialect.strip().lower()
 

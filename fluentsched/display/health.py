@@ -10,11 +10,12 @@ if TYPE_CHECKING:
     from fluentsched.choices import Outcome
     from fluentsched.model import Health, Stall, Timer
 
+
 MAX_LATE_SECONDS = 60.0
 FAILED: "tuple[Outcome, ...]" = ("failed", "timed_out", "lost")
-"""The ways in which an attempt can go wrong."""
+"""An attempt can go wrong in these ways."""
 SUSPECTS = 100
-"""How many scheduled timers, and how many subscriptions, are worth reading for `holdup`."""
+"""`holdup` is worth giving this many scheduled timers, and as many subscriptions."""
 
 _ROUNDING = 0.001
 
@@ -25,7 +26,7 @@ class Holdup(NamedTuple):
 
 
 def problems(health: "Health", max_late: float = MAX_LATE_SECONDS) -> list[str]:
-    """Why timers are not being served. A handler's own failure is no fault of the service."""
+    """Say why timers are not being served. A handler's own failure is no fault of the service."""
     found = [] if health.workers else ["no worker is running"]
     if (late := health.late.total_seconds()) > max_late:
         found.append(f"a timer is {duration(late)} overdue")
@@ -47,7 +48,7 @@ def held_up_seconds(health: "Health") -> float:
 
 
 def stalled(health: "Health") -> list[Holdup]:
-    """The runs under way that someone should know of."""
+    """Return the runs under way that someone should know of."""
     worrying = (each for each in health.stalls if each.abandoned or each.late.total_seconds() >= 1)
     return [Holdup(each.run.key, _why_stalled(each, health.now)) for each in worrying]
 
@@ -60,7 +61,7 @@ def _why_stalled(stall: "Stall", now: datetime) -> str:
 
 
 def concern(health: "Health") -> str | None:
-    """What is amiss, short of a problem."""
+    """Say what is amiss, short of a problem."""
     if any(each.silent for each in health.workers) or any(each.abandoned for each in health.stalls):
         return "a worker has stopped answering"
     if stalled(health):
@@ -69,7 +70,7 @@ def concern(health: "Health") -> str | None:
 
 
 def served(health: "Health") -> list[str]:
-    """The handlers that a live worker has."""
+    """Return the names of the handlers that a live worker has."""
     return sorted({name for worker in health.workers for name in worker.handlers})
 
 
@@ -78,7 +79,7 @@ def is_served(timer: "Timer", health: "Health") -> bool:
 
 
 def holdup(health: "Health", scheduled: Sequence["Timer"]) -> Holdup | None:
-    """The timer that `health.late` is about, or else one that waits with nobody to run it."""
+    """Find the timer that `health.late` is about, or else one that has nobody to run it."""
     late = health.late.total_seconds()
 
     def waited(timer: "Timer") -> float:
@@ -101,23 +102,3 @@ def holdup(health: "Health", scheduled: Sequence["Timer"]) -> Holdup | None:
     if is_served(found[0], health):
         return Holdup(key, f"the workers that have its handler {handler!r} are busy or blocked")
     return Holdup(key, f"no live worker has its handler {handler!r}")
-
-
-def after_retry(timer: "Timer", firings: Sequence[datetime]) -> list[datetime]:
-    """A preview begins with the firing that failed, which a waiting retry stands for."""
-    retry_at = timer.retry_at
-    return [each for each in firings if retry_at is None or between(retry_at, each) > 0]
-
-
-def next_run(timer: "Timer", now: datetime) -> datetime | str:
-    """When a timer runs next, or a word where `due` would mislead."""
-    if timer.state != "scheduled":
-        return "now" if timer.state == "running" else "none"
-    if timer.retry_at is not None:
-        return timer.retry_at
-    if timer.requested and not timer.error:
-        return "requested"
-    if timer.due is None:
-        return "at start"
-    # After `retry`, `due` is still the failed firing's own time.
-    return "retrying" if timer.error and timer.due < now else timer.due

@@ -1,0 +1,53 @@
+"""What a timer will really do next, which its `due` does not tell once that has passed."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, NamedTuple
+
+from fluentsched.display.text import between
+
+if TYPE_CHECKING:
+    from fluentsched.model import Timer
+
+
+_IF_MISSED = {
+    "once": "Missed firings become one run, at once.",
+    "all": "Each missed firing runs, oldest first.",
+    "skip": "Missed firings are skipped.",
+}
+
+
+class Outlook(NamedTuple):
+    missed: str | None
+    """This says what becomes of the firings that passed during a pause."""
+    firings: list[datetime]
+
+
+def outlook(timer: "Timer", now: datetime, count: int) -> Outlook:
+    if not (timer.state == "paused" and timer.due and between(timer.due, now) > 0):
+        return Outlook(None, after_retry(timer, timer.preview(count)))
+    firings = timer.preview(count) if timer.if_missed == "all" else timer.preview(count, after=now)
+    if timer.repeats:
+        return Outlook(_IF_MISSED.get(timer.if_missed), list(firings))
+    fate = "is skipped" if timer.if_missed == "skip" else "runs at once"
+    return Outlook(f"Its time has passed, so it {fate}.", [])
+
+
+def after_retry(timer: "Timer", firings: Sequence[datetime]) -> list[datetime]:
+    """A preview begins with the firing that failed, which a waiting retry stands for."""
+    retry_at = timer.retry_at
+    return [each for each in firings if retry_at is None or between(retry_at, each) > 0]
+
+
+def next_run(timer: "Timer", now: datetime) -> datetime | str:
+    """Return when a timer runs next, or a word where `due` would mislead."""
+    if timer.state != "scheduled":
+        return "now" if timer.state == "running" else "none"
+    if timer.retry_at is not None:
+        return timer.retry_at
+    if timer.requested and not timer.error:
+        return "requested"
+    if timer.due is None:
+        return "at start"
+    # After `retry`, `due` is still the failed firing's own time.
+    return "retrying" if timer.error and timer.due < now else timer.due
