@@ -153,7 +153,7 @@ class _Relay:
             await asyncio.sleep(rest)
 
     async def _pass_on(self) -> float:
-        """Publish the held signals. Return how long to rest, so that a busy bus spares the store."""
+        """Publish the held signals. Return how long to rest, so a busy bus spares the store."""
         # Subscriptions are read after these signals came, so none that came before is missed.
         count, began = len(self._held), time.monotonic()
         self._named = await self._subscribed_types()

@@ -125,7 +125,7 @@ class Timer(_Listed):
         return bool(self.__dict__.get("_is_declared"))
 
     def preview(self, count: int = 5, *, after: datetime | None = None) -> list[DateTime]:
-        """Return the firings from `due` on, or only those after `after`. A failed timer has none."""
+        """Return the firings from `due` on, or only those after `after`. A failed one has none."""
         if self.due is None or self.state == "failed":
             return []
         due = to_instant(self.due)
@@ -334,7 +334,7 @@ class Worker:
     started: DateTime
     """When it began to work."""
     silent: bool = False
-    """Whether it has not renewed its lease for half the lease's length, and so has probably died."""
+    """Whether it has not renewed its lease for half the lease's length, and is probably dead."""
 
 
 @dataclass(frozen=True)

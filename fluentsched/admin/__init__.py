@@ -17,7 +17,7 @@ __all__ = ["create_app"]
 def create_app(
     scheduler: Scheduler | SyncScheduler, token: str | None = None, read_only: bool = False
 ) -> ASGIApp:
-    """An app that works under any mount path. It neither starts nor stops the scheduler.
+    """Return an app that works under any mount path. It neither starts nor stops the scheduler.
 
     A dict in the ASGI scope's `"fluentsched.form_fields"`, such as a host's CSRF token, is sent
     back with every form that changes something.

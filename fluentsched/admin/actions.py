@@ -4,10 +4,9 @@ import json
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from fluentsched import FluentschedError
-from fluentsched.admin import failing
-from fluentsched.admin.answers import Fields, Refusal
-from fluentsched.admin.site import Site
+from fluentsched import FluentschedError, Scheduler
+from fluentsched.admin.site import Fields, Refusal, Site
+from fluentsched.admin.views import matching_groups
 
 _GONE = "There is no such timer any more."
 _CLOSED = "No such failure is open any more."
@@ -22,11 +21,11 @@ async def perform(site: Site, action: str, fields: Fields) -> int:
     return await site.tickets.once((action, hash(frozenset(fields.items()))), act)
 
 
-async def _hold(is_paused: bool, site: Site, fields: Fields) -> int:
+async def _set_paused(is_paused: bool, site: Site, fields: Fields) -> int:
     key = _key(fields)
     count = _done(await (site.scheduler.pause if is_paused else site.scheduler.resume)(key))
     if site.jobs:
-        # After the store, so that a job whose file is read-only can still be halted.
+        # The store comes first, so that a job whose file is read-only can still be halted.
         try:
             await site.jobs.set_enabled(key, not is_paused)
         except FluentschedError as error:
@@ -61,7 +60,7 @@ async def _dismiss(site: Site, fields: Fields) -> int:
 async def _close_all(is_retry: bool, site: Site, fields: Fields) -> int:
     scheduler, count = site.scheduler, 0
     close = partial(scheduler.retry_all, every_failure=True) if is_retry else scheduler.dismiss_all
-    for handler, error in await failing.selections(scheduler, fields):
+    for handler, error in await _selections(scheduler, fields):
         count += await close(prefix=fields.get("prefix"), handler=handler, error=error)
     _done(count, _CLOSED)
     return count
@@ -98,9 +97,16 @@ def _done(result: object, otherwise: str = _GONE) -> int:
     return 1
 
 
+async def _selections(scheduler: Scheduler, fields: Fields) -> list[tuple[str, str | None]]:
+    """Return handlers, each with an error or None for any. The API acts on one pair at a time."""
+    is_narrow = bool(fields.get("group"))
+    found = await matching_groups(scheduler, fields)
+    return list(dict.fromkeys((each.handler, each.error if is_narrow else None) for each in found))
+
+
 ACTIONS: dict[str, Callable[[Site, Fields], Awaitable[int]]] = {
-    "pause": partial(_hold, True),
-    "resume": partial(_hold, False),
+    "pause": partial(_set_paused, True),
+    "resume": partial(_set_paused, False),
     "trigger": _trigger,
     "unschedule": _unschedule,
     "reschedule": _reschedule,

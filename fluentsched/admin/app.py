@@ -1,25 +1,28 @@
-"""The routes, and what becomes of an error."""
+"""A request's way through the page: the guard, the routes, and what becomes of an error."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from functools import partial
+from ipaddress import ip_address
 from pathlib import Path
+from urllib.parse import parse_qsl
 
 from starlette.applications import Starlette
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fluentsched import FluentschedError, Scheduler, StoreError, SyncScheduler
-from fluentsched.admin import forms, probes
-from fluentsched.admin.actions import ACTIONS
-from fluentsched.admin.answers import Refusal
-from fluentsched.admin.guards import Guard
-from fluentsched.admin.site import Jobs, Site, site_of
-from fluentsched.admin.token import Token
+from fluentsched.admin import probes
+from fluentsched.admin.actions import ACTIONS, perform
+from fluentsched.admin.site import Jobs, Refusal, Site, link, place, site_of, way_back
+from fluentsched.admin.token import LONGEST_TOKEN, Token
 from fluentsched.admin.views import VIEWS
 
 PATIENCE_SECONDS = 10
@@ -27,6 +30,22 @@ PATIENCE_SECONDS = 10
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 _PROBES: dict[str, Endpoint] = {"healthz": probes.healthz, "metrics": probes.metrics}
+
+# Percent-encoding triples a byte.
+_LONGEST_SIGN_IN = 4 * LONGEST_TOKEN
+_LONGEST_FORM = 4 * 2**20
+
+_HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "cross-origin-resource-policy": "same-origin",
+    "referrer-policy": "same-origin",
+    "x-content-type-options": "nosniff",
+}
+
+_HOST = re.compile(r"(?:\[(.*)\]|([^:]*))(?::\d*)?")
 
 
 def build(
@@ -43,10 +62,10 @@ def build(
     reads = {name: partial(_show, name) for name in VIEWS} | _PROBES
     app = Starlette(
         routes=[
-            *(Route(f"/{name}", _impatient(endpoint)) for name, endpoint in reads.items()),
-            *(Route(f"/{name}", partial(forms.act, name), methods=["POST"]) for name in ACTIONS),
-            Route("/sign-in", forms.sign_in, methods=["GET", "POST"]),
-            Route("/sign-out", forms.sign_out, methods=["POST"]),
+            *(Route(f"/{name}", _with_deadline(endpoint)) for name, endpoint in reads.items()),
+            *(Route(f"/{name}", partial(_act, name), methods=["POST"]) for name in ACTIONS),
+            Route("/sign-in", _sign_in, methods=["GET", "POST"]),
+            Route("/sign-out", _sign_out, methods=["POST"]),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         ],
         exception_handlers=dict.fromkeys((HTTPException, Refusal, FluentschedError), _explain),
@@ -61,8 +80,8 @@ async def _show(name: str, request: Request) -> Response:
     return await site.render(request, view.template, view.code, **view.values)
 
 
-def _impatient(endpoint: Endpoint) -> Endpoint:
-    """A store that hangs is down too."""
+def _with_deadline(endpoint: Endpoint) -> Endpoint:
+    """Treat a store that hangs as one that is down."""
 
     async def answer(request: Request) -> Response:
         try:
@@ -84,3 +103,96 @@ async def _explain(request: Request, error: Exception) -> Response:
     response = await site.refuse(request, error.status_code, cause)
     response.headers.update(error.headers or {})
     return response
+
+
+async def _act(action: str, request: Request) -> Response:
+    fields = {**await _form(request, _LONGEST_FORM), **request.query_params}
+    count = await perform(site_of(request), action, fields)
+    return RedirectResponse(way_back(request, did=action, count=count != 1 and str(count)), 303)
+
+
+async def _sign_in(request: Request) -> Response:
+    site = site_of(request)
+    response = RedirectResponse(way_back(request), 303)
+    if site.token and request.method == "POST":
+        if not site.token.matches((await _form(request, _LONGEST_SIGN_IN)).get("token", "")):
+            return await site.ask_for_token(request, was_wrong=True)
+        site.token.remember(request, response)
+    return response
+
+
+async def _sign_out(request: Request) -> Response:
+    response = RedirectResponse(link(""), 303)
+    if token := site_of(request).token:
+        token.forget(request, response)
+    return response
+
+
+async def _form(request: Request, longest: int) -> dict[str, str]:
+    body = b""
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > longest:
+            raise Refusal(413, f"The form is longer than {longest:,} bytes.")
+    return dict(parse_qsl(body.decode(errors="replace")))
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower().removesuffix(".") == "localhost"
+
+
+@dataclass(frozen=True)
+class Guard:
+    """Every request has to pass this, and every answer gets its headers here."""
+
+    app: ASGIApp
+    site: Site
+    local: bool
+    """If true, `Host` must be loopback. Another name is some site's, pointed at this machine."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self.app(scope, receive, send)
+            return
+        request = Request(scope)
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                caching = "no-cache" if _is_asset(request) else "no-store"
+                MutableHeaders(scope=message).update(_HEADERS | {"cache-control": caching})
+            await send(message)
+
+        answer = await self._refusal(request) or self.app
+        await answer(scope, receive, send_with_headers)
+
+    async def _refusal(self, request: Request) -> Response | None:
+        site = self.site
+        if self.local and not _names_loopback(request.headers.get("host", "")):
+            cause = "This page answers to localhost only, and the Host header names another."
+            return Response(cause, 400, media_type="text/plain")
+        if request.method not in ("GET", "HEAD") and _is_cross_site(request.headers):
+            return await site.refuse(request, 403, "The request came from another site.")
+        is_open = _is_asset(request) or place(request) in ("sign-in", "sign-out")
+        if site.token and not is_open and not site.token.admits(request):
+            return await site.ask_for_token(request)
+        return None
+
+
+def _is_asset(request: Request) -> bool:
+    return place(request).startswith("static/")
+
+
+def _names_loopback(host: str) -> bool:
+    match = _HOST.fullmatch(host)
+    return match is not None and is_loopback(match[1] or match[2] or "")
+
+
+def _is_cross_site(headers: Headers) -> bool:
+    """A browser sends one of these with every POST. Other clients carry no one else's cookies."""
+    if site := headers.get("sec-fetch-site"):
+        return site not in ("same-origin", "none")
+    origin = headers.get("origin")
+    return origin is not None and origin.partition("://")[2] != headers.get("host")

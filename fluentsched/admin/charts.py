@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from fluentsched import Timer
-from fluentsched.admin.text import mean
+from fluentsched.admin.filters import mean
 from fluentsched.display.health import FAILED
 from fluentsched.display.text import between
 from fluentsched.display.timers import after_retry
@@ -85,7 +85,7 @@ def _late_y(tally: Tally, most: float) -> float | None:
 
 
 def _round_up(count: int) -> int:
-    """To a round number that has a whole half."""
+    """Round up to a round number that has a whole half."""
     unit: int = 10 ** max(len(str(count)) - 2, 0)
     return next(top * unit for top in (2, 4, 6, 10, 20, 30, 40, 60, 80, 100) if top * unit >= count)
 

@@ -1,15 +1,27 @@
 """What programs ask: `/healthz` and `/metrics`."""
 
 import math
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 
+from prometheus_client import generate_latest
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from fluentsched.admin.answers import Refusal
-from fluentsched.admin.metrics import CONTENT_TYPE, Metrics
-from fluentsched.admin.site import site_of
-from fluentsched.display.health import MAX_LATE_SECONDS, problems, stalled
+from fluentsched import Health
+from fluentsched.admin.site import Refusal, site_of
+from fluentsched.display.health import MAX_LATE_SECONDS, held_up_seconds, problems, served, stalled
+from fluentsched.model import Tally
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 async def healthz(request: Request) -> Response:
@@ -39,3 +51,74 @@ def _seconds(text: str) -> float:
         if 0 <= float(text) <= math.inf:
             return float(text)
     raise Refusal(400, f"max_late is a number of seconds, not {text!r:.40}.")
+
+
+@dataclass(frozen=True)
+class Metrics(Collector):
+    """It puts a store in Prometheus's terms. No label holds a key, so the series stay few."""
+
+    health: Health
+    tallies: list[Tally]
+    invalid_files: int | None
+
+    def text(self) -> bytes:
+        return generate_latest(self)
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._gauges()
+        yield from self._counters()
+        yield from self._histograms()
+
+    def _gauges(self) -> Iterator[Metric]:
+        health = self.health
+        timers = GaugeMetricFamily(
+            "fluentsched_timers", "Timers and subscriptions.", labels=["state"]
+        )
+        for state, count in health.timers.items():
+            timers.add_metric([state], count)
+        yield timers
+        for name, meaning, value in (
+            ("workers", "Live workers.", len(health.workers)),
+            ("overdue_seconds", "The wait of the oldest due timer.", health.late.total_seconds()),
+            (
+                "held_up_seconds",
+                "The longest wait behind a run.",
+                held_up_seconds(health),
+            ),
+            ("open_failures", "Firings that gave up, and are not closed.", health.failures),
+            ("backlog_events", "Events that are not acknowledged.", health.backlog),
+            ("invalid_job_files", "Job files that cannot be used.", self.invalid_files),
+        ):
+            if value is not None:
+                yield GaugeMetricFamily(f"fluentsched_{name}", meaning, value)
+
+    def _counters(self) -> Iterator[Metric]:
+        runs = CounterMetricFamily("fluentsched_runs", "Ended runs.", labels=["handler", "outcome"])
+        events = CounterMetricFamily(
+            "fluentsched_events_handled", "Acknowledged events.", labels=["handler"]
+        )
+        tallies = {str(tally.handler): tally for tally in self.tallies}
+        # A series that began at 1 would hide a handler's first failure from increase().
+        for name in sorted({*tallies, *served(self.health)}):
+            tally = tallies.get(name)
+            events.add_metric([name], tally.events if tally else 0)
+            for outcome in self.health.runs_since_start:
+                runs.add_metric([name, outcome], tally.runs[outcome] if tally else 0)
+        yield from (runs, events)
+
+    def _histograms(self) -> Iterator[Metric]:
+        lateness = HistogramMetricFamily(
+            "fluentsched_run_lateness_seconds", "How late runs started.", labels=["handler"]
+        )
+        run_time = HistogramMetricFamily(
+            "fluentsched_run_duration_seconds", "How long runs took.", labels=["handler"]
+        )
+        for tally in self.tallies:
+            for family, histogram in ((lateness, tally.lateness), (run_time, tally.run_time)):
+                buckets = [(_label(bound), n) for bound, n in histogram.under.items()]
+                family.add_metric([str(tally.handler)], buckets, histogram.total)
+        yield from (lateness, run_time)
+
+
+def _label(bound: float) -> str:
+    return "+Inf" if math.isinf(bound) else str(bound)

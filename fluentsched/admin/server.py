@@ -1,4 +1,4 @@
-"""Serving the page by itself, for the command line."""
+"""The server that the command line runs the page in."""
 
 import asyncio
 import gc
@@ -10,8 +10,7 @@ from contextlib import contextmanager
 import uvicorn
 
 from fluentsched import FluentschedError, Scheduler
-from fluentsched.admin.app import build
-from fluentsched.admin.guards import is_loopback
+from fluentsched.admin.app import build, is_loopback
 from fluentsched.admin.site import Jobs
 from fluentsched.admin.token import check_token
 

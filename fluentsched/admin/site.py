@@ -1,18 +1,22 @@
-"""One admin page's settings, and how it turns a template into an answer."""
+"""One admin page: its settings and addresses, and how it turns a template into an answer."""
 
 import asyncio
+import secrets
+import threading
+from collections.abc import Awaitable, Callable, Hashable, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
 from http import HTTPStatus
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Generic, TypeAlias, TypeVar
+from urllib.parse import parse_qsl, urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 
 from fluentsched import Scheduler
-from fluentsched.admin import charts, links, status, text
-from fluentsched.admin.tickets import Tickets, new_ticket
+from fluentsched.admin import charts, filters
 from fluentsched.admin.token import Token
 from fluentsched.display.health import (
     concern,
@@ -25,24 +29,118 @@ from fluentsched.display.health import (
 from fluentsched.display.text import line
 from fluentsched.display.timers import next_run
 
-if TYPE_CHECKING:  # They need an extra of their own.
+if TYPE_CHECKING:
     from fluentsched.jobfiles import JobFiles
     from fluentsched.jobfiles.problems import Problem
+
+
+Fields = Mapping[str, str]
+"""Fields are a query, or a query together with a posted form."""
+
+_VIEW_NAMES = ("", "timers", "timer", "context", "failures", "history", "try")
+
+T = TypeVar("T")
+
+_REMEMBERED_TICKETS = 1_000
 
 Jobs: TypeAlias = "JobFiles | None"
 
 _TEMPLATES = Environment(
     loader=PackageLoader("fluentsched.admin"),
     autoescape=True,
-    finalize=text.harmless,
+    finalize=filters.harmless,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.filters.update(text.FILTERS)
-_TEMPLATES.globals.update(link=links.link, charts=charts, status=status, verdict=problems)
-_TEMPLATES.globals.update(is_behind=is_behind, coming_run=next_run)
+
+
+class View:
+    """A view names a template, and the values that fill it."""
+
+    def __init__(self, template: str, code: int = HTTPStatus.OK, /, **values: object) -> None:
+        self.template = template
+        self.code = code
+        self.values = values
+
+
+class Refusal(Exception):
+    """The request is not carried out, and this says why."""
+
+    def __init__(self, code: int, cause: str) -> None:
+        super().__init__(cause)
+        self.code = code
+
+
+def link(view: str, /, **query: object) -> str:
+    """Return a relative address, which no mount path or proxy can break.
+
+    A key travels in the query: in a path, clients would tidy away its slashes and dots.
+    """
+    given = {name: value for name, value in query.items() if value}
+    return f"./{view}?{urlencode(given)}" if given else f"./{view}"
+
+
+def place(request: Request) -> str:
+    """Return the path below the mount point, without the first slash."""
+    path: str = request.scope["path"]
+    return path.removeprefix(f"{request.scope.get('root_path', '')}/").removeprefix("/")
+
+
+def top(request: Request) -> str:
+    """Return the way up to the overview. Only a mistyped address is any deeper."""
+    return "../" * place(request).count("/")
+
+
+def here(request: Request, **changes: object) -> str:
+    query = {**request.query_params, "did": None, "count": None, **changes}
+    return link(place(request), **query)
+
+
+def way_back(request: Request, **changes: object) -> str:
+    """Return the view that a form was sent from. It is rebuilt, so it cannot lead elsewhere."""
+    view, _, query = request.query_params.get("back", "").removeprefix("./").partition("?")
+    return link(view if view in _VIEW_NAMES else "", **{**dict(parse_qsl(query)), **changes})
+
+
+def new_ticket() -> str:
+    return secrets.token_urlsafe(9)
+
+
+class Tickets(Generic[T]):
+    """A form that is sent twice acts once. Each drawing of a view gives its forms a new ticket.
+
+    This keeps the latest answers of this process. Requests may come on any thread's loop.
+    """
+
+    def __init__(self) -> None:
+        self._answers: dict[Hashable, Future[T]] = {}
+        self._lock = threading.Lock()
+
+    async def once(self, ticket: Hashable, act: Callable[[], Awaitable[T]]) -> T:
+        """Return what `act` returned the first time, and wait for that if need be."""
+        mine = Future[T]()
+        mine.set_running_or_notify_cancel()  # A second sender who leaves cannot cancel it.
+        with self._lock:
+            answer = self._answers.setdefault(ticket, mine)
+            if len(self._answers) > _REMEMBERED_TICKETS:
+                del self._answers[next(iter(self._answers))]
+        if answer is mine:
+            try:
+                mine.set_result(await act())
+            except BaseException as error:
+                mine.set_exception(error)
+                with self._lock:  # It may be sent again once the cause has passed.
+                    self._answers.pop(ticket, None)
+                raise
+        return await asyncio.wrap_future(answer)
+
+
+_TEMPLATES.filters.update(filters.FILTERS)
+_TEMPLATES.globals.update(link=link, charts=charts, verdict=problems)
+_TEMPLATES.globals.update(failure_count=filters.failure_count, worst_first=filters.worst_first)
+_TEMPLATES.globals.update(is_overdue=filters.is_overdue, is_behind=is_behind, coming_run=next_run)
 _TEMPLATES.globals.update(served=served, is_served=is_served, stalled=stalled, concern=concern)
 
 
@@ -61,9 +159,9 @@ class Site:
         self, request: Request, template: str, code: int = 200, /, **values: object
     ) -> Response:
         shared = {
-            "place": links.place(request),
-            "top": links.top(request),
-            "here": partial(links.here, request),
+            "place": place(request),
+            "top": top(request),
+            "here": partial(here, request),
             "query": request.query_params,
             "read_only": self.read_only,
             "location": self.scheduler.location,
@@ -87,7 +185,7 @@ class Site:
 
     async def ask_for_token(self, request: Request, *, was_wrong: bool = False) -> Response:
         if _wants_html(request):
-            back = links.way_back(request) if request.method == "POST" else links.here(request)
+            back = way_back(request) if request.method == "POST" else here(request)
             values = {"back": back, "was_wrong": was_wrong, "location": None}
             response = await self.render(request, "sign_in.html", 401, **values)
         else:

@@ -11,9 +11,9 @@ LONGEST_TOKEN = 1_000
 
 
 def check_token(token: str) -> str:
-    """Without the line end that a token read from a file has."""
+    """Return the token without the line end that one read from a file has."""
     if isinstance(token, str) and not token.strip():
-        # More often a secret that failed to load than a wish to let everyone in.
+        # This is more often a secret that failed to load than a wish to let everyone in.
         raise FluentschedError("the admin token is empty; give one, or none at all for no sign-in")
     token = token.strip() if isinstance(token, str) else ""
     if not (0 < len(token) <= LONGEST_TOKEN and token.isascii() and token.isprintable()):

@@ -2,22 +2,80 @@
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable
+import threading
+import time
+import warnings
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Literal
+from typing import Any, Generic, Literal, TypeVar
 
-from fluentsched import Health, Run, Timer
-from fluentsched.admin import failing, trying
-from fluentsched.admin.answers import Fields, Refusal, View
-from fluentsched.admin.paging import Page, Reader, T, read_page
-from fluentsched.admin.site import Site
+from fluentsched import FluentschedError, Health, Run, Scheduler, Timer
+from fluentsched.admin.filters import identity
+from fluentsched.admin.site import Fields, Refusal, Site, View
 from fluentsched.display.health import FAILED, SUSPECTS, holdup, is_behind, served
 from fluentsched.display.timers import outlook
+from fluentsched.model import FailureGroup
 
-_GLIMPSE = 8
-_FORESEEN = 6
+T = TypeVar("T")
+Reader = Callable[..., Awaitable[list[T]]]
+
+PAGE_SIZE = 50
+LAST_PAGE = 100
+# Rows are made into objects on the loop, which may be a worker's, and many that are alive at once
+# bring on full garbage collections.
+_STRIDE = 100
+_SEARCH_SECONDS = 3
+
+_SHORT_LIST = 8
+_NEXT_FIRINGS = 6
 _SPANS = {"hour": timedelta(hours=1), "day": timedelta(days=1)}
+
+MOST_GROUPS = 5_000
+
+_PREVIEWED = 10
+_LISTENING = threading.Lock()  # The settings of `warnings` are the whole process's.
+
+
+@dataclass(frozen=True)
+class NumberedPage(Generic[T]):
+    """Pages have numbers, since the API's own cursor is an object, which no address can carry."""
+
+    items: list[T]
+    number: int
+    has_more: bool
+    is_cut_short: bool = False
+    """It is true if a search ran out of time, so that more may match."""
+
+    @property
+    def is_deepest(self) -> bool:
+        return self.number == LAST_PAGE
+
+
+async def read_page(query: Fields, read: Reader[T]) -> NumberedPage[T]:
+    number = _page_number(query.get("page") or "1")
+    deadline = time.monotonic() + _SEARCH_SECONDS
+    items: list[T] = []
+    after, to_skip = None, (number - 1) * PAGE_SIZE
+    while limit := min(to_skip + PAGE_SIZE + 1 - len(items), _STRIDE):
+        found = await read(limit=limit, after=after)
+        items += found[to_skip:]
+        to_skip = max(to_skip - len(found), 0)
+        if len(found) == limit:
+            after = found[-1]
+        elif (after := getattr(found, "stopped_at", None)) is None:
+            break
+        elif time.monotonic() > deadline:
+            return NumberedPage(items, number, has_more=False, is_cut_short=True)
+    return NumberedPage(items[:PAGE_SIZE], number, has_more=len(items) > PAGE_SIZE)
+
+
+def _page_number(text: str) -> int:
+    if not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= LAST_PAGE):
+        raise Refusal(400, f"A page is a number from 1 to {LAST_PAGE}, not {text!r:.40}.")
+    return int(text)
 
 
 async def overview(site: Site, query: Fields) -> View:
@@ -28,7 +86,7 @@ async def overview(site: Site, query: Fields) -> View:
     if is_behind(health):
         suspects += await scheduler.timers(state="scheduled", kind="timer", limit=SUSPECTS)
         suspects += await scheduler.timers(state="scheduled", kind="subscription", limit=SUSPECTS)
-    coming = await scheduler.timers(state="scheduled", kind="timer", limit=_GLIMPSE)
+    coming = await scheduler.timers(state="scheduled", kind="timer", limit=_SHORT_LIST)
     return View(
         "overview.html",
         span=span,
@@ -39,8 +97,8 @@ async def overview(site: Site, query: Fields) -> View:
         ever=await scheduler.tallies("handler"),
         handlers=await scheduler.tallies("handler", last=span),
         coming=sorted(coming, key=_next_instant),
-        failed=await scheduler.failures(limit=_GLIMPSE // 2),
-        subscriptions=await scheduler.timers(kind="subscription", limit=_GLIMPSE),
+        failed=await scheduler.failures(limit=_SHORT_LIST // 2),
+        subscriptions=await scheduler.timers(kind="subscription", limit=_SHORT_LIST),
         job_problems=site.job_problems(),
     )
 
@@ -70,11 +128,11 @@ async def timer(site: Site, query: Fields) -> View:
         200 if found or page.items or "did" in query else 404,
         key=key,
         timer=found,
-        to_try=found and await asyncio.to_thread(trying.with_its_zone, site.scheduler, found),
+        to_try=found and await asyncio.to_thread(_with_its_zone, site.scheduler, found),
         page=page,
-        failed=await site.scheduler.failures(key, limit=_GLIMPSE),
+        failed=await site.scheduler.failures(key, limit=_SHORT_LIST),
         job=site.jobs.describe(key) if site.jobs else {},
-        outlook=found and await asyncio.to_thread(outlook, found, health.now, _FORESEEN),
+        outlook=found and await asyncio.to_thread(outlook, found, health.now, _NEXT_FIRINGS),
         health=health,
     )
 
@@ -87,8 +145,8 @@ async def context(site: Site, query: Fields) -> View:
 
 async def failures(site: Site, query: Fields) -> View:
     scheduler, filters = site.scheduler, _filters(query, "prefix", "handler", "group")
-    if not (groups := await failing.groups(scheduler, filters)):
-        groups = await failing.groups(scheduler, filters := _trimmed(filters))
+    if not (groups := await matching_groups(scheduler, filters)):
+        groups = await matching_groups(scheduler, filters := _trimmed(filters))
     handler, error = filters.get("handler"), None
     if groups and "group" in filters:
         handler, error = groups[0].handler, groups[0].error
@@ -98,8 +156,8 @@ async def failures(site: Site, query: Fields) -> View:
         "failures.html",
         filters=filters,
         groups=groups,
-        is_partial=len(groups) == failing.MOST_GROUPS,
-        page=await read_page(query, read) if groups else Page([], 1, has_more=False),
+        is_partial=len(groups) == MOST_GROUPS,
+        page=await read_page(query, read) if groups else NumberedPage([], 1, has_more=False),
         health=health,
         handler_names=await _handler_names(site, health),
     )
@@ -126,12 +184,12 @@ async def history(site: Site, query: Fields) -> View:
 
 async def expression(site: Site, query: Fields) -> View:
     text = query.get("expression", "").strip()
-    reading = await asyncio.to_thread(trying.read, site.scheduler, text) if text else {}
+    reading = await asyncio.to_thread(_try_expression, site.scheduler, text) if text else {}
     return View("try.html", reading=reading, zone=site.scheduler.timezone)
 
 
 async def _handler_names(site: Site, health: Health) -> list[str]:
-    """Those that have ever run too, since a worker that is gone may be why someone is looking."""
+    """Include all that have ever run: a worker that is gone may be why someone is looking."""
     return sorted(
         {*served(health), *(str(each.handler) for each in await site.scheduler.tallies())}
     )
@@ -144,7 +202,7 @@ def _span(text: str) -> Literal["hour", "day"]:
 
 
 def _start(span: str, now: datetime) -> datetime:
-    """In whole minutes, as tallies count, so that a count and its list agree."""
+    """Count in whole minutes, as tallies do, so that a count and its list agree."""
     minute = datetime.fromtimestamp(now.timestamp() // 60 * 60, UTC)
     return minute + timedelta(minutes=1) - _SPANS[span]
 
@@ -155,7 +213,7 @@ def _next_instant(timer: Timer) -> float:
 
 
 def _filters(query: Fields, *names: str) -> dict[str, str]:
-    """The scheduler checks them, and its errors name the cause."""
+    """Pick the filters from a query. The scheduler checks them, and its errors name the cause."""
     return {name: value for name in names if (value := query.get(name))}
 
 
@@ -164,12 +222,61 @@ def _trimmed(filters: dict[str, str]) -> dict[str, str]:
     return {name: value.strip() for name, value in filters.items() if value.strip()}
 
 
-async def _search(query: Fields, read: Reader[T], filters: dict[str, str]) -> Page[T]:
+async def _search(query: Fields, read: Reader[T], filters: dict[str, str]) -> NumberedPage[T]:
     page = await read_page(query, partial(read, **filters))
     trimmed = _trimmed(filters)
     if page.items or page.is_cut_short or trimmed == filters:
         return page
     return await read_page(query, partial(read, **trimmed))
+
+
+async def matching_groups(scheduler: Scheduler, fields: Fields) -> list[FailureGroup]:
+    """Return the groups that a query means. `group` is a digest, as an error may be long."""
+    found = await scheduler.failure_groups(
+        prefix=fields.get("prefix"), handler=fields.get("handler") or None, limit=MOST_GROUPS
+    )
+    wanted = fields.get("group")
+    return [each for each in found if not wanted or identity(each.handler, each.error) == wanted]
+
+
+def _try_expression(scheduler: Scheduler, text: str) -> dict[str, object]:
+    """Read an expression for the Try view. This blocks."""
+    try:
+        with _own_warnings() as doubts:
+            chain = scheduler.parse(text)
+            firings = chain.preview(_PREVIEWED)
+        [now] = scheduler.now().preview(1)
+    except FluentschedError as error:
+        return {"error": str(error)}
+    english, stored = chain.explain(), str(chain)
+    doubts = list(dict.fromkeys(doubts))  # Reading and previewing may give the same one.
+    return {"english": english, "stored": stored, "firings": firings, "now": now, "doubts": doubts}
+
+
+def _with_its_zone(scheduler: Scheduler, timer: Timer) -> str:
+    """An expression that names no zone would be tried in the scheduler's."""
+    if timer.backlog is None and timer.timezone != scheduler.timezone:
+        with suppress(FluentschedError):  # The row is damaged.
+            return str(scheduler.parse(timer.expression).in_timezone(timer.timezone))
+    return timer.expression
+
+
+@contextmanager
+def _own_warnings() -> Iterator[list[str]]:
+    """Collect this thread's warnings. Those of other threads are shown as usual."""
+    heard: list[str] = []
+    listener = threading.get_ident()
+    with _LISTENING, warnings.catch_warnings(action="always", category=UserWarning):
+        show = warnings.showwarning
+
+        def hear(message: Warning | str, *details: Any, **more: Any) -> None:
+            if threading.get_ident() == listener:
+                heard.append(str(message))
+            else:
+                show(message, *details, **more)
+
+        warnings.showwarning = hear
+        yield heard
 
 
 VIEWS: dict[str, Callable[[Site, Fields], Awaitable[View]]] = {

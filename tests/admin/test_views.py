@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pytest
 
-from fluentsched.admin import create_app, paging
+from fluentsched.admin import create_app, views
 from fluentsched.display.text import relative
 from fluentsched.stores import searching
 from tests.admin.helpers import HOSTILE, HOSTILE_SHOWN, keys_in, text_of
@@ -128,7 +128,7 @@ async def test_history_is_filtered(client, shop):
 
 @pytest.mark.parametrize("view", ["timers", "history"])
 async def test_pages_hold_everything_once(view, client, scheduler, runs, clock, monkeypatch):
-    monkeypatch.setattr(paging, "_STRIDE", 30)
+    monkeypatch.setattr(views, "_STRIDE", 30)
     keys = [f"user:{number:03}" for number in range(120)]
     await scheduler.call_many((scheduler.every("1h").with_key(key), "note", None) for key in keys)
     await clock.advance("1h")
@@ -139,7 +139,7 @@ async def test_pages_hold_everything_once(view, client, scheduler, runs, clock, 
         following = re.findall(r'rel="next".*?href="(.*?)"', response.text)
     assert sorted(found) == keys
     assert "The list has ended" in text_of(await client.get(f"/{view}?page=9"))
-    monkeypatch.setattr(paging, "LAST_PAGE", 2)
+    monkeypatch.setattr(views, "LAST_PAGE", 2)
     assert "Narrow the search" in text_of(await client.get(f"/{view}?page=2"))
 
 
@@ -147,7 +147,7 @@ async def test_a_search_that_runs_out_of_time_says_so(client, shop, monkeypatch)
     monkeypatch.setattr(searching, "SECONDS", -1)
     monkeypatch.setattr(searching, "STEP", 1)
     assert keys_in(await client.get("/timers?contains=IN")) == ["invoice:7", "index"]
-    monkeypatch.setattr(paging, "_SEARCH_SECONDS", -1)
+    monkeypatch.setattr(views, "_SEARCH_SECONDS", -1)
     response = await client.get("/timers?contains=IN")
     assert keys_in(response) == ["invoice:7"]
     assert "The search ran out of time" in text_of(response)
