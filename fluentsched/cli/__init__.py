@@ -9,8 +9,7 @@ import typer
 from fluentsched import FluentschedError
 from fluentsched.cli import output
 from fluentsched.cli.app import command
-from fluentsched.cli.host import Host, current_host
-from fluentsched.cli.options import explained
+from fluentsched.cli.options import Host, current_host, explained
 
 __all__ = ["Host", "main"]
 

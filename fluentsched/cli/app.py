@@ -10,55 +10,53 @@ from typer.core import TyperGroup, TyperOption
 from fluentsched.cli import output
 from fluentsched.cli.commands import (
     calendars,
-    changing,
-    converting,
-    failing,
-    moving,
-    operating,
-    previewing,
-    publishing,
-    reading,
-    serving,
-    setting,
-    steering,
+    crontabs,
+    events,
+    export,
+    failures,
+    firings,
+    history,
+    store,
+    timers,
+    workers,
 )
 from fluentsched.cli.options import Url
 
 _HELP = ["-h", "--help"]
 _PANELS: dict[str, dict[str, Callable[..., None]]] = {
     "Look": {
-        "next": previewing.preview,
-        "ls": reading.ls,
-        "show": reading.show,
-        "history": reading.history,
-        "failures": failing.failures,
+        "next": firings.preview,
+        "ls": timers.ls,
+        "show": timers.show,
+        "history": history.history,
+        "failures": failures.failures,
         "calendars": calendars.ls,
     },
     "Change": {
-        "add": setting.add,
-        "rm": steering.rm,
-        "pause": steering.pause,
-        "resume": steering.resume,
-        "trigger": steering.trigger,
-        "cancel": steering.cancel,
-        "retry": failing.retry,
-        "dismiss": failing.dismiss,
-        "reschedule": changing.reschedule,
-        "update": changing.update,
-        "backfill": changing.backfill,
-        "publish": publishing.publish,
+        "add": timers.add,
+        "rm": timers.rm,
+        "pause": timers.pause,
+        "resume": timers.resume,
+        "trigger": firings.trigger,
+        "cancel": firings.cancel,
+        "retry": failures.retry,
+        "dismiss": failures.dismiss,
+        "reschedule": timers.reschedule,
+        "update": timers.update,
+        "backfill": firings.backfill,
+        "publish": events.publish,
         "set-calendar": calendars.put,
         "rm-calendar": calendars.rm,
     },
     "Operate": {
-        "run": serving.run,
-        "admin": serving.admin,
-        "health": operating.health,
-        "recount": operating.recount,
-        "migrate": operating.migrate,
-        "export": moving.export,
-        "import": moving.restore,
-        "convert": converting.convert,
+        "run": workers.run,
+        "admin": workers.admin,
+        "health": store.health,
+        "recount": store.recount,
+        "migrate": store.migrate,
+        "export": export.export,
+        "import": export.restore,
+        "convert": crontabs.convert,
     },
 }
 
@@ -87,13 +85,13 @@ def _root(
       fluentsched run app.py --admin 8080
       fluentsched failures --groups
     """
-    if as_json:  # Known here only so that Typer does not suggest --version for it.
+    if as_json:  # It is known here only so that Typer does not suggest --version for it.
         raise output.BadInput("--json goes after the command, as in `fluentsched ls --json`")
     context.default_map = {str(context.invoked_subcommand): {"url": url}}
 
 
 def _help(function: Callable[..., None]) -> tuple[str, str]:
-    """A docstring's prose, and its examples, which go after the options."""
+    """Split a docstring into its prose and its examples, which go after the options."""
     prose, _, examples = str(inspect.getdoc(function)).partition("\n\nExamples:")
     paragraphs = (" ".join(paragraph.split()) for paragraph in prose.split("\n\n"))
     return "\n\n".join(paragraphs), f"[bold]Examples[/]{examples}"

@@ -16,8 +16,8 @@ Level = Literal["debug", "info", "warning", "error"]
 log = logging.getLogger("fluentsched")
 
 
-class Remarks(logging.Formatter):
-    """For a command that ends at once."""
+class ShortLines(logging.Formatter):
+    """A command that ends at once logs with no time or process id."""
 
     def format(self, record: logging.LogRecord) -> str:
         return f"{record.levelname.lower()}: {line(record.getMessage())}"
@@ -25,18 +25,18 @@ class Remarks(logging.Formatter):
 
 class TextLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        head = f"{_time(record):%Y-%m-%d %H:%M:%S} [{record.process}] {record.levelname:<7}"
+        head = f"{_time_of(record):%Y-%m-%d %H:%M:%S} [{record.process}] {record.levelname:<7}"
         text = f"{head} {record.getMessage()}"
         if record.exc_info:
             text += f"\n{self.formatException(record.exc_info)}"
-        # Indented, so that no text in an error can pass for a record of its own.
+        # Indent it, so that no text in an error can pass for a record of its own.
         return lines(text).replace("\n", "\n    ")
 
 
 class JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         entry = {
-            "time": _time(record).isoformat(timespec="milliseconds"),
+            "time": _time_of(record).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
             "pid": record.process,
@@ -66,5 +66,5 @@ def captured(formatter: logging.Formatter, level: Level) -> Iterator[None]:
         root.removeHandler(handler)
 
 
-def _time(record: logging.LogRecord) -> datetime:
+def _time_of(record: logging.LogRecord) -> datetime:
     return datetime.fromtimestamp(record.created).astimezone()

@@ -1,22 +1,22 @@
-"""The options that commands share, and the store that `--url` names."""
+"""The options that commands share, and the store that `--url` or a host application names."""
 
 import atexit
 import gc
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
 import fluentsched
 from fluentsched.cli import logs
-from fluentsched.cli.host import hosts_scheduler, store_and_zone
 from fluentsched.cli.output import BadInput
 from fluentsched.display.text import between
 
-# For settings that only a worker heeds. Their defaults are text, and reading any text means
+# Only a worker heeds these settings. Their defaults are text, and reading any text means
 # building the grammar, which takes far longer than `ls` does to read the store.
 _UNUSED = timedelta(minutes=1)
 
@@ -48,13 +48,43 @@ Handler = Annotated[
 ]
 
 
+class Host(NamedTuple):
+    """An application offers the command line as its own, as Django's `manage.py` does."""
+
+    command: str
+    """Its users type this before `ls` or `run`."""
+    scheduler: "fluentsched.Scheduler"
+    url: str
+    """This names the scheduler's store."""
+    target: str
+    """`run` loads this, in any process, to get the scheduler."""
+
+
+current_host: ContextVar[Host | None] = ContextVar("host", default=None)
+
+
+def hosts_scheduler(url: str | None, zone: str | None) -> "fluentsched.Scheduler | None":
+    """Return the host's scheduler, with its handlers, unless another store or zone is asked for."""
+    host = current_host.get()
+    return host.scheduler if host and url is None and zone is None else None
+
+
+def store_and_zone(url: str | None, zone: str | None) -> tuple[str | None, str | None]:
+    """Return the store and zone that were given, or else the host's."""
+    if host := current_host.get():
+        return (host.url if url is None else url), (
+            host.scheduler.timezone if zone is None else zone
+        )
+    return url, zone
+
+
 @contextmanager
 def opened(
     url: str | None, *, create: bool = False, zone: str | None = None
 ) -> Iterator["fluentsched.Scheduler"]:
-    """A scheduler that runs nothing. The library's warnings come out as single lines."""
+    """Open a scheduler that runs nothing. The library's warnings come out as single lines."""
     atexit.register(gc.freeze)  # Collecting garbage at exit is a quarter of a short command's time.
-    with logs.captured(logs.Remarks(), "warning"):
+    with logs.captured(logs.ShortLines(), "warning"):
         if lent := hosts_scheduler(url, zone):
             yield lent
             return
@@ -65,7 +95,7 @@ def opened(
         gc.enable()
         try:
             yield scheduler
-        except Exception:  # Not Ctrl-C, which must not wait for a long read or write.
+        except Exception:  # Ctrl-C is left out: it must not wait for a long read or write.
             scheduler.sync.stop(_UNUSED)
             raise
         scheduler.sync.stop(_UNUSED)
@@ -76,13 +106,13 @@ def is_no_store(error: Exception) -> bool:
 
 
 def explained(error: Exception) -> str:
-    """The library's error, with any remedy that only the command line has."""
+    """Return the library's error, with any remedy that only the command line has."""
     remedy = "; name one with --url or $FLUENTSCHED_URL, or create it with `fluentsched migrate`"
     return f"{error}{remedy if is_no_store(error) else ''}"
 
 
 def read_seconds(scheduler: "fluentsched.Scheduler", duration: str, option: str) -> float:
-    """Read as `after` reads it."""
+    """Read a duration as `after` reads it."""
     now = datetime.now(UTC)
     try:
         [end] = scheduler.after(duration).in_timezone("UTC").preview(1, now)

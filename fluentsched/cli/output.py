@@ -3,7 +3,8 @@
 import json
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from datetime import datetime, timedelta
 from typing import Any, NoReturn
@@ -12,7 +13,7 @@ import typer
 
 from fluentsched.display.text import line
 
-_READER_LEFT = 141  # What a shell reports for any program that SIGPIPE ends.
+_READER_LEFT = 141  # A shell reports this for any program that SIGPIPE ends.
 
 
 class Failure(typer.TyperException):
@@ -59,7 +60,7 @@ def write_json(value: object) -> None:
 
 
 def write_json_array(items: Iterable[object]) -> None:
-    """An item a line, as they come."""
+    """Write an item a line, as they come."""
     separator = "["
     for item in items:
         write(f"{separator}\n  {json.dumps(item, default=_plain)}")
@@ -84,8 +85,21 @@ def _errors_take_colour() -> bool:
 
 
 def _abandon_output(error: OSError) -> NoReturn:
-    # Or Python would try the same write again as it exits, and report that.
+    # Without this, Python would try the same write again as it exits, and report that.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     if isinstance(error, BrokenPipeError):
         raise typer.Exit(_READER_LEFT)
     raise BadInput(f"cannot write the output: {error.strerror}")
+
+
+@contextmanager
+def needing_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Report a failed import as the extra that has to be installed."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise BadInput(
+            f"{purpose} needs {error.name}: pip install 'fluentsched[{extra}]'"
+        ) from None
+    except ImportError as error:  # It does not run on this platform.
+        raise BadInput(str(error)) from None

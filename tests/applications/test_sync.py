@@ -15,7 +15,7 @@ import pytest
 
 from fluentsched import ChainError, Scheduler, StoreError
 from fluentsched.admin import create_app
-from fluentsched.cli.running.targets import Program, load
+from fluentsched.cli.targets import Program, load
 from fluentsched.jobfiles import JobFiles
 from fluentsched.testing import override
 from tests.waiting import until

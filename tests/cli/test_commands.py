@@ -86,7 +86,7 @@ async def test_an_event_that_nobody_hears_is_not_called_published(cli, store, mo
     assert cli("publish", "order.paid", "--entity", "8") == (0, dropped, "")
     assert cli("publish", "order.paid", "--entity", "7").out.startswith("Published order.paid as ")
     assert (await store.health()).backlog == 1
-    monkeypatch.setattr("fluentsched.cli.commands.publishing._MOST_CHECKED", 1)
+    monkeypatch.setattr("fluentsched.cli.commands.events._MOST_CHECKED", 1)
     assert cli("publish", "other").out.startswith("Published")  # One that was not read may match.
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import httpx
 import pytest
 
-from fluentsched.cli.running.service import Orders
-from fluentsched.cli.running.supervisor import _Seat
-from fluentsched.cli.running.targets import classify
+from fluentsched.cli.service import WorkerSettings
+from fluentsched.cli.supervisor import _WorkerSlot
+from fluentsched.cli.targets import classify
 from fluentsched.runtime.signals import ECHO_SECONDS
 from tests.cli.conftest import Result
 from tests.waiting import until
@@ -144,7 +144,9 @@ async def test_restarts_back_off_and_workers_end_with_their_supervisor(start, st
 
 def test_a_worker_that_works_and_ends_between_two_looks_did_start():
     write_app()
-    seat = _Seat(1, Orders(classify(["app.py"]), None, None, "text", "error", is_shared=False))
+    seat = _WorkerSlot(
+        1, WorkerSettings(classify(["app.py"]), None, None, "text", "error", is_shared=False)
+    )
     seat.start()
     assert seat._pipe.poll(60)
     seat.ask_to_stop(at_once=True)

@@ -19,7 +19,7 @@ from django.test import AsyncClient, TransactionTestCase, override_settings
 from shop.models import Order
 
 from fluentsched import Scheduler
-from fluentsched.cli.running import page
+from fluentsched.cli import service
 from fluentsched.django import database, project, scheduler
 from fluentsched.stores.postgres.address import read_address
 from fluentsched.testing import override
@@ -163,8 +163,8 @@ class CommandTests(Case):
         assert "manage.py fluentsched" in self.manage("--help")
 
     def test_the_page_alone_has_the_projects_handlers(self):
-        with mock.patch.object(page, "serving", side_effect=KeyError) as serving:
-            with mock.patch.object(page, "Ending"), pytest.raises(KeyError):
+        with mock.patch.object(service, "_serving_page", side_effect=KeyError) as serving:
+            with mock.patch.object(service, "Shutdown"), pytest.raises(KeyError):
                 call_command("fluentsched", "admin", "0")
             assert "remind" in serving.call_args.args[1].handler_names
 

@@ -1,4 +1,4 @@
-"""Turning another scheduler's file into a job file."""
+"""The command that turns a crontab into a job file."""
 
 import io
 import os
@@ -9,8 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from fluentsched.cli import output
-from fluentsched.cli.output import BadInput
-from fluentsched.cli.running.extras import needing
+from fluentsched.cli.output import BadInput, needing_extra
 
 _STDIN = 0
 
@@ -35,10 +34,10 @@ def convert(
       crontab -l | fluentsched convert crontab - > jobs.toml
       fluentsched convert crontab /etc/crontab --user root > system.toml
     """
-    with needing("jobs", "convert"):
+    with needing_extra("jobs", "convert"):
         from fluentsched.convert import crontab
         from fluentsched.jobfiles.disk import LARGEST_FILE
-    import pwd  # Not on Windows, where the other commands work.
+    import pwd  # Windows lacks it, and the other commands work there.
 
     try:
         account = pwd.getpwuid(os.getuid()) if user is None else pwd.getpwnam(user)
@@ -56,7 +55,7 @@ def convert(
     except ValueError as error:
         raise BadInput(f"cannot convert the {kind} {name}: {error}") from None
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # As TOML is, in any locale.
+        sys.stdout.reconfigure(encoding="utf-8")  # TOML is UTF-8 in any locale.
     output.write(job_file)
     for number, cause in problems:
         output.remark(f"line {number}: {cause}")

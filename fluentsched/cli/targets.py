@@ -1,4 +1,4 @@
-"""From the words after `run` to schedulers and job files."""
+"""The targets of `run`: from its words to schedulers and job files."""
 
 import importlib
 import importlib.util
@@ -28,7 +28,7 @@ _LIBRARIES = (
 
 class Program(NamedTuple):
     source: Path | str
-    """A file, or the name of a module."""
+    """This is a file, or the name of a module."""
     name: str | None
 
 
@@ -38,7 +38,7 @@ class Targets(NamedTuple):
 
 
 def classify(words: list[str]) -> Targets:
-    """Imports nothing."""
+    """Sort the words into programs and job files, and import nothing."""
     targets = Targets([], [])
     for word in dict.fromkeys(words):
         path = Path(word)
@@ -77,7 +77,7 @@ def load(program: Program) -> Scheduler:
 
 
 def _is_job_folder(word: str) -> bool:
-    """And not a package."""
+    """Return whether the word names a folder that is not a package."""
     try:
         return bool(word) and Path(word).is_dir() and not Path(word, "__init__.py").exists()
     except OSError as error:
@@ -98,7 +98,7 @@ def _import_module(name: str) -> ModuleType:
 
 
 def _import_file(path: Path) -> ModuleType:
-    """Under its own name if that is free, so that its neighbours import this same copy."""
+    """Import a file under its own name if that is free, so its neighbours get this same copy."""
     _search_first(path.parent)
     name = path.stem
     while taken := sys.modules.get(name):
@@ -119,7 +119,7 @@ def _search_first(folder: Path) -> None:
 
 
 def _cause(error: BaseException) -> str:
-    """The exception, and the last line of the user's own code that led to it."""
+    """Name the exception, and the last line of the user's own code that led to it."""
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
     where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""

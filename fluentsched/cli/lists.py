@@ -13,6 +13,7 @@ from fluentsched.display.text import line
 if TYPE_CHECKING:
     from fluentsched import Run
 
+
 T = TypeVar("T")
 
 _PAGE = 500
@@ -22,7 +23,7 @@ Everything = Annotated[bool, typer.Option("--all", "-a", help="With no limit.")]
 
 
 class Pages(Generic[T]):
-    """Reads as it is iterated, so that a list of any length takes the memory of one page."""
+    """It reads as it is iterated, so that a list of any length takes the memory of one page."""
 
     def __init__(self, fetch: Callable[..., list[T]], limit: int | None) -> None:
         self._fetch = fetch
@@ -59,9 +60,9 @@ def write_runs(
     if as_json:
         output.write_json_array(chain.from_iterable(pages))
     elif sys.stdout.isatty():
-        from fluentsched.cli.screens import lists
+        from fluentsched.cli import screens
 
-        (lists.show_failures if are_failures else lists.show_runs)(pages)
+        (screens.show_failures if are_failures else screens.show_runs)(pages)
     else:
         for run in chain.from_iterable(pages):
             write_row(*cells(run))

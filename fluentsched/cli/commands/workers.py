@@ -1,4 +1,4 @@
-"""Commands that stay up: workers, and the admin page."""
+"""The commands that stay up: workers, and the admin page."""
 
 import gc
 import os
@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 from fluentsched.cli import logs
-from fluentsched.cli.host import current_host
-from fluentsched.cli.options import Url, Zone
+from fluentsched.cli.options import Url, Zone, current_host
 from fluentsched.cli.output import BadInput
 
 _MOST_WORKERS = 256
@@ -20,7 +19,7 @@ def _even_if_empty(token: str | None) -> str | None:
     return os.environ.get(_TOKEN_VARIABLE) if token is None else token
 
 
-Token = Annotated[
+AdminToken = Annotated[
     str | None,
     typer.Option(
         metavar="SECRET",
@@ -59,7 +58,7 @@ def run(
     address: Annotated[
         str | None, typer.Option("--admin", metavar="[HOST:]PORT", help="Serve the admin page too.")
     ] = None,
-    token: Token = None,
+    token: AdminToken = None,
     read_only: ReadOnly = False,
     log_format: LogFormat = "text",
     log_level: LogLevel = "info",
@@ -75,7 +74,7 @@ def run(
       fluentsched run shop.timers:scheduler --workers 4 --log-format json
       fluentsched run /etc/jobs --url /var/lib/jobs.db
     """
-    from fluentsched.cli.running import page, service, supervisor, targets
+    from fluentsched.cli import service, supervisor, targets
 
     gc.enable()
     if host := current_host.get():
@@ -85,12 +84,14 @@ def run(
     chosen = targets.classify(names)
     if address is None and read_only:
         raise BadInput("--read-only is for the admin page; add --admin PORT")
-    site = None if address is None else page.bind(address, token, read_only)
-    orders = service.Orders(chosen, url, site, log_format, log_level, is_shared=(workers or 1) > 1)
+    admin_socket = None if address is None else service.bind_page(address, token, read_only)
+    settings = service.WorkerSettings(
+        chosen, url, admin_socket, log_format, log_level, is_shared=(workers or 1) > 1
+    )
     if workers is None:
-        service.work(orders)
+        service.work(settings)
     else:
-        supervisor.supervise(orders, workers)
+        supervisor.supervise(settings, workers)
 
 
 def admin(
@@ -98,7 +99,7 @@ def admin(
         str, typer.Argument(metavar="[HOST:]PORT", help="HOST is 127.0.0.1 by default.")
     ] = "8080",
     zone: Zone = None,
-    token: Token = None,
+    token: AdminToken = None,
     read_only: ReadOnly = False,
     log_format: LogFormat = "text",
     log_level: LogLevel = "info",
@@ -110,8 +111,8 @@ def admin(
       fluentsched admin --timezone Europe/Paris
       FLUENTSCHED_ADMIN_TOKEN=... fluentsched admin 0.0.0.0:8080 --read-only
     """
-    from fluentsched.cli.running import page
+    from fluentsched.cli import service
 
     gc.enable()
     with logs.captured(logs.FORMATTERS[log_format], log_level):
-        page.serve_alone(page.bind(address, token, read_only), url, zone)
+        service.serve_page_alone(service.bind_page(address, token, read_only), url, zone)

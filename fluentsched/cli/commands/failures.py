@@ -1,4 +1,4 @@
-"""Commands for open failures."""
+"""The commands that list, retry and dismiss open failures."""
 
 import sys
 from functools import partial
@@ -7,9 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fluentsched.cli import output
-from fluentsched.cli.commands.reading import no_such_timer
-from fluentsched.cli.commands.steering import OptionalKeys, check_selection, each
-from fluentsched.cli.listing import Everything, Limit, Pages, write_row, write_runs
+from fluentsched.cli.commands.timers import (
+    OptionalKeys,
+    check_selection,
+    for_each_key,
+    no_such_timer,
+)
+from fluentsched.cli.lists import Everything, Limit, Pages, write_row, write_runs
 from fluentsched.cli.options import AsJson, Handler, Prefix, Url, opened
 from fluentsched.cli.output import BadInput
 from fluentsched.display.text import counted, headline
@@ -17,6 +21,7 @@ from fluentsched.display.text import counted, headline
 if TYPE_CHECKING:
     from fluentsched import Run
     from fluentsched.model import FailureGroup
+
 
 _MOST_GROUPS = 100_000
 
@@ -110,7 +115,7 @@ def retry(
             return f"{key!r} has no failed firing to retry"
 
         if keys:
-            each(keys, retry_key, "Retrying", why_not)
+            for_each_key(keys, retry_key, "Retrying", why_not)
         else:
             every_failure = every_failure or error is not None
             count = scheduler.sync.retry_all(
@@ -139,7 +144,7 @@ def dismiss(
     with opened(url) as scheduler:
         if keys:
             act = partial(scheduler.sync.dismiss, run_id=run_id)
-            each(keys, act, "Dismissed", partial(_no_failure, run_id))
+            for_each_key(keys, act, "Dismissed", partial(_no_failure, run_id))
         else:
             count = scheduler.sync.dismiss_all(prefix=prefix, handler=handler, error=error)
             output.say(f"Dismissed {counted(count, 'failure')}")
@@ -172,9 +177,9 @@ def _write_groups(groups: "list[FailureGroup]", as_json: bool) -> None:
     if as_json:
         output.write_json_array(groups)
     elif sys.stdout.isatty():
-        from fluentsched.cli.screens import lists
+        from fluentsched.cli import screens
 
-        lists.show_groups(groups)
+        screens.show_groups(groups)
     else:
         for group in groups:
             write_row(group.count, group.handler, group.latest.isoformat(), group.error)

@@ -1,4 +1,4 @@
-"""Commands for probes and deploys."""
+"""The commands that look after a whole store, for probes and deploys."""
 
 from typing import Annotated, get_args
 
@@ -45,9 +45,9 @@ def health(
     if as_json:
         output.write_json({"healthy": not causes, "problems": causes} | output.fields_of(found))
     else:
-        from fluentsched.cli.screens import summary
+        from fluentsched.cli import screens
 
-        summary.show_health(found, causes, holdup(found, suspects), scheduler.location)
+        screens.show_health(found, causes, holdup(found, suspects), scheduler.location)
     if causes:
         raise typer.Exit(Failure.exit_code)
 

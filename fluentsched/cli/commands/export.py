@@ -1,4 +1,4 @@
-"""Commands that move timers between stores."""
+"""The commands that write an export and read one."""
 
 import os
 import sys
@@ -6,19 +6,51 @@ from collections.abc import Iterator
 from functools import partial
 from io import TextIOWrapper
 from stat import S_ISREG
-from typing import Annotated
+from typing import Annotated, Self
 
 import typer
 
 from fluentsched.cli import output
 from fluentsched.cli.options import Url, Zone, opened
 from fluentsched.cli.output import BadInput
-from fluentsched.cli.progress import Bar
 from fluentsched.display.text import counted
 
-# More than `restore` takes, so that it refuses a file with no line ends before memory fills.
+# This is more than `restore` takes, so it refuses a file with no line ends before memory fills.
 _MOST_READ_AT_ONCE = 16 << 20
 _STDIN = 0
+
+
+class _ProgressBar:
+    """It shows one phase at a time on standard error, and costs nothing unless it is shown."""
+
+    def __init__(self, *, is_shown: bool) -> None:
+        self._display = None
+        if is_shown:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            self._display = Progress(
+                console=Console(stderr=True), transient=True, redirect_stdout=False
+            )
+
+    def begin(self, phase: str, total: int | None) -> None:
+        if display := self._display:
+            for earlier in display.task_ids:
+                display.remove_task(earlier)
+            self._task = display.add_task(phase, total=total)
+
+    def advance(self, amount: int) -> None:
+        if self._display:
+            self._display.advance(self._task, amount)
+
+    def __enter__(self) -> Self:
+        if self._display:
+            self._display.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._display:
+            self._display.stop()
 
 
 def export(
@@ -36,7 +68,7 @@ def export(
     """
     # In a pipe, the terminal is left to the command at the other end.
     is_shown = sys.stderr.isatty() and sys.stdout.seekable() and not sys.stdout.isatty()
-    with opened(url) as scheduler, Bar(is_shown=is_shown) as bar:
+    with opened(url) as scheduler, _ProgressBar(is_shown=is_shown) as bar:
         if is_shown:
             health = scheduler.sync.health()
             total = sum(health.timers.values()) + health.backlog
@@ -62,7 +94,7 @@ def restore(
         with (
             _open(name) as file,
             opened(url, create=True, zone=zone) as scheduler,
-            Bar(is_shown=sys.stderr.isatty() and not file.isatty()) as bar,
+            _ProgressBar(is_shown=sys.stderr.isatty() and not file.isatty()) as bar,
         ):
             count = scheduler.sync.restore(_read(file, bar))
     except OSError as error:
@@ -71,7 +103,7 @@ def restore(
 
 
 class _Lines:
-    def __init__(self, bar: Bar) -> None:
+    def __init__(self, bar: _ProgressBar) -> None:
         self._bar = bar
 
     def write(self, line: str) -> None:
@@ -84,7 +116,7 @@ def _open(name: str) -> TextIOWrapper:
     return open(_STDIN if name == "-" else name, encoding="utf-8", errors="surrogateescape")  # noqa: PTH123
 
 
-def _read(file: TextIOWrapper, bar: Bar) -> Iterator[str]:
+def _read(file: TextIOWrapper, bar: _ProgressBar) -> Iterator[str]:
     status = os.fstat(file.fileno())
     bar.begin("Reading", status.st_size if S_ISREG(status.st_mode) else None)
     for number, line in enumerate(iter(partial(file.readline, _MOST_READ_AT_ONCE), ""), start=1):

@@ -1,4 +1,4 @@
-"""Sending one event."""
+"""The command that publishes an event."""
 
 from itertools import accumulate, product
 from typing import TYPE_CHECKING, Annotated
@@ -10,6 +10,7 @@ from fluentsched.cli.options import AsJson, Url, opened, read_json
 
 if TYPE_CHECKING:
     from fluentsched import Event, Scheduler, Timer
+
 
 _MOST_CHECKED = 1_000  # Publishing must stay quick however many subscriptions there are.
 

@@ -1,0 +1,320 @@
+"""The commands that list, set, change and remove timers."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fluentsched.choices import IfExists, IfMissed, Kind, State
+from fluentsched.cli import output
+from fluentsched.cli.lists import Everything, Limit, Pages, write_row
+from fluentsched.cli.options import AsJson, Handler, Prefix, Url, Zone, opened, read_json
+from fluentsched.cli.output import BadInput, Failure
+from fluentsched.display.health import is_served
+from fluentsched.display.text import counted, dated, relative
+from fluentsched.display.timers import outlook
+
+if TYPE_CHECKING:
+    from fluentsched import Timer
+
+
+_SHOWN_IN_DETAIL = 5
+
+Key = Annotated[str, typer.Argument(metavar="KEY", help="A key, as ls shows it.")]
+
+_KEYS = typer.Argument(metavar="KEY", help="Keys, as ls shows them.")
+Keys = Annotated[list[str], _KEYS]
+OptionalKeys = Annotated[list[str] | None, _KEYS]
+
+
+def ls(
+    prefix: Prefix = None,
+    contains: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Those whose key has this anywhere.")
+    ] = None,
+    handler: Handler = None,
+    state: Annotated[
+        State | None,
+        typer.Option(
+            metavar="WORD", case_sensitive=False, help="scheduled, running, paused or failed."
+        ),
+    ] = None,
+    kind: Annotated[
+        Kind | None,
+        typer.Option(metavar="WORD", case_sensitive=False, help="timer or subscription."),
+    ] = None,
+    limit: Limit = 100,
+    everything: Everything = False,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """List timers, soonest first, and subscriptions.
+
+    A pipe gets tab-separated lines: key, handler, state, due, backlog, expression.
+
+    Examples:
+      fluentsched ls --state failed
+      fluentsched ls --contains 4217
+      fluentsched ls --kind subscription
+      fluentsched ls --prefix trial: --all --json
+    """
+    with opened(url) as scheduler:
+        fetch = partial(
+            scheduler.sync.timers,
+            prefix=prefix,
+            contains=contains,
+            handler=handler,
+            state=state,
+            kind=kind,
+        )
+        pages = Pages(fetch, None if everything else limit)
+        if as_json:
+            output.write_json_array(map(_described, chain.from_iterable(pages)))
+        elif sys.stdout.isatty():
+            from fluentsched.cli import screens
+
+            screens.show_timers(pages)
+        else:
+            for timer in chain.from_iterable(pages):
+                due = timer.due and timer.due.isoformat()
+                write_row(
+                    timer.key, timer.handler, timer.state, due, timer.backlog, timer.expression
+                )
+        pages.remark("timers", scheduler.location, is_filtered=any(fetch.keywords.values()))
+
+
+def show(
+    key: Key,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Show one timer, its last runs and its traceback.
+
+    Examples:
+      fluentsched show trial:42
+    """
+    with opened(url) as scheduler:
+        timer = scheduler.sync.get(key)
+        runs = scheduler.sync.history(key, limit=_SHOWN_IN_DETAIL)
+        if timer is None:
+            raise Failure(no_such_timer(key) + ("; `history` has its runs" if runs else ""))
+        firings = timer.preview(_SHOWN_IN_DETAIL)
+        if as_json:
+            output.write_json(_described(timer) | {"next": firings, "history": runs})
+        else:
+            from fluentsched.cli import screens
+
+            health = scheduler.sync.health()
+            coming = outlook(timer, health.now, _SHOWN_IN_DETAIL)
+            screens.show_timer(timer, coming, runs, is_served=is_served(timer, health))
+
+
+def add(
+    expression: Annotated[
+        str, typer.Argument(metavar="EXPRESSION", help="A chain as text, or a cron rule.")
+    ],
+    handler: Annotated[str, typer.Argument(metavar="HANDLER", help="The handler's name.")],
+    key: Annotated[
+        str | None, typer.Option("--key", metavar="KEY", help="By default, one is made.")
+    ] = None,
+    context: Annotated[
+        str | None, typer.Option(metavar="JSON", help="What the handler is given.")
+    ] = None,
+    zone: Zone = None,
+    if_exists: Annotated[
+        IfExists,
+        typer.Option(
+            metavar="WORD", case_sensitive=False, help="If --key is taken: update, restart or keep."
+        ),
+    ] = "update",
+    if_missed: Annotated[
+        IfMissed,
+        typer.Option(
+            metavar="WORD", case_sensitive=False, help="After downtime: once, all or skip."
+        ),
+    ] = "once",
+    jitter: Annotated[
+        str, typer.Option(metavar="DURATION", help="Delay each firing by up to this.")
+    ] = "0s",
+    lane: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Run in turn with this lane's timers.")
+    ] = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Set a timer.
+
+    Examples:
+      fluentsched add "after 5min" remind --key trial:42 --context '{"user": 42}'
+      fluentsched add "0 2 * * *" backup --tz Europe/Paris
+    """
+    data = read_json(context, "--context")
+    with opened(url, create=True, zone=zone) as scheduler:
+        chain = scheduler.sync.parse(expression).if_missed(if_missed).jitter(jitter)
+        if key is not None:
+            chain = chain.with_key(key, if_exists)
+        if lane is not None:
+            chain = chain.in_lane(lane)
+        chain.preview(1)  # One that never fires is refused before a store is made for it.
+        before = None if key is None else scheduler.sync.get(key)
+        timer = chain.call(handler, data)
+    _report(_verb(before, timer, if_exists), timer, as_json)
+
+
+def reschedule(
+    key: Key,
+    expression: Annotated[
+        str, typer.Argument(metavar="EXPRESSION", help="A chain as text, or a cron rule.")
+    ],
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Give a timer a new schedule.
+
+    It keeps its handler, context, pause, lane and history, and its zone unless one is named.
+
+    Examples:
+      fluentsched reschedule digest "every monday at 9am"
+    """
+    with opened(url) as scheduler:
+        timer = scheduler.sync.parse(expression).reschedule(key)
+    _report("Rescheduled", existing(timer, key), as_json)
+
+
+def update(
+    key: Key,
+    context: Annotated[
+        str | None, typer.Option(metavar="JSON", help="What the handler is given from now on.")
+    ] = None,
+    zone: Annotated[
+        str | None, typer.Option("--tz", "--timezone", metavar="ZONE", help="Its new IANA zone.")
+    ] = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Change a timer's context or zone, and keep its place.
+
+    Examples:
+      fluentsched update plan:42 --context '{"plan": "pro"}'
+      fluentsched update plan:42 --tz Asia/Tokyo
+    """
+    changes: dict[str, Any] = {} if zone is None else {"timezone": zone}
+    if context is not None:
+        changes["context"] = read_json(context, "--context")
+    if not changes:
+        raise BadInput("say what to change: give --context, --tz or both")
+    with opened(url) as scheduler:
+        timer = scheduler.sync.update(key, **changes)
+    _report("Updated", existing(timer, key), as_json)
+
+
+def rm(
+    keys: OptionalKeys = None, prefix: Prefix = None, handler: Handler = None, url: Url = None
+) -> None:
+    """Unschedule timers or subscriptions.
+
+    A run that is under way finishes. A subscription's backlog goes with it.
+
+    Examples:
+      fluentsched rm trial:42 trial:43
+      fluentsched rm --prefix survey:
+    """
+    check_selection(keys, prefix, handler)
+    with opened(url) as scheduler:
+        if keys:
+            for_each_key(keys, scheduler.sync.unschedule, "Removed")
+        else:
+            count = scheduler.sync.unschedule_all(prefix=prefix, handler=handler)
+            output.say(f"Removed {counted(count, 'timer')}")
+
+
+def pause(keys: Keys, url: Url = None) -> None:
+    """Hold timers until they are resumed.
+
+    Examples:
+      fluentsched pause digest
+    """
+    with opened(url) as scheduler:
+        for_each_key(keys, scheduler.sync.pause, "Paused")
+
+
+def resume(keys: Keys, url: Url = None) -> None:
+    """Release paused timers.
+
+    Firings that passed meanwhile count as missed.
+
+    Examples:
+      fluentsched resume digest
+    """
+    with opened(url) as scheduler:
+
+        def caveat(key: str) -> str:
+            timer = scheduler.sync.get(key)
+            has_failed = timer is not None and timer.state == "failed"
+            return ", but it has failed: `fluentsched retry` runs it again" if has_failed else ""
+
+        for_each_key(keys, scheduler.sync.resume, "Resumed", caveat=caveat)
+
+
+def check_selection(keys: list[str] | None, prefix: str | None, handler: str | None) -> None:
+    if keys and (prefix, handler) != (None, None):
+        raise BadInput("give keys, or --prefix and --handler, but not both")
+    if not (keys or prefix or handler):
+        raise BadInput("say which timers: give keys, --handler, or a --prefix that is not empty")
+
+
+def existing(timer: "Timer | None", key: str) -> "Timer":
+    """Return the timer, or fail if the key has none."""
+    if timer is None:
+        raise Failure(no_such_timer(key))
+    return timer
+
+
+def no_such_timer(key: str) -> str:
+    return f"no timer has the key {key!r}"
+
+
+def for_each_key(
+    keys: list[str],
+    act: Callable[[str], bool],
+    done: str,
+    why_not: Callable[[str], str] = no_such_timer,
+    caveat: Callable[[str], str] = lambda key: "",
+) -> None:
+    """Act on each key. Like rm(1), go on past one that is missing."""
+    missed = False
+    for key in dict.fromkeys(keys):
+        if act(key):
+            output.say(f"{done} {key}{caveat(key)}")
+        else:
+            output.complain(why_not(key))
+            missed = True
+    if missed:
+        raise typer.Exit(Failure.exit_code)
+
+
+def _described(timer: "Timer") -> dict[str, Any]:
+    return output.fields_of(timer) | {"english": timer.explain()}
+
+
+def _report(verb: str, timer: "Timer", as_json: bool) -> None:
+    if as_json:
+        output.write_json(_described(timer))
+        return
+    output.say(f"{verb} {timer.key}: {timer.explain()}")
+    if timer.state in ("paused", "failed"):
+        output.say(f"State: {timer.state}")
+    elif timer.due:
+        output.say(f"Next: {dated(timer.due)}, {relative(timer.due)}")
+
+
+def _verb(before: "Timer | None", after: "Timer", if_exists: IfExists) -> str:
+    if before is None:
+        return "Set"
+    if if_exists == "keep":
+        return "Kept"
+    has_its_place = (before.expression, before.due) == (after.expression, after.due)
+    return "Updated" if if_exists == "update" and has_its_place else "Replaced"

@@ -1,1 +1,0 @@
-"""What `run` and `admin` keep up: targets, workers, their supervisor and the page."""
