@@ -151,7 +151,7 @@ def test_a_worker_that_works_and_ends_between_two_looks_did_start():
     assert seat._pipe.poll(60)
     seat.ask_to_stop(at_once=True)
     seat.process.join()
-    assert (seat.failure_to_start(), seat.look()) == (None, "its process ended with status 0")
+    assert (seat.failure_to_start(), seat.reap()) == (None, "its process ended with status 0")
 
 
 async def test_a_supervisor_reports_a_bad_target_once(start):
