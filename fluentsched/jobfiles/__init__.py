@@ -1,7 +1,7 @@
 """Jobs declared in files, as `fluentsched run` serves them. Only `JobFiles` is public."""
 
 try:
-    from fluentsched.jobfiles.serving import JobFiles
+    from fluentsched.jobfiles.watcher import JobFiles
 except ModuleNotFoundError as error:
     if error.name == "fcntl":
         raise ImportError("job files need a POSIX system, such as Linux or macOS") from None

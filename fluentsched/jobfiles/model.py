@@ -1,12 +1,54 @@
-"""What a job file says, whatever its format."""
+"""What a job file says, whatever its format, or what is wrong with it and where."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from fluentsched import Calendar, Chain, Event, Subscription
-from fluentsched.jobfiles.problems import Problem, job_title
+from fluentsched import Calendar, Chain, Event, FluentschedError, Subscription
+from fluentsched.display import text
+
+
+class Problem(NamedTuple):
+    path: Path
+    line: int | None
+    cause: str
+
+    def __str__(self) -> str:
+        line = "" if self.line is None else f":{self.line}"
+        return text.line(f"{self.path}{line}: {self.cause}")
+
+
+class Invalid(FluentschedError):
+    """Code that need not know the file's name raises this for a problem."""
+
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        super().__init__(cause)
+        self.line = line
+
+    def at(self, path: Path) -> Problem:
+        return Problem(path, self.line, str(self))
+
+
+def unknown(what: str, name: str, known: Collection[str]) -> str:
+    spellings = {each.lower(): each for each in known}
+    if close := get_close_matches(name[:100].lower(), spellings, n=1):
+        return f"unknown {what} {name!r:.60}; did you mean {spellings[close[0]]!r}?"
+    return f"unknown {what} {name!r:.60}; expected {', '.join(known) or 'none here'}"
+
+
+def job_title(key: str, path: Path) -> str:
+    """Name a job with its file, since the key of a `.noth` job is as a rule a UUID."""
+    return text.line(f"the job {key!r} in {path}")
+
+
+def decode(content: bytes, encoding: str, remedy: str) -> str:
+    try:
+        return content.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = content[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise Invalid(f"this is not {encoding.upper()}; {remedy}", line) from None
 
 
 @dataclass(frozen=True)
@@ -16,7 +58,7 @@ class Command:
     interpreter: tuple[str, ...]
     env: Mapping[str, str] = field(default_factory=dict)
     limits: Mapping[str, Any] = field(default_factory=dict)
-    """Options for `scheduler.handler`."""
+    """These are options for `scheduler.handler`."""
     more_variables: Callable[[list[Event]], Mapping[str, str]] = lambda _: {}
     logs_start_and_stop: bool = False
 
@@ -27,20 +69,20 @@ class Job:
     path: Path
     when: Chain | Subscription
     action: Command | str
-    """A command, or the name of a registered handler."""
+    """This is a command, or the name of a registered handler."""
     context: Any
     enabled: bool
     options: Mapping[str, Any]
-    """The settings of `when` that its text leaves out."""
+    """These are the settings of `when` that its text leaves out."""
     labels: Mapping[str, str]
     find_line: Callable[[], int | None]
     find_action_line: Callable[[], int | None]
     fill: Callable[[Any, list[Event]], Mapping[str, str]] | None = None
-    """What its handler finds in the context with a batch, in place of what was stored."""
+    """It gives what the handler finds in the context with a batch, in place of what was stored."""
     why_disabled: Problem | None = None
-    """Set if its author may not have meant it to be."""
+    """It is set if its author may not have meant the job to be disabled."""
     if_key_is_taken: str | None = None
-    """What to do about that, where it is not plain."""
+    """This is the remedy for a key that is taken, where that is not plain."""
 
     @property
     def title(self) -> str:
@@ -48,7 +90,7 @@ class Job:
 
     @property
     def handler(self) -> str:
-        """All that the store learns of a command."""
+        """Return the handler's name, which is all that the store learns of a command."""
         return self.action if isinstance(self.action, str) else f"job:{self.key}"
 
 
@@ -57,11 +99,11 @@ class JobFile:
     content: bytes
     jobs: Mapping[str, Job]
     with_enabled: Callable[[str, bool], bytes]
-    """The content with one job switched on or off."""
+    """It returns the content with one job switched on or off."""
     bus: Any = None
-    """A source for `scheduler.listen`."""
+    """This is a source for `scheduler.listen`."""
     with_key: Callable[[str], bytes] | None = None
-    """The content with a key for its job, if it has none. It is stored once that is on disk."""
+    """It returns the content with a key for a job that has none, to be written before storing."""
     calendars: tuple[Calendar, ...] = ()
 
 

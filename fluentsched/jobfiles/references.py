@@ -9,9 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fluentsched import Event
-from fluentsched.jobfiles.problems import Invalid, unknown
-from fluentsched.jobfiles.shell import is_shell
-from fluentsched.jobfiles.variables import NOTIFICATION_NAMES, notification_variables
+from fluentsched.jobfiles.model import Invalid, unknown
+from fluentsched.jobfiles.shell import NOTIFICATION_NAMES, is_shell, notification_variables
 
 PATTERN = re.compile(r"\$\{(ewf_\w+)\}|\$%(ewf_\w+)%")
 
@@ -24,7 +23,7 @@ _OUTSIDE = re.compile(
 )
 _PRINTS = re.compile(r"\s*((then|else|do|\{)\s+)*(echo|printf)\s")
 _SHELL = r"(a|ba|c|da|fi|k|mk|rba|tc|ya|z)?sh(\s+[-+]\S*o\s+\w+|\s+(?![-+]\S*o\s+\w)[-+]\S*)*"
-"""A shell and its options, of which only `-o` takes a word."""
+"""This matches a shell and its options, of which only `-o` takes a word."""
 _EVALUATES = re.compile(rf"(^|[\s/])(eval|trap|ssh|({_SHELL}|su(\s+\S+)*)\s+-\w*c)\s")
 _RUNS_ITS_INPUT = re.compile(
     rf"\s*((then|else|do|\{{|sudo|env|exec)\s+)*(\S*/)?({_SHELL}|ssh(\s+-\S+)*\s+[^\s<>]+)"
@@ -56,17 +55,17 @@ def as_expansions(script: str, interpreter: Sequence[str]) -> str:
 
 @dataclass
 class _Level:
-    """The script, or a subshell or command substitution in it."""
+    """A level is the script, or a subshell or command substitution in it."""
 
     closer: str
     command: str = ""
-    """The current command, as far as it has been read."""
+    """This is the current command, as far as it has been read."""
     in_quotes: bool = False
     is_piped: bool = False
     reference: re.Match[str] | None = None
-    """One in the current pipeline."""
+    """This is a reference in the current pipeline."""
     runs_its_input: bool = False
-    """Whether that pipeline has a shell with no script."""
+    """It is true if that pipeline has a shell with no script."""
 
 
 class _Rewriter:
@@ -75,7 +74,7 @@ class _Rewriter:
         self._at = 0
         self._levels = [_Level("")]
         self._documents: list[re.Match[str]] = []
-        """The here-documents that begin after this line."""
+        """These here-documents begin after this line."""
 
     def rewrite(self) -> str:
         pieces = []
@@ -115,7 +114,7 @@ class _Rewriter:
         return text
 
     def _end_command(self, separator: str) -> str:
-        """Returns the here-documents that follow."""
+        """End the current command, and return the here-documents that follow."""
         level = self._levels[-1]
         command, level.command = level.command, ""
         level.runs_its_input |= bool(_RUNS_ITS_INPUT.fullmatch(command))

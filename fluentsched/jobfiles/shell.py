@@ -1,29 +1,112 @@
-"""One run of a shell job: its script, its environment, and what is said of it afterwards."""
+"""One run of a shell job: its script, its environment, its processes and its output."""
 
 import asyncio
+import json
 import logging
 import os
 import shlex
 import signal
+import subprocess
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from fluentsched import Event, FluentschedError, Run, Scheduler
-from fluentsched.display.text import line
+from fluentsched.display.text import line, lines
 from fluentsched.jobfiles.model import Command, Job
-from fluentsched.jobfiles.processes import Tail, run_group
-from fluentsched.jobfiles.variables import EVENTS, run_variables, store_variables
+
+TAIL_BYTES = 3_000
+_KILL_AFTER_SECONDS = 0.5
+"""SIGKILL follows SIGTERM after this. A stopping worker waits one second for its runs to unwind."""
 
 log = logging.getLogger("fluentsched")
 
 LARGEST_VARIABLE = 64 * 1024
 """Linux starts no program that is given one of twice this size."""
 
-_LONGEST_GIST = 200
+_LONGEST_LAST_LINE = 200
 _SHELLS = {"sh", "ash", "bash", "dash", "ksh", "mksh", "zsh"}
+
+NOTIFICATION_NAMES = ("ewf_NotificationEvents", "ewf_NotificationEventsJson")
+EVENTS = "FLUENTSCHED_EVENTS"
+
+
+class Tail:
+    """It keeps the end of some output."""
+
+    def __init__(self) -> None:
+        self._bytes = b""
+
+    def add(self, chunk: bytes) -> None:
+        self._bytes = (self._bytes + chunk)[-TAIL_BYTES:]
+
+    def text(self) -> str:
+        return "\n".join(map(lines, self._bytes.decode(errors="replace").strip().splitlines()))
+
+
+async def _run_group(
+    arguments: Sequence[str], cwd: Path, env: Mapping[bytes, bytes], stdin: Path, output: Tail
+) -> int:
+    """Wait until the process has exited and no child holds its output, and return its status.
+
+    However this ends, nothing is left in the process group.
+    """
+    # Avoid asyncio's subprocesses: one that is cancelled as it starts leaves its children running.
+    with stdin.open("rb") as file:
+        process = subprocess.Popen(
+            arguments,
+            cwd=cwd,
+            env=env,
+            stdin=file,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+    assert process.stdout is not None
+    loop, pipe, is_closed = asyncio.get_running_loop(), process.stdout.fileno(), asyncio.Event()
+
+    def read() -> None:
+        output.add(chunk := os.read(pipe, 65_536))
+        if not chunk:
+            loop.remove_reader(pipe)
+            is_closed.set()
+
+    async def ended() -> int:
+        await is_closed.wait()
+        return await _status(process)
+
+    loop.add_reader(pipe, read)
+    try:
+        return await ended()
+    except asyncio.CancelledError:
+        _signal(process, signal.SIGTERM)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_KILL_AFTER_SECONDS):
+                await ended()
+        raise
+    finally:
+        _signal(process, signal.SIGKILL)
+        loop.remove_reader(pipe)
+        process.stdout.close()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(0.1)  # This only reaps it, which takes a moment at most.
+
+
+async def _status(process: subprocess.Popen[bytes]) -> int:
+    pause = 0.001
+    while (status := process.poll()) is None:
+        await asyncio.sleep(pause)
+        pause = min(pause * 2, 0.1)
+    return status
+
+
+def _signal(process: subprocess.Popen[bytes], number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, number)
 
 
 class CommandFailed(FluentschedError):
@@ -49,7 +132,7 @@ def shell_handler(
         if found is None or not isinstance(found.action, Command):
             raise FluentschedError(f"no job file has a command for {key!r} any more")
         command = replace(
-            found.action, env={**store_variables(scheduler.location), **found.action.env}
+            found.action, env={**_store_variables(scheduler.location), **found.action.env}
         )
         await _run(found, command, run, context, events)
 
@@ -57,7 +140,7 @@ def shell_handler(
 
 
 async def _run(job: Job, command: Command, run: Run, context: Any, events: list[Event]) -> None:
-    variables = {**run_variables(run, context, events), **command.more_variables(events)}
+    variables = {**_run_variables(run, context, events), **command.more_variables(events)}
     level = logging.INFO if command.logs_start_and_stop else logging.DEBUG
     output, subject = Tail(), f"the command in {line(job.path.name)}"
     with TemporaryDirectory(prefix="fluentsched-", ignore_cleanup_errors=True) as name:
@@ -66,7 +149,7 @@ async def _run(job: Job, command: Command, run: Run, context: Any, events: list[
         stdin.write_bytes(_utf8(f"{variables[EVENTS]}\n" if events else ""))
         log.log(level, "%s started", job.title)
         try:
-            status = await run_group(
+            status = await _run_group(
                 [*command.interpreter, str(script)], command.cwd, env, stdin, output
             )
         except OSError as error:
@@ -78,7 +161,7 @@ async def _run(job: Job, command: Command, run: Run, context: Any, events: list[
         finally:
             log.log(level, "%s stopped", job.title)
     if status:
-        raise CommandFailed(f"{subject} {_ending(status)}{_quoted(output)}")
+        raise CommandFailed(f"{subject} {_exit_in_words(status)}{_quoted(output)}")
     if text := output.text():
         log.info("%s printed: %s", job.title, text)
 
@@ -105,7 +188,7 @@ def _utf8(text: str) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def _ending(status: int) -> str:
+def _exit_in_words(status: int) -> str:
     if status > 0:
         return f"exited with status {status}"
     return f"was ended by signal {-status} ({signal.strsignal(-status)})"
@@ -115,5 +198,44 @@ def _quoted(output: Tail) -> str:
     """Its last line comes first, since a list of runs shows only an error's first line."""
     if not (text := output.text()):
         return ""
-    gist = line(text.rpartition("\n")[2].strip(), _LONGEST_GIST)
-    return f": {gist}" if gist == text else f": {gist}\nIts output ends:\n{text}"
+    last_line = line(text.rpartition("\n")[2].strip(), _LONGEST_LAST_LINE)
+    return f": {last_line}" if last_line == text else f": {last_line}\nIts output ends:\n{text}"
+
+
+def _store_variables(location: str) -> dict[str, str]:
+    """From a script's own folder, a relative or default path would name another store."""
+    return {"FLUENTSCHED_URL": location} if Path(location).is_absolute() else {}
+
+
+def _run_variables(run: Run, context: Any, events: list[Event]) -> dict[str, str]:
+    return {
+        "FLUENTSCHED_KEY": run.key,
+        "FLUENTSCHED_RUN_ID": run.id,
+        "FLUENTSCHED_DUE": run.due.isoformat(),
+        "FLUENTSCHED_CONTEXT": _json(context),
+        EVENTS: _json([vars(each) | {"timestamp": _utc(each.timestamp)} for each in events]),
+    }
+
+
+def notification_variables(events: list[Event]) -> dict[str, str]:
+    rows = [
+        {
+            "id": event.id,
+            "timestamp": _utc(event.timestamp),
+            "entityStatus": event.status,
+            "entityType": event.type,
+            "entityId": event.entity,
+        }
+        for event in events
+    ]
+    plain = ";".join(",".join(value or "" for value in row.values()) for row in rows)
+    return dict(zip(NOTIFICATION_NAMES, (plain, _json(rows)), strict=True))
+
+
+def _utc(moment: datetime) -> str:
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+def _json(value: Any) -> str:
+    """JSON escapes NUL, which no variable can hold."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

@@ -2,20 +2,20 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from fluentsched.jobfiles import JobFiles, serving, watching
+from fluentsched.jobfiles import JobFiles, disk, watcher
 
 
 @pytest.fixture(autouse=True)
 def _impatient(monkeypatch):
-    monkeypatch.setattr(serving, "LOOK_SECONDS", 0.01)
-    monkeypatch.setattr(watching, "QUIET_SECONDS", 0.01)
-    monkeypatch.setattr(watching, "LOSS_SECONDS", 0.1)
+    monkeypatch.setattr(watcher, "LOOK_SECONDS", 0.01)
+    monkeypatch.setattr(disk, "QUIET_SECONDS", 0.01)
+    monkeypatch.setattr(disk, "LOSS_SECONDS", 0.1)
 
 
 @pytest.fixture
 def patient(monkeypatch):
     """No change that looks like an unfinished save is believed in the time of a test."""
-    return lambda: monkeypatch.setattr(watching, "LOSS_SECONDS", 1_000)
+    return lambda: monkeypatch.setattr(disk, "LOSS_SECONDS", 1_000)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 
 from fluentsched import Scheduler
 from fluentsched.jobfiles import disk, nothfile, tomlfile
-from fluentsched.jobfiles.problems import Invalid
+from fluentsched.jobfiles.model import Invalid
 from tests.jobfiles.files import job, noth
 from tests.usage.running import output_of
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from fluentsched import FluentschedError
-from fluentsched.jobfiles import disk, watching
-from fluentsched.jobfiles.ledger import Ledger
+from fluentsched.jobfiles import disk
+from fluentsched.jobfiles.reconciler import Ledger
 from tests.jobfiles.files import job, noth, noticed
 from tests.marks import also_pooled
 from tests.waiting import until
@@ -390,7 +390,7 @@ async def test_a_slow_store_does_not_make_a_half_saved_file_count(serve, folder,
         return look(targets, known) | ({file: halves.pop()} if halves else {})
 
     async def slowly(ledger):
-        await asyncio.sleep(1.5 * watching.LOSS_SECONDS)
+        await asyncio.sleep(1.5 * disk.LOSS_SECONDS)
         await refresh(ledger)
 
     monkeypatch.setattr(Ledger, "refresh", slowly)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from fluentsched.display.text import headline
-from fluentsched.jobfiles.problems import Invalid
+from fluentsched.jobfiles.model import Invalid
 from fluentsched.jobfiles.references import as_expansions
 from tests.jobfiles.files import job, noth
 from tests.waiting import until

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from fluentsched import Scheduler
-from fluentsched.jobfiles import JobFiles, disk, nothfile, watching
+from fluentsched.jobfiles import JobFiles, disk, nothfile
 from fluentsched.testing import override
 from tests.jobfiles.files import job, noth
 
@@ -15,10 +15,10 @@ async def test_a_file_that_is_slow_to_read_is_acted_on_before_the_worker_starts(
     look = disk.look
 
     def slowly(targets, known):
-        time.sleep(2 * watching.LOSS_SECONDS)
+        time.sleep(2 * disk.LOSS_SECONDS)
         return look(targets, known)
 
-    monkeypatch.setattr(watching, "QUIET_SECONDS", 0.05)
+    monkeypatch.setattr(disk, "QUIET_SECONDS", 0.05)
     monkeypatch.setattr(disk, "look", slowly)
     (folder / "a.toml").write_text(job("a"))
     assert await (await serve()).keys() == ["a"]
@@ -43,7 +43,7 @@ async def test_files_found_together_are_taken_in_order_of_name(serve, folder, mo
         time.sleep(0.1)
         return read(*arguments)
 
-    monkeypatch.setattr(watching, "QUIET_SECONDS", 0.05)
+    monkeypatch.setattr(disk, "QUIET_SECONDS", 0.05)
     monkeypatch.setattr(disk, "look", lambda *where: dict(sorted(look(*where).items())[::-1]))
     monkeypatch.setattr(nothfile, "read", slowly)
     for name in "a.noth", "b.noth":

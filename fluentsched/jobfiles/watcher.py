@@ -1,4 +1,4 @@
-"""Keeping a scheduler's jobs as some files and folders declare them."""
+"""`JobFiles` watches some files and folders, and keeps a scheduler's jobs as they declare."""
 
 import asyncio
 import logging
@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Self
 
 from fluentsched import FluentschedError, Scheduler, StoreError, SyncScheduler
-from fluentsched.jobfiles import disk, watching
-from fluentsched.jobfiles.problems import Invalid, Problem
-from fluentsched.jobfiles.reconciling import Reconciler
-from fluentsched.jobfiles.watching import Watched
+from fluentsched.jobfiles import disk
+from fluentsched.jobfiles.disk import WatchedFile
+from fluentsched.jobfiles.model import Invalid, Problem
+from fluentsched.jobfiles.reconciler import Reconciler
 
 log = logging.getLogger("fluentsched")
 
@@ -21,7 +21,7 @@ RETRY_SECONDS = 5.0
 
 
 class JobFiles:
-    """Serves job files and folders, as `fluentsched run` does.
+    """It serves job files and folders, as `fluentsched run` does.
 
     Enter it before the scheduler starts, and leave it after the scheduler has stopped.
     """
@@ -30,7 +30,7 @@ class JobFiles:
         self._scheduler = scheduler.sync.aio
         # Links are not followed: a path is a file's identity, and a deploy may redirect a link.
         self._targets = [Path(os.path.normpath(Path(path).absolute())) for path in paths]
-        self._files: dict[Path, Watched] = {}
+        self._files: dict[Path, WatchedFile] = {}
         self._reconciler = Reconciler(self._scheduler, self._files)
         self._unfinished: set[Path] = set()
         self._retry_at = 0.0
@@ -47,19 +47,19 @@ class JobFiles:
         await asyncio.wait([self._task])
 
     def problems(self) -> list[Problem]:
-        """The invalid files, each with its `path`, `line` (or None) and `cause`."""
+        """Return the invalid files, each with its `path`, `line` (or None) and `cause`."""
         found = {file.problem for file in list(self._files.values()) if file.problem}
         return sorted(found, key=str)
 
     def describe(self, key: str) -> Mapping[str, str]:
-        """A job's `file`, and any `description` and `serverName`. Empty for any other key."""
+        """Return a job's `file`, and any `description` and `serverName`. Other keys have none."""
         if key not in self._reconciler.served:
             return {}
         file, job = self._reconciler.served[key]
         return {"file": str(file.path), **job.labels}
 
     async def set_enabled(self, key: str, enabled: bool) -> None:
-        """Rewrite a job's `enabled` and act on it. Does nothing unless it is one of these jobs.
+        """Rewrite a job's `enabled` and act on it. Do nothing unless it is one of these jobs.
 
         Raises `FluentschedError` if the file is invalid, read-only or being edited.
         """
@@ -79,15 +79,15 @@ class JobFiles:
 
         Only the pauses count towards giving up, so that a slow disk or store leaves no file out.
         """
-        for _ in range(round(2 * watching.LOSS_SECONDS / watching.QUIET_SECONDS)):
+        for _ in range(round(2 * disk.LOSS_SECONDS / disk.QUIET_SECONDS)):
             if not await self._round():
                 return
-            await asyncio.sleep(watching.QUIET_SECONDS)
+            await asyncio.sleep(disk.QUIET_SECONDS)
 
     async def _watch(self) -> None:
         is_waiting, last_error = False, ""
         while True:
-            await asyncio.sleep(watching.QUIET_SECONDS if is_waiting else LOOK_SECONDS)
+            await asyncio.sleep(disk.QUIET_SECONDS if is_waiting else LOOK_SECONDS)
             try:
                 is_waiting, last_error = await self._round(), ""
             except Exception as error:
@@ -97,7 +97,7 @@ class JobFiles:
                 is_waiting, last_error = False, str(error)
 
     async def _round(self) -> bool:
-        """Act on what has changed. Says whether a change has yet to settle."""
+        """Act on what has changed, and return whether a change has yet to settle."""
         async with self._lock:
             await self._look()
             files = [self._files[path] for path in sorted(self._files)]
@@ -116,18 +116,18 @@ class JobFiles:
     async def _look(self) -> None:
         known = {*self._reconciler.ledger.files, *(p for p, f in self._files.items() if f.served)}
         began = time.monotonic()
-        sights = await asyncio.to_thread(disk.look, self._targets, known)
-        for path in self._files.keys() - sights.keys():
+        contents = await asyncio.to_thread(disk.look, self._targets, known)
+        for path in self._files.keys() - contents.keys():
             del self._files[path]
             self._unfinished.discard(path)
-        for path in sights.keys() - self._files.keys():
-            self._files[path] = Watched(self._scheduler, path)
-        for path, sight in sights.items():
+        for path in contents.keys() - self._files.keys():
+            self._files[path] = WatchedFile(self._scheduler, path)
+        for path, content in contents.items():
             self._files[path].looked_at = began
-            if sight != self._files[path].sight:
-                await asyncio.to_thread(self._files[path].see, sight)
+            if content != self._files[path].content:
+                await asyncio.to_thread(self._files[path].see, content)
 
-    async def _act_on(self, file: Watched) -> None:
+    async def _act_on(self, file: WatchedFile) -> None:
         reading, problem, is_finished = file.reading, None, True
         try:
             if isinstance(reading, Problem):
@@ -152,7 +152,7 @@ class JobFiles:
         (self._unfinished.discard if is_finished else self._unfinished.add)(file.path)
 
 
-def _switch(file: Watched, key: str, enabled: bool) -> None:
+def _switch(file: WatchedFile, key: str, enabled: bool) -> None:
     reading = file.reading
     if isinstance(reading, Problem):
         raise Invalid(f"mend the file first: {reading.cause}", reading.line)
@@ -161,7 +161,7 @@ def _switch(file: Watched, key: str, enabled: bool) -> None:
         raise Invalid("the file is being edited; try again in a moment")
 
 
-def _complete(file: Watched, content: bytes) -> bool:
+def _complete(file: WatchedFile, content: bytes) -> bool:
     try:
         return file.rewrite(content)
     except Invalid as error:

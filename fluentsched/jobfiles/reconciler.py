@@ -1,0 +1,356 @@
+"""The reconciler brings a scheduler into line with one file, among others that share its keys."""
+
+import asyncio
+import json
+import logging
+import os
+import re
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
+from difflib import get_close_matches
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+from fluentsched import (
+    Calendar,
+    Chain,
+    Event,
+    FluentschedError,
+    NeverFires,
+    Run,
+    Scheduler,
+    StoreError,
+    Timer,
+)
+from fluentsched.jobfiles import disk
+from fluentsched.jobfiles.disk import WatchedFile
+from fluentsched.jobfiles.model import (
+    Command,
+    Invalid,
+    Job,
+    JobFile,
+    Problem,
+    job_title,
+    names_one_of,
+)
+from fluentsched.jobfiles.shell import shell_handler
+
+_NOTE_PREFIX = "fluentsched:file:"
+
+Lookup = Callable[[str], Job | None]
+
+# Each scheduler has one, however many `JobFiles` it sees: other functions under the same names
+# would draw a warning. They go by id, since a key would keep its scheduler alive.
+_registrars: WeakValueDictionary[int, "Registrar"] = WeakValueDictionary()
+
+log = logging.getLogger("fluentsched")
+
+_NOBODY = "fluentsched:held"
+"""No worker has this handler."""
+
+
+class LedgerEntry(NamedTuple):
+    handler: str
+    schedule: str
+    settings: str
+    """This is a digest of all else that the store was told."""
+    enabled: bool
+
+
+def digest(content: bytes) -> str:
+    return blake2b(content, digest_size=8).hexdigest()
+
+
+class Ledger:
+    """It records which file each stored job came from, and what that file last said.
+
+    A job's own timer cannot carry this: its context is its handler's, and it is gone once it has
+    run out. So each file has a note in the store.
+    """
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self.files: dict[Path, Mapping[str, LedgerEntry]] = {}
+
+    async def refresh(self) -> None:
+        self.files = {
+            Path(note["file"]): {key: LedgerEntry(**each) for key, each in note["jobs"].items()}
+            for name, note in (await self._scheduler.notes()).items()
+            if name.startswith(_NOTE_PREFIX)
+        }
+
+    def of(self, path: Path) -> Mapping[str, LedgerEntry]:
+        return self.files.get(path, {})
+
+    def holders(self, key: str) -> list[Path]:
+        return [path for path, entries in self.files.items() if key in entries]
+
+    async def take(self, path: Path, entries: Mapping[str, LedgerEntry]) -> None:
+        """These jobs are now this file's, and no other's."""
+        await self._record(path, {**self.of(path), **entries})
+        for key in entries:
+            for holder in set(self.holders(key)) - {path}:
+                await self.release(holder, key)
+
+    async def release(self, path: Path, key: str) -> None:
+        others = {name: each for name, each in self.of(path).items() if name != key}
+        await self._record(path, others)
+
+    async def _record(self, path: Path, entries: Mapping[str, LedgerEntry]) -> None:
+        if entries == self.of(path):
+            return
+        note = _NOTE_PREFIX + digest(os.fsencode(path))
+        if entries:
+            jobs = {name: entry._asdict() for name, entry in entries.items()}
+            await self._scheduler.set_note(note, {"file": str(path), "jobs": jobs})
+            self.files[path] = dict(entries)
+        else:
+            await self._scheduler.set_note(note, None)
+            del self.files[path]
+
+
+class Registrar:
+    """It puts the handlers and the wrapper that job files need on a scheduler."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._lookups: dict[str, Lookup] = {}
+        self._handlers: dict[str, Callable[..., Awaitable[None]]] = {}
+        self._limits: dict[str, Mapping[str, object]] = {}
+
+    def register(self, job: Job, lookup: Lookup) -> None:
+        """At each run, `lookup` says what the job is by then."""
+        key, command = job.key, job.action
+        self._lookups[key] = lookup
+        if not isinstance(command, Command):
+            if job.fill and job.context:
+                self._scheduler.around(self._fill)
+        elif self._limits.get(key) != command.limits:  # Each time costs the worker a heartbeat.
+            handler = shell_handler(self._scheduler, key, self._current)
+            handler = self._handlers.setdefault(key, handler)
+            self._scheduler.handler(job.handler, **command.limits)(handler)
+            self._limits[key] = command.limits
+
+    def _fill(self, run: Run, context: Any, events: list[Event]) -> Iterator[None]:
+        if context and events and (job := self._current(run.key)) and job.fill:
+            context.update(job.fill(context, events))
+        yield
+
+    def _current(self, key: str) -> Job | None:
+        return self._lookups[key](key) if key in self._lookups else None
+
+
+def _registrar_of(scheduler: Scheduler) -> Registrar:
+    return _registrars.setdefault(id(scheduler), Registrar(scheduler))
+
+
+class Reconciler:
+    def __init__(self, scheduler: Scheduler, files: Mapping[Path, WatchedFile]) -> None:
+        self.ledger = Ledger(scheduler)
+        self.served: dict[str, tuple[WatchedFile, Job]] = {}
+        self._scheduler = scheduler
+        self._files = files
+        self._registrar = _registrar_of(scheduler)
+
+    def is_ready(self, file: WatchedFile) -> bool:
+        """A job on its way from one file to another needs both to have settled."""
+        holders = {path for key in file.jobs for path in self.ledger.holders(key)}
+        involved = [self._files[path] for path in {file.path, *holders} & self._files.keys()]
+        return all(each.is_settled(self.ledger.of(each.path)) for each in involved)
+
+    async def apply(self, file: WatchedFile, reading: JobFile | None) -> bool:
+        """Store a file's jobs, and return whether all is done. Raise `Invalid` for a bad job."""
+        calendars = reading.calendars if reading and reading is not file.served else ()
+        for job in file.jobs.values():
+            if cause := await self._objection(file.path, job, calendars):
+                raise Invalid(cause, await asyncio.to_thread(job.find_line))
+        for calendar in calendars:
+            await _store_calendar(self._scheduler, file.path, calendar)
+        stored: dict[str, LedgerEntry] = {}
+        try:
+            for job in file.jobs.values():
+                stored[job.key] = await self._store(file, job)
+        finally:
+            await self.ledger.take(file.path, stored)
+        if reading and reading.bus:
+            self._scheduler.listen(reading.bus)
+        if reading is not file.served:  # An unfinished file is applied again and again.
+            await _warn_of_idle(self._scheduler, file.jobs.values())
+        file.served = reading
+        return await self._drop_others(file)
+
+    async def _objection(self, path: Path, job: Job, coming: tuple[Calendar, ...]) -> str | None:
+        """Say why a job cannot be stored. All are asked first, so a bad file changes nothing."""
+        when = job.when
+        if isinstance(when, Chain) and names_one_of(when, coming):
+            when = self._scheduler.now()  # Its schedule was tried when the file was read.
+        try:
+            await asyncio.to_thread(self._scheduler.check, when, job.handler, job.context)
+        except NeverFires:
+            pass  # It has run out, which is no fault of its file.
+        except ValueError as error:
+            return str(error)
+        holders = self.ledger.holders(job.key)
+        for holder in holders:
+            # Two workers may each have given it to another file. Then the first by name keeps it.
+            outranks = path not in holders or holder < path
+            if outranks and await self._still_holds(holder, job.key, path):
+                remedy = f"; {job.if_key_is_taken}" if job.if_key_is_taken else ""
+                return f"the job {job.key!r:.60} is already defined in {holder}{remedy}"
+        timer = None if holders else await self._scheduler.get(job.key)
+        if timer and not _is_timer_of(job, timer):
+            return f"the key {job.key!r:.60} belongs to a timer that is not from a job file"
+        return None
+
+    async def _still_holds(self, holder: Path, key: str, claimant: Path) -> bool:
+        if file := self._files.get(holder):
+            return key in file.jobs or isinstance(file.reading, Problem)
+        is_stored = await self._scheduler.get(key) is not None
+        return is_stored and await asyncio.to_thread(disk.is_another_file, holder, claimant)
+
+    async def _store(self, file: WatchedFile, job: Job) -> LedgerEntry:
+        holders = self.ledger.holders(job.key)
+        before = self.ledger.of(holders[0])[job.key] if holders else None
+        served = self._current(job.key)
+        try:
+            if isinstance(job.action, Command):  # Its timer may fire as soon as it is stored.
+                self.served[job.key] = file, job
+            self._registrar.register(job, self._current)
+            entry = await _store_job(self._scheduler, job, before)
+        except StoreError:
+            raise
+        except FluentschedError as error:
+            raise Invalid(str(error), await asyncio.to_thread(job.find_line)) from None
+        self.served[job.key] = file, job
+        _log_change(job, entry, before, served)
+        return entry
+
+    async def _drop_others(self, file: WatchedFile) -> bool:
+        wanted = {key for each in self._files.values() for key in each.jobs}
+        for key, entry in self.ledger.of(file.path).items():
+            if key not in wanted:
+                if self.ledger.holders(key) == [file.path]:
+                    await _remove_job(self._scheduler, file.path, key, entry)
+                await self.ledger.release(file.path, key)
+        for key, (source, _) in list(self.served.items()):
+            if source is file and key not in wanted:
+                del self.served[key]
+        return self.ledger.of(file.path).keys() <= file.jobs.keys()
+
+    def _current(self, key: str) -> Job | None:
+        return self.served[key][1] if key in self.served else None
+
+
+def _is_timer_of(job: Job, timer: Timer) -> bool:
+    """Return whether a timer that the ledger lacks is this job's, from another worker."""
+    is_alike = isinstance(job.action, Command) or timer.expression == str(job.when)
+    return timer.handler == _NOBODY or (timer.handler == job.handler and is_alike)
+
+
+async def _store_job(scheduler: Scheduler, job: Job, before: LedgerEntry | None) -> LedgerEntry:
+    """Bring a job's timer into line with its file, and touch nothing that has not changed."""
+    # The scheduler's own warning of an unknown handler could name no file or line.
+    scheduler.expect_handler(job.handler)
+    settings = json.dumps([job.context, job.options, scheduler.timezone], sort_keys=True)
+    entry = LedgerEntry(job.handler, str(job.when), digest(settings.encode()), job.enabled)
+    timer = await scheduler.get(job.key)
+    is_same_schedule = before is not None and before.schedule == entry.schedule
+    if timer is None and is_same_schedule and _can_run_out(job):
+        return entry
+    # A pause or resume from elsewhere stands until the file says something new.
+    is_switched = before is not None and before.enabled != job.enabled
+    was_paused = timer is not None and timer.paused
+    if is_switched or timer is None:
+        is_paused = not job.enabled
+    else:
+        is_paused = was_paused or not (job.enabled or is_same_schedule)
+
+    if timer and is_paused:
+        await scheduler.pause(job.key)
+    if not (timer and before and (timer.handler, *before[1:3]) == entry[:3]):
+        try:
+            if is_paused and not await _hold(scheduler, job):
+                await scheduler.unschedule(job.key)
+                return entry._replace(schedule="")
+            await job.when.call(job.handler, job.context)
+        except NeverFires:
+            if not is_same_schedule:
+                log.warning("%s has no firing left", job.title)
+                await scheduler.unschedule(job.key)
+        if is_paused:
+            await scheduler.pause(job.key)
+    if is_switched and job.enabled:
+        await scheduler.resume(job.key)
+    return entry
+
+
+async def _store_calendar(scheduler: Scheduler, path: Path, calendar: Calendar) -> None:
+    before = {each.name.lower(): each for each in (await scheduler.calendars()).values()}
+    stored = await scheduler.set_calendar(**vars(calendar))
+    if (old := before.get(stored.name.lower(), stored)) != stored:
+        log.warning("%s replaced the calendar %r, which was %.500r", path, stored.name, old)
+
+
+async def _remove_job(scheduler: Scheduler, path: Path, key: str, entry: LedgerEntry) -> None:
+    timer = await scheduler.get(key)
+    if timer and timer.handler in (entry.handler, _NOBODY):  # Or its key has another use now.
+        await scheduler.unschedule(key)
+    log.info("%s was removed", job_title(key, path))
+
+
+async def _hold(scheduler: Scheduler, job: Job) -> bool:
+    """Make sure that a job cannot run between being set and being paused, or say that it could.
+
+    What repeats is first set for nobody to run, and paused. A one-shot would lose that pause.
+    """
+    if isinstance(job.when, Chain) and _fires_once(job.when):
+        return job.when.preview(1) > scheduler.after("5s").preview(1)
+    scheduler.expect_handler(_NOBODY)
+    await job.when.call(_NOBODY)
+    await scheduler.pause(job.key)
+    return True
+
+
+def _fires_once(chain: Chain) -> bool:
+    return not re.search(r"\b(every|cron|rrule)\b", str(chain))
+
+
+def _can_run_out(job: Job) -> bool:
+    if not isinstance(job.when, Chain):
+        return False
+    return _fires_once(job.when) or bool(re.search(r"\b(times|until|count)\b", str(job.when), re.I))
+
+
+def _log_change(
+    job: Job, entry: LedgerEntry, before: LedgerEntry | None, served: Job | None
+) -> None:
+    """The store holds no command, so only `served` can show that one has changed."""
+    is_edited = served and (served.action, served.labels) != (job.action, job.labels)
+    if before is None:
+        change = "added" if job.enabled else "added, disabled"
+    elif before.enabled != job.enabled:
+        change = "enabled" if job.enabled else "disabled"
+    elif before != entry or is_edited:
+        change = "changed"
+    else:
+        return
+    log.info("%s was %s", job.title, change)
+
+
+async def _warn_of_idle(scheduler: Scheduler, jobs: Collection[Job]) -> None:
+    known = set(scheduler.handler_names)
+    if any(job.handler not in known for job in jobs):
+        known.update(*(worker.handlers for worker in (await scheduler.health()).workers))
+    for job in jobs:
+        if job.handler not in known:
+            cause = (
+                f"no handler is named {job.handler!r}, so the job waits for a worker that has it"
+            )
+            if close := get_close_matches(job.handler, known, n=1):
+                cause += f"; did you mean {close[0]!r}?"
+            line = await asyncio.to_thread(job.find_action_line)
+            log.warning("%s", Problem(job.path, line, cause))
+        # It may have been resumed on the command line.
+        if job.why_disabled and (timer := await scheduler.get(job.key)) and timer.paused:
+            log.warning("%s", job.why_disabled)
