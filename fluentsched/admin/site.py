@@ -31,7 +31,7 @@ from fluentsched.display.timers import next_run
 
 if TYPE_CHECKING:
     from fluentsched.jobfiles import JobFiles
-    from fluentsched.jobfiles.problems import Problem
+    from fluentsched.jobfiles.model import Problem
 
 
 Fields = Mapping[str, str]

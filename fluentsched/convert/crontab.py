@@ -3,17 +3,19 @@
 import pwd
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import PurePath
 from typing import NamedTuple
 
 from fluentsched import Scheduler
-from fluentsched.convert.crontab_lines import Comment, Entry, Setting, command_and_input, read_line
-from fluentsched.convert.toml_writing import comment, job_table
 from fluentsched.jobfiles.disk import LARGEST_FILE
 from fluentsched.jobfiles.tomlfile import MOST_JOBS
+
+_SETTING = re.compile(r"""("[^"=]+"|'[^'=]+'|[^ \t=]+)[ \t]*=[ \t]*(.*)""")
+_ENTRY = re.compile(r"(@[^ \t]+|[-*0-9][^ \t]*(?:[ \t]+[^ \t]+){4})[ \t]+([^ \t].*)")
+_COMMAND = re.compile(r"((?:\\.?|[^\\%])*)%?(.*)")
 
 _SH = "/bin/sh"
 _NO_MAIL = "no mail is sent; output goes to the log, or to history if the run fails"
@@ -25,14 +27,30 @@ _WITHOUT_EFFECT = {
 _AS_CRON_RUNS: dict[str, str | int] = {"retries": 0, "timeout": "365days"}
 
 
+class Comment(NamedTuple):
+    text: str
+    """It is empty for an empty line."""
+
+
+class Setting(NamedTuple):
+    name: str
+    value: str
+
+
+class Entry(NamedTuple):
+    rule: str
+    rest: str
+    """This is the command, after the user if this is a system crontab."""
+
+
 class Conversion(NamedTuple):
     job_file: str
     problems: list[tuple[int, str]]
-    """The number of each line that was not carried over, and why."""
+    """Each gives the number of a line that was not carried over, and why."""
 
 
 def convert(content: bytes, account: pwd.struct_passwd, is_system: bool | None) -> Conversion:
-    """The jobs that `account` runs. Raises ValueError if no job file can come of it."""
+    """Convert the jobs that `account` runs. Raise ValueError if no job file can come of them."""
     if len(content) > LARGEST_FILE:
         raise ValueError(f"it is over {LARGEST_FILE // 1024} KiB, the most that a job file holds")
     if b"\0" in content:
@@ -46,10 +64,10 @@ def convert(content: bytes, account: pwd.struct_passwd, is_system: bool | None) 
     blocks, problems = ["# Converted from a crontab.\n\n"], []
     for number, line in enumerate(lines, 1):
         try:
-            blocks.append(jobs.take(read_line(line)))
+            blocks.append(jobs.take(_read_line(line)))
         except ValueError as error:
             problems.append((number, str(error)))
-            blocks.append(comment(f"# Not carried over: {line.strip()}"))
+            blocks.append(_toml_comment(f"# Not carried over: {line.strip()}"))
     job_file = "".join(blocks).rstrip("\n") + "\n"
     if len(jobs.names) > MOST_JOBS or len(job_file.encode()) > LARGEST_FILE:
         raise ValueError(
@@ -63,7 +81,7 @@ def _names_users(lines: Iterable[str]) -> bool:
     words = set()
     for line in lines:
         with suppress(ValueError):
-            if isinstance(entry := read_line(line), Entry):
+            if isinstance(entry := _read_line(line), Entry):
                 words.update(entry.rest.split()[:1])
     if words and "root" not in words and all(map(_is_user, words)):
         raise ValueError(f"{min(words)!r} may be a user or a program; add --system or --no-system")
@@ -78,7 +96,7 @@ def _is_user(name: str) -> bool:
 
 
 class _Jobs:
-    """Takes lines in order, since a variable holds for the entries below it."""
+    """It takes lines in order, since a variable holds for the entries below it."""
 
     def __init__(self, account: pwd.struct_passwd, is_system: bool) -> None:
         self.names: set[str] = set()
@@ -87,13 +105,13 @@ class _Jobs:
         self._scheduler = Scheduler(":memory:", timezone="UTC")
 
     def take(self, line: Comment | Setting | Entry) -> str:
-        """Its part of the job file. Raises ValueError for what cannot be carried over."""
+        """Return a line's part of the job file. Raise ValueError if it cannot be carried over."""
         if isinstance(line, Entry):
             return self._job(line)
         if isinstance(line, Setting):
             self._set(*line)
         elif line.text:
-            return comment(line.text)
+            return _toml_comment(line.text)
         return ""
 
     def _set(self, name: str, value: str) -> None:
@@ -107,7 +125,7 @@ class _Jobs:
 
     def _job(self, entry: Entry) -> str:
         values: dict[str, str | int] = {**self._when(entry.rule)}
-        command, given = command_and_input(self._without_user(entry.rest))
+        command, given = _command_and_input(self._without_user(entry.rest))
         if not command.strip():
             raise ValueError("it has no command")
         if command.split()[0] in ("*", "?"):
@@ -117,7 +135,7 @@ class _Jobs:
         values |= self._script(command, given) | _AS_CRON_RUNS | {"cwd": self._env["HOME"]}
         env = {**self._env, "LOGNAME": self._user}  # A crontab cannot change that one.
         values |= {f"env.{name}": value for name, value in env.items()}
-        return job_table(self._name(command), values) + "\n"
+        return _toml_job(self._name(command), values) + "\n"
 
     def _when(self, rule: str) -> dict[str, str]:
         chain = self._scheduler.cron(rule)
@@ -148,7 +166,7 @@ class _Jobs:
         return {"shell": command} | ({} if shell == _SH else {"interpreter": shell})
 
     def _name(self, command: str) -> str:
-        """After its program, passing over variables and what leads up to it, such as a `cd`."""
+        """Name a job after its program, past variables and what leads up to it, such as `cd`."""
         words = re.findall(r"[\w./=$-]+", command.rpartition("&&")[2])
         program = next((PurePath(word).stem for word in words if "=" not in word), "")
         stem = "-".join(re.findall(r"\w+", program, re.ASCII))[:40] or "job"
@@ -156,3 +174,61 @@ class _Jobs:
         name = next(name for name in names if name not in self.names)
         self.names.add(name)
         return name
+
+
+def _read_line(line: str) -> Comment | Setting | Entry:
+    """Read one line as cron does, or raise ValueError."""
+    if not line.strip() or line.lstrip().startswith("#"):
+        return Comment(line.strip())
+    if re.search("[\udc80-\udcff]", line):
+        raise ValueError("it is not UTF-8, which a job file must be")
+    line = line.lstrip(" \t")
+    if setting := _SETTING.fullmatch(line):
+        return Setting(_unquoted(setting[1]), _unquoted(setting[2].rstrip(" \t")))
+    if entry := _ENTRY.fullmatch(line):
+        return Entry(" ".join(entry[1].split()), entry[2])
+    raise ValueError("expected five time fields or an @ name and then a command, or NAME=value")
+
+
+def _command_and_input(text: str) -> tuple[str, str]:
+    """The first `%` ends the command, and each later one a line of its input.
+
+    `\\%` is a plain `%`. In the command, Debian's cron also makes one backslash of two.
+    """
+    [(command, rest), *_] = _COMMAND.findall(text)
+    given = "%".join(piece.replace("%", "\n") for piece in rest.split("\\%"))
+    if given and not given.endswith("\n"):
+        given += "\n"
+    return re.sub(r"\\([%\\])", r"\1", command), given
+
+
+def _unquoted(text: str) -> str:
+    if not text.startswith(("'", '"')):
+        return text
+    if len(text) < 2 or text[-1] != text[0]:
+        raise ValueError("a value that opens with a quote must end with it, with no comment after")
+    return text[1:-1]
+
+
+def _toml_job(name: str, values: Mapping[str, str | int]) -> str:
+    pairs = (
+        f"{key} = {_toml_string(value) if isinstance(value, str) else value}\n"
+        for key, value in values.items()
+    )
+    return f"[jobs.{name}]\n{''.join(pairs)}"
+
+
+def _toml_comment(text: str) -> str:
+    return _printable(text.expandtabs()) + "\n"
+
+
+def _toml_string(text: str) -> str:
+    if text.isprintable() and "'" not in text and ('"' in text or "\\" in text):
+        return f"'{text}'"
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
+    return '"' + _printable(escaped.replace("\n", "\\n").replace("\t", "\\t")) + '"'
+
+
+def _printable(text: str) -> str:
+    """Escape whatever a terminal could not show."""
+    return "".join(each if each.isprintable() else f"\\U{ord(each):08x}" for each in text)

@@ -27,7 +27,7 @@ class FluentschedConfig(AppConfig):
 
 
 def _has_our_task_backend() -> bool:
-    """Or a subclass. Before Django 6, a setting named `TASKS` may be the project's own."""
+    """Look for our backend or a subclass. Before Django 6, `TASKS` may be the project's own."""
     tasks = getattr(settings, "TASKS", None)
     entries = tasks.values() if isinstance(tasks, dict) else ()
     paths = [each["BACKEND"] for each in entries if isinstance(each, dict) and "BACKEND" in each]

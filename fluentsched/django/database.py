@@ -28,7 +28,7 @@ _REAL_NAME = connections.settings[DEFAULT_DB_ALIAS]["NAME"]
 
 
 def is_testing() -> bool:
-    """Whether `setup_test_environment` is in force, as it is under every test runner."""
+    """Return whether `setup_test_environment` is in force, as it is under every test runner."""
     if "pytest_django.plugin" in sys.modules:  # It imports the tests before it calls that.
         return True
     if "django.test.utils" not in sys.modules:
@@ -56,7 +56,7 @@ def store_url() -> str:
 
 
 def open_transaction() -> object:
-    """This thread's connection, if it is in a transaction on the store's database."""
+    """Return this thread's connection, if it is in a transaction on the store's database."""
     connection = connections[DEFAULT_DB_ALIAS]
     is_open = connection.in_atomic_block or (connection.connection and not connection.autocommit)
     return connection if is_open and not _own_url() else None

@@ -6,7 +6,7 @@ from django.db import models
 
 
 class _NoRows(models.Manager):
-    """For `dumpdata` and its like, which read every model."""
+    """`dumpdata` and its like read every model, and must find no rows here."""
 
     def get_queryset(self) -> Any:
         return super().get_queryset().none()

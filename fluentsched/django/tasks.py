@@ -5,15 +5,19 @@ So a worker runs only what its own code has declared, and imports nothing that t
 
 import json
 import os
+import re
 import socket
 import traceback
-from collections.abc import Iterator
-from datetime import datetime
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
 from importlib import import_module
-from typing import Any
+from typing import Any, TypedDict
 from uuid import uuid4
 
+import django
 from django.apps import apps
+from django.conf import settings
 from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
 from django.utils import timezone
@@ -21,27 +25,45 @@ from django.utils.module_loading import module_has_submodule
 
 from fluentsched import ChainError, Fail, Retry, Run, Timer
 from fluentsched.django.project import scheduler
-from fluentsched.django.task_api import (
-    backends,
-    base,
-    exceptions,
-    normalize_json,
-    signals,
-    task_backends,
-)
-from fluentsched.django.task_results import Call, Status, amend, as_django_has_it, task_result
+
+# The tasks framework is Django's own from 6.0 on, and before that the `django-tasks` backport.
+_PACKAGE = "django.tasks" if django.VERSION >= (6, 0) else "django_tasks"
+
+base: Any = import_module(f"{_PACKAGE}.base")
+backends: Any = import_module(f"{_PACKAGE}.backends.base")
+exceptions: Any = import_module(f"{_PACKAGE}.exceptions")
+signals: Any = import_module(f"{_PACKAGE}.signals")
+task_backends: Any = import_module(_PACKAGE).task_backends
+normalize_json: Any = base.normalize_json
+
+
+Status = base.TaskResultStatus
+
+# What was raised is named on the first line after the frames that lead from the backend's own.
+# In an exception group's traceback, each line has a margin.
+_RAISED = re.compile(r", in _attempt\n(?:(?:  \| )?  [^|].*\n)*(?:  \| )?([\w.<>]+)")
 
 _OPTIONS = ("retries", "backoff", "max_backoff", "concurrency", "rate")
 _KEYS = "task/"
 _MOST_RUNS = 1_000
 
-# By handler name. Django makes a backend for each thread, so they cannot keep these themselves.
+# These go by handler name. Django makes a backend for each thread, so none can keep them.
 _declared: dict[str, Any] = {}
 _options: dict[str, dict[str, Any]] = {}
 
 
+class TaskCall(TypedDict):
+    """A task's timer has this as its context."""
+
+    args: list[Any]
+    kwargs: dict[str, Any]
+    queue_name: str
+    run_after: str | None
+    enqueued_at: str
+
+
 class TaskBackend(backends.BaseTaskBackend):
-    """Keeps Django's tasks in the project's scheduler, for `manage.py fluentsched run`."""
+    """It keeps Django's tasks in the project's scheduler, for `manage.py fluentsched run`."""
 
     supports_defer = True
     supports_async_task = True
@@ -63,7 +85,7 @@ class TaskBackend(backends.BaseTaskBackend):
     def enqueue(self, task: Any, args: Any, kwargs: Any) -> Any:
         self.validate_task(task)
         now, run_after = _now(), task.run_after
-        call = Call(
+        call = TaskCall(
             args=_as_json(args),
             kwargs=_as_json(kwargs),
             queue_name=task.queue_name,
@@ -75,7 +97,7 @@ class TaskBackend(backends.BaseTaskBackend):
         when = (
             scheduler.sync.at(run_after) if run_after and run_after > now else scheduler.sync.now()
         )
-        result = task_result(task, uuid4().hex, call, Status.READY)
+        result = _task_result(task, uuid4().hex, call, Status.READY)
         when.with_key(_KEYS + result.id).call(self._handler_name(task), call)
         signals.task_enqueued.send(type(self), task_result=result)
         return result
@@ -95,9 +117,9 @@ class TaskBackend(backends.BaseTaskBackend):
             raise exceptions.TaskResultDoesNotExist(
                 f"{result_id} is for {name!r}, which is no task of this backend in this process"
             )
-        result = task_result(self._task(name), result_id, call, status, runs)
+        result = _task_result(self._task(name), result_id, call, status, runs)
         if status == Status.SUCCESSFUL:
-            amend(result, _return_value=runs[-1].result["return_value"])
+            _set_fields(result, _return_value=runs[-1].result["return_value"])
         elif status == Status.RUNNING:
             result.worker_ids.append("")  # History names the worker, once the run has ended.
         return result
@@ -128,12 +150,12 @@ class TaskBackend(backends.BaseTaskBackend):
             scheduler.handler(name, timeout=None, keep_result=True, **options)(_run)
             _options[name] = self.options
 
-    def _attempt(self, run: Run, call: Call) -> dict[str, Any]:
+    def _attempt(self, run: Run, call: TaskCall) -> dict[str, Any]:
         task = self._task(run.handler)
         earlier = _runs(run.key) if run.attempt > 1 else []
-        result = task_result(task, run.key.removeprefix(_KEYS), call, Status.RUNNING, earlier)
-        now = as_django_has_it(_now())
-        amend(result, started_at=result.started_at or now, last_attempted_at=now)
+        result = _task_result(task, run.key.removeprefix(_KEYS), call, Status.RUNNING, earlier)
+        now = _django_time(_now())
+        _set_fields(result, started_at=result.started_at or now, last_attempted_at=now)
         result.worker_ids.append(f"{socket.gethostname()}:{os.getpid()}")
         signals.task_started.send_robust(type(self), task_result=result)
         context = [base.TaskContext(task_result=result)] if task.takes_context else []
@@ -148,7 +170,7 @@ class TaskBackend(backends.BaseTaskBackend):
                 result.errors.append(base.TaskError(exception_class_path=path, traceback=text))
                 self._finish(result, Status.FAILED)
             raise
-        amend(result, _return_value=value)
+        _set_fields(result, _return_value=value)
         self._finish(result, Status.SUCCESSFUL)
         return kept
 
@@ -158,7 +180,7 @@ class TaskBackend(backends.BaseTaskBackend):
         return isinstance(error, Fail) or run.attempt > self.options.get("retries", 0)
 
     def _finish(self, result: Any, status: Any) -> None:
-        amend(result, status=status, finished_at=as_django_has_it(_now()))
+        _set_fields(result, status=status, finished_at=_django_time(_now()))
         signals.task_finished.send_robust(type(self), task_result=result)
 
 
@@ -183,7 +205,7 @@ def _run(run: Run, context: Any) -> Any:
 
 
 def _look_up(key: str) -> tuple[Timer | None, list[Run]]:
-    """A timer and its runs as of one moment."""
+    """Return a timer and its runs as of one moment."""
     runs = _runs(key)
     while True:
         timer, before, runs = scheduler.sync.get(key), runs, _runs(key)
@@ -200,9 +222,50 @@ def _status(timer: Timer) -> Any:
 
 
 def _now() -> datetime:
-    """By the scheduler's clock, which in a test is the fake one."""
+    """Return the time by the scheduler's clock, which in a test is the fake one."""
     return scheduler.now().preview(1)[0]
 
 
 def _as_json(value: object) -> Any:
     return json.loads(json.dumps(normalize_json(value)))
+
+
+def _task_result(task: Any, id: str, call: TaskCall, status: Any, runs: Sequence[Run] = ()) -> Any:
+    """Make a `TaskResult` from a stored call and its ended runs, oldest first."""
+    run_after = call["run_after"] and datetime.fromisoformat(call["run_after"])
+    runs = [run for run in runs if run.outcome != "skipped"]
+    is_finished = status in (Status.SUCCESSFUL, Status.FAILED)
+    return base.TaskResult(
+        task=replace(task, queue_name=call["queue_name"], run_after=run_after),
+        id=id,
+        status=status,
+        enqueued_at=_django_time(datetime.fromisoformat(call["enqueued_at"])),
+        started_at=_django_time(runs[0].started if runs else None),
+        last_attempted_at=_django_time(runs[-1].started if runs else None),
+        finished_at=_django_time(runs[-1].finished if runs and is_finished else None),
+        args=call["args"],
+        kwargs=call["kwargs"],
+        backend=task.backend,
+        errors=[_error(run) for run in runs if run.outcome in ("failed", "timed_out", "lost")],
+        worker_ids=[run.worker for run in runs],
+    )
+
+
+def _set_fields(result: Any, **fields: object) -> None:
+    """A result is frozen, and its backend is meant to change it all the same."""
+    for name, value in fields.items():
+        object.__setattr__(result, name, value)
+
+
+def _django_time(moment: datetime | None) -> datetime | None:
+    if moment is None:
+        return None
+    plain = datetime.combine((utc := moment.astimezone(UTC)).date(), utc.time(), UTC)
+    return plain if settings.USE_TZ else timezone.make_naive(plain, timezone.get_default_timezone())
+
+
+def _error(run: Run) -> Any:
+    text = run.error or f"the run was {run.outcome}"
+    name = raised[1] if (raised := _RAISED.search(text)) else "Exception"
+    path = name if "." in name else f"builtins.{name}"
+    return base.TaskError(exception_class_path=path, traceback=text)

@@ -136,7 +136,7 @@ class HandlerTests(Case):
             assert {each.connection for each, _ in used} == {None}
         assert Order.objects.count() == 2
 
-    @mock.patch("fluentsched.django.runs.is_testing", bool)
+    @mock.patch("fluentsched.django.project.is_testing", bool)
     def test_under_no_test_runner_a_handler_leaves_the_tests_transaction_open(self):
         seen = []
         scheduler.handler("count")(lambda: seen.append(Order.objects.count()))

@@ -15,7 +15,7 @@ from shop import tasks
 
 from fluentsched import ContextError
 from fluentsched.django import TaskBackend, scheduler
-from fluentsched.django.task_api import base, exceptions, signals, task_backends
+from fluentsched.django.tasks import base, exceptions, signals, task_backends
 from fluentsched.testing import override
 
 START = datetime(2027, 1, 1, tzinfo=UTC)

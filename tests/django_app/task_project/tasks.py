@@ -4,7 +4,7 @@ import asyncio
 
 from django.contrib.auth.models import Group
 
-from fluentsched.django.task_api import base
+from fluentsched.django.tasks import base
 
 task = base.task
 

@@ -29,7 +29,7 @@ class Command(BaseCommand):
         parser.add_argument("args", nargs=REMAINDER)
 
     def handle(self, *args: str, **options: Any) -> None:
-        """For `call_command`."""
+        """Run the command for `call_command`."""
         if status := _run("manage.py", list(args)):
             raise CommandError(f"fluentsched ended with status {status}", returncode=status)
 
