@@ -1,16 +1,15 @@
 """From text and Python objects to the values of `timemath`, and from those values back to text."""
 
 from fluentsched.syntax import steps
-from fluentsched.syntax.doubts import warn_of_doubts
 from fluentsched.syntax.english.expressions import explain
 from fluentsched.syntax.english.phrases import describe_duration
 from fluentsched.syntax.format.expressions import write_expression
 from fluentsched.syntax.format.versions import format_of
 from fluentsched.syntax.parse.days import DaysLike, read_calendar_name, read_days
-from fluentsched.syntax.parse.durations import DurationLike, read_duration
+from fluentsched.syntax.parse.durations import DurationLike, Rate, read_duration, read_rate
 from fluentsched.syntax.parse.expressions import read_expression
 from fluentsched.syntax.parse.moments import MomentLike, read_instant, read_last_instant
-from fluentsched.syntax.parse.rates import Rate, read_rate
+from fluentsched.syntax.parse.pitfalls import warn_of_doubts
 from fluentsched.syntax.parse.rrule import RruleLike
 from fluentsched.syntax.parse.zones import ZoneLike, read_zone
 from fluentsched.syntax.subscriptions import Interest, topics

@@ -8,8 +8,7 @@ from typing import assert_never
 
 from fluentsched.errors import ChainError
 from fluentsched.syntax.error_messages import quote
-from fluentsched.syntax.format.canonical import followed_by
-from fluentsched.syntax.format.expressions import write_expression, write_start
+from fluentsched.syntax.format.expressions import followed_by, write_expression, write_start
 from fluentsched.syntax.limits import (
     CACHE_SIZE,
     MAX_MATCH_SHIFTS,
@@ -17,9 +16,8 @@ from fluentsched.syntax.limits import (
     MAX_YEARS,
     is_too_long,
 )
-from fluentsched.syntax.parse.pasted import Pasted
-from fluentsched.syntax.parse.patterns import EveryOther, Step
-from fluentsched.syntax.parse.whens import When
+from fluentsched.syntax.parse.cron import Pasted
+from fluentsched.syntax.parse.patterns import EveryOther, Step, When
 from fluentsched.timemath.cron import OnStart
 from fluentsched.timemath.day_maps import Roll
 from fluentsched.timemath.days import Date, DayPattern, Days, Pattern
@@ -112,7 +110,7 @@ def with_when(expression: Expression, when: When) -> Expression:
 
 
 def with_starting(expression: Expression, when: When) -> Expression:
-    """As `with_when`, but the weekday of a weekly repeat makes way, and becomes its pattern."""
+    """Do as `with_when` does, but let a weekly repeat's weekday make way and become its pattern."""
     match expression.start, expression.repeat, when.start:
         case Moment(Weekday(number, False), time), Interval(step), Moment(
             day=Date() | RelativeDay()
@@ -244,7 +242,7 @@ def _is_whole_weeks(step: Duration) -> bool:
 
 
 def _with_time(day: Start, clock: Start) -> Start | None:
-    """One start from two, if the first names only a day and the second only a time."""
+    """Make one start from two, if the first names only a day and the second only a time."""
     match day, clock:
         case Moment(which, None), Moment(None, time):
             return Moment(which, time)

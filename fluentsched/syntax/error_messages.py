@@ -15,22 +15,22 @@ def unreadable(value: object, problem: str, remedy: str = "") -> ParseError:
 
 
 def quote(value: object) -> str:
-    """A value on one line of bounded length, with control characters escaped."""
+    """Show a value on one line of bounded length, with control characters escaped."""
     try:
         shown = repr(value)
-    except ValueError:  # An int with more digits than Python will print.
+    except ValueError:  # It is an int with more digits than Python will print.
         return f"this {type(value).__name__}"
     return shown if len(shown) <= _LONGEST_QUOTE else f"{shown[:_LONGEST_QUOTE]}..."
 
 
 def either(options: Sequence[str]) -> str:
-    """'a', 'a or b', 'a, b or c'."""
+    """Say 'a', 'a or b' or 'a, b or c'."""
     *others, last = options
     return f"{', '.join(others)} or {last}" if others else last
 
 
 def nearest(word: str, spellings: Iterable[str]) -> list[str]:
-    """The spellings that a word may be a slip for, the likeliest first."""
+    """Return the spellings that a word may be a slip for, the likeliest first."""
     word = word[:_LONGEST_QUOTE].lower()
     likeness = {spelling: _likeness(word, spelling) for spelling in spellings}
     close = (spelling for spelling in likeness if likeness[spelling] >= _LEAST_LIKENESS)
@@ -38,7 +38,7 @@ def nearest(word: str, spellings: Iterable[str]) -> list[str]:
 
 
 def is_slip_for(word: str, spelling: str) -> bool:
-    """Whether two words differ by no more than one letter, or two that have changed places."""
+    """Return whether two words differ by one letter at most, or by two that changed places."""
     while word and word[0] == spelling[:1]:
         word, spelling = word[1:], spelling[1:]
     while word and word[-1] == spelling[-1:]:

@@ -27,15 +27,20 @@ from fluentsched.syntax.chain_rules import (
 )
 from fluentsched.syntax.limits import CACHE_SIZE
 from fluentsched.syntax.parse import pitfalls
-from fluentsched.syntax.parse.cron import read_dialect
+from fluentsched.syntax.parse.cron import Pasted, read_dialect, read_pasted
 from fluentsched.syntax.parse.days import DaysLike, read_calendar_name, read_days
 from fluentsched.syntax.parse.durations import DurationLike, read_move
 from fluentsched.syntax.parse.moments import MomentLike, read_moment
 from fluentsched.syntax.parse.parser import parse
-from fluentsched.syntax.parse.pasted import Pasted, read_pasted
-from fluentsched.syntax.parse.patterns import Step, visit_repeat
+from fluentsched.syntax.parse.patterns import (
+    Step,
+    When,
+    read_roll,
+    read_when,
+    read_window,
+    visit_repeat,
+)
 from fluentsched.syntax.parse.rrule import RruleLike, read_rrule
-from fluentsched.syntax.parse.whens import When, read_roll, read_when, read_window
 from fluentsched.syntax.parse.zones import ZoneLike, name_of, read_zone
 from fluentsched.timemath.duration import Duration
 from fluentsched.timemath.expression import After, DayRule, Expression, Now
@@ -193,6 +198,6 @@ def _cron(expression: Expression, rule: Pasted) -> Expression:
 
 @lru_cache(CACHE_SIZE)
 def _read_repeat(text: str) -> tuple[Step, bool]:
-    """What the text means, and whether its writer may have meant Monday."""
+    """Return what the text means, and whether its writer may have meant Monday."""
     phrase = parse("repeat_text", text)["repeat"]
     return visit_repeat(phrase), pitfalls.looks_like_a_weekday(phrase)

@@ -20,7 +20,7 @@ class Interest(NamedTuple):
 
     @property
     def topic(self) -> str:
-        """Its filters as text. Stores match this exactly, so its spelling must never change."""
+        """Return its filters as text. Stores match this exactly, so it must never change."""
         filters = _clause("", self.type), _clause("entity ", self.entity)
         return "".join(("subscribe", *filters, _clause("ancestor ", self.ancestor)))
 
@@ -41,7 +41,7 @@ class Interest(NamedTuple):
 
 
 def topics(type: str, entity: str | None, ancestors: Sequence[str]) -> list[str]:
-    """Every topic that an event matches, so that other subscriptions cost it nothing."""
+    """Return every topic that an event matches, so that other subscriptions cost it nothing."""
     parts = type.split(".")
     types = [_clause("", ".".join(parts[:depth]) or None) for depth in range(len(parts) + 1)]
     entities = {_clause("entity ", each) for each in (None, entity)}

@@ -1,4 +1,4 @@
-"""Saying a cron rule in English. It goes by what the fields come to, not by how they are spelt."""
+"""Cron rules in English. The words go by what the fields come to, not by how they are spelt."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise, product
@@ -33,7 +33,7 @@ _WEEKEND = (0, 6)
 
 
 def explain_cron(rule: CronRule | OnStart) -> str:
-    """A phrase such as 'at 09:00 on weekdays', with no capital and no zone."""
+    """Return a phrase such as 'at 09:00 on weekdays', with no capital and no zone."""
     if isinstance(rule, OnStart):
         return f"{_delay(rule.delay // SECOND)} each worker starts"
     seconds, minutes, hours = map(numbers, rule.fields, (SECONDS, MINUTES, HOURS))
@@ -150,7 +150,7 @@ def _monthly(terms: Terms) -> str:
 
 
 def _every(values: Sequence[int], field: Field) -> str:
-    """'every 15 minutes', but only if the beat holds as the field wraps round: `*/45` does not."""
+    """Say 'every 15 minutes', but only if the beat holds as the field wraps: `*/45` does not."""
     step = _step([*values, field.size])
     if values[0] or step is None:
         return ""
@@ -170,7 +170,7 @@ def _numbered(values: Sequence[int], unit: str) -> str:
 
 
 def _series(values: Sequence[int], name: Callable[[int], str], unit: str) -> str:
-    """'1, 5 and 7 to 9', or 'every 2nd day from the 1st to the 31st'."""
+    """Say '1, 5 and 7 to 9', or 'every 2nd day from the 1st to the 31st'."""
     if _is_progression(values):
         step = _ordinal(values[1] - values[0])
         return f"every {step} {unit} from {name(values[0])} to {name(values[-1])}"
@@ -190,7 +190,7 @@ def _step(values: Sequence[int]) -> int | None:
 
 
 def _runs(values: Sequence[int], wrapping: Field | None = None) -> list[list[int]]:
-    """The stretches of consecutive numbers."""
+    """Return the stretches of consecutive numbers."""
     runs: list[list[int]] = []
     for value in values:
         if not runs or value != runs[-1][-1] + 1:

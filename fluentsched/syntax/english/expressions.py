@@ -1,4 +1,4 @@
-"""Saying a whole chain in English."""
+"""A whole chain in English."""
 
 from typing import NamedTuple, assert_never
 
@@ -13,9 +13,8 @@ from fluentsched.syntax.english.phrases import (
     listed,
 )
 from fluentsched.syntax.english.rrule import explain_rrule
-from fluentsched.syntax.format.canonical import canonical
 from fluentsched.syntax.format.days import ordinal
-from fluentsched.syntax.format.expressions import write_clock
+from fluentsched.syntax.format.expressions import canonical, write_clock
 from fluentsched.timemath.cron import CronRule, OnStart
 from fluentsched.timemath.cron_fields import ANY, MINUTES, numbers
 from fluentsched.timemath.days import SHORTEST_MONTH
@@ -44,19 +43,19 @@ _PERIODS = {1: "month", 3: "quarter", 12: "year"}
 
 
 class _View(NamedTuple):
-    """Where and when the sentence is read."""
+    """This is where and when the sentence is read."""
 
     zone: str
     is_set: bool
     earlier_times: tuple[int, ...]
 
     def times(self, latest: int | None) -> str:
-        """The start's time of day, with any others."""
+        """This is the start's time of day, with any others."""
         return listed([write_clock(time) for time in (*self.earlier_times, latest or 0)])
 
 
 def explain(expression: Expression, zone: str, *, is_set: bool = False) -> str:
-    """One sentence that says when a timer in `zone` fires. It names the zone if that can matter.
+    """Say in one sentence when a timer in `zone` fires. Name the zone if that can matter.
 
     With `is_set`, it stays true as time passes: it has no "in 5 minutes" and no "tomorrow".
     """
@@ -190,7 +189,7 @@ def _starting(repeat: str, expression: Expression, view: _View) -> str:
 
 
 def _start(expression: Expression, view: _View) -> str:
-    """'right away', 'in 5 minutes', 'on Tuesday at 15:00', '10 minutes before 15:00'."""
+    """Say 'right away', 'in 5 minutes', 'on Tuesday at 15:00' or '10 minutes before 15:00'."""
     start, moves = expression.start, expression.shifts
     if isinstance(start, After):
         text = _from_now(start.delay, view)

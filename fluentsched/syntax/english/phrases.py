@@ -15,7 +15,7 @@ _MOST_LISTED = 3
 
 
 def describe_duration(duration: Duration) -> str:
-    """'5 minutes', '1 hour and 30 minutes', '1 day minus 1 hour'."""
+    """Say '5 minutes', '1 hour and 30 minutes' or '1 day minus 1 hour'."""
     forward = Duration(*(max(part, 0) for part in duration))
     back = forward.plus(duration.times(-1))
     if not any(back):
@@ -25,7 +25,7 @@ def describe_duration(duration: Duration) -> str:
 
 
 def describe_day(day: Day) -> str:
-    """'tomorrow', 'next Friday', 'June 13', 'October 2027'."""
+    """Say 'tomorrow', 'next Friday', 'June 13' or 'October 2027'."""
     match day:
         case RelativeDay(days_ahead):
             return RELATIVE_DAYS[days_ahead]
@@ -41,7 +41,7 @@ def describe_day(day: Day) -> str:
 
 
 def describe_rule(rule: DayRule, *, once: bool = False) -> str:
-    """'every Tuesday', 'the 1st and the 15th of every month', 'Friday of every 2nd week'."""
+    """Say 'every Tuesday', 'the 1st and the 15th of every month' or 'Friday of every 2nd week'."""
     patterns = sort_days(rule.patterns).patterns
     monthly = sorted((each for each in patterns if each.nth), key=lambda each: (each.nth or 0) % 32)
     months, days, _, _ = rule.period
@@ -56,7 +56,7 @@ def describe_rule(rule: DayRule, *, once: bool = False) -> str:
 
 
 def describe_days(days: Days) -> str:
-    """What follows "except" or "only": 'on weekends and December 25', 'in June'."""
+    """Say what follows "except" or "only": 'on weekends and December 25', 'in June'."""
     dates, yearly, patterns, ranges = sort_days(days)
     parts = [part for pattern in reversed(patterns) for part in _recurring(pattern)]
     parts += (describe_day(Date(None, *day)) for day in yearly)
@@ -83,7 +83,7 @@ def describe_roll(roll: Roll) -> str:
 
 
 def listed(parts: Sequence[str]) -> str:
-    """'a', 'a and b', 'a, b and c'."""
+    """Say 'a', 'a and b' or 'a, b and c'."""
     *others, last = parts
     return f"{', '.join(others)} and {last}" if others else last
 

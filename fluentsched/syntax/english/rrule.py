@@ -1,4 +1,4 @@
-"""Saying a recurrence in English."""
+"""A recurrence in English."""
 
 from collections.abc import Iterable, Iterator
 from itertools import product
@@ -23,7 +23,7 @@ _MOST_DATES = 3
 
 
 def explain_rrule(recurrence: Recurrence, time: int | None) -> str:
-    """'every 2 weeks on Tuesday at 09:00, 4 times in all'. `time` is the chain's own, if any."""
+    """Say 'every 2 weeks on Tuesday at 09:00, 4 times in all'. `time` is the chain's own."""
     rule, start, _, added, removed = recurrence
     if start is not None:
         rule = rule.with_day_of(start.micros)
@@ -95,7 +95,7 @@ def _clock(rule: Rule, time: int | None) -> Iterator[str]:
 
 
 def _positions(numbers: Iterable[int]) -> str:
-    """'1st, 2nd to last and last'."""
+    """Say '1st, 2nd to last and last'."""
     in_order = sorted(numbers, key=lambda number: (number < 0, number))
     return listed([f"{ordinal(-n)} to last" if n < -1 else ordinal(n) for n in in_order])
 

@@ -1,4 +1,4 @@
-"""Writing a cron rule. Stores keep and compare this text: it must not change."""
+"""The writer of cron rules. Stores keep and compare this text: it must not change."""
 
 from typing import assert_never
 
@@ -24,7 +24,7 @@ ON_THE_MINUTE: Terms = (Span(0, 0),)
 
 
 def write_cron(rule: CronRule | OnStart) -> str:
-    """The text that `read_cron` reads back. Weekdays are names, so it needs no dialect."""
+    """Write the text that `read_cron` reads back. Weekdays are names, so it needs no dialect."""
     if isinstance(rule, OnStart):
         return f"@start+{rule.delay // SECOND}" if rule.delay else "@start"
     fields = list(map(write_field, rule.fields, FIELDS))

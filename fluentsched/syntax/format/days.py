@@ -1,4 +1,4 @@
-"""Writing day patterns and lists of days. Stores keep this text: it must not change."""
+"""The writer of day patterns and lists of days. Stores keep this text: it must not change."""
 
 from calendar import monthrange
 from collections.abc import Iterable, Iterator
@@ -31,7 +31,7 @@ class SortedDays(NamedTuple):
     dates: list[tuple[int, int, int]]
     yearly: list[tuple[int, int]]
     patterns: list[Pattern]
-    """Monthly ones first, and the days of the week as one."""
+    """Put monthly patterns first, and the days of the week as one."""
     ranges: list[DateRange]
 
 
@@ -85,7 +85,7 @@ def sort_days(days: Days) -> SortedDays:
 
 
 def whole_months(days: DateRange) -> list[str]:
-    """The name of its month, or of its first and last, if a range is whole months of every year."""
+    """Name the month, or the first and last, if a range is whole months of every year."""
     first, last = days.first.month or 1, days.last.month or 1
     if days.first.year or (days.first.day, days.last.day) != (1, monthrange(A_LEAP_YEAR, last)[1]):
         return []
@@ -115,7 +115,7 @@ def _write_range(days: DateRange) -> str:
 
 
 def _write_weekdays(numbers: frozenset[int]) -> str:
-    if len(numbers) == 1:  # In full, since "mon" alone is a month.
+    if len(numbers) == 1:  # Write it in full, since "mon" alone is a month.
         return WEEKDAYS[min(numbers)]
     return _NAMED_WEEKDAYS.get(numbers) or ",".join(WEEKDAYS[n][:3] for n in sorted(numbers))
 

@@ -1,4 +1,4 @@
-"""Writing a recurrence as one line. Stores keep and compare this text: it must not change."""
+"""The writer of a recurrence as one line. Stores keep and compare it: it must not change."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ DAY_CODES = tuple(name[:2].upper() for name in WEEKDAYS)
 
 
 def write_rrule(recurrence: Recurrence) -> str:
-    """The lines of RFC 5545, with spaces between them."""
+    """Write the lines of RFC 5545, with spaces between them."""
     rule, start, zone, added, removed = recurrence
     lines = [] if start is None else [write_dates("DTSTART", [start], zone)]
     lines.append(f"RRULE:{';'.join(_parts(rule))}")
@@ -21,7 +21,7 @@ def write_rrule(recurrence: Recurrence) -> str:
 
 
 def write_dates(name: str, stamps: list[Stamp], zone: str | None = None) -> str:
-    """A line with stamps of one kind."""
+    """Write a line with stamps of one kind."""
     value = ";VALUE=DATE" if stamps[0].kind == "date" else ""
     tzid = "" if zone is None else f';TZID="{zone}"' if ":" in zone else f";TZID={zone}"
     return f"{name}{value}{tzid}:{','.join(map(write_stamp, stamps))}"

@@ -2,8 +2,8 @@
 
 from functools import lru_cache
 
-from fluentsched.syntax.format.canonical import canonical
 from fluentsched.syntax.format.days import sort_days
+from fluentsched.syntax.format.expressions import canonical
 from fluentsched.syntax.limits import CACHE_SIZE
 from fluentsched.timemath.cron import CronRule
 from fluentsched.timemath.days import BusinessDay, DateRange

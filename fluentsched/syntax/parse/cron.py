@@ -1,20 +1,26 @@
-"""Reading cron rules."""
+"""The reader of cron rules, and of what other schedulers write around or in place of one."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from fluentsched.choices import CronDialect
 from fluentsched.errors import ChainError, ParseError
 from fluentsched.syntax.error_messages import either, nearest, quote, unreadable
-from fluentsched.syntax.format.cron import ON_THE_MINUTE, write_cron, write_field
+from fluentsched.syntax.format.cron import ON_THE_MINUTE, write_field
 from fluentsched.syntax.limits import CACHE_SIZE, MAX_TEXT_LENGTH, MAX_YEARS, is_too_long
 from fluentsched.syntax.parse import peg
 from fluentsched.syntax.parse.cron_fields import respellings, visit_field
-from fluentsched.syntax.parse.parser import parse
+from fluentsched.syntax.parse.durations import visit_duration
+from fluentsched.syntax.parse.parser import parse, unquoted
 from fluentsched.syntax.parse.peg import Phrase
 from fluentsched.syntax.parse.systemd import visit_event
-from fluentsched.syntax.parse.zones import USE_IANA_NAME, looks_like_a_zone, zone_of_word
+from fluentsched.syntax.parse.zones import (
+    USE_IANA_NAME,
+    looks_like_a_zone,
+    visit_zone,
+    zone_of_word,
+)
 from fluentsched.timemath.cron import CronRule, OnStart
 from fluentsched.timemath.cron_fields import (
     ANY,
@@ -29,21 +35,12 @@ from fluentsched.timemath.cron_fields import (
 from fluentsched.timemath.cron_overlap import on_both
 from fluentsched.timemath.duration import SECOND, Duration
 
-__all__ = [
-    "checked_text",
-    "read_cron",
-    "read_dialect",
-    "read_plain_cron",
-    "visit_cron",
-    "write_cron",
-]
-
 _SHAPE = "a rule is '[second] minute hour day month weekday [year]', as in '30 4 * * MON-FRI'"
 
 _LAYOUTS = {5: FIELDS[1:-1], 6: FIELDS[:-1], 7: FIELDS}
 _ONLY_LAYOUT = {"aws": FIELDS[1:], "spring": FIELDS[:-1]}
 
-# By the names of their rules in the grammar.
+# These go by the names of their rules in the grammar.
 _NICKNAMES = {
     "cron_hourly": "0 * * * *",
     "cron_daily": "0 0 * * *",
@@ -52,14 +49,17 @@ _NICKNAMES = {
     "cron_yearly": "0 0 1 1 *",
 }
 
+# These forms say whose they are. They go by the names of their rules in the grammar.
+_OWN_DIALECTS = {"aws_rule": "aws", "on_calendar": "systemd"}
+
 
 def read_cron(text: str, dialect: str | None = None) -> CronRule | OnStart:
-    """The rule that a text stands for, with nothing around it. Raises ParseError."""
+    """Read a rule with nothing around it, or raise ParseError."""
     return visit_cron(parse("cron_text", checked_text(text)), read_dialect(dialect))
 
 
 def read_plain_cron(text: str) -> CronRule | None:
-    """A rule that needs no dialect and no advice, or else None.
+    """Read a rule that needs no dialect and no advice, or else return None.
 
     Rules differ from timer to timer and their fields recur, so the grammar reads each field once.
     """
@@ -78,7 +78,7 @@ def read_plain_cron(text: str) -> CronRule | None:
 
 @lru_cache(CACHE_SIZE)
 def _read_plain_field(text: str, field: Field) -> Terms:
-    """Empty if it is wrong, or bears on another field."""
+    """Return no terms if the field is wrong, or bears on another."""
     phrase = peg.match("cron_field", text)
     if isinstance(phrase, int) or phrase.find("cron_unset", "cron_also"):
         return ()
@@ -144,7 +144,7 @@ def _visit_fields(phrase: Phrase, dialect: str | None) -> CronRule:
 
 
 def _by_field(phrase: Phrase, dialect: str | None) -> dict[Field, Phrase]:
-    """The parts of a rule, or none if there are too many or too few."""
+    """Return the parts of a rule, or none if there are too many or too few."""
     parts = list(phrase.find_all("cron_field"))
     layout = _ONLY_LAYOUT.get(dialect or "") or _LAYOUTS.get(len(parts), ())
     return dict(zip(layout, parts, strict=True)) if len(layout) == len(parts) else {}
@@ -178,21 +178,21 @@ def _refuse_ambiguous_weekday(fields: dict[Field, Phrase]) -> None:
 
 
 def _remedy(phrase: Phrase, dialect: str | None) -> str:
-    """A remedy for the usual slips, offered only if the text would then be read."""
+    """Return a remedy for the usual slips, but only if the text would then be read."""
     fields = _by_field(phrase, dialect)
     if HOURS in fields and fields[HOURS].text == "24":
         return "midnight is hour 0"
-    for remedy, text, its_dialect in _mendings(phrase, fields, dialect):
+    for remedy, text, its_dialect in _corrections(phrase, fields, dialect):
         if _reads(text, its_dialect):
             return remedy.format(quote(text.strip()))
     parts = list(phrase.find_all("cron_field"))
     return f"for a zone, {USE_IANA_NAME}" if parts and looks_like_a_zone(parts[-1].text) else ""
 
 
-def _mendings(
+def _corrections(
     phrase: Phrase, fields: dict[Field, Phrase], dialect: str | None
 ) -> Iterator[tuple[str, str, str | None]]:
-    """Each remedy, with the text that it offers and the dialect of that text."""
+    """Yield each remedy, with the text that it offers and the dialect of that text."""
     text, parts = phrase.source, list(phrase.find_all("cron_field"))
     if not parts:
         return
@@ -248,3 +248,39 @@ def _unknown_name(phrase: Phrase) -> ParseError:
     if close and phrase.find("cron_lone_name"):
         remedy = f"did you mean {close[0]!r}?"
     return phrase.error(f"unknown rule {quote(phrase.text.rstrip())}", remedy)
+
+
+class Pasted(NamedTuple):
+    repeat: CronRule | OnStart | Duration
+    zone: str | None
+
+
+def read_pasted(text: str, dialect: str | None = None) -> Pasted:
+    """Read the repeat that a text stands for, and its zone, or raise ParseError or ChainError."""
+    return _read_pasted_text(checked_text(text), read_dialect(dialect))
+
+
+@lru_cache(CACHE_SIZE)
+def _read_pasted_text(text: str, dialect: str | None) -> Pasted:
+    if dialect is None and (rule := read_plain_cron(text)):
+        return Pasted(rule, None)
+    text = unquoted(text)
+    phrase = parse("pasted_text", text)
+    if form := phrase.find(*_OWN_DIALECTS):
+        own = _OWN_DIALECTS[form.rule]
+        if dialect not in (None, own):
+            raise ChainError(f"{quote(text)} is in the dialect {own!r}, not {dialect!r}")
+        dialect = own
+    if dialect == "systemd":
+        event = parse("systemd_text", text)
+        return Pasted(visit_event(event), _visit_zones(event))
+    if interval := phrase.find("duration"):
+        return Pasted(visit_duration(interval), _visit_zones(phrase))
+    return Pasted(visit_cron(phrase, dialect), _visit_zones(phrase))
+
+
+def _visit_zones(phrase: Phrase) -> str | None:
+    zones = {visit_zone(name) for name in phrase.find_all("zone_name")}
+    if len(zones) > 1:
+        raise ChainError(f"{quote(phrase.source)} names two time zones")
+    return next(iter(zones), None)

@@ -1,4 +1,4 @@
-"""Reading one field of a cron rule."""
+"""The reader of one field of a cron rule."""
 
 from collections.abc import Iterator
 from dataclasses import astuple
@@ -52,7 +52,7 @@ def visit_field(phrase: Phrase, field: Field, dialect: str | None) -> Terms:
 
 
 def in_order(terms: Terms, field: Field) -> Terms:
-    """Sorted, without moving a star to the front, where it would mean more."""
+    """Sort the terms, without moving a star to the front, where it would mean more."""
     if not starts_with_star(terms):
         terms = tuple(
             Span(field.lowest, field.highest, term.step) if isinstance(term, Star) else term
@@ -144,7 +144,7 @@ def within(number: Phrase, name: str, lowest: int, highest: int) -> int:
 
 
 def respellings(phrase: Phrase, field: Field) -> Iterator[tuple[Phrase, str]]:
-    """Parts of a field that may be slips, each with what it would be a slip for."""
+    """Yield the parts of a field that may be slips, each with what it would be a slip for."""
     spellings = [spelling for name in _NAMES.get(field, ()) for spelling in (name[:3], name)]
     for word in phrase.find_all("cron_word"):
         close = [spelling for spelling in spellings if is_slip_for(word.text.lower(), spelling)]

@@ -1,4 +1,4 @@
-"""Reading the days that `only` and `excluding` take, and the name of a calendar."""
+"""The reader of the days that `only` and `excluding` take, and of a calendar's name."""
 
 from calendar import monthrange
 from collections.abc import Iterable, Iterator
@@ -25,7 +25,7 @@ _YEARS = "years, as in holidays.US(years=range(2027, 2037))"
 
 
 def read_days(values: Iterable[DaysLike], step: str = "excluding") -> Days:
-    """The days that some values stand for, given to a step. Raises ParseError or ChainError."""
+    """Read the days that were given to a step, or raise ParseError or ChainError."""
     items = [item for value in values for item in _items(value, step)]
     if not items:
         raise ChainError(f"{step}() needs at least one day, such as 'weekend' or 'dec/25'")
@@ -35,7 +35,7 @@ def read_days(values: Iterable[DaysLike], step: str = "excluding") -> Days:
 
 
 def read_calendar_name(value: str) -> str:
-    """The name as a chain's text holds it. Raises ParseError."""
+    """Return the name as a chain's text holds it, or raise ParseError."""
     if not isinstance(value, str):
         raise unreadable(value, "expected the name of a calendar", "give text such as 'US'")
     return parse("calendar_text", value)["calendar_name"].text
@@ -66,7 +66,7 @@ def _items(value: object, step: str) -> list[object]:
 
 
 def _was_given_no_years(calendar: object) -> bool:
-    """Whether this is a calendar of the `holidays` package that only lookups have filled.
+    """Return whether this is a calendar of the `holidays` package that only lookups have filled.
 
     It keeps no record of its arguments. The one trace is the order of its attributes: it sets
     `_year` when it fills a year, and `_initialized` at the end of its constructor.
@@ -74,7 +74,7 @@ def _was_given_no_years(calendar: object) -> bool:
     attributes = list(getattr(calendar, "__dict__", ()))
     if "_initialized" not in attributes:
         return False
-    if parts := getattr(calendar, "holidays", None):  # A sum of calendars.
+    if parts := getattr(calendar, "holidays", None):  # It is a sum of calendars.
         return all(map(_was_given_no_years, parts))
     has_rules = hasattr(calendar, "country") or hasattr(calendar, "market")
     return has_rules and "_year" in attributes[attributes.index("_initialized") :]
@@ -124,7 +124,7 @@ def _visit_date(phrase: Phrase) -> Date:
 
 
 def _range(phrase: Phrase, first: Date, last: Date) -> Date | DateRange:
-    """From the first day of the one to the last day of the other."""
+    """Return the range from the first day of the one to the last day of the other."""
     first, last = replace(first, day=first.day or 1), replace(last, day=last.day or _length(last))
     if (first.year is None) != (last.year is None):
         raise phrase.error("a range with only one year", "give both ends a year, or neither")

@@ -1,23 +1,23 @@
-"""Reading durations from text and from Python's objects."""
+"""The reader of durations, as text or Python's objects, and of rates such as `100/min`."""
 
 from datetime import timedelta
 from fractions import Fraction
 from functools import lru_cache
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import pendulum
 
 from fluentsched.syntax.error_messages import unreadable
 from fluentsched.syntax.limits import CACHE_SIZE, MAX_BUSINESS_DAYS, MAX_YEARS, is_too_long
-from fluentsched.syntax.parse.numbers import visit_number
 from fluentsched.syntax.parse.parser import parse
 from fluentsched.syntax.parse.peg import Phrase
+from fluentsched.syntax.parse.sentences import visit_number
 from fluentsched.timemath.duration import DAY, HOUR, MILLISECOND, MINUTE, SECOND, ZERO, Duration
 
 DurationLike: TypeAlias = str | timedelta
 """Text, a timedelta, or its subclass pendulum.Duration."""
 
-# By the names of their rules in the grammar.
+# These go by the names of their rules in the grammar.
 _UNITS = {
     "millisecond": Duration(micros=MILLISECOND),
     "second": Duration(micros=SECOND),
@@ -37,16 +37,18 @@ _USE_MINUS = "a duration has no sign, so use plus() or minus() for the direction
 _USE_WHOLE_UNITS = "days and months vary in length, so use a smaller unit, as in '1day12h'"
 _TOO_LONG = f"more than {MAX_YEARS:,} years"
 
+_HIGHEST_COUNT = 1_000_000
+
 
 def read_duration(value: DurationLike) -> Duration:
-    """A duration that needs no calendar. Raises ParseError."""
+    """Read a duration that needs no calendar, or raise ParseError."""
     if (duration := read_move(value)).business_days:
         raise unreadable(value, "business days are only for after(), plus() and minus()")
     return duration
 
 
 def read_move(value: DurationLike) -> Duration:
-    """The duration that a value stands for, which may be business days. Raises ParseError."""
+    """Read a duration, which may be business days, or raise ParseError."""
     if isinstance(value, str):
         return _read_text(value)
     if isinstance(value, timedelta):
@@ -88,7 +90,7 @@ def _read_text(text: str) -> Duration:
 
 
 def _read_timedelta(value: timedelta) -> Duration:
-    # Not value // ..., which pendulum overrides.
+    # Avoid value // ..., which pendulum overrides.
     duration = Duration(micros=timedelta.__floordiv__(value, _MICROSECOND))
     # An Interval is the difference of two datetimes: time that really elapses.
     if isinstance(value, pendulum.Duration) and not isinstance(value, pendulum.Interval):
@@ -110,3 +112,27 @@ def _split_calendar_units(value: pendulum.Duration, total_micros: int) -> Durati
     # In its total, pendulum counts 365 days for a year and 30 for a month.
     counted_days = value.years * 365 + value.months * 30 + int(days)
     return Duration(value.years * 12 + value.months, int(days), total_micros - counted_days * DAY)
+
+
+class Rate(NamedTuple):
+    most: int
+    period: int
+    """It is in microseconds. A day is 24 hours."""
+
+
+def read_rate(text: str) -> Rate:
+    """Read a rate, or raise ParseError."""
+    if not isinstance(text, str):
+        raise unreadable(text, "expected a rate", "give text such as '100/min'")
+    phrase = parse("rate_text", text)
+    most, period = (
+        int(phrase["rate_count"].text.replace(",", "")),
+        visit_duration(phrase["duration"]),
+    )
+    if not 1 <= most <= _HIGHEST_COUNT:
+        raise unreadable(text, f"a rate allows from 1 to {_HIGHEST_COUNT:,} runs in its period")
+    if period.months or period.business_days:
+        raise unreadable(text, "its period varies in length", "use days, as in '100/31days'")
+    if not period.nominal_micros:
+        raise unreadable(text, "its period is zero")
+    return Rate(most, period.nominal_micros)

@@ -1,7 +1,9 @@
-"""Reading a whole chain from one line of text."""
+"""The reader of a whole chain from one line of text."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from functools import lru_cache
+from typing import TypeVar
 
 from fluentsched.errors import ChainError, ParseError
 from fluentsched.syntax.chain_rules import (
@@ -24,24 +26,35 @@ from fluentsched.syntax.chain_rules import (
 from fluentsched.syntax.error_messages import quote, unreadable
 from fluentsched.syntax.limits import CACHE_SIZE
 from fluentsched.syntax.parse import peg, pitfalls
+from fluentsched.syntax.parse.cron import read_pasted
 from fluentsched.syntax.parse.days import visit_days
 from fluentsched.syntax.parse.durations import visit_duration
-from fluentsched.syntax.parse.lines import read_line
 from fluentsched.syntax.parse.moments import visit_moment
-from fluentsched.syntax.parse.pasted import read_pasted
-from fluentsched.syntax.parse.patterns import visit_patterns, visit_repeat
+from fluentsched.syntax.parse.parser import check_length, parse, unquoted
+from fluentsched.syntax.parse.patterns import (
+    visit_patterns,
+    visit_repeat,
+    visit_roll,
+    visit_when,
+    visit_window,
+)
 from fluentsched.syntax.parse.peg import Phrase
-from fluentsched.syntax.parse.rrule import read_rrule, visit_rrule
-from fluentsched.syntax.parse.rrule_lines import is_pasted
-from fluentsched.syntax.parse.trials import tried
-from fluentsched.syntax.parse.whens import visit_roll, visit_when, visit_window
+from fluentsched.syntax.parse.rrule import is_pasted, read_rrule, visit_rrule
+from fluentsched.syntax.parse.sentences import in_plain_steps
+from fluentsched.syntax.parse.suggestions import tried
 from fluentsched.syntax.parse.zones import visit_zone
 from fluentsched.timemath.duration import Duration
 from fluentsched.timemath.expression import After, Expression, Now
 
+T = TypeVar("T")
+
+# How messages name steps:    until()    every('last day').at('6pm')    dialect='quartz'
+_CALL = re.compile(r"([a-z_]+)\((?:'([^']*)')?\)")
+_STEPS = re.compile(rf"\b(?:{_CALL.pattern}\.?)+(?<!\.)|\bdialect='(\w+)'")
+
 
 def read_expression(text: str) -> Expression:
-    """The expression for text that was stored or typed. Raises ParseError or ChainError."""
+    """Read text that was stored or typed, or raise ParseError or ChainError."""
     if not isinstance(text, str):
         raise unreadable(text, "expected text such as 'every 5min'")
     expression, warnings = _read_text(text)
@@ -54,7 +67,7 @@ def read_expression(text: str) -> Expression:
 def _read_text(text: str) -> tuple[Expression, tuple[str, ...]]:
     if is_pasted(text):
         return checked(with_rrule(Expression(), read_rrule(text))), ()
-    return read_line(text, _visit_line)
+    return _read_line(text, _visit_line)
 
 
 def _visit_line(phrase: Phrase) -> tuple[Expression, tuple[str, ...]]:
@@ -74,7 +87,7 @@ def _visit_line(phrase: Phrase) -> tuple[Expression, tuple[str, ...]]:
 
 
 def _warnings(phrase: Phrase) -> Iterator[str]:
-    """None for stored text, which spells out "1month" and "31st day of the month"."""
+    """Yield none for stored text, which spells out "1month" and "31st day of the month"."""
     if (every := phrase.find("every_step")) and pitfalls.looks_like_a_weekday(every["repeat"]):
         yield pitfalls.MONTH_IS_NOT_MONDAY
     days = phrase.find("on_days")
@@ -143,3 +156,47 @@ def _visit_step(expression: Expression, step: Phrase) -> Expression:
             return with_zone(expression, _visit_zone(expression, step["zone_name"]))
         case _:
             raise AssertionError(f"the grammar has a step with no meaning: {step.rule}")
+
+
+def _read_line(text: str, visit: Callable[[Phrase], T]) -> T:
+    """Return what `visit` makes of a line's steps. Errors speak of words, not of methods."""
+    try:
+        return _read_steps(text, visit)
+    except (ParseError, ChainError) as error:
+        raise type(error)(_STEPS.sub(lambda steps: _in_words(steps, text), str(error))) from None
+
+
+def _read_steps(text: str, visit: Callable[[Phrase], T]) -> T:
+    check_length(text)
+    steps = peg.match("expression_text", text)
+    if isinstance(steps, Phrase):
+        try:
+            return visit(steps)
+        except ParseError:
+            # In "every day at 9am UTC" the zone is the chain's, though a moment would take it.
+            if not (steps.find("offset") and peg.matches("sentence_text", text)):
+                raise
+    if (inner := unquoted(text)) != text:
+        return _read_steps(inner, visit)
+    sentence = peg.match("sentence_text", text)
+    if isinstance(sentence, int):
+        went_further = isinstance(steps, int) and sentence > steps
+        return visit(parse("sentence_text" if went_further else "expression_text", text))
+    plain = in_plain_steps(sentence)
+    try:
+        return visit(parse("expression_text", plain))
+    except ParseError as error:
+        cause = str(error).removeprefix(f"cannot read {quote(plain)}: ")
+        raise unreadable(text, f"in its plain form, {quote(plain)}, {cause}") from None
+
+
+def _in_words(steps: re.Match[str], text: str) -> str:
+    if steps[0] in text:  # It quotes the user's own words.
+        return steps[0]
+    if steps[0].startswith("dialect="):
+        return repr(f"dialect {steps[3]}")
+    words = (
+        f"{name.removesuffix('_timezone').replace('_', ' ')} {argument}".strip()
+        for name, argument in _CALL.findall(steps[0])
+    )
+    return repr(" ".join(words))

@@ -1,4 +1,4 @@
-"""Reading moments from text and from Python's objects."""
+"""The reader of moments, as text or Python's objects."""
 
 from datetime import date, datetime, time
 from functools import lru_cache
@@ -26,7 +26,7 @@ _USE_IN_TIMEZONE = "give a full date with it, or name the zone with in_timezone(
 
 
 def read_moment(value: MomentLike, rule: str = "moment_text") -> Moment | Fixed:
-    """The moment that a value stands for. Raises ParseError, with the advice of the rule."""
+    """Read a moment, or raise ParseError with the advice of the rule."""
     if isinstance(value, str):
         return _read_text(value, rule)
     if isinstance(value, datetime):
@@ -41,7 +41,7 @@ def read_moment(value: MomentLike, rule: str = "moment_text") -> Moment | Fixed:
 
 
 def read_instant(value: MomentLike, zone: str) -> int:
-    """The instant of a moment that does not depend on when it is read. Raises ParseError."""
+    """Read a moment that does not depend on when it is read, or raise ParseError."""
     match moment := read_moment(value):
         case Fixed():
             instant = moment.instant
@@ -55,7 +55,7 @@ def read_instant(value: MomentLike, zone: str) -> int:
 
 
 def read_last_instant(value: MomentLike, zone: str) -> int:
-    """Like `read_instant`, but a day, month or year without a time counts whole."""
+    """Do as `read_instant` does, but count a day, month or year without a time whole."""
     first, moment = read_instant(value, zone), read_moment(value)
     return locate_end(moment, first, first - 1, zone)
 
@@ -140,7 +140,7 @@ def _visit_time(phrase: Phrase) -> int:
 
 
 def _visit_clock(phrase: Phrase, hours: range) -> int:
-    """Hours, minutes and seconds, as microseconds. Finer digits are cut off."""
+    """Return hours, minutes and seconds as microseconds. Finer digits are cut off."""
     fraction = phrase.find("fraction")
     return (
         _field(phrase, "hours", hours) * HOUR

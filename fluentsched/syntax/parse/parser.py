@@ -1,4 +1,4 @@
-"""Parsing with errors that help.
+"""The parser, with errors that help.
 
 What could have stood where a text goes wrong is found by trying candidates against the grammar,
 so a message never offers something that the grammar would refuse in that place.
@@ -11,8 +11,7 @@ from fluentsched.syntax.error_messages import either, quote, unreadable
 from fluentsched.syntax.limits import MAX_TEXT_LENGTH
 from fluentsched.syntax.parse import peg
 from fluentsched.syntax.parse.peg import Phrase
-from fluentsched.syntax.parse.suggestions import ROLLS, advice
-from fluentsched.syntax.parse.trials import is_a_trial
+from fluentsched.syntax.parse.suggestions import ROLLS, advice, is_a_trial
 
 # What a message calls each kind of thing, and a specimen to try.
 _SPECIMENS = {
@@ -27,7 +26,7 @@ _SPECIMENS = {
     "a step such as 'after', 'at' or 'every'": "every",
 }
 
-# The remedy when there is no better one.
+# These are the remedies when there is no better one.
 _EXAMPLES = {
     "duration_text": "durations look like '5min', '1h30m' or 'PT5M'",
     "rate_text": "rates look like '100/min', '5 per second' or '10/15min'",
@@ -57,7 +56,7 @@ def parse(rule: str, text: str) -> Phrase:
 
 
 def unquoted(text: str) -> str:
-    """Without the quotes that it had in the file that it was copied from."""
+    """Remove the quotes that a text had in the file that it was copied from."""
     check_length(text)
     phrase = peg.match("quoted_text", text)
     return phrase["unquoted"].text if isinstance(phrase, Phrase) else text
@@ -97,5 +96,5 @@ def _can_begin(rule: str, text: str) -> bool:
 
 
 def _would_join(before: str, specimen: str) -> bool:
-    """Whether the specimen would only lengthen the word or number in front of it."""
+    """Return whether the specimen would only lengthen the word or number in front of it."""
     return bool(before) and _TOKEN.fullmatch(before[-1] + specimen[0]) is not None

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 # str.lower() can change the length of a text, and so its columns.
 _PLAIN = str.maketrans(
     dict(zip(string.ascii_uppercase, string.ascii_lowercase, strict=True))
-    # What comes along with text that is pasted from a file or a page.
+    # These come along with text that is pasted from a file or a page.
     | {"\N{BYTE ORDER MARK}": " "}
     | dict.fromkeys("\N{EN DASH}\N{NON-BREAKING HYPHEN}\N{MINUS SIGN}", "-")
 )
@@ -29,7 +29,7 @@ _building = threading.Lock()
 
 @dataclass(frozen=True, slots=True)
 class Phrase:
-    """What one named rule matched, with the named rules inside it."""
+    """A phrase is what one named rule matched, with the named rules inside it."""
 
     rule: str
     source: str
@@ -43,11 +43,11 @@ class Phrase:
 
     @property
     def choice(self) -> Phrase:
-        """The alternative that matched, in a rule that is a choice of other rules."""
+        """Return the alternative that matched, in a rule that is a choice of other rules."""
         return self.parts[0]
 
     def find_all(self, *rules: str) -> Iterator[Phrase]:
-        """The outermost matches of these rules, from left to right."""
+        """Yield the outermost matches of these rules, from left to right."""
         for part in self.parts:
             if part.rule in rules:
                 yield part
@@ -58,20 +58,20 @@ class Phrase:
         return next(self.find_all(*rules), None)
 
     def __getitem__(self, rule: str) -> Phrase:
-        """The match of a rule that the grammar requires here."""
+        """Return the match of a rule that the grammar requires here."""
         return next(self.find_all(rule))
 
     def replaced_by(self, text: str) -> str:
-        """The whole source, with this text in the phrase's place."""
+        """Return the whole source, with this text in the phrase's place."""
         return self.source[: self.start] + text + self.source[self.end :]
 
     def error(self, problem: str, remedy: str = "") -> ParseError:
-        """The error for a phrase that is well formed but means nothing."""
+        """Return the error for a phrase that is well formed but means nothing."""
         return unreadable(self.source, f"{problem} at column {self.start + 1}", remedy)
 
 
 def match(rule: str, text: str) -> Phrase | int:
-    """The phrase, or else the furthest index that any attempt at the rule reached."""
+    """Return the phrase, or else the furthest index that any attempt at the rule reached."""
     from parsimonious.exceptions import ParseError as NoMatch
 
     try:
@@ -87,7 +87,7 @@ def matches(rule: str, text: str) -> bool:
 
 @cache
 def vocabulary() -> tuple[str, ...]:
-    """Every word that the grammar spells out."""
+    """Return every word that the grammar spells out."""
     words = set()
     pending = list(_grammar().values())
     while pending:
@@ -112,7 +112,7 @@ def _grammar() -> Grammar:
 
 @cache
 def _build_grammar() -> Grammar:
-    # Imported late: a program that only passes datetimes never needs a parser.
+    # Import it late: a program that only passes datetimes never needs a parser.
     from importlib.resources import files
 
     from parsimonious.grammar import Grammar

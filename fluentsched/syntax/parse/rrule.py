@@ -1,28 +1,28 @@
-"""Reading a recurrence (RFC 5545)."""
+"""The reader of recurrences (RFC 5545): a rule, a calendar program's event, or dateutil's."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time, tzinfo
 from functools import lru_cache
+from textwrap import dedent
 from typing import Any, TypeAlias
 
 from fluentsched.errors import ParseError
 from fluentsched.syntax.error_messages import either, quote, unreadable
-from fluentsched.syntax.format.rrule import DAY_CODES
+from fluentsched.syntax.format.rrule import DAY_CODES, write_dates, write_stamp
 from fluentsched.syntax.limits import CACHE_SIZE, MAX_TIMES
 from fluentsched.syntax.parse import peg
 from fluentsched.syntax.parse.peg import Phrase
-from fluentsched.syntax.parse.rrule_lines import line_of_object, line_of_text
 from fluentsched.syntax.parse.zones import read_zone, zone_of_path
 from fluentsched.timemath.rrule import Frequency, NthWeekday, Recurrence, Rule, Stamp
-from fluentsched.timemath.walls import EARLIEST, LATEST, midnight_of, time_of
+from fluentsched.timemath.walls import EARLIEST, LATEST, midnight_of, time_of, wall_of
 from fluentsched.timemath.zones import resolve
 
 RruleLike: TypeAlias = str | Iterable[datetime]
 """Text, or a dateutil `rrule` or `rruleset`."""
 
 MAX_INTERVAL = 100_000
-# More than a chain's text has room for, even if each date has a line and a TZID of its own.
+# This is more than a chain's text holds, even if each date has a line and a TZID of its own.
 MAX_LINE_LENGTH = 5_000
 
 # The least and the most of each part that takes numbers. One that counts from the end has no 0.
@@ -41,15 +41,21 @@ _RANGES = {
 _PARTS = ("FREQ", "UNTIL", "WKST", "BYDAY", *_RANGES)
 _EXAMPLE = "rules look like 'FREQ=WEEKLY;BYDAY=MO,TH'"
 
+MAX_PASTED_LENGTH = 100_000
+MAX_PASTED_LINES = 2_000
+
+_EVENTS = ("VEVENT", "VTODO")
+_NO_EXRULE = "EXRULE was withdrawn from the standard, and is not read", "use EXDATE or excluding()"
+
 
 def read_rrule(value: RruleLike) -> Recurrence:
-    """Raises ParseError."""
-    return _read_text(value if isinstance(value, str) else line_of_object(value))
+    """Read a recurrence, or raise ParseError."""
+    return _read_text(value if isinstance(value, str) else _line_of_object(value))
 
 
 @lru_cache(CACHE_SIZE)
 def _read_text(text: str) -> Recurrence:
-    line = line_of_text(text)
+    line = _line_of_text(text)
     if len(line) > MAX_LINE_LENGTH:
         problem = f"its rule and dates have {len(line):,} characters, over {MAX_LINE_LENGTH:,}"
         raise unreadable(line, problem)
@@ -189,3 +195,91 @@ def _visit_number(name: str, value: Phrase, least: int, most: int) -> int:
 
 def _refusal(name: str, expected: str, value: Phrase) -> ParseError:
     return value.error(f"{name} cannot be {quote(value.text)}", f"expected {expected}")
+
+
+def is_pasted(text: str) -> bool:
+    """Return whether a text is several lines of a calendar file, and not the steps of a chain."""
+    first, *others = text.strip().splitlines() or [""]
+    return bool(others) and peg.matches("ical_pasted", first[:100])
+
+
+def _line_of_text(text: str) -> str:
+    """Keep the DTSTART, RRULE, RDATE and EXDATE of the one event, not of its zone or alarm."""
+    kept = []
+    inside: list[str] = []
+    events = 0
+    for line in _lines(text):
+        match line.rule:
+            case "ical_begin":
+                inside.append(line["rrule_name"].text.upper())
+                events += inside[-1] in _EVENTS
+            case "ical_end":
+                del inside[-1:]
+            case _ if inside and inside[-1] not in _EVENTS:
+                pass
+            case "ical_exrule":
+                raise unreadable(line.text, *_NO_EXRULE)
+            case "ical_unknown" if not inside:
+                raise unreadable(line.text, "expected a line of DTSTART, RRULE, EXDATE or RDATE")
+            case "ical_kept":
+                kept.append(line.text)
+    if events > 1:
+        raise unreadable(
+            text,
+            f"it has {events} events, and a timer follows one",
+            "give one VEVENT, with an EXDATE and an RDATE for each instance that was moved",
+        )
+    if not (joined := " ".join(kept).strip()):
+        raise unreadable(text, "it has no RRULE")
+    return joined
+
+
+def _lines(text: str) -> Iterator[Phrase]:
+    if len(text) > MAX_PASTED_LENGTH:
+        raise unreadable(text, f"it has {len(text):,} characters, over {MAX_PASTED_LENGTH:,}")
+    if (count := len(text.splitlines())) > MAX_PASTED_LINES:
+        raise unreadable(text, f"it has {count:,} lines, over {MAX_PASTED_LINES:,}")
+    for folded in _matched("ical_text", dedent(text)).find_all("ical_folded"):
+        line = "".join(piece.text.rstrip() for piece in folded.find_all("ical_piece"))
+        yield _matched("ical_line", line).parts[-1]
+
+
+def _matched(rule: str, text: str) -> Phrase:
+    phrase = peg.match(rule, text)
+    assert isinstance(phrase, Phrase), f"{rule} matches any text"
+    return phrase
+
+
+def _line_of_object(value: Any) -> str:
+    """Write a dateutil rule as a line. Its own text has no zones, so its fields are read too."""
+    if hasattr(value, "_dtstart"):
+        return _rule_of_object(value)
+    if not hasattr(value, "_exrule"):
+        raise unreadable(value, "expected text such as 'FREQ=DAILY', or a dateutil rrule")
+    if value._exrule:
+        raise unreadable(value, *_NO_EXRULE)
+    rules = map(_rule_of_object, value._rrule)
+    return " ".join([*rules, *_dates("RDATE", value._rdate), *_dates("EXDATE", value._exdate)])
+
+
+def _rule_of_object(rule: Any) -> str:
+    start, parts = rule._dtstart, str(rule.replace(until=None)).splitlines()[-1]
+    if rule._until is not None:
+        parts += f";UNTIL={write_stamp(_stamp(rule._until))}"
+    zone = start.tzinfo and _zone_name(start.tzinfo)
+    return f"{write_dates('DTSTART', [Stamp(wall_of(start), 'local')], zone)} {parts}"
+
+
+def _zone_name(zone: tzinfo) -> str:
+    # dateutil's zones know only the file that they came from.
+    return getattr(zone, "_filename", None) or read_zone(zone)
+
+
+def _dates(name: str, values: Iterable[datetime]) -> Iterator[str]:
+    return (write_dates(name, [_stamp(value)]) for value in values)
+
+
+def _stamp(value: datetime) -> Stamp:
+    if value.tzinfo is None:
+        return Stamp(wall_of(value), "local")
+    return Stamp(wall_of(value.astimezone(UTC)), "utc")

@@ -1,9 +1,9 @@
-"""Putting a chain as people say it into the plain steps that it stands for."""
+"""The reader of chains as people say them, which it puts into plain steps."""
 
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 
 from fluentsched.syntax.error_messages import quote
-from fluentsched.syntax.parse.numbers import visit_number
 from fluentsched.syntax.parse.peg import Phrase
 
 _FREQUENCIES = {
@@ -19,9 +19,16 @@ _END_MONTHS = {"quarter": ("jan,apr,jul,oct", "mar,jun,sep,dec"), "year": ("jan"
 _SURELY_IN_A_MONTH = {"day_of_week": 4, "business_day": 15, "workday": 20}
 _ON_A_DAY = ("said_day", "said_opening_day")
 
+_DIGITS = "one two three four five six seven eight nine"
+_TEENS = "ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen"
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_VALUES = dict(
+    zip(f"{_DIGITS} {_TEENS} {_TENS}".split(), [*range(1, 20), *range(20, 100, 10)], strict=True)
+)
+
 
 def in_plain_steps(sentence: Phrase) -> str:
-    """The line that a sentence stands for. Raises ParseError if it could stand for two."""
+    """Return the line that a sentence stands for. Raise ParseError if it could stand for two."""
     clauses = [
         part.choice if part.rule == "said" else part
         for part in sentence.find_all("said", "said_opening_day", "bare_cron")
@@ -37,7 +44,7 @@ def in_plain_steps(sentence: Phrase) -> str:
 
 
 def day_and_months(phrase: Phrase) -> tuple[str, str] | None:
-    """For a day of a quarter or year, the months that hold it. None if that varies."""
+    """Return the months that hold a day of a quarter or year, or None if that varies."""
     day, word = phrase["said_nth"], phrase["said_nth"].find("nth_word")
     is_last = day.find("nth_last") is not None
     most = next((most for rule, most in _SURELY_IN_A_MONTH.items() if day.find(rule)), 28)
@@ -121,11 +128,11 @@ def _start(clause: Phrase) -> str:
 
 
 def _filled(template: str, rule: str) -> Callable[[Phrase], str]:
-    """A step that takes the text of each match of a rule."""
+    """Make a step that takes the text of each match of a rule."""
     return lambda clause: template.format(*(part.text for part in clause.find_all(rule)))
 
 
-# By the names of their rules in the grammar.
+# These go by the names of their rules in the grammar.
 _STEPS: dict[str, Callable[[Phrase], str]] = {
     "said_every": _every,
     "said_every_other": _every_other,
@@ -153,3 +160,9 @@ _STEPS: dict[str, Callable[[Phrase], str]] = {
     "bare_cron": lambda clause: f"cron {clause.text}",
     "said_plainly": lambda clause: clause.text,
 }
+
+
+def visit_number(phrase: Phrase) -> Fraction:
+    if words := list(phrase.find_all("spelled_digit", "spelled_teen", "spelled_tens")):
+        return Fraction(sum(_VALUES[word.text.lower()] for word in words))
+    return Fraction(1, 2) if phrase.find("half") else Fraction(phrase.text)

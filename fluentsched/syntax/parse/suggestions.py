@@ -5,17 +5,19 @@ Each piece of advice is tried first, and given only if it is read.
 
 import re
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from itertools import islice
 
+from fluentsched.errors import FluentschedError
 from fluentsched.syntax.error_messages import either, is_slip_for, quote
 from fluentsched.syntax.names import WEEKDAYS
 from fluentsched.syntax.parse import peg
 from fluentsched.syntax.parse.peg import Phrase
 from fluentsched.syntax.parse.sentences import day_and_months
-from fluentsched.syntax.parse.trials import tried
 from fluentsched.syntax.parse.zones import looks_like_a_zone, zone_of_word
+from fluentsched.timemath.expression import Expression
 
-# A method that takes the text of each rule.
+# These methods take the text of each rule.
 _METHODS = {
     "duration_text": "after",
     "moment_text": "at",
@@ -26,7 +28,7 @@ _METHODS = {
     "systemd_text": "cron",
 }
 
-# Text that is valid, but for another method.
+# This text is valid, but for another method.
 _MISPLACED = {
     "after": "that is a duration, for after() or every()",
     "every": "that is a day pattern, for every()",
@@ -44,9 +46,12 @@ ROLLS = "a roll is 'following' or 'preceding', and either may be 'modified'"
 _HOLIDAYS = "holidays come from a calendar, such as a country's; to skip them and weekends, write"
 _PERIOD_ENDS = {"month": "last day", "quarter": "1quarter minus 1day", "year": "1year minus 1day"}
 
+is_a_trial: ContextVar[bool] = ContextVar("is_a_trial", default=False)
+"""While it is set, reading gives no warning, and no advice of its own."""
+
 
 def advice(rule: str, text: str) -> str:
-    """The remedy for a text that a rule refused, if there is one."""
+    """Return the remedy for a text that a rule refused, if there is one."""
     rule = "expression_text" if rule == "sentence_text" else rule
     return next(filter(None, _remedies(rule, text)), "")
 
@@ -63,7 +68,7 @@ def _remedies(rule: str, text: str) -> Iterator[str]:
 
 
 def _respelled(method: str, text: str) -> str:
-    """A word that is one slip from a known one, unless it is as near to another meaning."""
+    """Mend a word that is one slip from a known one, unless another meaning is as near."""
     known = {*peg.vocabulary(), *(f"{day}s" for day in (*WEEKDAYS, "weekday", "weekend"))}
     words = (word for word in _WORD.finditer(text) if word[0].lower() not in known)
     for word in islice((w for w in words if not looks_like_a_zone(w[0])), _MOST_RESPELLED):
@@ -79,7 +84,7 @@ def _respelled(method: str, text: str) -> str:
 
 
 def _calls(*steps: tuple[str, str]) -> str:
-    """The steps as Python, or nothing if they would be refused."""
+    """Write the steps as Python, or nothing if they would be refused."""
     return ".".join(f"{name}({quote(text)})" for name, text in steps) if tried(*steps) else ""
 
 
@@ -88,7 +93,7 @@ def _prefixed(words: str, remedy: str) -> str:
 
 
 def _lines(*lines: str) -> str:
-    """Those of these lines that are read."""
+    """Keep those of these lines that can be read."""
     read = [quote(line.strip()) for line in lines if tried(("parse", line))]
     return either(read) if read else ""
 
@@ -212,7 +217,7 @@ def _foreign_line(slip: Phrase) -> str:
 
 
 def _own(slip: Phrase, rule: str) -> Phrase:
-    """The slip's own part, not one in the steps around it."""
+    """Return the slip's own part, not one in the steps around it."""
     return next(part for part in slip.parts if part.rule == rule)
 
 
@@ -255,3 +260,23 @@ _SLIPS: dict[str, dict[str, Callable[[Phrase], str]]] = {
         "line_bare_event": _event_line,
     },
 }
+
+
+def tried(*steps: tuple[str, str]) -> Expression | None:
+    """Try out advice: return what these methods make of their texts, or None if one refuses."""
+    # Import it late: the readers come here for their advice.
+    from fluentsched import syntax
+
+    token = is_a_trial.set(True)
+    try:
+        expression = Expression()
+        for name, text in steps:
+            if name == "parse":
+                expression = syntax.read_expression(text)
+            else:
+                expression = getattr(syntax.steps, name)(expression, text)
+    except FluentschedError:
+        return None
+    finally:
+        is_a_trial.reset(token)
+    return expression

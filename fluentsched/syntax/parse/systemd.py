@@ -1,4 +1,4 @@
-"""Reading systemd's calendar events, each of which is a cron rule in another order."""
+"""The reader of systemd's calendar events, each of which is a cron rule in another order."""
 
 from fluentsched.syntax import names
 from fluentsched.syntax.parse.cron_fields import in_order, visit_step, within

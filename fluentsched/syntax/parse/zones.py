@@ -1,4 +1,4 @@
-"""Reading the names of time zones."""
+"""The reader of the names of time zones."""
 
 import re
 from datetime import timedelta, tzinfo
@@ -17,14 +17,14 @@ ZoneLike: TypeAlias = str | tzinfo
 _UTC_ALIASES = frozenset(
     prefix + name for prefix in ("", "etc/") for name in ("utc", "uct", "universal", "zulu")
 )
-# Files in the zone folder that name no place. The first differs from machine to machine.
+# These files in the zone folder name no place. The first differs from machine to machine.
 _NOT_ZONES = frozenset({"localtime", "posixrules", "Factory"})
 _ABBREVIATION = re.compile(r"[ecmp]t|([a-z]|[cew]e|a[cekw]|nz)[sd]t|(utc|gmt)[-+][0-9]+")
 USE_IANA_NAME = "expected an IANA name such as 'Europe/Paris'"
 
 
 def read_zone(value: ZoneLike) -> str:
-    """The IANA name of a zone, in its proper letter case. Raises ParseError."""
+    """Return the IANA name of a zone, in its proper letter case, or raise ParseError."""
     if isinstance(value, str):
         if name := _look_up(value):
             return name
@@ -58,20 +58,20 @@ def _visit_offset(phrase: Phrase) -> str:
 
 
 def name_of(zone: tzinfo | None) -> str | None:
-    """The IANA name that a timezone object carries: zoneinfo's and pendulum's key, pytz's zone."""
+    """Return the IANA name of a timezone object: zoneinfo's and pendulum's key, or pytz's zone."""
     name = getattr(zone, "key", None) or getattr(zone, "zone", None)
     return _look_up(name) if isinstance(name, str) else None
 
 
 def looks_like_a_zone(word: str) -> bool:
-    """Whether a word is a zone's name or city, or an abbreviation such as PST or CEST."""
+    """Return whether a word is a zone's name or city, or an abbreviation such as PST or CEST."""
     key = word.lower()
     is_named = any(key in (name, name.rpartition("/")[2]) for name in _names())
     return is_named or _ABBREVIATION.fullmatch(key) is not None
 
 
 def zone_of_word(word: str) -> str | None:
-    """The zone that a word names, if it is a place. 'EST' is a zone, but seldom the one meant."""
+    """Return the zone that a word names, if it is a place. 'EST' is seldom the zone meant."""
     key = word.lower()
     if _ABBREVIATION.fullmatch(key):
         return None
@@ -80,7 +80,7 @@ def zone_of_word(word: str) -> str | None:
 
 
 def zone_of_path(path: str) -> str | None:
-    """The zone that a path ends in, such as /mozilla.org/20050126_1/Europe/Paris."""
+    """Return the zone that a path ends in, such as /mozilla.org/20050126_1/Europe/Paris."""
     endings = (path[index + 1 :] for index, character in enumerate(path) if character == "/")
     return next(filter(None, map(_look_up, endings)), None)
 
