@@ -14,3 +14,14 @@ def execute(url, sql):
             return cursor.fetchall() if cursor.description else []
     with closing(sqlite3.connect(url, timeout=30, isolation_level=None)) as connection:
         return connection.execute(sql).fetchall()
+
+
+def schema_version(url):
+    [(version,)] = execute(url, "SELECT version FROM fluentsched_meta")
+    return version
+
+
+def timer_keys(url):
+    """Of the timers and subscriptions that a user sees, in order."""
+    rows = execute(url, "SELECT key FROM fluentsched_timers WHERE parent IS NULL")
+    return sorted(key for (key,) in rows)

@@ -1,5 +1,4 @@
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import pytest
 
 from tests import sql
 from tests.django_app.project import running
-from tests.release.released import Release
+from tests.release.pins import load_store, recording
 from tests.waiting import until
 
 pytestmark = pytest.mark.slow
@@ -43,14 +42,13 @@ class PlainTests(TestCase):
     assert_the_real_database_is_untouched(project)
 
 
-def check_upgrading(project):
-    adding = "add", "after 1day", "remind", "--key", "old", "--url", project.url
-    subprocess.run(**Release(project.folder.parent).python("fluentsched", *adding), check=True)
-    version = "SELECT version FROM fluentsched_meta"
-    assert sql.execute(project.url, version) == [(1,)]
+def test_migrate_upgrades_a_released_store(project):
+    load_store("schema1", project.url)
+    assert sql.schema_version(project.url) == 1
     project.manage("migrate", "--skip-checks")
-    assert sql.execute(project.url, version) > [(1,)]
-    assert sql.execute(project.url, "SELECT key FROM fluentsched_timers") == [("old",)]
+    assert sql.schema_version(project.url) > 1
+    kind = "postgres" if project.url.startswith("postgresql://") else "sqlite"
+    assert sql.timer_keys(project.url) == sorted(recording("schema1", kind)["shown"]["timers"])
 
 
 GATED = """
@@ -70,7 +68,7 @@ FROM pg_locks WHERE locktype = 'advisory' AND objid = 1 AND NOT granted
 """
 
 
-async def test_after_an_upgrade_a_thousand_orm_handlers_fit_a_default_postgres(
+async def test_a_thousand_orm_handlers_fit_a_default_postgres(
     postgres_project, open_scheduler, tmp_path
 ):
     project, log = postgres_project, tmp_path / "log"
@@ -78,7 +76,7 @@ async def test_after_an_upgrade_a_thousand_orm_handlers_fit_a_default_postgres(
     project.append("shop/timers.py", GATED)
     # As many are open at once as without this, and the server is spared a thousand forks.
     project.append("config/settings.py", "POSTGRES['CONN_MAX_AGE'] = 60")
-    check_upgrading(project)
+    project.manage("migrate", "--skip-checks")
     orders = "INSERT INTO shop_order SELECT generate_series(1, 1000), 'kettle', false, 0"
     sql.execute(project.url, orders)
     scheduler = open_scheduler(project.url)

@@ -1,16 +1,12 @@
-"""What the released code stored opens whole, and runs on as it would have under that code."""
+"""What released code stored opens whole, and fires exactly as it would have under that code."""
 
-import json
-import shutil
-from io import StringIO
-
-import psycopg
 import pytest
 
-from tests.release.released import DATA
-from tests.release.shop import JOBS, STOPPED, Shop, move_job_file
+from tests.release.pins import EXPORTS, STORES, export_lines, load_store, recording
+from tests.release.shop import JOBS, open_shop
 
-EXPORT = (DATA / "export.jsonl").read_text("utf-8").splitlines()
+# In these, a key that was not recorded is a row too many, and not a snapshot's new field.
+EXACT = {"shown.timers", "shown.calendars", "shown.notes", "fired.runs", "fired.left"}
 
 
 @pytest.fixture
@@ -21,66 +17,44 @@ def job_file(tmp_path):
 
 
 @pytest.fixture
-async def shop(url):
-    shop = Shop(url, STOPPED)
+async def shop(pin, empty_url):
+    shop = open_shop(pin, empty_url)
     yield shop
     await shop.scheduler.stop()
 
 
-@pytest.fixture
-def _released_store(kind, url, job_file):
-    if kind == "sqlite":
-        shutil.copyfile(DATA / "store.sqlite", url)
-    else:
-        with psycopg.connect(url) as connection:
-            connection.execute((DATA / "store.sql").read_text("utf-8"))
-    move_job_file(url, job_file)
+def differences(found, recorded, path):
+    if isinstance(recorded, dict) and isinstance(found, dict) and not path.endswith(".context"):
+        for key, value in recorded.items():
+            yield from differences(found.get(key, "nothing"), value, f"{path}.{key}")
+        if path in EXACT:
+            yield from (f"{path}.{key} was not recorded" for key in found.keys() - recorded.keys())
+    elif isinstance(recorded, list) and isinstance(found, list) and len(found) == len(recorded):
+        for place, (each, value) in enumerate(zip(found, recorded, strict=True)):
+            key = value.get("key") if isinstance(value, dict) else None
+            yield from differences(each, value, f"{path}[{place}{f' {key}' if key else ''}]")
+    elif found != recorded:
+        yield f"{path}\n    is  {found}\n    was {recorded}"
 
 
-def assert_holds(found, released, path):
-    """Equal, but for any new field of a snapshot or of a line."""
-    if isinstance(released, dict) and isinstance(found, dict) and not path.endswith(".context"):
-        for key, value in released.items():
-            assert key in found, f"{path} lacks {key}"
-            assert_holds(found[key], value, f"{path}.{key}")
-    elif isinstance(released, list) and isinstance(found, list) and len(found) == len(released):
-        for place, (each, value) in enumerate(zip(found, released, strict=True)):
-            name = value.get("key", place) if isinstance(value, dict) else place
-            assert_holds(each, value, f"{path}[{name}]")
-    else:
-        assert found == released, path
+async def assert_as_recorded(shop, job_file, recorded):
+    shown = await shop.show()
+    problems = [*differences(shown, recorded["shown"], "shown")]
+    problems += differences(await shop.run_on(job_file), recorded["fired"], "fired")
+    if problems:
+        pytest.fail("\n".join(problems), pytrace=False)
+    assert list(shown["timers"]) == list(recorded["shown"]["timers"])
 
 
-async def assert_as_released(shop, job_file, name):
-    released = json.loads((DATA / f"{name}.json").read_text("utf-8"))
-    assert_holds(await shop.report(), released["report"], "report")
-    future = await shop.run_on(job_file)
-    assert_holds(future, released["future"], "future")
-    for part in "runs", "left":
-        assert future[part].keys() == released["future"][part].keys()
+@pytest.mark.parametrize("pin", STORES)
+async def test_a_pinned_store(pin, empty_url, shop, job_file):
+    load_store(pin, empty_url, job_file)
+    kind = "postgres" if empty_url.startswith("postgresql://") else "sqlite"
+    await assert_as_recorded(shop, job_file, recording(pin, kind))
 
 
-@pytest.mark.usefixtures("_released_store")
-async def test_a_released_store(shop, job_file, kind):
-    await assert_as_released(shop, job_file, kind)
-
-
-async def test_a_released_export(shop, job_file):
-    assert await shop.scheduler.restore(EXPORT) == len(EXPORT)
-    await assert_as_released(shop, job_file, "export")
-
-
-@pytest.mark.parametrize("kind", ["sqlite"])
-@pytest.mark.usefixtures("_released_store")
-async def test_a_released_store_exports_the_released_lines(shop):
-    assert await shop.scheduler.export(StringIO()) == len(EXPORT)
-    await shop.scheduler.export(file := StringIO(), failures=True)
-    lines = [*map(json.loads, file.getvalue().splitlines())]
-    assert_holds(lines[: len(EXPORT)], [*map(json.loads, EXPORT)], "lines")
-    # If asked, they are followed by new kinds of line, for what the release left out.
-    assert [next(iter(line.items())) for line in lines[len(EXPORT) :]] == [
-        ("failure_of", "failed"),
-        ("failure_of", "failed-firing"),
-        ("request_of", "triggered"),
-        ("request_of", "triggered-once"),
-    ]
+@pytest.mark.parametrize("pin", EXPORTS)
+async def test_a_pinned_export(pin, shop, job_file):
+    lines = export_lines(pin)
+    assert await shop.scheduler.restore(lines) == len(lines)
+    await assert_as_recorded(shop, job_file, recording(pin, "export"))

@@ -1,0 +1,51 @@
+"""The stores and exports in data/, and what the code that wrote each one made of it.
+
+The SQL here is for those files, whose schemas never change.
+"""
+
+import json
+import shutil
+from hashlib import blake2b
+from pathlib import Path
+
+import psycopg
+
+from tests.sql import execute
+
+DATA = Path(__file__).with_name("data")
+
+STORES = "schema1", "schema2", "schema1_migrated"
+EXPORTS = "schema1", "schema2"
+
+JOB_FILE = "/etc/shop/jobs.toml"
+"""Where the pinned stores say that their job file is."""
+
+
+def load_store(pin, url, job_file=JOB_FILE):
+    """Put a pinned store, unmigrated, in a place that has none."""
+    if url.startswith("postgresql://"):
+        with psycopg.connect(url) as connection:
+            connection.execute((DATA / pin / "store.sql").read_text("utf-8"))
+    else:
+        shutil.copyfile(DATA / pin / "store.sqlite", url)
+    # Leases go by the real clock, and the workers must be dead whatever that says.
+    execute(url, "UPDATE fluentsched_workers SET expires = 1000000000000000")
+    move_job_file(url, job_file)
+
+
+def move_job_file(url, path):
+    """Edit a store as if its job file had always been at `path`."""
+    of_the_file = "WHERE name NOT LIKE 'note:%'"
+    [(body,)] = execute(url, f"SELECT body FROM fluentsched_notes {of_the_file}")
+    body = json.dumps(json.loads(body) | {"file": str(path)}).replace("'", "''")
+    name = blake2b(str(path).encode(), digest_size=8).hexdigest()
+    execute(url, f"UPDATE fluentsched_notes SET name = '{name}', body = '{body}' {of_the_file}")
+
+
+def export_lines(pin):
+    return (DATA / pin / "export.jsonl").read_text("utf-8").splitlines()
+
+
+def recording(pin, source):
+    """What was `shown` and then `fired`. The source is `sqlite`, `postgres` or `export`."""
+    return json.loads((DATA / pin / f"{source}.json").read_text("utf-8"))
