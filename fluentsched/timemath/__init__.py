@@ -7,7 +7,7 @@ from fluentsched.timemath.calendars import MONDAY_TO_FRIDAY, Calendar
 from fluentsched.timemath.counting import Checkpoint
 from fluentsched.timemath.duration import Duration
 from fluentsched.timemath.expression import Expression
-from fluentsched.timemath.firings import Series, series
+from fluentsched.timemath.firings import Series, count_between, series
 from fluentsched.timemath.point import add
 from fluentsched.timemath.zones import to_datetime, to_instant
 
@@ -19,6 +19,7 @@ __all__ = [
     "Expression",
     "Series",
     "add",
+    "count_between",
     "series",
     "to_datetime",
     "to_instant",

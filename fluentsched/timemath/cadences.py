@@ -1,8 +1,10 @@
 """The endless rhythms behind repeating timers. Each finds its next beat without walking to it."""
 
 from bisect import bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from functools import partial
+from typing import Protocol, TypeAlias
 
 from fluentsched.timemath.duration import Duration
 from fluentsched.timemath.point import Point
@@ -15,6 +17,21 @@ _OPENING_MARKS = -(2**61)
 class Cadence(Protocol):
     def next_after(self, instant: int) -> int | None:
         """The first beat strictly after an instant, if there is one."""
+
+
+Sweep: TypeAlias = Callable[[int, int], tuple[int, int]]
+"""Passes some beats after one, up to an instant at most: where it lands, and how many on."""
+
+
+def sweep_of(beats: Cadence | None) -> Sweep:
+    """A cadence that can be dense has a `sweep` method. The others are stepped through."""
+    make = getattr(beats, "sweep", None)
+    return (make and make()) or (lambda beat, _: (beat, 0))
+
+
+def evenly(step: int, beat: int, until: int) -> tuple[int, int]:
+    passed = (until - beat) // step
+    return beat + passed * step, passed
 
 
 class Rhythm(Cadence, Protocol):
@@ -52,6 +69,10 @@ class Opened:
         beat = self.rest.next_beyond(intent)
         return None if beat is None else max(beat, following)
 
+    def sweep(self) -> Sweep:
+        rest = sweep_of(self.rest)
+        return lambda beat, until: rest(beat, until) if beat > self.openings[-1] else (beat, 0)
+
 
 @dataclass(slots=True)
 class ElapsedCadence:
@@ -69,6 +90,9 @@ class ElapsedCadence:
 
     def next_after(self, instant: int) -> int:
         return instant + self.step - (instant - self.origin) % self.step
+
+    def sweep(self) -> Sweep:
+        return partial(evenly, self.step)
 
 
 class CalendarCadence:

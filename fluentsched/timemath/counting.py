@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 from fluentsched.errors import ChainError
-from fluentsched.timemath.cadences import Cadence
+from fluentsched.timemath.cadences import Cadence, Sweep, sweep_of
 from fluentsched.timemath.duration import DAY
 from fluentsched.timemath.walls import start_of_day
 from fluentsched.timemath.zones import resolve, to_wall
@@ -59,6 +59,17 @@ class Counted:
                 break
         self.checkpoint = Checkpoint(counted, left)
         return beat if beat <= counted else None
+
+    def sweep(self) -> Sweep:
+        sweep = sweep_of(self._beats)
+
+        def within_count(beat: int, until: int) -> tuple[int, int]:
+            landing, passed = sweep(beat, until)
+            if passed and self.next_after(landing - 1) is None:
+                return sweep(beat, self.checkpoint.firing)
+            return landing, passed
+
+        return within_count
 
 
 def to_end_of_day(spacing: int, zone: str, beat: int, _: int, most: int) -> tuple[int, int]:

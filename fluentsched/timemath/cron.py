@@ -3,7 +3,7 @@
 from array import array
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from fluentsched.timemath.cron_calendar import CronCalendar
 from fluentsched.timemath.cron_fields import (
@@ -16,6 +16,7 @@ from fluentsched.timemath.cron_fields import (
     starts_with_star,
 )
 from fluentsched.timemath.duration import DAY, SECOND
+from fluentsched.timemath.seconds import bits_of
 from fluentsched.timemath.walls import EARLIEST, year_of
 from fluentsched.timemath.zones import clocks_around, is_representable, steady_until, to_wall
 
@@ -105,6 +106,11 @@ class CronRule:
             found = self._first_showing_after(wall, zone)
         return found if found is not None and is_representable(found, zone) else None
 
+    def seconds_on(self, day: int) -> int:
+        """A bit for each second of a day that matches on the wall clock."""
+        is_match = day * DAY >= EARLIEST and self.calendar.first_from(day) == day
+        return self._clock.bits if is_match else 0
+
     def earlier_today(self, instant: int, zone: str) -> int | None:
         """The wall time of the day's latest match by an instant. None near a clock change."""
         _, before, after = clocks_around(instant // DAY, zone)
@@ -179,6 +185,10 @@ class _Clock:
         self.opening = self._minutes[0] * 60 + self._seconds[0]
         self.size = len(self._minutes) * len(self._seconds)
         self.follows_real_time = starts_with_star(minutes) or starts_with_star(hours)
+
+    @cached_property
+    def bits(self) -> int:
+        return bits_of([minute * 60 + each for minute in self._minutes for each in self._seconds])
 
     def nth(self, number: int) -> int:
         minute, second = divmod(number - 1, len(self._seconds))

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from fluentsched.timemath.cadences import Cadence
+from fluentsched.timemath.cadences import Cadence, Sweep, sweep_of
 from fluentsched.timemath.calendars import Calendar
 from fluentsched.timemath.days import (
     LONGEST_WAIT,
@@ -18,7 +18,7 @@ from fluentsched.timemath.days import (
     whole,
 )
 from fluentsched.timemath.duration import DAY, MEAN_MONTH
-from fluentsched.timemath.zones import resolve, to_wall
+from fluentsched.timemath.zones import clocks_around, resolve, to_wall
 
 # The calendar repeats after 400 years. So the search ends once recurring days have taken both the
 # longest wait for a date and that many firings.
@@ -52,6 +52,17 @@ class OnDays:
                 break
             instant = max(beat, resolve(allowed * DAY, self._zone) - 1)
         return None
+
+    def sweep(self) -> Sweep:
+        sweep = sweep_of(self._beats)
+
+        def to_end_of_day(beat: int, until: int) -> tuple[int, int]:
+            until = min(until, beat + DAY - 1 - to_wall(beat, self._zone) % DAY)
+            # A clock change can bring another day at once.
+            change, before, after = clocks_around(beat // DAY, self._zone)
+            return sweep(beat, change - 1 if before != after and beat < change <= until else until)
+
+        return to_end_of_day
 
 
 def keeps_an_open_day(

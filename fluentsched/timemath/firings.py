@@ -1,11 +1,12 @@
 """From an expression to the instants at which it fires."""
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
 from fluentsched.errors import NeverFires
-from fluentsched.timemath.cadences import Cadence, ElapsedCadence, Opened, Rhythm
+from fluentsched.timemath.cadences import Cadence, ElapsedCadence, Opened, Rhythm, sweep_of
 from fluentsched.timemath.calendars import MONDAY_TO_FRIDAY, Calendar
 from fluentsched.timemath.conflicts import check_steps
 from fluentsched.timemath.counting import Checkpoint, Counted, to_end_of_day
@@ -15,8 +16,12 @@ from fluentsched.timemath.expression import Expression, Matching
 from fluentsched.timemath.filters import OnDays, keeps_an_open_day
 from fluentsched.timemath.rhythms import Setting, one_shot, repeating
 from fluentsched.timemath.starts import locate, locate_end
+from fluentsched.timemath.walls import LATEST
 from fluentsched.timemath.windows import InWindow
-from fluentsched.timemath.zones import is_representable, to_datetime, to_wall
+from fluentsched.timemath.zones import is_representable, resolve, to_datetime, to_wall
+
+# So few firings are quicker to step through than to sweep.
+_FEW = 8
 
 
 class Series(Protocol):
@@ -82,6 +87,25 @@ def series(
     if checkpoint and isinstance(firings.kept, Counted):
         firings.kept.checkpoint = checkpoint
     return firings
+
+
+def count_between(firings: Series, after: int, before: int) -> tuple[int, int | None]:
+    """How many firings there are with `after < instant <= before`, and the last of them.
+
+    The series' checkpoint stays where it was.
+    """
+    assert isinstance(firings, _Firings)
+    if isinstance(firings.kept, Counted):
+        firings = replace(firings, kept=copy(firings.kept))
+    count, last, sweep = 0, None, None
+    while after < before and (firing := firings.next_after(after)) is not None and firing <= before:
+        if count == _FEW:
+            sweep = sweep_of(firings.kept)
+            before = min(before, LATEST, resolve(LATEST, firings.zone))
+            before = before if firings.end is None else min(before, firings.end)
+        last, passed = sweep(firing, before) if sweep else (firing, 0)
+        count, after = count + 1 + passed, last
+    return count, last
 
 
 def _bounded(firings: "_Firings", setting: Setting) -> "_Firings":

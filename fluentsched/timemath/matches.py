@@ -4,11 +4,14 @@ from contextlib import suppress
 from functools import partial
 
 from fluentsched.errors import NeverFires
+from fluentsched.timemath import seconds
+from fluentsched.timemath.cadences import Sweep
 from fluentsched.timemath.calendars import Calendar
 from fluentsched.timemath.day_maps import Roll, business_days_later, months_later, rolled
-from fluentsched.timemath.duration import DAY
+from fluentsched.timemath.duration import DAY, SECOND
 from fluentsched.timemath.point import Move
 from fluentsched.timemath.searches import Search, as_walls, later, mapped, resolved
+from fluentsched.timemath.seconds import Seconds, stage
 from fluentsched.timemath.sources import Cron, Source
 from fluentsched.timemath.walls import EARLIEST, LATEST
 
@@ -86,6 +89,28 @@ class Matches:
                 high = probe
         return low
 
+    def sweep(self) -> Sweep | None:
+        """The stages of `_moved`, for whole days of matches."""
+        source, zone = self._source, self._zone
+        if source.seconds is None:
+            return None
+        named = stage(source.seconds)
+        if source.walls is None:
+            walls, instants = None, stage(seconds.shown, named, zone)
+        else:
+            policy = seconds.first_reached if isinstance(source, Cron) else seconds.resolved
+            walls, instants = named, stage(policy, named, zone)
+        fraction = 0
+        for move in self._moves:
+            if isinstance(move, Roll) or not move.is_elapsed:
+                walls = walls or stage(seconds.as_walls, instants, zone)
+                walls = _seconds_on_other_days(walls, move, self._calendar)
+                instants = stage(seconds.resolved, walls, zone)
+            if not isinstance(move, Roll) and move.micros:
+                whole, fraction = divmod(fraction + move.micros, SECOND)
+                walls, instants = None, stage(seconds.later, instants, whole * SECOND)
+        return partial(seconds.leap, instants)
+
     def _moved(self, walls: Search | None, instants: Search | None) -> Search:
         """As with a Point, calendar units count from the intended wall time while there is one."""
         zone, calendar = self._zone, self._calendar
@@ -109,6 +134,16 @@ def _on_other_days(walls: Search, move: Move, calendar: Calendar) -> Search:
     if move.months:
         walls = partial(mapped, walls, months_later(move.months))
     return partial(later, walls, move.days * DAY)
+
+
+def _seconds_on_other_days(walls: Seconds, move: Move, calendar: Calendar) -> Seconds:
+    if isinstance(move, Roll):
+        return stage(seconds.mapped, walls, rolled(move, calendar))
+    if move.business_days:
+        return stage(seconds.mapped, walls, business_days_later(move.business_days, calendar))
+    if move.months:
+        walls = stage(seconds.mapped, walls, months_later(move.months))
+    return stage(seconds.later, walls, move.days * DAY)
 
 
 def _from(search: Search, least: int, after: int) -> int | None:

@@ -194,7 +194,8 @@ def _matches(
     if isinstance(rule, DayRule):
         source = on_patterns(rule.patterns, times, zone, calendar, rule.period, opening)
     elif isinstance(rule, Recurrence):
-        source = Walls(Instances(rule, times[0], zone).next_wall, zone)
+        instances = Instances(rule, times[0], zone)
+        source = Walls(instances.next_wall, zone, seconds=instances.seconds_on)
     elif isinstance(rule, CronCalendar):
         source = on_cron_days(rule, zone)
     else:

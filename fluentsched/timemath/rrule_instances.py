@@ -9,8 +9,9 @@ from fluentsched.timemath.duration import DAY, SECOND
 from fluentsched.timemath.rrule import Recurrence, Rule, Stamp
 from fluentsched.timemath.rrule_days import LONGEST_YEAR, Days, day_parts, days_of, year_numbered
 from fluentsched.timemath.rrule_periods import periods
+from fluentsched.timemath.seconds import below, bit_at, bits_of
 from fluentsched.timemath.walls import LATEST, start_of_day, year_of
-from fluentsched.timemath.zones import resolve, to_wall
+from fluentsched.timemath.zones import clocks_around, resolve, to_wall
 
 
 class Instances:
@@ -39,6 +40,25 @@ class Instances:
             else:
                 break
         return wall
+
+    def seconds_on(self, day: int) -> int:
+        """A bit for each second of a day that is one of the wall times."""
+        midnight = day * DAY
+        if (midnight, "date") in self._removed:
+            return 0
+        bits = self._ruled.seconds_on(day)
+        change, before, after = clocks_around(day, self._zone)
+        if (last := self._last_instant) is not None:
+            early, end = below(change + max(before, after) - midnight), last + 1 - midnight
+            bits &= early & below(end + before) | ~early & below(end + after)
+        for wall in self._added:
+            bits |= bit_at(wall - midnight)
+        for micros, kind in self._removed:
+            for wall in (micros + before, micros + after) if kind == "utc" else (micros,):
+                bit = bit_at(wall - midnight)
+                if bit and (kind == "local" or (resolve(wall, self._zone), kind) in self._removed):
+                    bits &= ~bit
+        return bits
 
     def _next_listed(self, after: int) -> int | None:
         ruled = self._next_ruled(after)
@@ -99,6 +119,17 @@ class _Ruled:
                     wall = day * DAY + times[index] * SECOND
                     return wall if wall <= self._last else None
         return None
+
+    def seconds_on(self, day: int) -> int:
+        midnight = day * DAY
+        if not self._start - DAY < midnight <= self._last:
+            return 0
+        year = year_of(midnight)
+        found, times = next(self._times_by_day(year, day), (None, ()))
+        if found != day:
+            return 0
+        self._count_through(year)
+        return bits_of(times) & ~below(self._start - midnight) & below(self._last + 1 - midnight)
 
     def _named(self, year: int) -> Days:
         return days_of(self._day_parts, year_numbered(year)[1], self._times_a_day)

@@ -25,6 +25,7 @@ from fluentsched.timemath.days import (
 from fluentsched.timemath.duration import DAY, SECOND, ZERO, Duration
 from fluentsched.timemath.point import Point
 from fluentsched.timemath.searches import Search, next_change, resolved
+from fluentsched.timemath.seconds import Seconds
 from fluentsched.timemath.walls import EARLIEST, add_months
 from fluentsched.timemath.zones import first_reached, resolve, to_wall
 
@@ -44,6 +45,10 @@ class Source(Protocol):
     def instants(self) -> Search | None:
         """The instants, if they are not just those wall times resolved."""
 
+    @property
+    def seconds(self) -> Seconds | None:
+        """The wall times that the rule names, if a day can have very many."""
+
     def first_beyond(self, mark: int) -> tuple[int, Point] | None:
         """The first intended firing with a later mark: its own mark, and where it is."""
 
@@ -61,6 +66,7 @@ class Walls:
     rewind: Callable[[int], int] = int
     """For a mark, a wall time that all firings with later marks come after."""
     instants: None = None
+    seconds: Seconds | None = None
 
     def first_beyond(self, mark: int) -> tuple[int, Point] | None:
         wall = self.walls(self.rewind(mark))
@@ -83,6 +89,7 @@ class Cron:
         self._rule = rule
         self._zone = zone
         self.walls = None if rule.follows_real_time else rule.next_wall
+        self.seconds = rule.seconds_on
 
     def instants(self, after: int) -> int | None:
         return self._rule.next_match(after, self._zone)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import count
 
-from fluentsched.timemath.cadences import Cadence
+from fluentsched.timemath.cadences import Cadence, Sweep, evenly, sweep_of
 from fluentsched.timemath.duration import DAY
 from fluentsched.timemath.expression import Window
 from fluentsched.timemath.zones import resolve, to_wall
@@ -42,6 +42,9 @@ class WindowCadence:
         opens, closes = _span(self.window, day, self.zone)
         return self.next_after(min(opens + into, closes))
 
+    def sweep(self) -> Sweep:
+        return partial(_to_closing, partial(evenly, self.step), self.window, self.zone)
+
 
 @dataclass(slots=True)
 class InWindow:
@@ -61,6 +64,14 @@ class InWindow:
                 return beat
             instant = opens - 1
         return None
+
+    def sweep(self) -> Sweep:
+        return partial(_to_closing, sweep_of(self.beats), self.window, self.zone)
+
+
+def _to_closing(sweep: Sweep, window: Window, zone: str, beat: int, until: int) -> tuple[int, int]:
+    closing = next(closes for _, closes in _spans(window, beat, zone) if closes >= beat)
+    return sweep(beat, min(until, closing))
 
 
 def _spans(window: Window, instant: int, zone: str) -> Iterator[tuple[int, int]]:
