@@ -78,6 +78,7 @@ nav:
       - deploying.md
       - promises.md
       - performance.md
+      - changelog.md
   - Contributing:
       - architecture.md
       - developing.md

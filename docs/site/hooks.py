@@ -1,7 +1,7 @@
 """Makes links that work in the repository work on the site too.
 
-The README becomes the home page, and each file or folder outside docs/ that a page links to becomes
-a page that shows it.
+The README becomes the home page, and the changelog a page. Each other file or folder outside docs/
+that a page links to becomes a page that shows it.
 """
 
 import json
@@ -13,13 +13,14 @@ from mkdocs.structure.files import File, InclusionLevel
 
 ROOT = Path(__file__).resolve().parents[2]
 DOCS = ROOT / "docs"
-README = ROOT / "README.md"
+PAGES_OUTSIDE = {ROOT / "README.md": "index.md", ROOT / "CHANGELOG.md": "changelog.md"}
 LINK = re.compile(r"(?<=\]\()(?!\w+:)[^)#\s]+")
 SHOWN = {".py", ".toml", ".peg", ".html", ".ini", ".ipynb"}
 
 
 def on_files(files, config):
-    files.append(File.generated(config, "index.md", abs_src_path=str(README)))
+    for path, name in PAGES_OUTSIDE.items():
+        files.append(File.generated(config, name, abs_src_path=str(path)))
     pages = [Path(file.abs_src_path) for file in files.documentation_pages()]
     linked = {target(page, link) for page in pages for link in LINK.findall(read(page))}
     for path in sorted(linked):
@@ -44,8 +45,8 @@ def target(page, link):
 
 def place(path):
     """Where a path of the repository is among the site's sources."""
-    if path == README:
-        return "index.md"
+    if path in PAGES_OUTSIDE:
+        return PAGES_OUTSIDE[path]
     if path.is_relative_to(DOCS):
         return path.relative_to(DOCS).as_posix()
     return f"source/{path.relative_to(ROOT).as_posix()}.md"
