@@ -6,6 +6,7 @@ exclude_docs: |
   site/hooks.py
   __pycache__/
 extra_css: [site/style.css]
+extra: { polyfills: [site/iframe-worker.js] }
 
 theme:
   name: material
@@ -29,6 +30,7 @@ markdown_extensions:
 
 plugins:
   - search
+  - offline # So that search works from disk too.
   - mkdocstrings:
       handlers:
         python:
