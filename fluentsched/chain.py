@@ -40,7 +40,7 @@ _POLICIES = get_args(IfExists)
 
 
 class Owner(Protocol):
-    """What a chain or a subscription needs of its scheduler."""
+    """A chain or a subscription needs this much of its scheduler."""
 
     @property
     def timezone(self) -> str: ...

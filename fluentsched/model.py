@@ -16,10 +16,6 @@ from fluentsched.timemath import MONDAY_TO_FRIDAY, series, to_datetime, to_insta
 if TYPE_CHECKING:
     from pendulum import DateTime
 
-T = TypeVar("T")
-
-if TYPE_CHECKING:
-
     class _TableView(Protocol):
         def text(self, items: Sequence[Any]) -> str: ...
         def html(self, items: Sequence[Any]) -> str: ...
@@ -32,6 +28,9 @@ if TYPE_CHECKING:
         def health_card(self, health: Health) -> str: ...
         def table_of(self, kind: type[Timer | Run]) -> _TableView: ...
         def frame(self, items: Sequence[object], names: Iterable[str]) -> Any: ...
+
+
+T = TypeVar("T")
 
 
 def _views() -> _Views:
