@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from datetime import date, timedelta
 from uuid import uuid4
 
-from benchmarks.stores import TITLES, Stores, ask, settle
+from benchmarks.stores import TITLES, Stores, settle
 from fluentsched import Run, Scheduler
 from fluentsched.scheduler import Item
+from tests import sql
 
 ZONES = [
     *("America/New_York", "America/Chicago", "America/Los_Angeles", "America/Sao_Paulo"),
@@ -62,7 +63,7 @@ async def measure(url: str, count: int) -> str:
         took = time.perf_counter() - began
         await asyncio.sleep(1)
     reopening = int(time.time() * 1e6) + 42 * DAY
-    moved = ask(url, f"SELECT count(*) FROM fluentsched_timers WHERE due > {reopening}")
+    moved = sql.timers_due_after(url, reopening)
     return (
         f"moved {moved:,} of {count:,} in {took:.1f} s; the latest of {len(lateness):,} other runs "
         f"was {max(lateness) * 1e3:.0f} ms late, against {quiet * 1e3:.0f} ms before"

@@ -13,6 +13,7 @@ from benchmarks.roles import Trial
 from benchmarks.stores import Stores, ask, connect, is_postgres
 from benchmarks.systems import find_entrant
 from benchmarks.tables import Rows, number
+from tests import sql
 
 LONE_FIRINGS = Backlog(SPACED, 200)
 
@@ -36,9 +37,9 @@ def footprint(stores: Stores, store: str, timers: int) -> Rows:
 
     repeats = Backlog(MONTHLY, timers)
     with filled(repeats) as trial:
-        yield ["bytes per stored repeat", _bytes_per_row(trial.url, "fluentsched_timers")]
+        yield ["bytes per stored repeat", _bytes_per_row(trial.url, sql.TIMERS)]
         running(trial, repeats).checked()
-        yield ["bytes per history row", _bytes_per_row(trial.url, "fluentsched_runs")]
+        yield ["bytes per history row", _bytes_per_row(trial.url, sql.HISTORY)]
 
     rows, log = (
         (_postgres_rows, _postgres_wal) if store == "postgres" else (_sqlite_rows, _sqlite_wal)
@@ -101,7 +102,7 @@ def _sqlite_wal(url: str) -> Iterator[Callable[[], float]]:
     with connect(url) as db:
         db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         db.execute("BEGIN")
-        db.execute("SELECT * FROM fluentsched_meta").fetchall()
+        db.execute(f"SELECT * FROM {sql.META}").fetchall()
         yield lambda: Path(f"{url}-wal").stat().st_size
 
 

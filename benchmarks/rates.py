@@ -11,19 +11,17 @@ from typing import Any
 
 from benchmarks.options import amount, common_parser, count
 from benchmarks.processes import in_process
-from benchmarks.stores import TITLES, Stores, ask, settle
+from benchmarks.stores import TITLES, Stores, settle
 from benchmarks.systems.fluentsched import setter
 from benchmarks.tables import number, spread, table
 from fluentsched import Chain, Run, Scheduler
+from tests import sql
 
 ACCOUNTS = 1_000
 OTHER_HANDLERS = 20
 DRAIN_RATE = 200
 
 _ZONES = ("UTC", "Europe/Berlin", "America/New_York", "Asia/Tokyo")
-_UNSORTED = "SELECT count(*) FROM (SELECT 1 FROM fluentsched_timers WHERE {} LIMIT 1) one".format(
-    "handler = 'api' AND ready_at IS NOT NULL"
-)
 
 
 class Worker:
@@ -72,7 +70,7 @@ async def sort(url: str, timers: int, is_keyed: bool) -> dict[str, float]:
     async with worker.scheduler:
         began = time.monotonic()
         late = await worker.lateness(2)
-        while await asyncio.to_thread(ask, url, _UNSORTED):
+        while await asyncio.to_thread(sql.has_firings_outside_their_line, url, "api"):
             await asyncio.sleep(0.25)
         seconds = time.monotonic() - began
     if len(worker.starts) != min(timers, ACCOUNTS if is_keyed else 1):

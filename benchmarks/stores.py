@@ -12,6 +12,7 @@ from typing import Any
 import psycopg
 
 from tests.servers import Postgres
+from tests.sql import timer_count
 
 TITLES = {"sqlite": "SQLite", "postgres": "PostgreSQL"}
 
@@ -75,5 +76,5 @@ def settle(url: str) -> None:
 
 
 def expect_stored(url: str, timers: int) -> None:
-    if (found := ask(url, "SELECT count(*) FROM fluentsched_timers")) != timers:
+    if (found := timer_count(url)) != timers:
         raise RuntimeError(f"the store holds {found:,} timers, and should hold {timers:,}")

@@ -20,13 +20,14 @@ from benchmarks.options import amount, common_parser, count
 from benchmarks.processes import in_process
 from benchmarks.pulse import Pulse
 from benchmarks.roles import Trial
-from benchmarks.stores import TITLES, Stores, ask, settle
+from benchmarks.stores import TITLES, Stores, settle
 from benchmarks.systems import find_entrant
 from benchmarks.tables import number, spread, table, verdict
 from fluentsched import Scheduler, SyncScheduler
 from fluentsched.admin.app import PATIENCE_SECONDS
 from fluentsched.admin.server import listen, serve
 from fluentsched.testing import FakeClock
+from tests import sql
 
 MOST_MILLISECONDS = 500
 MINUTES = 24 * 60
@@ -121,9 +122,7 @@ def read_options() -> Namespace:
 
 
 def report(title: str, url: str, options: Namespace) -> None:
-    timers, runs = (
-        ask(url, f"SELECT count(*) FROM fluentsched_{name}") for name in ("timers", "runs")
-    )
+    timers, runs = sql.timer_count(url), sql.history_count(url)
     print(f"\n{title}, with {timers:,} timers and {runs:,} runs in history.", flush=True)
     times, late = asyncio.run(work_and_serve(url, options.rounds, options.watch))
     for command in COMMANDS:

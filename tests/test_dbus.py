@@ -12,9 +12,9 @@ from dbus_fast.aio import MessageBus
 from fluentsched import ChainError, dbus
 from fluentsched.dbus import DBus
 from fluentsched.testing import override
+from tests import sql
 from tests.bus import Bus
 from tests.conftest import require
-from tests.sql import execute
 from tests.usage.running import ROOT
 from tests.waiting import until
 
@@ -209,15 +209,14 @@ async def test_signals_outlast_a_store_outage_up_to_a_limit(
 ):
     monkeypatch.setattr(dbus, "_MOST_HELD_BYTES", 100_000)
     await listener()
-    await asyncio.to_thread(execute, sqlite_url, "ALTER TABLE fluentsched_dedupes RENAME TO away")
-    await emit("is", 0, "")
-    await until(lambda: "holds its signals" in caplog.text)
-    for _ in range(20):
-        await emit("s", "x" * 10_000, name="com.example.Chatter")
-    for number in range(1, 20):
-        await emit("is", number, "x" * 10_000)
-    await until(lambda: "dropping signals" in caplog.text)
-    await asyncio.to_thread(execute, sqlite_url, "ALTER TABLE away RENAME TO fluentsched_dedupes")
+    with sql.out_of_reach(sqlite_url, sql.DEDUPES):
+        await emit("is", 0, "")
+        await until(lambda: "holds its signals" in caplog.text)
+        for _ in range(20):
+            await emit("s", "x" * 10_000, name="com.example.Chatter")
+        for number in range(1, 20):
+            await emit("is", number, "x" * 10_000)
+        await until(lambda: "dropping signals" in caplog.text)
     await data_of(heard, 6)
     await emit("is", 99, "")
     await until(lambda: heard[-1].data[0] == 99)

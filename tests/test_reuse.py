@@ -3,11 +3,11 @@
 import psycopg
 import pytest
 
-from tests.sql import execute
+from tests import sql
 
-TRACES = """
-SELECT (SELECT count(*) FROM fluentsched_timers), nextval('fluentsched_setting_order'),
-       (SELECT m::text FROM fluentsched_meta m), current_setting('lock_timeout'),
+TRACES = f"""
+SELECT (SELECT count(*) FROM {sql.TIMERS}), nextval('{sql.A_SEQUENCE}'),
+       (SELECT m::text FROM {sql.META} m), current_setting('lock_timeout'),
        (SELECT count(*) FROM pg_publication), (SELECT count(*) FROM pg_indexes),
        (SELECT count(*) FROM pg_trigger WHERE tgenabled = 'D'),
        (SELECT count(*) FROM pg_proc WHERE prosecdef)
@@ -17,22 +17,22 @@ SELECT (SELECT count(*) FROM fluentsched_timers), nextval('fluentsched_setting_o
 @pytest.mark.parametrize(
     ("change", "is_reused"),
     [
-        ("UPDATE fluentsched_meta SET version = 99", True),
+        (f"UPDATE {sql.META} SET version = 99", True),
         ("ALTER ROLE CURRENT_USER SET lock_timeout = 7", True),
         ("ALTER DATABASE {} SET lock_timeout = 7", False),
         ("CREATE PUBLICATION everything FOR ALL TABLES", False),
-        ("DROP INDEX fluentsched_runs_key", False),
-        ("ALTER TABLE fluentsched_timers DISABLE TRIGGER USER", False),
-        ("ALTER FUNCTION fluentsched_now SECURITY DEFINER", False),
+        (f"DROP INDEX {sql.AN_INDEX}", False),
+        (f"ALTER TABLE {sql.TIMERS} DISABLE TRIGGER USER", False),
+        (f"ALTER FUNCTION {sql.A_FUNCTION} SECURITY DEFINER", False),
     ],
 )
 async def test_a_reset_leaves_no_trace(
     postgres, database, reused_database, open_scheduler, change, is_reused
 ):
     url, identity = postgres.url(database), "SELECT oid FROM pg_database WHERE datname = '{}'"
-    traces, first = execute(url, TRACES), execute(url, identity.format(database))
+    traces, first = sql.execute(url, TRACES), sql.execute(url, identity.format(database))
     await open_scheduler(url).after("1h").call("note")
-    execute(url, change.format(database))
+    sql.execute(url, change.format(database))
     with psycopg.connect(url, autocommit=True) as straggler:
         reused_database.reset()
         with pytest.raises(psycopg.OperationalError):
@@ -40,5 +40,5 @@ async def test_a_reset_leaves_no_trace(
     with pytest.raises(psycopg.OperationalError, match="does not exist"):
         psycopg.connect(url)
     url = postgres.url(reused_database.name)
-    assert execute(url, TRACES) == traces
-    assert (execute(url, identity.format(reused_database.name)) == first) == is_reused
+    assert sql.execute(url, TRACES) == traces
+    assert (sql.execute(url, identity.format(reused_database.name)) == first) == is_reused

@@ -15,7 +15,7 @@ from fluentsched import ChainError, NeverFires, Scheduler
 from fluentsched.display.text import duration, line
 from fluentsched.testing import FakeClock
 from fluentsched.timemath import to_datetime
-from tests.sql import execute
+from tests import sql
 from tests.timemath.strategies import quick, timers
 
 NASTY = "<script>alert(1)</script> & $x^2$ \x1b[31m\x9b\u202e\r"
@@ -271,7 +271,7 @@ async def test_long_values_are_cut(scheduler):
 async def test_a_damaged_timer_still_shows(open_scheduler, url):
     scheduler = open_scheduler(url)
     await scheduler.every("1day").with_key("k").call("brew")
-    execute(url, "UPDATE fluentsched_timers SET expression = '<?', zone = 'Mars', context = '{'")
+    sql.corrupt(url, "k", expression="<?", zone="Mars", context="{")
     page = await scheduler.timers()
     assert "<?" in text(shown(page))
     assert "<?" in text(shown(page[0]))

@@ -5,6 +5,7 @@ from importlib import import_module
 
 from benchmarks.kinds import CRON, MONTHLY, PLAIN, Kind
 from benchmarks.systems.base import Note, System
+from tests import sql
 
 OURS, FLOOR = "fluentsched", "floor"
 
@@ -29,7 +30,7 @@ class Entrant:
         return import_module(f"{__name__}.{self.module}").Adapter(url, poll, note, handlers)
 
 
-_OURS = Entrant(OURS, "sqlite", "fluentsched", "fluentsched_timers", "due / 1e6", can_block=True)
+_OURS = Entrant(OURS, "sqlite", "fluentsched", sql.TIMERS, sql.NEXT_DUE_SECONDS, can_block=True)
 _APSCHEDULER = Entrant(
     "apscheduler",
     "sqlite",

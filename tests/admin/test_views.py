@@ -1,8 +1,6 @@
 import html
 import json
 import re
-import sqlite3
-from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
 
@@ -11,6 +9,7 @@ import pytest
 from fluentsched.admin import create_app, views
 from fluentsched.display.text import relative
 from fluentsched.stores import searching
+from tests import sql
 from tests.admin.helpers import HOSTILE, HOSTILE_SHOWN, keys_in, text_of
 
 
@@ -226,11 +225,7 @@ async def test_what_users_wrote_stays_text_in_every_view(client, scheduler, cloc
 async def test_a_damaged_timer_is_shown_and_can_be_removed(visit, open_scheduler, sqlite_url):
     scheduler = open_scheduler(sqlite_url)
     await scheduler.every("1h").with_key("damaged").call("note")
-    with closing(sqlite3.connect(sqlite_url)) as database, database:
-        database.execute(
-            "UPDATE fluentsched_timers SET (expression, zone, context, options) = (?, ?, ?, ?)",
-            ["?"] * 4,
-        )
+    sql.corrupt(sqlite_url, "damaged", expression="?", zone="?", context="?", options="?")
     client = visit(create_app(scheduler))
     for view in ("/", "/timers", "/timer?key=damaged"):
         assert "damaged" in text_of(await client.get(view))

@@ -192,17 +192,15 @@ async def test_the_first_use_of_a_store_may_be_in_a_transaction(url, library, op
 async def test_with_no_transaction_a_write_is_one_of_its_own(url, library, open_scheduler):
     scheduler = open_scheduler(url)
     await scheduler.migrate()
-    sql.execute(url, "CREATE UNIQUE INDEX one_only ON fluentsched_timers (handler)")
 
     def fail_at_the_last(scheduler, connection):
         items = [(scheduler.now().with_key(key), "note", None) for key in ("a", "a", "b")]
         return scheduler.call_many(items, connection=connection)
 
-    with pytest.raises(StoreError, match=r"(?i)unique"):
+    with sql.one_timer_per_handler(url), pytest.raises(StoreError, match=r"(?i)unique"):
         await transact(library(url, autocommit=True), scheduler, fail_at_the_last)
     assert await keys(scheduler) == []
 
-    sql.execute(url, "DROP INDEX one_only")
     await transact(library(url, autocommit=True), scheduler, call_many, commit=False)
     assert sorted(await keys(scheduler)) == ["a", "b", "c"]
 

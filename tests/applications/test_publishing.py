@@ -19,8 +19,7 @@ def seen(scheduler):
 
 
 def leftovers(url):
-    tables = "fluentsched_deliveries", "fluentsched_nudges"
-    return [row for table in tables for row in sql.execute(url, f"SELECT * FROM {table}")]
+    return sql.unbatched_events(url) + ["a nudge"] * sql.nudge_count(url)
 
 
 @each_library
@@ -110,10 +109,9 @@ async def test_the_nudges_of_a_long_downtime_are_cleared_in_steps(url, scheduler
     await scheduler.subscribe().with_key("s").call("take")
     await scheduler.stop()
     await scheduler.publish("t", 1)
-    copies = "SELECT subscription, handler, at FROM fluentsched_nudges, generate_series(1, 25000)"
-    sql.execute(url, f"INSERT INTO fluentsched_nudges (subscription, handler, at) {copies}")
-    sql.execute(url, "SELECT fluentsched_gather('take', 1, 500, 99, 0)")
-    assert sql.execute(url, "SELECT count(*) FROM fluentsched_nudges") == [(15_001,)]
+    sql.copy_nudges(url, 25_000)
+    sql.gather_batches_once(url, "take")
+    assert sql.nudge_count(url) == 15_001
     await scheduler.start()
     await clock.advance("0s")
     assert (seen, leftovers(url)) == ([1], [])

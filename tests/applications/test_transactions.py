@@ -76,7 +76,7 @@ async def test_rows_held_open_delay_no_other_timer_and_cost_no_lease(url, open_s
 
     assert await blocked
     is_over.set()
-    await until(lambda: sql.execute(url, "SELECT count(*) FROM fluentsched_timers") == [(0,)])
+    await until(lambda: sql.timer_count(url) == 0)
     assert len(began) == len(set(began))
     assert "waits" in began
     assert await scheduler.history(outcome="lost") == []
@@ -126,18 +126,18 @@ async def test_a_refusal_leaves_the_transaction_usable(postgres, postgres_url, o
 async def test_advice_that_cannot_be_read_costs_no_timer(postgres_url, open_scheduler):
     scheduler = open_scheduler(postgres_url)
     await scheduler.migrate()
-    sql.execute(postgres_url, "ALTER TABLE fluentsched_workers RENAME TO out_of_reach")
-    timer = await transact(with_asyncpg(postgres_url), scheduler, call)
-    assert await scheduler.get(timer.key)
+    with sql.out_of_reach(postgres_url, sql.WORKERS):
+        timer = await transact(with_asyncpg(postgres_url), scheduler, call)
+        assert await scheduler.get(timer.key)
 
 
 async def test_a_newer_store_is_refused_and_left_untouched(sqlite_url, open_scheduler):
     scheduler = open_scheduler(sqlite_url)
     await scheduler.migrate()
-    sql.execute(sqlite_url, "UPDATE fluentsched_meta SET version = 99, min_reader = 99")
+    sql.make_schema_newer(sqlite_url, 99, oldest_reader=99)
     with with_sqlite3(sqlite_url) as connection, pytest.raises(StoreError, match="version 99"):
         await call(scheduler, connection)
-    assert sql.execute(sqlite_url, "SELECT * FROM fluentsched_timers") == []
+    assert sql.timer_count(sqlite_url) == 0
 
 
 async def test_what_is_no_connection_is_refused(postgres_url, open_scheduler):

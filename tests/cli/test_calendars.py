@@ -1,5 +1,6 @@
 """Calendars and wrong clocks, from the command line."""
 
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -49,8 +50,8 @@ def test_a_bad_list_stores_nothing(cli, content, message):
     assert not Path("fluentsched.db").exists()
 
 
-def test_health_names_a_timer_from_2098_until_it_is_counted_again(cli):
-    wrong = Scheduler(timezone="UTC", clock=FakeClock("2098-01-01")).sync
+def test_health_names_a_timer_from_the_future_until_it_is_counted_again(cli):
+    wrong = Scheduler(timezone="UTC", clock=FakeClock(f"{date.today().year + 70}-01-01")).sync
     wrong.every("1h").with_key("hourly").call("note")
     wrong.stop()
     assert "'hourly' was set" in cli("health", "--json").json["problems"][-1]

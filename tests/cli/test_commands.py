@@ -2,11 +2,13 @@ import asyncio
 import re
 import subprocess
 import sys
+from datetime import date
 from importlib.metadata import version
 
 import pytest
 
 from fluentsched.testing import FakeClock
+from tests import sql
 from tests.marks import also_pooled, from_nothing
 from tests.waiting import until
 
@@ -91,13 +93,14 @@ async def test_an_event_that_nobody_hears_is_not_called_published(cli, store, mo
 
 
 async def test_lists_filter_and_page(cli, store):
-    later = store.at("2099-01-01 00:00")
+    year = date.today().year + 2
+    later = store.at(f"{year}-01-01 00:00")
     await store.call_many((later.with_key(f"a{n:04}"), "h", None) for n in range(1_000))
     await later.with_key("b").call("other")
     await store.pause("a0007")
 
     first = cli("ls")
-    assert first.out.startswith("a0000\th\tscheduled\t2099-01-01T00:00:00+00:00\t\ton ")
+    assert first.out.startswith(f"a0000\th\tscheduled\t{year}-01-01T00:00:00+00:00\t\ton ")
     assert first.out.count("\n") == 100
     assert "--all" in first.err
     assert keys(cli("ls", "--all", "--json")) == [*(f"a{n:04}" for n in range(1_000)), "b"]
@@ -149,7 +152,7 @@ async def test_health(cli, store, open_scheduler):
 
 @from_nothing
 def test_migrate(cli, url):
-    assert "CREATE TABLE fluentsched_timers" in cli("migrate", "--sql", "--url", url).out
+    assert f"CREATE TABLE {sql.TIMERS}" in cli("migrate", "--sql", "--url", url).out
     assert "no store" in cli("ls", "--url", url).refusal()
     assert cli("--url", url, "migrate").out.startswith("Created ")
     assert cli("--url", url, "migrate").out.endswith(" is up to date\n")

@@ -3,8 +3,8 @@
 import pytest
 
 from fluentsched import ChainError, Scheduler
+from tests import sql
 from tests.contract.till import Till
-from tests.sql import execute
 from tests.waiting import until
 
 
@@ -102,10 +102,9 @@ async def test_a_hook_that_no_worker_has_had_for_a_month_is_forgotten(open_sched
     await worker.start()
     await worker.now().call("bill")
     await until(worker.failures)
-    errands = "SELECT 1 FROM fluentsched_timers WHERE kind = 'errand'"
-    assert execute(url, errands)
-    execute(url, "UPDATE fluentsched_hooks SET seen = seen - 31 * 86400000000")
-    await until(lambda: not execute(url, errands))
+    assert sql.waiting_hook_calls(url)
+    sql.age_hooks(url, days=31)
+    await until(lambda: not sql.waiting_hook_calls(url))
 
 
 def test_what_cannot_be_a_hook_is_refused():

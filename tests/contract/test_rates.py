@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from fluentsched import ChainError, ParseError, Scheduler
-from tests.sql import execute
+from tests import sql
 
 
 @pytest.fixture
@@ -130,7 +130,7 @@ async def test_waiting_is_neither_missing_nor_lateness(scheduler, clock, limit, 
     assert await scheduler.history("b") == []
     await clock.advance("2h")
     assert starts == [("a", 1), ("b", 3601), ("c", 7201)]
-    assert execute(url, "SELECT sum(late_sum) FROM fluentsched_tallies") == [(0,)]
+    assert [tally.lateness.total for tally in await scheduler.tallies()] == [0]
 
 
 async def test_a_line_that_no_worker_moves_is_late(scheduler, clock, limit, open_scheduler, url):
@@ -225,16 +225,15 @@ async def test_a_rate_key_that_raises_is_one_failed_attempt(scheduler, clock, li
 
 
 async def test_nothing_of_a_limit_is_kept_for_ever(scheduler, clock, limit, open_scheduler, url):
-    count = "SELECT (SELECT count(*) FROM fluentsched_permits), count(*) FROM fluentsched_limiters"
     limit("1/min")
     await set_all(scheduler, "ab")
     await clock.advance("1s")
-    assert execute(url, count) == [(1, 1)]
+    assert (sql.rate_permits(url), sql.rate_lines(url)) == (1, 1)
     await scheduler.unschedule("b")
     await scheduler.stop()
     await open_scheduler(url, clock=clock).start()  # It lacks the handler.
     await clock.advance("2min")
-    assert execute(url, count) == [(0, 0)]
+    assert (sql.rate_permits(url), sql.rate_lines(url)) == (0, 0)
 
 
 @pytest.mark.parametrize(

@@ -51,8 +51,8 @@ async def follow_the_django_page(folder, wheel):
         await until(lambda: "remember your kettle" in log.read_text())
     assert process.returncode == 0
     store = str(project / "db.sqlite3")
-    assert sql.execute(store, "SELECT key FROM fluentsched_runs") == [("order/kettle",)]
-    assert sql.execute(store, "SELECT key FROM fluentsched_timers") == []
+    assert sql.history_keys(store) == ["order/kettle"]
+    assert sql.timer_count(store) == 0
 
     tested = subprocess.run(["python", "manage.py", "test"], capture_output=True, **options)
     assert re.search(rb"Ran 1 test .*\s+OK", tested.stderr), tested.stderr.decode()

@@ -23,6 +23,7 @@ from fluentsched.cli import service
 from fluentsched.django import database, project, scheduler
 from fluentsched.stores.postgres.address import read_address
 from fluentsched.testing import override
+from tests import sql
 
 sync = scheduler.sync
 on_postgres = skipUnless(connection.vendor == "postgresql", "the other run has it")
@@ -39,7 +40,7 @@ class StoreTests(Case):
         assert "test_" in scheduler.location
         assert scheduler.timezone == "Europe/Berlin"
         with connection.cursor() as cursor:
-            cursor.execute("SELECT key FROM fluentsched_timers")
+            cursor.execute(f"SELECT key FROM {sql.TIMERS}")
             assert cursor.fetchall() == [("t/kept",)]
 
     def test_a_run_that_made_no_test_database_has_a_store_in_memory(self):
@@ -104,7 +105,7 @@ class StoreTests(Case):
         self.addCleanup(apart.stop)
         assert apart.timers() == []
         with connection.cursor() as cursor:
-            cursor.execute("SELECT count(*) FROM apart.fluentsched_meta")
+            cursor.execute(f"SELECT count(*) FROM apart.{sql.META}")
             assert cursor.fetchall() == [(1,)]
 
 

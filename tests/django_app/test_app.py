@@ -61,11 +61,7 @@ def gated(context):
     confirm(context)
 """
 CONNECTED = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()"
-ALL_AT_THE_GATE = """
-SELECT count(*) > 0 AND count(*) = (SELECT count(*) FROM fluentsched_claims)
-    OR EXISTS (SELECT FROM fluentsched_runs)
-FROM pg_locks WHERE locktype = 'advisory' AND objid = 1 AND NOT granted
-"""
+AT_THE_GATE = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND objid = 1 AND NOT granted"
 
 
 async def test_a_thousand_orm_handlers_fit_a_default_postgres(
@@ -82,17 +78,20 @@ async def test_a_thousand_orm_handlers_fit_a_default_postgres(
     scheduler = open_scheduler(project.url)
     await scheduler.call_many((scheduler.now(), "gated", order) for order in range(1, 1001))
     await scheduler.stop()
-    outcomes = "SELECT outcome, count(*) FROM fluentsched_runs GROUP BY 1"
+
+    def are_all_at_the_gate():
+        waiting = len(watcher.execute(AT_THE_GATE).fetchall())
+        return 0 < waiting == sql.running_count(project.url) or sql.history_count(project.url)
 
     command = sys.executable, "manage.py", "fluentsched", "run", "--workers", "1"
     with psycopg.connect(project.url, autocommit=True) as watcher:
         watcher.execute("SELECT pg_advisory_lock(1)")  # Until every run has its connection.
         with running(*command, log=log, cwd=project.folder, env=project.environment):
-            await until(lambda: watcher.execute(ALL_AT_THE_GATE).fetchone()[0])
+            await until(are_all_at_the_gate)
             [(connected,)] = watcher.execute(CONNECTED)
             watcher.execute("SELECT pg_advisory_unlock(1)")
-            await until(lambda: sum(n for _, n in watcher.execute(outcomes)) == 1000, seconds=90)
-    assert sql.execute(project.url, outcomes) == [("succeeded", 1000)], log.read_text()
+            await until(lambda: sql.history_count(project.url) == 1000, seconds=90)
+    assert sql.outcome_counts(project.url) == {"succeeded": 1000}, log.read_text()
     assert sql.execute(project.url, "SELECT count(*) FROM shop_order WHERE is_confirmed") == [
         (1000,)
     ]

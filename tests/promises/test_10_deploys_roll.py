@@ -5,39 +5,28 @@ import pytest
 from fluentsched import StoreError
 from fluentsched.runtime.clock import system_now
 from fluentsched.stores.rows.kinds import FORMAT
+from tests import sql
 from tests.marks import also_pooled
 from tests.promises.helpers import looked, outcomes
-from tests.sql import execute
 from tests.waiting import until
-
-TABLES = ("meta", "timers", "claims", "workers", "declarations", "runs", "tallies")
 
 
 def make_newer(url, key):
-    execute(
-        url,
-        f"""UPDATE fluentsched_timers
-        SET format = {FORMAT + 1}, expression = 'each full moon', options = '{{"tide": "high"}}'
-        WHERE key = '{key}'""",
-    )
+    sql.set_format(url, key, FORMAT + 1)
+    sql.corrupt(url, key, expression="each full moon", options='{"tide": "high"}')
 
 
-def rows(url, table, where=""):
-    return execute(url, f"SELECT * FROM fluentsched_{table} {where}")
-
-
-@pytest.mark.parametrize(
-    "state", ["deaths = 0", "deaths = 2", "extra_id = 'x', extra_due = 0, extra_at = 0"]
-)
+@pytest.mark.parametrize("state", [None, sql.make_suspect, sql.request_a_run])
 async def test_a_row_of_a_newer_format_is_passed_over(scheduler, clock, url, runs, state):
     await scheduler.after("1min").with_key("new").call("note")
     await scheduler.after("2min").with_key("old").call("note")
     make_newer(url, "new")
-    execute(url, f"UPDATE fluentsched_timers SET {state} WHERE key = 'new'")
-    before = rows(url, "timers", "WHERE key = 'new'")
+    if state:
+        state(url, "new")
+    before = sql.timer_rows(url, "new")
     await clock.advance("1h")
     assert [run.key for run in runs] == ["old"]
-    assert rows(url, "timers") == before
+    assert (sql.timer_keys(url), sql.timer_rows(url, "new")) == (["new"], before)
     assert await outcomes(scheduler, "new") == []
 
 
@@ -65,10 +54,10 @@ async def test_its_lane_waits_for_a_worker_that_can_run_it(scheduler, clock, url
     for key in "new", "behind":
         await scheduler.after("1min").with_key(key).in_lane("a").call("note")
     await scheduler.after("1min").with_key("beside").in_lane("b").call("note")
-    execute(url, f"UPDATE fluentsched_timers SET format = {FORMAT + 1} WHERE key = 'new'")
+    sql.set_format(url, "new", FORMAT + 1)
     await clock.advance("1h")
     assert [run.key for run in runs] == ["beside"]
-    execute(url, f"UPDATE fluentsched_timers SET format = {FORMAT}")
+    sql.set_format(url, "new", FORMAT)
     await clock.advance("1s")
     assert [run.key for run in runs] == ["beside", "new", "behind"]
 
@@ -91,22 +80,21 @@ async def test_a_newer_schema_that_admits_old_code_is_used_as_it_is(open_schedul
     running.handler(name="before")(gate.task)
     await running.start()
     await looked(running, "before")
-    for table in TABLES:
-        execute(url, f"ALTER TABLE fluentsched_{table} ADD COLUMN tide integer")
-    execute(url, "UPDATE fluentsched_meta SET version = 99")
+    sql.add_unknown_columns(url)
+    sql.make_schema_newer(url, 99)
     joining = open_scheduler(url)
     joining.handler(name="after")(gate.thread)
     await joining.start()
     await looked(running, "after")
     await looked(joining, "before")
-    assert execute(url, "SELECT version FROM fluentsched_meta") == [(99,)]
+    assert sql.schema_version(url) == 99
 
 
 async def test_a_store_that_needs_newer_code_is_refused_and_untouched(open_scheduler, url):
     await open_scheduler(url).now().with_key("k").call("note")
-    [(ours,)] = execute(url, "SELECT version FROM fluentsched_meta")
-    execute(url, f"UPDATE fluentsched_meta SET version = 99, min_reader = {ours + 1}")
-    before = [rows(url, table) for table in TABLES]
+    ours = sql.schema_version(url)
+    sql.make_schema_newer(url, 99, oldest_reader=ours + 1)
+    before = sql.main_rows(url)
     old = open_scheduler(url)
     old.every("1h").with_key("declared")(lambda: None)
     both_versions = (
@@ -121,14 +109,12 @@ async def test_a_store_that_needs_newer_code_is_refused_and_untouched(open_sched
     ):
         with pytest.raises(StoreError, match=both_versions):
             await attempt()
-    assert [rows(url, table) for table in TABLES] == before
+    assert sql.main_rows(url) == before
 
 
 async def test_a_running_worker_loses_its_lease_once_it_is_shut_out(open_scheduler, url, caplog):
     old = open_scheduler(url, lease="300ms")
     await old.start()
-    execute(url, "UPDATE fluentsched_meta SET version = 99, min_reader = 99")
+    sql.make_schema_newer(url, 99, oldest_reader=99)
     await until(lambda: "upgrade fluentsched" in caplog.text)
-    await until(
-        lambda: execute(url, "SELECT expires FROM fluentsched_workers")[0][0] < system_now()
-    )
+    await until(lambda: sql.lease_end(url) < system_now())

@@ -5,8 +5,8 @@ from collections import Counter
 import pytest
 
 from fluentsched.runtime.clock import HOUR
+from tests import sql
 from tests.promises.helpers import drained, outcomes
-from tests.sql import execute
 from tests.waiting import until
 
 
@@ -71,7 +71,7 @@ async def test_the_end_of_a_run_that_lost_its_claim_changes_nothing(open_schedul
     await late.start()
     await late.now().with_key("k").call("job", "hold")
     await gate.reached()
-    execute(url, "UPDATE fluentsched_claims SET worker = 'gone'")
+    sql.give_claims_to_a_dead_worker(url)
 
     @heir.handler
     async def job(run):
@@ -92,7 +92,7 @@ async def test_a_run_that_lost_its_claim_is_cancelled(open_scheduler, url, gate)
     await scheduler.start()
     await scheduler.now().call("task", "hold")
     await gate.reached()
-    execute(url, "UPDATE fluentsched_claims SET worker = 'gone'")
+    sql.give_claims_to_a_dead_worker(url)
     await until(lambda: gate.cancelled)
     await gate.reached(2)
     assert gate.runs[0].id == gate.runs[1].id
@@ -100,7 +100,7 @@ async def test_a_run_that_lost_its_claim_is_cancelled(open_scheduler, url, gate)
 
 async def test_a_worker_with_no_lease_claims_nothing(scheduler, clock, url, runs):
     await scheduler.after("1h").call("note")
-    execute(url, "DELETE FROM fluentsched_workers")
+    sql.drop_leases(url)
     clock.instant += 2 * HOUR
     await clock.followers[0].catch_up()
     assert runs == []

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import pytest
 
+from tests import sql
 from tests.promises.helpers import drained, looked, outcomes, times
-from tests.sql import execute
 from tests.waiting import until
 
 
@@ -84,18 +84,18 @@ async def test_a_retry_overtaken_in_downtime_gives_way(scheduler, clock, failing
 @pytest.mark.parametrize(
     ("when", "damage"),
     [
-        ("after 1h", "context = '{'"),
-        ("after 1h", "options = '[]'"),
-        ("after 1h", "zone = 'Mars/Olympus'"),
-        ("every 1h", "expression = 'every blue moon'"),
-        ("every 1h", """options = '{"jitter": 0.3}'"""),
-        ("every 1h", """options = '{"if_missed": "never"}'"""),
+        ("after 1h", {"context": "{"}),
+        ("after 1h", {"options": "[]"}),
+        ("after 1h", {"zone": "Mars/Olympus"}),
+        ("every 1h", {"expression": "every blue moon"}),
+        ("every 1h", {"options": '{"jitter": 0.3}'}),
+        ("every 1h", {"options": '{"if_missed": "never"}'}),
     ],
 )
 async def test_an_unreadable_row_fails_alone(scheduler, clock, url, runs, when, damage):
     for key in "bad", "good":
         await scheduler.parse(when).with_key(key).call("note")
-    execute(url, f"UPDATE fluentsched_timers SET {damage} WHERE key = 'bad'")
+    sql.corrupt(url, "bad", **damage)
     await asyncio.wait_for(clock.advance("1h", raise_errors=False), 10)
     assert [run.key for run in runs] == ["good"]
     [timer] = await scheduler.timers(state="failed")
@@ -157,5 +157,5 @@ async def test_slow_backlogs_leave_room(open_scheduler, url, gate, concurrency, 
 
 async def test_an_impossible_instant_is_still_listed(scheduler, url, runs):
     await scheduler.after("1h").with_key("k").call("note")
-    execute(url, "UPDATE fluentsched_timers SET due = 4000000000000000000")
+    sql.corrupt_due(url, "k", 4 * 10**18)
     assert (await scheduler.get("k")).due.year == 9999

@@ -7,9 +7,9 @@ import time
 import pytest
 
 from fluentsched import StoreError
+from tests import sql
 from tests.marks import also_pooled, from_nothing
 from tests.promises.helpers import drained, outcomes
-from tests.sql import execute
 from tests.waiting import until
 
 
@@ -82,10 +82,9 @@ async def test_a_worker_carries_on_after_its_store_fails(open_scheduler, url, ga
     await scheduler.start()
     await scheduler.now().with_key("k").call("task", "hold")
     await gate.reached()
-    execute(url, "ALTER TABLE fluentsched_runs RENAME TO away")
-    gate.open()
-    await until(lambda: "will try again" in caplog.text)
-    execute(url, "ALTER TABLE away RENAME TO fluentsched_runs")
+    with sql.out_of_reach(url, sql.HISTORY):
+        gate.open()
+        await until(lambda: "will try again" in caplog.text)
     await drained(scheduler)
     assert (len(gate.runs), await outcomes(scheduler, "k")) == (1, ["succeeded"])
 
@@ -121,4 +120,4 @@ async def test_eight_processes_can_open_a_new_store_at_once(processes, open_sche
     assert [process.wait(60) for process in eight] == [0] * 8
     keys = {timer.key for timer in await open_scheduler(url).timers()}
     assert keys == {str(process.pid) for process in eight}
-    assert execute(url, "SELECT count(*) FROM fluentsched_meta") == [(1,)]
+    assert sql.schema_version(url)

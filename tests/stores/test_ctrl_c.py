@@ -12,12 +12,12 @@ from fluentsched import Scheduler
 from fluentsched.client.group_commit import GroupCommit
 from fluentsched.runtime.threads import run_blocking
 from fluentsched.stores.postgres import session
-from tests.sql import execute
+from tests import sql
 
-SLOW_INSERTS = """
+SLOW_INSERTS = f"""
 CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql
 AS 'BEGIN PERFORM pg_sleep(0.2); RETURN NULL; END';
-CREATE TRIGGER dawdle AFTER INSERT ON fluentsched_timers EXECUTE FUNCTION dawdle()
+CREATE TRIGGER dawdle AFTER INSERT ON {sql.TIMERS} EXECUTE FUNCTION dawdle()
 """
 
 
@@ -66,7 +66,7 @@ def test_wherever_it_comes_the_next_call_is_stored(open_blocking, url, key):
         if not is_interrupted(partial(chain.call, "note"), nth):
             break
         scheduler.after("1h").with_key(f"after {nth}").call("note")
-        assert execute(url, f"SELECT 1 FROM fluentsched_timers WHERE key = 'after {nth}'")
+        assert sql.timer_rows(url, f"after {nth}")
     assert nth > 20
 
 
@@ -96,14 +96,14 @@ def test_a_transaction_that_it_left_open_swallows_no_timer(open_blocking, sqlite
     scheduler = open_blocking(sqlite_url)
     scheduler.aio._client.store._database.glance(lambda db: db.execute("BEGIN"))
     scheduler.after("1h").with_key("k").call("note")
-    assert execute(sqlite_url, "SELECT 1 FROM fluentsched_timers WHERE key = 'k'")
+    assert "k" in sql.timer_keys(sqlite_url)
 
 
 def test_a_timer_that_the_server_was_writing_can_be_unscheduled(
     open_blocking, postgres_url, monkeypatch
 ):
     scheduler = open_blocking(postgres_url)
-    execute(postgres_url, SLOW_INSERTS)
+    sql.execute(postgres_url, SLOW_INSERTS)
     wait = session.wait
 
     def interrupt_the_wait(connection, events, deadline):

@@ -15,7 +15,7 @@ import pytest
 from fluentsched import Scheduler, StoreError
 from tests.conftest import require
 from tests.servers import PASSWORD, USER, Postgres
-from tests.sql import execute
+from tests.sql import TIMERS, execute
 from tests.waiting import until
 
 LOGIN = f"{USER}:{PASSWORD}"
@@ -286,8 +286,8 @@ async def test_ways_to_name_a_schema(
     with monkeypatch.context() as patch:
         patch.setenv("PGOPTIONS", ambient)
         await open_scheduler(f"{empty_postgres_url}?{options}").migrate()
-    sql = "SELECT schemaname FROM pg_tables WHERE tablename = 'fluentsched_timers'"
-    assert execute(empty_postgres_url, sql) == [("jobs",)]
+    schemas = f"SELECT schemaname FROM pg_tables WHERE tablename = '{TIMERS}'"
+    assert execute(empty_postgres_url, schemas) == [("jobs",)]
 
 
 async def test_a_service_file_and_a_password_file(open_scheduler, postgres, database, tmp_path):

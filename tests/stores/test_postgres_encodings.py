@@ -6,7 +6,7 @@ from fluentsched import StoreError
 from fluentsched.stores.postgres import PostgresStore
 from fluentsched.stores.protocol import Rejected
 from tests.applications.libraries import transact, with_asyncpg, with_psycopg
-from tests.sql import execute
+from tests.sql import NOTES, execute
 from tests.waiting import until
 
 HELD = {"LATIN1": "café", "SQL_ASCII": "残高€", "KOI8R": "хлеб"}
@@ -106,7 +106,7 @@ def test_a_fault_of_the_data_is_told_from_one_of_the_server(postgres_url, state,
         postgres_url,
         f"""CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
         AS $$BEGIN RAISE SQLSTATE '{state}'; END$$;
-        CREATE TRIGGER refuse BEFORE INSERT ON fluentsched_notes EXECUTE FUNCTION refuse()""",
+        CREATE TRIGGER refuse BEFORE INSERT ON {NOTES} EXECUTE FUNCTION refuse()""",
     )
     store = PostgresStore(postgres_url)
     with pytest.raises(StoreError, match=state) as caught:

@@ -8,7 +8,7 @@ import pytest
 
 from tests.conftest import require
 from tests.servers import PASSWORD, USER, Postgres, Standby
-from tests.sql import execute
+from tests.sql import execute, timer_count
 from tests.waiting import until
 
 
@@ -58,7 +58,7 @@ async def test_a_failover_that_leaves_the_old_server_up(open_scheduler, clock):
         await until(lambda: reader.get("since"))
         await asyncio.wait_for(clock.advance("1min"), 30)
         assert sorted(ran) == sorted([*keys, "since"])
-        assert ask(new, "SELECT count(*) FROM fluentsched_timers") == 1
+        assert timer_count(new.url("postgres")) == 1
         await worker.stop()
 
 

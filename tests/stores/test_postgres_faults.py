@@ -14,11 +14,9 @@ from fluentsched.stores.postgres.connecting import Connector
 from tests.conftest import require
 from tests.promises.helpers import Gate, drained, outcomes
 from tests.servers import Postgres
-from tests.sql import execute
+from tests.sql import TIMERS, WRITTEN_BY_A_WORKER, execute
 from tests.stores.relay import Relay
 from tests.waiting import until
-
-WRITTEN = ("fluentsched_timers", "fluentsched_claims", "fluentsched_workers", "fluentsched_runs")
 
 
 @contextmanager
@@ -29,7 +27,7 @@ def holding(url, lock):
 
 
 def locked(url):
-    return holding(url, f"LOCK {', '.join(WRITTEN)} IN EXCLUSIVE MODE")
+    return holding(url, f"LOCK {', '.join(WRITTEN_BY_A_WORKER)} IN EXCLUSIVE MODE")
 
 
 @contextmanager
@@ -39,13 +37,13 @@ def full(url):
         url,
         f"CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN {refusal}; END$$",
     )
-    for table in WRITTEN:
+    for table in WRITTEN_BY_A_WORKER:
         execute(
             url,
             f"CREATE TRIGGER refuse BEFORE INSERT OR UPDATE ON {table} EXECUTE FUNCTION refuse()",
         )
     yield
-    for table in WRITTEN:
+    for table in WRITTEN_BY_A_WORKER:
         execute(url, f"DROP TRIGGER refuse ON {table}")
 
 
@@ -194,7 +192,7 @@ async def test_connections_that_went_silent_together_cost_one_wait(
     async with Relay(postgres) as relay:
         scheduler = open_scheduler(relay.url(database))
         await scheduler.after("1h").call("note")
-        with holding(postgres.url(database), "LOCK fluentsched_timers"):
+        with holding(postgres.url(database), f"LOCK {TIMERS}"):
             reads = asyncio.gather(*(scheduler.timers() for _ in range(3)))
             waiting = "SELECT 1 FROM pg_locks WHERE NOT granted"
             await until(lambda: len(execute(postgres.url(database), waiting)) == 3)

@@ -3,7 +3,9 @@
 import subprocess
 import sys
 
-PROGRAM = """
+from tests import sql
+
+PROGRAM = f"""
 from gevent import monkey
 
 monkey.patch_all()
@@ -24,12 +26,12 @@ def request(key):
     assert scheduler.get(key).key == key
 
 
-keys = [f"k{number}" for number in range(20)]
+keys = [f"k{{number}}" for number in range(20)]
 gevent.joinall([gevent.spawn(request, key) for key in keys], raise_error=True)
 
 # A read that waits for the server must let the greenlet run that will end its wait.
 with psycopg.connect(sys.argv[1]) as connection:
-    connection.execute("LOCK fluentsched_timers")
+    connection.execute("LOCK {sql.TIMERS}")
     reading = gevent.spawn(scheduler.timers)
     while not connection.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchone():
         gevent.sleep(0.01)

@@ -3,7 +3,7 @@
 import pytest
 
 from fluentsched.worker import unsettled
-from tests.sql import execute
+from tests import sql
 from tests.waiting import until
 
 
@@ -11,11 +11,11 @@ def refuse(url, event, condition):
     """Returns the statement that undoes it."""
     head = f"CREATE TRIGGER refuse BEFORE {event} FOR EACH ROW WHEN ({condition})"
     if not url.startswith("postgresql://"):
-        execute(url, f"{head} BEGIN SELECT RAISE(ABORT, 'not this one'); END")
+        sql.execute(url, f"{head} BEGIN SELECT RAISE(ABORT, 'not this one'); END")
         return "DROP TRIGGER refuse"
     body = "BEGIN RAISE 'not this one'; END"
-    execute(url, f"CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $${body}$$")
-    execute(url, f"{head} EXECUTE FUNCTION refuse()")
+    sql.execute(url, f"CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $${body}$$")
+    sql.execute(url, f"{head} EXECUTE FUNCTION refuse()")
     return "DROP FUNCTION refuse CASCADE"
 
 
@@ -42,7 +42,7 @@ async def test_a_run_is_recorded_as_fully_as_the_store_allows(
         raise ValueError("残高 €5")
 
     await set_among_others(scheduler, bill)
-    refuse(url, "INSERT ON fluentsched_runs", condition)
+    refuse(url, f"INSERT ON {sql.HISTORY}", condition)
     await clock.advance("1h", raise_errors=False)
     assert len(runs) == len(await scheduler.history(outcome="succeeded")) == 19
     assert [(timer.key, timer.state) for timer in await scheduler.timers()] == [("k7", "failed")]
@@ -55,19 +55,19 @@ async def test_a_run_whose_end_is_refused_outright_waits_alone(
 ):
     monkeypatch.setattr(unsettled, "ASIDE_SECONDS", 0.1)
     await set_among_others(scheduler, "note")
-    undo = refuse(url, "DELETE ON fluentsched_timers", "OLD.key = 'k7'")
+    undo = refuse(url, f"DELETE ON {sql.TIMERS}", "OLD.key = 'k7'")
     await clock.advance("1h", raise_errors=False)
     assert [(timer.key, timer.state) for timer in await scheduler.timers()] == [("k7", "running")]
     assert "'k7'" in caplog.text
     assert "not this one" in caplog.text
-    execute(url, undo)
+    sql.execute(url, undo)
     await until(lambda: scheduler.history("k7"))
     assert len(runs) == 20
 
 
 async def test_an_error_that_a_latin1_database_cannot_hold(open_scheduler, postgres, clock):
     latin1 = "ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0"
-    execute(postgres.url("postgres"), f"CREATE DATABASE errors_in_latin1 {latin1}")
+    sql.execute(postgres.url("postgres"), f"CREATE DATABASE errors_in_latin1 {latin1}")
     scheduler = open_scheduler(postgres.url("errors_in_latin1"), clock=clock)
     scheduler.handler(name="note")(lambda: None)
 

@@ -17,7 +17,7 @@ from fluentsched.stores.rows.turns import Heartbeat
 from fluentsched.stores.sqlite import SqliteStore
 from tests.promises.helpers import Gate, drained, outcomes
 from tests.promises.processes import Processes
-from tests.sql import execute
+from tests.sql import TIMERS, execute, known_workers
 from tests.waiting import until
 
 
@@ -126,7 +126,7 @@ async def test_a_reap_spares_leases_that_ran_out_while_it_was_locked_out(sqlite_
             reaping = asyncio.create_task(asyncio.to_thread(store.reap, 0))
             await until(lambda: not store.roster().workers)
         await reaping
-    assert execute(sqlite_url, "SELECT id FROM fluentsched_workers") == [("w",)]
+    assert known_workers(sqlite_url) == ["w"]
 
 
 async def test_what_users_write_is_synced(open_scheduler, sqlite_url, clock, monkeypatch):
@@ -135,7 +135,7 @@ async def test_what_users_write_is_synced(open_scheduler, sqlite_url, clock, mon
 
     class Watched(sqlite3.Connection):
         def execute(self, sql, *parameters):
-            if sql.lstrip().startswith("INSERT INTO fluentsched_timers") or "RETURNING key" in sql:
+            if sql.lstrip().startswith(f"INSERT INTO {TIMERS}") or "RETURNING key" in sql:
                 levels.extend(super().execute("PRAGMA synchronous").fetchone())
             return super().execute(sql, *parameters)
 

@@ -3,15 +3,15 @@
 import asyncio
 
 from fluentsched import StoreError
-from tests.sql import execute
+from tests import sql
 
 
 async def test_one_callers_trouble_stays_its_own(open_scheduler, sqlite_url):
     scheduler = open_scheduler(sqlite_url)
     await scheduler.timers()
-    execute(
+    sql.execute(
         sqlite_url,
-        """CREATE TRIGGER veto BEFORE INSERT ON fluentsched_timers WHEN new.key = 'k50'
+        f"""CREATE TRIGGER veto BEFORE INSERT ON {sql.TIMERS} WHEN new.key = 'k50'
            BEGIN SELECT raise(ABORT, 'vetoed'); END""",
     )
     calls = (scheduler.after("1h").with_key(f"k{n}").call("note") for n in range(100))

@@ -4,7 +4,7 @@ from contextlib import closing
 from types import SimpleNamespace
 
 from fluentsched.stores.sqlite import SqliteStore
-from tests.sql import execute
+from tests import sql
 
 
 def test_it_looks_less_often_while_the_file_is_quiet(sqlite_url):
@@ -13,7 +13,7 @@ def test_it_looks_less_often_while_the_file_is_quiet(sqlite_url):
     def wait(seconds):
         pauses.append(seconds)
         if len(pauses) == 40:
-            execute(sqlite_url, "UPDATE fluentsched_meta SET ever_served = 1")
+            sql.commit_something(sqlite_url)
         return len(pauses) > 40
 
     with closing(SqliteStore(sqlite_url)) as store:

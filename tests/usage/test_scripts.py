@@ -58,5 +58,4 @@ def test_month_end_run(url, tmp_path, monkeypatch):
     *bars, summary = lines_of("month_end_run.py", tmp_path)
     assert ["100%" in bar for bar in bars] == [True] * 3
     assert summary == "600 orders, 8 sent again, 200 subscribers billed in order"
-    succeeded = "SELECT count(*) FROM fluentsched_runs WHERE outcome = 'succeeded'"
-    assert sql.execute(url, succeeded) == [(800,)]
+    assert sql.outcome_counts(url)["succeeded"] == 800

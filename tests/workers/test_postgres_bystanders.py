@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import json
 from itertools import count as counting
 
 import psycopg
@@ -10,10 +9,8 @@ import pytest
 
 from fluentsched import Scheduler
 from fluentsched.runtime import threads
-from fluentsched.stores.postgres.routines import name_of
-from fluentsched.stores.rows.kinds import FORMAT
+from tests import sql
 from tests.promises.helpers import Gate, drained, outcomes
-from tests.sql import execute
 from tests.waiting import until
 
 WAITS = "SELECT wait_event FROM pg_stat_activity WHERE datname = current_database()"
@@ -24,15 +21,11 @@ async def test_a_worker_that_stops_reading_its_claims_loses_its_locks(open_sched
     scheduler, count = open_scheduler(postgres_url), 30
     # An answer that fits in the sockets' buffers is committed whether or not it is read.
     await scheduler.call_many((scheduler.now(), "big", "x" * 1_000_000) for _ in range(count))
-    beat = {"worker": "w", "handlers": "[]", "declarations": "{}", "lease": 10**8}
-    turn = {"worker": "w", "token": "t", "format": FORMAT, "allowance": 2**30}
-    turn["wants"] = [["big", count, count, [], True]]
-    execute(postgres_url, f"SELECT {name_of('heartbeat')}('{json.dumps(beat)}')")
-    claim = f"SELECT {name_of('exchange')}('{json.dumps(turn)}') FROM fluentsched_begin('5s')"
+    claim = sql.prepare_to_claim(postgres_url, "big", count)
     frozen = psycopg.connect(postgres_url)
     try:
         frozen.pgconn.send_query(claim.encode())
-        await until(lambda: ("ClientWrite",) in execute(postgres_url, WAITS))
+        await until(lambda: ("ClientWrite",) in sql.execute(postgres_url, WAITS))
         scheduler.handler(name="big", concurrency=count)(lambda: None)
         await scheduler.start()
         await drained(scheduler)
@@ -57,12 +50,7 @@ async def test_an_ended_run_whose_row_is_locked_frees_its_handler(open_scheduler
     assert [run.key for run in gate.runs] == ["locked", "next"]
 
 
-def stored_events(url):
-    rows = execute(url, "SELECT event FROM fluentsched_deliveries ORDER BY id")
-    return [json.loads(event)[-1] for (event,) in rows]
-
-
-@pytest.mark.parametrize("table", ["deliveries", "dedupes"])
+@pytest.mark.parametrize("table", [sql.EVENTS, sql.DEDUPES])
 async def test_events_that_meet_a_lock_keep_their_order(
     open_scheduler, postgres_url, monkeypatch, table
 ):
@@ -77,9 +65,9 @@ async def test_events_that_meet_a_lock_keep_their_order(
         return publish(events)
 
     monkeypatch.setattr(store, "publish", publish_and_unlock_in_the_end)
-    application.execute(f"LOCK TABLE fluentsched_{table}")
+    application.execute(f"LOCK TABLE {table}")
     await asyncio.gather(*(scheduler.publish("t", n, dedupe=str(n)) for n in range(8)))
-    assert stored_events(postgres_url) == list(range(8))
+    assert sql.unbatched_events(postgres_url) == list(range(8))
 
 
 async def test_a_dedupe_value_that_is_held_lets_others_pass(open_scheduler, postgres_url):
@@ -91,7 +79,7 @@ async def test_a_dedupe_value_that_is_held_lets_others_pass(open_scheduler, post
         await asyncio.gather(*(scheduler.publish("t", n) for n in range(3)))
         application.rollback()
     await twin
-    assert stored_events(postgres_url) == [0, 1, 2, "twin"]
+    assert sql.unbatched_events(postgres_url) == [0, 1, 2, "twin"]
 
 
 async def test_emptying_a_lane_leaves_workers_nothing_to_wade_through(open_scheduler, postgres_url):
@@ -99,7 +87,7 @@ async def test_emptying_a_lane_leaves_workers_nothing_to_wade_through(open_sched
     waiting = scheduler.after("1day").in_lane("long")
     await scheduler.call_many((waiting, "work", None) for _ in range(1_000))
     assert await scheduler.unschedule_all(handler="work") == 1_000
-    assert execute(postgres_url, "SELECT lane FROM fluentsched_stirred") == [("long",)]
+    assert sql.lanes_to_look_at(postgres_url) == ["long"]
 
 
 async def test_two_loads_of_the_same_keys_do_not_deadlock(open_scheduler, postgres_url):
@@ -139,4 +127,4 @@ async def test_the_default_isolation_does_not_matter(
 async def test_a_scheduler_that_is_dropped_closes_its_connections(postgres_url, monkeypatch):
     monkeypatch.setattr(threads, "_IDLE_SECONDS", 0.01)
     await Scheduler(postgres_url, timezone="UTC").timers()
-    await until(lambda: gc.collect() >= 0 and len(execute(postgres_url, WAITS)) == 1)
+    await until(lambda: gc.collect() >= 0 and len(sql.execute(postgres_url, WAITS)) == 1)

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
+from tests import sql
 from tests.contract.events.conftest import backlog
 from tests.marks import also_pooled
-from tests.sql import execute
 from tests.waiting import until
 
 
@@ -104,7 +104,6 @@ async def test_heavy_batches_are_claimed_a_few_at_a_time(open_scheduler, url, cl
     await scheduler.subscribe().ack_limit(8).call(hold)
     await asyncio.gather(*(scheduler.publish("t", "x" * 800_000) for _ in range(4)))
     await scheduler.start()
-    claims = "SELECT count(*), count(DISTINCT token) FROM fluentsched_claims"
-    await until(lambda: execute(url, claims)[0][0] == 4)
-    assert execute(url, claims)[0][1] > 1
+    await until(lambda: sql.running_count(url) == 4)
+    assert sql.claiming_turns(url) > 1
     release.set()

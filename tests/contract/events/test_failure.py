@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from fluentsched import ChainError
+from tests import sql
 from tests.contract.events.conftest import backlog
-from tests.sql import execute
 from tests.waiting import until
 
 
@@ -49,7 +49,7 @@ async def test_events_are_not_acknowledged_unseen(open_scheduler, url, clock, sc
 async def test_damaged_options_fail_only_their_subscription(scheduler, url, batches, publish):
     for key in ("bad", "good"):
         await scheduler.subscribe().with_key(key).call("take")
-    execute(url, "UPDATE fluentsched_timers SET options = '{' WHERE key = 'bad'")
+    sql.corrupt(url, "bad", options="{")
     await publish(1)
     assert batches == [[1]]
     assert [timer.key for timer in await scheduler.timers(state="failed")] == ["bad"]
@@ -107,7 +107,7 @@ async def test_a_trigger_outlasts_the_batch_under_way(scheduler, url, clock):
     await asyncio.gather(*(scheduler.publish("t", number) for number in (1, 2, 3)))
     await until(lambda: seen)
     await scheduler.trigger("s")
-    await until(lambda: not execute(url, "SELECT * FROM fluentsched_nudges"))
+    await until(lambda: sql.nudge_count(url) == 0)
     release.set()
     await clock.advance("0s")
     assert seen == [[1, 2], [3]]

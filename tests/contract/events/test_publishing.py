@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from fluentsched import ChainError, ContextError
+from tests import sql
 from tests.marks import also_pooled
-from tests.sql import execute
 
 
 async def test_filters_choose_events(scheduler, clock):
@@ -73,7 +73,7 @@ async def test_a_dedupe_value_holds_for_an_hour(scheduler, url, clock, batches):
     await scheduler.publish("t", 4, dedupe="d")
     await clock.advance("1h")
     assert batches == [[1], [4]]
-    assert execute(url, "SELECT * FROM fluentsched_dedupes") == []
+    assert sql.dedupe_count(url) == 0
 
 
 @pytest.mark.parametrize(

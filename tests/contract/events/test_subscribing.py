@@ -6,8 +6,8 @@ import io
 import pytest
 
 from fluentsched import StoreError
+from tests import sql
 from tests.marks import also_pooled
-from tests.sql import execute
 from tests.waiting import until
 
 
@@ -41,7 +41,7 @@ async def test_ending_a_subscription_frees_its_events(scheduler, url, batches, p
     else:
         await scheduler.after("1h").with_key("s").call("take")
     assert (await scheduler.health()).backlog == 0
-    assert execute(url, "SELECT * FROM fluentsched_nudges") == []
+    assert sql.nudge_count(url) == 0
     await scheduler.subscribe().with_key("s").call("take")
     await publish(3)
     assert batches == [[3]]

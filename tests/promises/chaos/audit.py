@@ -3,17 +3,14 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
+from tests import sql
 from tests.promises.chaos.fleet import pid_of
 
-HISTORY = """
-SELECT handler, key, due, run_id, outcome, worker, started / 1e6::float, finished / 1e6::float,
-       error = 'cut off because its worker was stopped'
-FROM fluentsched_runs
-"""
+_HANDED_BACK = "cut off because its worker was stopped"
 
 
 class Recorded(NamedTuple):
-    """A row of `HISTORY`."""
+    """A run in history. Its due time is in microseconds, and its span in seconds."""
 
     handler: str
     key: str
@@ -23,7 +20,14 @@ class Recorded(NamedTuple):
     worker: str
     claimed: float
     closed: float
-    is_handed_back: bool | None
+    is_handed_back: bool
+
+
+def read_history(url):
+    return [
+        Recorded(*run, started / 1e6, finished / 1e6, error == _HANDED_BACK)
+        for *run, started, finished, error in sql.ended_runs(url)
+    ]
 
 
 class Audit:

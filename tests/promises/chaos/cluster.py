@@ -55,6 +55,10 @@ class Cluster:
         """On the primary, past the relays."""
         return await asyncio.to_thread(self._execute, sql)
 
+    async def ask(self, fact, **options):
+        """Call a function of a URL, as those of `tests.sql` are, likewise on the primary."""
+        return await asyncio.to_thread(fact, self._servers[0].url("postgres"), **options)
+
     async def crash(self):
         self._disconnect()
         await asyncio.to_thread(self._servers[0].crash)

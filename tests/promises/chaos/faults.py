@@ -7,6 +7,7 @@ import time
 from itertools import cycle, islice
 from typing import NamedTuple
 
+from tests import sql
 from tests.promises.chaos.fleet import pid_of
 from tests.promises.chaos.worker import LEASE_SECONDS, RUN_SECONDS
 from tests.waiting import until
@@ -55,8 +56,7 @@ class Striker:
 
     async def _freeze(self, victim):
         async def is_written_off():
-            rows = await self._cluster.execute("SELECT id FROM fluentsched_workers")
-            return victim not in {pid_of(worker) for (worker,) in rows}
+            return victim not in map(pid_of, await self._cluster.ask(sql.known_workers))
 
         os.kill(victim, signal.SIGSTOP)
         await asyncio.sleep(LEASE_SECONDS)

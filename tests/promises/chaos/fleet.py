@@ -2,13 +2,12 @@
 
 import multiprocessing
 
+from tests import sql
 from tests.promises.chaos import worker
 from tests.servers import PASSWORD
 from tests.waiting import until
 
 WORKERS = 3
-
-_LEASES = "SELECT id FROM fluentsched_workers WHERE expires > fluentsched_now()"
 
 # Forked from a process that has done the imports, which are most of what a start costs.
 _FORKS = multiprocessing.get_context("forkserver")
@@ -64,5 +63,5 @@ class Fleet:
         self._starting -= {pid for _, _, pid in self._journal.entries("started")}
         if self._starting:
             return False
-        leases = await self._cluster.execute(_LEASES)
-        return self.by_pid.keys() <= {pid_of(worker_id) for (worker_id,) in leases}
+        leases = await self._cluster.ask(sql.live_workers)
+        return self.by_pid.keys() <= {pid_of(worker_id) for worker_id in leases}

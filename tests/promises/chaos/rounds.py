@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fluentsched import Scheduler
-from tests.promises.chaos.audit import HISTORY, Audit, Recorded
+from tests import sql
+from tests.promises.chaos.audit import Audit, read_history
 from tests.promises.chaos.callers import Callers
 from tests.promises.chaos.cluster import Cluster
 from tests.promises.chaos.faults import Striker, choose_kinds
@@ -24,15 +25,6 @@ from tests.promises.journal import Journal
 from tests.waiting import until
 
 FAULTS_PER_ROUND = 40
-
-# All but the failed one-shots, and the series that were only there to be backfilled.
-_UNFINISHED = """
-SELECT key FROM fluentsched_timers
-WHERE extra_id IS NOT NULL OR run_at IS NOT NULL AND handler <> 'report'
-UNION ALL SELECT key FROM fluentsched_requests
-UNION ALL SELECT key FROM fluentsched_claims
-LIMIT 10
-"""
 
 
 class Round(NamedTuple):
@@ -86,7 +78,7 @@ class _Chaos:
         await self._fleet.recover()
 
         counts = Counter()
-        history = [*map(Recorded._make, await self._cluster.execute(HISTORY))]
+        history = await self._cluster.ask(read_history)
         failures = await insist(lambda: self._scheduler.failures(limit=len(history)))
 
         def audit():
@@ -100,7 +92,7 @@ class _Chaos:
 
     async def forget(self):
         self._journal.forget()
-        await self._cluster.execute("DELETE FROM fluentsched_runs")
+        await self._cluster.ask(sql.delete_history)
         for handler in "doomed", "report":  # These are synced, and so is the deletion before them.
             await insist(partial(self._scheduler.unschedule_all, handler=handler))
         await self._cluster.execute("VACUUM")  # Autovacuum loses count at every crash.
@@ -130,11 +122,12 @@ class _Chaos:
         unfinished = []
 
         async def is_dry():
-            unfinished[:] = await self._cluster.execute(_UNFINISHED)
+            # The series of `report` are only there to be backfilled.
+            unfinished[:] = await self._cluster.ask(sql.unfinished_keys, idle_handler="report")
             return not unfinished
 
         try:
             await until(is_dry)
         except AssertionError:
-            return [f"{key} was left unfinished" for (key,) in unfinished]
+            return [f"{key} was left unfinished" for key in unfinished]
         return []
