@@ -12,9 +12,10 @@ from fluentsched.errors import NeverFires
 from fluentsched.runtime.clock import DAY, HOUR, MINUTE
 from fluentsched.stores.rows.schedules import Move, Waiting
 from fluentsched.stores.rows.turns import Claim
-from fluentsched.timemath import Checkpoint, Expression, Series, series
+from fluentsched.timemath import Checkpoint, Expression, Series, count_between, series
 from fluentsched.timemath.days import is_monthly, needs_calendar
 from fluentsched.timemath.expression import DayRule
+from fluentsched.timemath.zones import resolve, to_wall
 
 # By how much two editions of a zone are taken to differ, where a row does not say which it had.
 _LARGEST_CHANGE = 3 * HOUR
@@ -30,6 +31,16 @@ class Place(NamedTuple):
     """The intent up to which firings are over, if any is."""
     last: int | None = None
     """The instant of the firing that was claimed last."""
+
+    @property
+    def is_overtaken(self) -> bool:
+        """Whether a firing that was intended later has come first, and lent this its intent."""
+        return self.passed is not None and self.intent <= self.passed
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether it is no intended firing, as one set by hand, so that nothing moves it."""
+        return self.intent == self.passed and self.last is None
 
     @property
     def text(self) -> str:
@@ -48,9 +59,11 @@ def moved(row: Waiting | Claim, calendar: Resolved, now: int) -> Move:
     if not has_rules(expression, row.zone):
         return Move(row.due, row.run_at, None, None, row.checkpoint)
     rules = stamp_of(row.zone, calendar).text
+    if (old := read_place(row.place)) and old.due == row.due and old.is_pinned:
+        return Move(row.due, row.run_at, rules, row.place, row.checkpoint)
     counted = read_checkpoint(row.checkpoint, row.generation)
     # What is left of `times` stays as it is, whatever the new rules say of days gone by.
-    left = counted.left if counted and counted.firing == row.due else None
+    left = counted.left if counted and counted.firing >= row.due else None
     if left is not None:
         expression = expression._replace(times=None)
     try:
@@ -59,7 +72,9 @@ def moved(row: Waiting | Claim, calendar: Resolved, now: int) -> Move:
         place = _before_its_end(expression, row, calendar)
     else:
         place = _waiting_place(firings, expression, row, calendar)
-        if place and firings.checkpoint and place.due < firings.first():
+        if counted and left is not None:
+            left += count_between(firings, row.due, counted.firing)[0]
+        elif place and firings.checkpoint and place.due < firings.first():
             left = (expression.times or 1) - 1  # The series has not counted it.
     if place is None:
         return Move(row.due, None, rules, row.place, row.checkpoint)
@@ -107,11 +122,31 @@ def _place(firings: Series, row: Waiting | Claim) -> Place | None:
         old = Place(row.due, found.intent, old.intent, old.due)
     if old.passed is None:
         # The new rules may put the first firing before the moment at which the timer was set.
-        due = firings.next_beyond(old.intent - 1)
-        due = first if due is None else min(due, first)
-    elif (due := firings.next_beyond(old.passed)) is not None and due == old.last:
-        due = firings.next_after(due)  # Firings that land on one instant are one.
+        own = old.due if stands(firings, old) else firings.next_beyond(old.intent - 1)
+        found_dues = [first, own]
+    else:
+        if (beyond := firings.next_beyond(old.passed)) is not None and beyond == old.last:
+            beyond = firings.next_after(beyond)  # Firings that land on one instant are one.
+        found_dues = [beyond, _left_behind(firings, old, row.zone) if old.is_overtaken else None]
+    due = min((each for each in found_dues if each is not None), default=None)
     return None if due is None else old._replace(due=due, intent=firings.intent(due))
+
+
+def stands(firings: Series, place: Place) -> bool:
+    """Whether a series has this firing at this instant."""
+    return firings.fires_at(place.due) and firings.intent(place.due) == place.intent
+
+
+def _left_behind(firings: Series, old: Place, zone: str) -> int | None:
+    """The next of the firings that have been overtaken. No intent leads to those."""
+    has_run = old.due == old.last
+    if stands(firings, old):
+        return firings.next_after(old.due) if has_run else old.due
+    # A calendar keeps the time of day, so it may have gone to the same day as its overtaker.
+    if has_run or (overtaker := firings.next_beyond(old.intent - 1)) is None:
+        return None
+    due = resolve(to_wall(overtaker, zone) // DAY * DAY + to_wall(old.due, zone) % DAY, zone)
+    return due if due > overtaker and stands(firings, old._replace(due=due)) else None
 
 
 def _overtaken(

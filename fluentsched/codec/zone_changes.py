@@ -2,22 +2,38 @@
 
 Firings are told apart by their intent, which is the same in every zone. But a timer that fires
 round the clock would then fall silent for hours, or owe hours of runs, so it just goes on.
+Either way, what is left of `times` is carried over in the checkpoint.
 """
 
+from contextlib import suppress
 from itertools import pairwise
+from typing import NamedTuple
 
 from fluentsched.codec.calendars import Resolved
 from fluentsched.codec.checkpoints import read_checkpoint, write_checkpoint
 from fluentsched.codec.expression_text import read_stored
 from fluentsched.codec.options import read_options
-from fluentsched.codec.places import Place, read_place
+from fluentsched.codec.places import Place, read_place, stands
 from fluentsched.codec.rulebook import has_rules, stamp_of
+from fluentsched.errors import NeverFires
 from fluentsched.runtime.clock import DAY, HOUR
 from fluentsched.stores.rows.schedules import Course, Standing
 from fluentsched.syntax import format_of, write_expression
-from fluentsched.timemath import Checkpoint, Expression, Series, series
-from fluentsched.timemath.expression import After, Matching, Moment, Monthly
-from fluentsched.timemath.zones import resolve, to_wall
+from fluentsched.timemath import Checkpoint, Expression, Series, count_between, series
+from fluentsched.timemath.expression import After, Date, Fixed, Matching, Moment, Monthly
+from fluentsched.timemath.rrule import Recurrence
+from fluentsched.timemath.starts import locate, locate_end
+from fluentsched.timemath.walls import LATEST, to_naive
+from fluentsched.timemath.zones import first_reached, resolve, to_wall
+
+
+class _Reading(NamedTuple):
+    """A timer as another zone reads it, from some anchor."""
+
+    expression: Expression
+    anchor: int
+    firings: Series | None
+    """Without `times`, whose count is carried over. None if it never fires there."""
 
 
 def rezoned(row: Standing, zone: str, calendar: Resolved, generation: str, now: int) -> Course:
@@ -25,9 +41,7 @@ def rezoned(row: Standing, zone: str, calendar: Resolved, generation: str, now: 
     expression, was = read_stored(row.course.expression, row.course.zone), row.course
     is_ruled = row.kind == "timer" and has_rules(expression, zone)
     renamed = was._replace(
-        expression=write_expression(expression._replace(zone=zone))
-        if expression.zone
-        else was.expression,
+        expression=_text(expression, zone) if expression.zone else was.expression,
         zone=zone,
         format=format_of(expression._replace(zone=zone)),
         rules=stamp_of(zone, calendar).text if is_ruled else None,
@@ -39,45 +53,163 @@ def rezoned(row: Standing, zone: str, calendar: Resolved, generation: str, now: 
         return renamed
 
     counted = read_checkpoint(was.checkpoint, was.generation)
-    old = series(expression, was.anchor, was.zone, counted, calendar.value)
-    if (waiting := _next_to_begin(row, old)) is None:
-        return renamed
-    old.next_after(waiting - 1)  # Counts up to it.
-    left = old.checkpoint.left if old.checkpoint else None
-    if left is not None:
-        expression = expression._replace(times=None)
+    old = _series(expression, was.anchor, was.zone, calendar, counted)
+    if old is None or (waiting := _next_to_begin(row, old)) is None:
+        return _ending(renamed)
+    left = _left_after(waiting, old, expression)
+    place = _place_of(waiting, old, was)
 
-    unending = expression._replace(times=None, until=None)
-    is_dense = _is_round_the_clock(
-        series(unending, was.anchor, was.zone, None, calendar.value), waiting
-    )
-    anchor = was.anchor
-    if isinstance(expression.start, Moment) or (_names_a_time(expression) and not is_dense):
-        # "The next 9am" must stay on the day that it was, so the anchor keeps its wall time.
-        anchor = resolve(to_wall(anchor, was.zone), zone)
-    new = series(expression, anchor, zone, None, calendar.value)
-    place = read_place(was.place)
-    if not place or place.due != waiting:
-        place = Place(waiting, old.intent(waiting))
-    if is_dense:
-        due, passed = new.next_after(min(waiting - 1, now)), None
-    else:
-        due, passed = new.next_beyond(place.intent - 1), place.passed
-    due = waiting if due is None else due  # Its end is an instant, which it would now miss.
+    # "The next 9am" must stay on the day that it was, so the anchor keeps its wall time.
+    has_moment = isinstance(expression.start, Moment)
+    is_local = has_moment or _names_a_time(expression)
+    anchor = _at_same_wall(was.anchor, was.zone, zone) if is_local else was.anchor
+    new = _reading(expression, was, anchor, zone, calendar)
+    due = _counterpart(place, new, was.zone, zone, is_local=is_local)
+    passed = place.passed
+    if _is_round_the_clock(expression, was, calendar, waiting):
+        onward = new if has_moment else _reading(expression, was, was.anchor, zone, calendar)
+        is_under_way = waiting - now <= HOUR or (due is not None and due < now)
+        soon = _within_the_hour(onward.firings, min(waiting - 1, now)) if is_under_way else None
+        if soon is not None and (due is None or _keeps_count(old, waiting, onward, soon, left)):
+            new, due, passed = onward, soon, None
 
+    if new.expression != expression:
+        renamed = renamed._replace(expression=_text(new.expression, zone))
     # One that has been put in the past was not missed, so it must not look late.
     ready = now if row.has_begun else min(now, was.run_at)
-    intent = new.intent(due)
-    return renamed._replace(
-        generation=generation,
-        anchor=anchor,
+    run_at = waiting if due is None else due
+    run_at = max(run_at + read_options(was.options).delay(generation, run_at), ready)
+    course = renamed._replace(generation=generation, anchor=new.anchor, run_at=run_at)
+    if new.firings is None or due is None:  # Its end would now come first.
+        return _ending(course._replace(due=waiting))
+    return course._replace(
         due=due,
-        run_at=max(due + read_options(was.options).delay(generation, due), ready),
-        place=Place(due, intent, intent - 1 if passed is None else passed).text
-        if is_ruled
-        else None,
+        place=_new_place(new.firings, due, passed).text if is_ruled else None,
         checkpoint=write_checkpoint(None if left is None else Checkpoint(due, left), generation),
     )
+
+
+def _text(expression: Expression, zone: str) -> str:
+    return write_expression(expression._replace(zone=expression.zone and zone))
+
+
+def _series(
+    expression: Expression,
+    anchor: int,
+    zone: str,
+    calendar: Resolved,
+    counted: Checkpoint | None = None,
+) -> Series | None:
+    with suppress(NeverFires):
+        firings = series(expression, anchor, zone, counted, calendar.value)
+        firings.first()
+        return firings
+    return None
+
+
+def _ending(course: Course) -> Course:
+    """The firing at `due` stays there and is the last, whatever the new zone makes of the chain."""
+    last = write_checkpoint(Checkpoint(course.due, 0), course.generation)
+    return course._replace(
+        place=Place(course.due, 0, 0).text, checkpoint=last if course.repeats else None
+    )
+
+
+def _left_after(waiting: int, old: Series, expression: Expression) -> int | None:
+    """How many more `times` allows, if the chain has it."""
+    if expression.times is None or not expression.repeats:
+        return None
+    old.next_after(waiting - 1)  # Counts up to it.
+    firing, left = old.checkpoint or Checkpoint(old.first(), expression.times - 1)
+    return left + count_between(old, waiting, firing)[0] - count_between(old, firing, waiting)[0]
+
+
+def _place_of(waiting: int, old: Series, was: Course) -> Place:
+    place = read_place(was.place)
+    if place and place.due == waiting and place.passed is not None:
+        return place
+    intent = place.intent if place and place.due == waiting else old.intent(waiting)
+    is_overtaken = intent == old.intent(waiting - 1) and stands(old, Place(waiting, intent))
+    is_by_hand = not (place and place.due == waiting) and not old.fires_at(waiting)
+    return Place(waiting, intent, intent if is_overtaken or is_by_hand else None)
+
+
+def _new_place(new: Series, due: int, passed: int | None) -> Place:
+    intent = new.intent(due)
+    if passed is None or new.next_beyond(passed) != due:
+        passed = min(max(intent - 1, new.intent(due - 1)), intent)
+    return Place(due, intent, passed)
+
+
+def _at_same_wall(instant: int, old_zone: str, zone: str) -> int:
+    """If the new zone skips that time, just before it does, so that nothing later has passed."""
+    wall = to_wall(instant, old_zone)
+    reached = first_reached(wall, zone)
+    return reached if to_wall(reached, zone) == wall else reached - 1
+
+
+def _reading(
+    expression: Expression, was: Course, anchor: int, zone: str, calendar: Resolved
+) -> _Reading:
+    """If "until 5pm" would come to mean that of another day, it is given its date."""
+    if isinstance(until := expression.until, Moment):
+
+        def end(anchor: int, zone: str) -> int:
+            start = locate(expression.start, anchor, zone, calendar.value)
+            start = start.moved_by_each(expression.shifts, zone, calendar.value)
+            return to_wall(locate_end(until, start.instant, anchor, zone), zone)
+
+        with suppress(NeverFires, OverflowError):
+            if abs((wall := end(was.anchor, was.zone)) - end(anchor, zone)) > DAY // 2:
+                day = to_naive(wall)
+                dated = Moment(Date(day.year, day.month, day.day), until.time)
+                expression = expression._replace(until=dated)
+    firings = _series(expression._replace(times=None), anchor, zone, calendar)
+    return _Reading(expression, anchor, firings)
+
+
+def _counterpart(
+    place: Place, new: _Reading, old_zone: str, zone: str, *, is_local: bool
+) -> int | None:
+    """The same firing in the new zone or, if that has none such, the one after it."""
+    firings, start, intent = new.firings, new.expression.start, place.intent
+    if firings is None:
+        return None
+    if place.is_overtaken:  # Its intent is that of a firing which is over.
+        due = resolve(to_wall(place.due, old_zone), zone) if is_local else place.due
+        is_there = place.is_pinned or stands(firings, place._replace(due=due))
+        return due if is_there else firings.next_beyond(intent)
+    if isinstance(start, Fixed) and isinstance(new.expression.implied_repeat, Matching):
+        # A rule may take its time of day from the start, which another zone reads otherwise.
+        before, after = to_wall(start.instant, old_zone), to_wall(start.instant, zone)
+        for mark in intent, intent + after % DAY - before % DAY, intent + after - before:
+            if (found := firings.next_beyond(mark - 1)) and firings.intent(found) == mark:
+                return found
+    return firings.next_beyond(intent - 1)
+
+
+def _within_the_hour(firings: Series | None, since: int) -> int | None:
+    found = firings.next_after(since) if firings else None
+    return found if found is not None and found - since <= HOUR else None
+
+
+def _keeps_count(old: Series, waiting: int, new: _Reading, due: int, left: int | None) -> bool:
+    """Whether to just go on would leave as many firings, where a COUNT or a near end fixes that."""
+    assert new.firings is not None
+    repeat = new.expression.repeat
+    source = repeat.rule if isinstance(repeat, Matching) else None
+    rule = source.rule if isinstance(source, Recurrence) else None
+    if not (rule and rule.limit):
+        ends_locally = isinstance(new.expression.until, Moment) or bool(
+            rule and rule.until and rule.until.kind != "utc"
+        )
+        horizon = waiting + DAY
+        if not ends_locally or (new.firings.next_after(horizon) and old.next_after(horizon)):
+            return True
+    # An end is at most a day or so further off in one zone than in another.
+    had, last = count_between(old, waiting, LATEST)
+    has, _ = count_between(new.firings, due, (last or waiting) + 2 * DAY)
+    return had == (has if left is None else min(has, left))
 
 
 def _next_to_begin(row: Standing, firings: Series) -> int | None:
@@ -94,9 +226,12 @@ def _next_to_begin(row: Standing, firings: Series) -> int | None:
     return firings.next_after(max(course.due, covered))
 
 
-def _is_round_the_clock(firings: Series, firing: int) -> bool:
-    """Whether it fires in every hour of the day before a firing, or of the day after."""
-    return any(
+def _is_round_the_clock(
+    expression: Expression, was: Course, calendar: Resolved, firing: int
+) -> bool:
+    """Whether, if endless, it fires in every hour of the day before a firing, or the day after."""
+    firings = _series(expression._replace(times=None, until=None), was.anchor, was.zone, calendar)
+    return firings is not None and any(
         all(
             (found := firings.next_after(begins)) is not None and found <= ends
             for begins, ends in pairwise(range(start, start + DAY + 1, HOUR))

@@ -72,6 +72,12 @@ class Counted:
         return within_count
 
 
+def at_once(spacing: int, beat: int, aim: int, most: int) -> tuple[int, int]:
+    """The leap for beats that are evenly spaced throughout."""
+    passed = min((aim - beat) // spacing, most)
+    return beat + passed * spacing, passed
+
+
 def to_end_of_day(spacing: int, zone: str, beat: int, _: int, most: int) -> tuple[int, int]:
     """The leap for beats that are evenly spaced within each day."""
     tomorrow = resolve(start_of_day(to_wall(beat, zone)) + DAY, zone)

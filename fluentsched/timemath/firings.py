@@ -9,7 +9,7 @@ from fluentsched.errors import NeverFires
 from fluentsched.timemath.cadences import Cadence, ElapsedCadence, Opened, Rhythm, sweep_of
 from fluentsched.timemath.calendars import MONDAY_TO_FRIDAY, Calendar
 from fluentsched.timemath.conflicts import check_steps
-from fluentsched.timemath.counting import Checkpoint, Counted, to_end_of_day
+from fluentsched.timemath.counting import Checkpoint, Counted, at_once, to_end_of_day
 from fluentsched.timemath.cron import CronRule
 from fluentsched.timemath.duration import DAY
 from fluentsched.timemath.expression import Expression, Matching
@@ -32,6 +32,9 @@ class Series(Protocol):
 
     def next_after(self, instant: int) -> int | None:
         """The first firing strictly after an instant, or None if the series has ended."""
+
+    def fires_at(self, instant: int) -> bool:
+        """Whether it has a firing then, or would have if it had been set earlier."""
 
     def intent(self, firing: int) -> int:
         """A mark of the latest intended firing that has come by an instant, even if dropped.
@@ -62,7 +65,8 @@ def series(
 ) -> Series:
     """The firings of a timer that is set at `anchor`, by the clocks of `zone`.
 
-    `calendar` is the one that the expression names.
+    `calendar` is the one that the expression names. A checkpoint overrules the count from the
+    start, and one with nothing left ends any series.
 
     Raises ChainError for steps that cannot work together, and NeverFires if bounds leave nothing.
     """
@@ -83,9 +87,12 @@ def series(
         opening, rhythm = repeating(setting, repeat)
     firings = _Firings(opening, rhythm, rhythm, zone)
     if expression.is_bounded:
-        firings = _bounded(firings, setting)
+        firings = _bounded(firings, setting, is_recounted=checkpoint is not None)
     if checkpoint and isinstance(firings.kept, Counted):
         firings.kept.checkpoint = checkpoint
+    if checkpoint and not checkpoint.left:
+        last = checkpoint.firing
+        firings.end = last if firings.end is None else min(firings.end, last)
     return firings
 
 
@@ -108,7 +115,7 @@ def count_between(firings: Series, after: int, before: int) -> tuple[int, int | 
     return count, last
 
 
-def _bounded(firings: "_Firings", setting: Setting) -> "_Firings":
+def _bounded(firings: "_Firings", setting: Setting, *, is_recounted: bool) -> "_Firings":
     expression, start, anchor, zone, calendar = setting
     rhythm, first = firings.rhythm, firings.first()
     beats: Cadence = rhythm
@@ -131,10 +138,13 @@ def _bounded(firings: "_Firings", setting: Setting) -> "_Firings":
             when = to_datetime(first, zone).isoformat(" ")
             raise NeverFires(f"the first firing, {when}, would come after the moment of 'until'")
     if expression.times is not None and expression.repeats:
-        if isinstance(rhythm, ElapsedCadence) and beats is rhythm:
-            ends.append(first + (expression.times - 1) * rhythm.step)
-        else:
+        if not isinstance(rhythm, ElapsedCadence) or beats is not rhythm:
             beats = _counted(beats, rhythm, first, expression.times, setting)
+        elif is_recounted:
+            leap = partial(at_once, rhythm.step)
+            beats = Counted(beats, first, expression.times, leap, expression.times)
+        else:
+            ends.append(first + (expression.times - 1) * rhythm.step)
     return _Firings(first, rhythm, beats, zone, min(ends, default=None))
 
 
@@ -178,6 +188,10 @@ class _Firings:
         if firing is not None and firing <= instant:
             firing = self.kept.next_after(instant)
         return self._in_range(firing)
+
+    def fires_at(self, instant: int) -> bool:
+        beat = instant if instant == self.opening else self.kept.next_after(instant - 1)
+        return self._in_range(beat) == instant
 
     def intent(self, firing: int) -> int:
         return self.rhythm.intent(firing)
