@@ -1,13 +1,18 @@
-"""Finding what a calendar's name stands for. The store is asked each time, so none is stale."""
+"""Finding what a calendar's name stands for. Its days are always those that the store has now."""
 
+import threading
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec import holiday_codes
-from fluentsched.codec.calendars import UNNAMED, Resolved, key_of, look_up, snapshot
+from fluentsched.codec.calendars import UNNAMED, Resolved, key_of, label, look_up, snapshot
+from fluentsched.codec.rulebook import Stamp
 from fluentsched.stores.protocol import Visit
 from fluentsched.stores.store import Store
+
+_READ_IN_A_ROUND = 16
 
 
 def find(store: Store, name: str | None) -> Resolved:
@@ -29,6 +34,47 @@ def find_all(store: Store, names: Iterable[str]) -> dict[str, Resolved]:
         with suppress(TypeError, ValueError):
             found[name] = find(store, name)
     return found
+
+
+class Labels:
+    """The version and holidays of each calendar in use, for a worker to compare stamps with.
+
+    Whoever sets a calendar moves its firings, and a claim reads it anew. Rounds only catch a setter
+    that died before it moved any, so they read the calendars in turn, a few in each.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._lock = threading.Lock()
+        self._known: dict[str, Resolved | None] = {}
+        """The one that was read longest ago is first."""
+
+    def of(self, stamps: Iterable[Stamp], *, is_round: bool) -> dict[str, Resolved]:
+        """Blocks. A round gives all the stamps in use. Otherwise, each is looked up in the store.
+
+        Leaves out those that this process cannot make sense of.
+        """
+        named = {(stamp.calendar, stamp.version) for stamp in stamps if stamp.calendar}
+        keys = doubted = {key for key, _ in named}
+        if is_round:
+            with self._lock:
+                known = self._known = {key: it for key, it in self._known.items() if key in keys}
+                doubted = {*islice(known, _READ_IN_A_ROUND), *(keys - known.keys())}
+                for key, version in named:
+                    if (each := known.get(key)) and each.version != version:
+                        doubted.add(key)
+        fresh = {key: self._read(key) for key in doubted}
+        return {key: each for key in keys if (each := fresh.get(key) or self._known.get(key))}
+
+    def _read(self, key: str) -> Resolved | None:
+        found = None
+        with self._lock:  # An earlier answer must not be written over a later one.
+            definition = self._store.calendar(key)
+            with suppress(LookupError, TypeError, ValueError):
+                found = label(key, definition)
+            self._known.pop(key, None)
+            self._known[key] = found
+        return found
 
 
 async def for_setting(client: StoreClient, name: str, visit: Visit | None) -> Resolved:

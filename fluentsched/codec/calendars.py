@@ -79,6 +79,19 @@ def look_up(name: str, definitions: Mapping[str, str]) -> Resolved | None:
     return None
 
 
+def label(key: str, definition: str | None) -> Resolved | None:
+    """All that a stamp takes from `resolve`, without the days, which are slow to read.
+
+    None if this process lacks its holidays.
+    """
+    code = key if definition is None else snapshot(definition).base
+    named = Resolved(key=key, version=version_of(definition))
+    if code is None:
+        return named
+    base = holiday_codes.find(code)
+    return None if base is None else named._replace(code=base.code, edition=base.edition)
+
+
 @lru_cache(maxsize=256)
 def resolve(key: str, definition: str | None) -> Resolved:
     stored = model.Calendar(key, key, (), (), None) if definition is None else snapshot(definition)
