@@ -20,6 +20,8 @@ EXPORTS = "schema1", "schema2"
 JOB_FILE = "/etc/shop/jobs.toml"
 """Where the pinned stores say that their job file is."""
 
+_LONG_AGO = 10**15
+
 
 def load_store(pin, url, job_file=JOB_FILE):
     """Put a pinned store, unmigrated, in a place that has none."""
@@ -29,7 +31,9 @@ def load_store(pin, url, job_file=JOB_FILE):
     else:
         shutil.copyfile(DATA / pin / "store.sqlite", url)
     # Leases go by the real clock, and the workers must be dead whatever that says.
-    execute(url, "UPDATE fluentsched_workers SET expires = 1000000000000000")
+    execute(url, f"UPDATE fluentsched_workers SET expires = {_LONG_AGO}")
+    if pin == "schema2":
+        execute(url, f"UPDATE fluentsched_workers SET expected = {_LONG_AGO}")
     move_job_file(url, job_file)
 
 
