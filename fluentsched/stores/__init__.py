@@ -1,1 +1,1 @@
-"""Where timers are kept. A store runs SQL; it never parses and holds no policy."""
+"""Where timers and their firings are kept. A store never parses, and does no calendar math."""

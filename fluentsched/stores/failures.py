@@ -1,126 +1,164 @@
-"""Listing, retrying and dismissing open failures, in standard SQL."""
+"""Listing, retrying and dismissing open failures. Each is a firing that has a `failed_at`."""
 
-from fluentsched.stores.queries import is_under_way, name_conditions
-from fluentsched.stores.rows.kinds import RETRY
-from fluentsched.stores.rows.reading import FailureCount, RunRow, Selection
+from collections.abc import Callable
+from typing import NamedTuple
+
+from fluentsched.stores import keys
+from fluentsched.stores.firings import Key, failed_run
+from fluentsched.stores.keys import LAST_LINE
+from fluentsched.stores.rows import FiringRecord, RunRow, Selection
+from fluentsched.stores.statements import (
+    Parameters,
+    Sql,
+    Statements,
+    announce,
+    change,
+    conditions,
+    fetch,
+    name_filters,
+    to_json,
+)
 from fluentsched.stores.store import Store
-from fluentsched.stores.verbs import Parameters, Statements, announce, change, fetch
 
-# Trimming every character but the line break finds the last line. The other trims take off the
-# frame that a traceback draws around an exception group.
-_TEXT = "rtrim(coalesce(t.error, ''), '\n +-')"
-_LAST_LINE = f"ltrim(substr({_TEXT}, length(rtrim({_TEXT}, replace({_TEXT}, '\n', ''))) + 1), ' |')"
-
-_FILTERS = {
-    "run_id": "t.run_id = :run_id",
-    "error": f"{_LAST_LINE} = :error",
-    "after_id": "(t.finished, t.id) < (:after_finished, :after_id)",
+_FILTERS = name_filters("f") | {
+    "run_id": "f.alone = 0 AND f.run_id = :run_id",
+    "error": f"{LAST_LINE} = :error",
+    "after_id": "(f.failed_at, f.id) < (:after_finished, :after_id)",
 }
 
-# The statements below go on from `chosen`: the failures that are meant.
+# A retry that waits out a backoff starts afresh too. Held ones take their turn in the key's queue.
+_RETRY = """
+UPDATE fluentsched_firings SET
+    ready_at = :now, attempts = 0, deaths = 0, begun = 0, cancel_requested = 0,
+    state = CASE
+        WHEN state <> 'failed' THEN state WHEN purpose = 'retry' THEN 'queued' ELSE 'waiting'
+    END
+WHERE token IS NULL AND failed_at IS NOT NULL AND id {}"""
 
-# Settling locks a timer before its failures and requests, and so must we.
-_LOCK = """
-UPDATE fluentsched_timers SET deaths = deaths WHERE key IN (
-    SELECT key FROM {chosen} f
-    UNION ALL
-    SELECT b.key FROM {chosen} f JOIN fluentsched_timers b ON b.parent = f.key
-)"""
+# Unless it was another timer's firing, or the timer calls another handler now.
+_TAKE_TIMERS_CONTEXT = """
+UPDATE fluentsched_firings AS f SET context = coalesce((
+    SELECT context FROM fluentsched_keys
+    WHERE key = f.key AND generation = f.generation AND handler = f.handler
+), context)
+WHERE token IS NULL AND context IS NOT NULL AND id {}"""
 
-# The row that has run each, or would: its batch, its errand or its timer.
-_HOLDERS = """(
-    SELECT key, run_id FROM {chosen} f
-    UNION ALL
-    SELECT b.key, f.run_id FROM {chosen} f
-    JOIN fluentsched_timers b ON b.parent = f.key AND f.run_id IN (b.failed_id, b.extra_id)
-)"""
-
-# A timer that has kept its place under another handler has the last word on which to call.
-_REQUEST = f"""
-INSERT INTO fluentsched_requests (key, run_id, purpose, due, at, handler, zone, context)
-SELECT coalesce(b.key, f.key), f.run_id, {RETRY}, f.due, CAST(:now AS bigint),
-       CASE WHEN b.key IS NOT NULL THEN NULL WHEN t.generation = f.generation THEN t.handler
-           ELSE f.handler END,
-       f.zone, CASE WHEN b.key IS NULL THEN f.context END
-FROM {{chosen}} f
-LEFT JOIN fluentsched_timers t ON t.key = f.key
-LEFT JOIN fluentsched_timers b ON b.parent = f.key AND b.failed_id = f.run_id
-WHERE NOT EXISTS (
-    SELECT 1 FROM fluentsched_timers e WHERE e.parent = f.key AND e.extra_id = f.run_id
-)
-ORDER BY f.id
-ON CONFLICT (key, run_id) DO NOTHING"""
-
-_IS_WAITING = f"(t.key, t.extra_id) IN {_HOLDERS} AND NOT {is_under_way('t.extra_id')}"
-
-_RETRY = (
-    _REQUEST,
-    f"UPDATE fluentsched_timers AS t SET extra_at = :now, extra_attempts = 0 WHERE {_IS_WAITING}",
-)
-
+# A run under way goes on. A halted series needs a worker to find its next firing, so the firing
+# that halted it is cancelled.
 _DISMISS = (
-    f"""
-    DELETE FROM fluentsched_requests AS t
-    WHERE (t.key, t.run_id) IN {_HOLDERS} AND NOT {is_under_way("t.run_id")}""",
-    f"""
-    UPDATE fluentsched_timers AS t SET extra_id = NULL, extra_due = NULL, extra_at = NULL
-    WHERE {_IS_WAITING}""",
+    "DELETE FROM fluentsched_firings WHERE token IS NULL AND purpose <> 'series' AND id {}",
+    """
+    UPDATE fluentsched_firings SET state = 'queued', cancel_requested = 1
+    WHERE token IS NULL AND id {}""",
+    "UPDATE fluentsched_firings SET failed_at = NULL, failed_run = NULL, failure = NULL WHERE id {}",
 )
 
-# A failed one-shot or batch has nothing else to do.
-_FORGET = (
-    f"""
-    DELETE FROM fluentsched_timers
-    WHERE (key, failed_id) IN {_HOLDERS} AND repeats = 0 AND run_at IS NULL AND extra_id IS NULL""",
-    f"""
-    UPDATE fluentsched_timers
-    SET failed_id = NULL, error = CASE WHEN run_at IS NULL OR attempts > 0 THEN error END
-    WHERE (key, failed_id) IN {_HOLDERS}""",
-    "DELETE FROM fluentsched_failures WHERE (key, run_id) IN (SELECT key, run_id FROM {chosen} f)",
-)
+
+class FailureCount(NamedTuple):
+    handler: str
+    error: str
+    failures: int
+    latest: int
 
 
 def page(
     store: Store, selection: Selection, limit: int, after: tuple[int, int] | None
 ) -> list[RunRow]:
-    """Newest first. `after` is when the last one of the page before finished, and its position."""
-    after_finished, after_id = after or (None, None)
-    given = store.bind(selection, limit=limit, after_finished=after_finished, after_id=after_id)
-    sql = f"""
-        SELECT id, run_id, key, handler, zone, due, attempt, started, finished, outcome, error,
-               worker
-        {_matching(given)} ORDER BY finished DESC, id DESC LIMIT :limit"""
-    return [RunRow(*row) for row in store.fetch(sql, given)]
+    """Return them newest first. `after` is the end and the position of the one before the page."""
+    finished, id = after or (None, None)
+    given = store.sql.bind(selection, limit=limit, after_finished=finished, after_id=id)
+    query = f"""
+        SELECT id, failed_run, failure, key, purpose, run_id, generation, handler, due, ready_at
+        {_matching(given)} ORDER BY failed_at DESC, id DESC LIMIT :limit"""
+    return [
+        failed_run(FiringRecord(*rest, id=id, failed_run=run, failure=error))  # type: ignore[misc]
+        for id, run, error, *rest in store.fetch(query, given)
+    ]
 
 
 def counts(store: Store, selection: Selection, limit: int) -> list[FailureCount]:
-    given = store.bind(selection, limit=limit)
-    sql = f"""
-        SELECT handler, {_LAST_LINE}, count(*), max(finished) {_matching(given)}
+    given = store.sql.bind(selection, limit=limit)
+    query = f"""
+        SELECT handler, {LAST_LINE}, count(*), max(failed_at) {_matching(given)}
         GROUP BY 1, 2 ORDER BY 3 DESC, 4 DESC, 1, 2 LIMIT :limit"""
-    return [FailureCount(*row) for row in store.fetch(sql, given)]
+    return [FailureCount(*row) for row in store.fetch(query, given)]
 
 
-def retry(store: Store, selection: Selection, now: int) -> Statements[int]:
-    return (yield from _apply(_RETRY, store.bind(selection, now=now)))
+def retry(sql: Sql, selection: Selection, now: int) -> Statements[int]:
+    """Run each failure again with the context that it had, and return how many there are."""
+
+    def act(given: Parameters) -> Statements[int]:
+        ids = [id for (id,) in (yield from fetch(f"SELECT id {_of_keys(sql, given)}", given))]
+        given["ids"] = to_json(ids)
+        yield from change(_RETRY.format(sql.among("ids", "bigint")), given)
+        return len(ids)
+
+    return (yield from _for_each_key(sql, selection, now, act, Key.force_first_retry))
 
 
-def dismiss(store: Store, selection: Selection) -> Statements[int]:
-    """A retry that waits is withdrawn. One that is under way goes on."""
-    return (yield from _apply((*_DISMISS, *_FORGET), store.bind(selection)))
+def retry_newest(sql: Sql, selection: Selection, now: int) -> Statements[int]:
+    """Run the newest failure of each key again, with the timer's context as it is now.
+
+    A subscription retries all its batches. Return how many keys had a failure.
+    """
+
+    def act(given: Parameters) -> Statements[int]:
+        newest = f"""
+            SELECT (
+                SELECT id {_matching(given)} AND f.key = given.value
+                ORDER BY failed_at DESC, id DESC LIMIT 1
+            ) FROM {sql.each("keys")} given"""
+        ids = [id for (id,) in (yield from fetch(newest, given)) if id]
+        batches = f"SELECT id {_of_keys(sql, given)} AND purpose = 'batch'"
+        given["ids"] = to_json(ids + [id for (id,) in (yield from fetch(batches, given))])
+        for statement in _TAKE_TIMERS_CONTEXT, _RETRY:
+            yield from change(statement.format(sql.among("ids", "bigint")), given)
+        return len(ids)
+
+    return (yield from _for_each_key(sql, selection, now, act, Key.force_first_retry))
 
 
-def _apply(statements: tuple[str, ...], given: Parameters) -> Statements[int]:
-    chosen = f"(SELECT * {_matching(given)})"
-    yield from change(_LOCK.format(chosen=chosen), given)
-    [(count,)] = yield from fetch(f"SELECT count(*) {_matching(given)}", given)
+def dismiss(sql: Sql, selection: Selection, now: int) -> Statements[int]:
+    """Close failures without a run, and return how many. A retry that waits is withdrawn."""
+
+    def act(given: Parameters) -> Statements[int]:
+        rows = yield from fetch(f"SELECT id, lane {_of_keys(sql, given)} {sql.lock}", given)
+        for statement in _DISMISS:
+            ids = {"ids": to_json([id for id, _ in rows])}
+            yield from change(statement.format(sql.among("ids", "bigint")), ids)
+        yield from keys.stir(sql, (lane for _, lane in rows))
+        return len(rows)
+
+    return (yield from _for_each_key(sql, selection, now, act, Key.clear_error))
+
+
+def _for_each_key(
+    sql: Sql,
+    selection: Selection,
+    now: int,
+    act: Callable[[Parameters], Statements[int]],
+    then: Callable[[Key], None],
+) -> Statements[int]:
+    """Lock the keys that have such failures, a step at a time, let `act`, and arrange them."""
+    given, count = sql.bind(selection, now=now), 0
+    rows = yield from fetch(f"SELECT DISTINCT f.key {_matching(given)} ORDER BY 1", given)
+    for start in range(0, len(rows), keys.STEP):
+        names = [name for (name,) in rows[start : start + keys.STEP]]
+        found = keys.Keys(sql, now)
+        yield from found.lock(names)
+        count += yield from act(given | {"keys": to_json(names)})
+        yield from found.read()
+        for key in found.values():
+            then(key)
+        yield from found.save(announces=False)
     if count:
-        for statement in statements:
-            yield from change(statement.format(chosen=chosen), given)
         yield from announce()
-    return int(count)
+    return count
+
+
+def _of_keys(sql: Sql, given: Parameters) -> str:
+    return f"{_matching(given)} AND f.key {sql.among('keys')}"
 
 
 def _matching(given: Parameters) -> str:
-    own = "".join(f" AND {sql}" for name, sql in _FILTERS.items() if name in given)
-    return f"FROM fluentsched_failures t WHERE TRUE {name_conditions(given)}{own}"
+    return f"FROM fluentsched_firings f WHERE f.failed_at IS NOT NULL {conditions(_FILTERS, given)}"

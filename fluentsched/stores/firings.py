@@ -1,85 +1,576 @@
-"""Whether a firing is over, and how it ended, in standard SQL. Its run's id names it."""
+"""The life of a firing: every step that it can take, and who may run next under its key.
 
-from collections.abc import Sequence
-
-from fluentsched.stores.moving import with_values
-from fluentsched.stores.protocol import Dialect, Fetch
-from fluentsched.stores.rows.reading import RunRow
-
-
-def is_open(key: str, run_id: str) -> str:
-    """Whether it is running, or waits for an attempt."""
-    return f"""(
-        EXISTS (SELECT 1 FROM fluentsched_claims c WHERE c.key = {key} AND c.run_id = {run_id})
-        OR EXISTS (SELECT 1 FROM fluentsched_requests r WHERE r.key = {key} AND r.run_id = {run_id})
-        OR EXISTS (
-            SELECT 1 FROM fluentsched_timers t WHERE t.parent = {key} AND t.extra_id = {run_id}
-        )
-        OR EXISTS (
-            SELECT 1 FROM fluentsched_timers t WHERE t.key = {key} AND (
-                t.extra_id = {run_id}
-                OR t.run_at IS NOT NULL AND t.generation || '-' || t.due = {run_id}
-            )
-        )
-    )"""
-
-
-_OVER = f"""
-SELECT column1, column2 FROM (VALUES {{}}) AS given WHERE NOT {is_open("column1", "column2")}"""
-
-_OF_A_RUN = (
-    "id, run_id, key, handler, zone, due, attempt, started, finished, outcome, error, worker"
-)
-_FAILURE = f"SELECT {_OF_A_RUN} FROM fluentsched_failures WHERE key = :key AND run_id = :run_id"
-_LAST_RUN = f"""
-SELECT {_OF_A_RUN}, result FROM fluentsched_runs WHERE {{}} AND run_id = :run_id
-ORDER BY {{}} LIMIT 1"""
-
-_STANDS = "SELECT 1 FROM fluentsched_timers WHERE key = :key AND generation = :generation"
-
-# Of one moment, so that no firing slips from one table to another unseen.
-_OF_GENERATION = """
-SELECT run_id FROM (
-    SELECT run_id, due FROM fluentsched_runs WHERE {}
-    UNION ALL
-    SELECT run_id, due FROM fluentsched_claims WHERE key = :key
-    UNION ALL
-    SELECT generation || '-' || due, due FROM fluentsched_timers
-    WHERE key = :key AND run_at IS NOT NULL
-) AS known
+Nothing here touches a database. `keys.py` locks and reads a key, these methods change it, and
+`keys.py` writes back what has changed. Each database has SQL of its own only for the commonest
+steps: a new timer, a claim, a lane's turn, and the success of a firing that is `alone`.
 """
-_NEXT_OF_SERIES = f"""{_OF_GENERATION}
-WHERE run_id = :generation || '-' || due AND due > :due ORDER BY due LIMIT 1"""
-# A trigger, whose id has the plus, uses up a one-shot.
-_ONLY_FIRING = f"""{_OF_GENERATION}
-WHERE run_id LIKE :generation || '-%' OR run_id LIKE :generation || '+%'
-ORDER BY run_id LIKE '%+%' DESC, due LIMIT 1"""
+
+import json
+from dataclasses import dataclass, field
+
+from fluentsched.choices import Outcome
+from fluentsched.stores.rows import (
+    LISTED_AT,
+    NO_INSTANT,
+    SUPERSEDED,
+    FiringRecord,
+    FiringState,
+    Missed,
+    NewTimer,
+    Position,
+    Purpose,
+    RunRow,
+    Schedule,
+    Settlement,
+    TimerRecord,
+    weight_of,
+)
+
+LOST = "its worker died or lost its lease"
+REPLACED = "its timer was replaced before it was tried again"
+LEFT = "its worker stopped before it was tried again"
+
+# The order in which a key's requests run.
+_REQUESTS: dict[Purpose, int] = {"trigger": 0, "retry": 1, "backfill": 2}
 
 
-def over(fetch: Fetch, firings: Sequence[tuple[str, str]]) -> set[tuple[str, str]]:
-    """Those of these keys and run ids that are not open."""
-    return {(row[0], row[1]) for row in with_values(fetch, _OVER, firings)}
+@dataclass(slots=True)
+class Key:
+    """A key's timer and its firings, all locked.
 
-
-def last_run(store: Dialect, key: str, run_id: str) -> RunRow | None:
-    sql = _LAST_RUN.format(store.run_of_key, store.newest_run_of_key)
-    rows = store.fetch(sql, {"key": key, "run_id": run_id})
-    return RunRow(*rows[0]) if rows else None
-
-
-def failure(fetch: Fetch, key: str, run_id: str) -> RunRow | None:
-    rows = fetch(_FAILURE, {"key": key, "run_id": run_id})
-    return RunRow(*rows[0]) if rows else None
-
-
-def stands(fetch: Fetch, key: str, generation: str) -> bool:
-    return bool(fetch(_STANDS, {"key": key, "generation": generation}))
-
-
-def stand_in(store: Dialect, key: str, generation: str, due: int | None) -> str | None:
-    """What took the place of a firing that never ran: the series' next after `due` or, with
-    None, whichever one a one-shot has.
+    It has every firing that is not `queued` or `failed`, the first request in the queue, and one
+    failure if there is any. The key of a hook's calls has no timer.
     """
-    sql = (_ONLY_FIRING if due is None else _NEXT_OF_SERIES).format(store.run_of_key)
-    rows = store.fetch(sql, {"key": key, "generation": generation, "due": due})
-    return rows[0][0] if rows else None
+
+    name: str
+    timer: TimerRecord | None
+    firings: list[FiringRecord]
+    now: int
+    is_changed: bool = False
+    history: list[tuple[RunRow, int, int]] = field(default_factory=list)
+    """New entries, each with its lateness and the number of events that it acknowledged."""
+    notices: list[tuple[RunRow, str]] = field(default_factory=list)
+    """The runs that hooks are to hear of, each with its context."""
+
+    @property
+    def is_set(self) -> bool:
+        return self.timer is not None and self.timer.kind != "ended"
+
+    @property
+    def series(self) -> FiringRecord | None:
+        for firing in self.firings:
+            if firing.purpose == "series":
+                return firing
+        return None
+
+    @property
+    def schedule(self) -> Schedule:
+        timer, series = self._timer, self.series
+        halted = series is None or series.is_failure
+        return Schedule(
+            *(timer.key, timer.kind, timer.generation, timer.expression, timer.zone, timer.anchor),
+            *(timer.repeats, timer.options, series.due if series else timer.due or 0),
+            None if series is None or halted else series.ready_at,
+            *(timer.rules, series and series.place, series and series.checkpoint),
+            series is not None and not halted and series.has_begun,
+            series and series.claimed,
+        )
+
+    @property
+    def _timer(self) -> TimerRecord:
+        assert self.timer is not None
+        return self.timer
+
+    def claimed(self, id: int, token: str) -> FiringRecord | None:
+        """Return the firing of a claim that still stands. This is the fence."""
+        return next((f for f in self.firings if f.id == id and f.token == token), None)
+
+    # What users do to a timer.
+
+    def update(self, handler: str, context: str, options: str, lane: str | None) -> None:
+        """Change what the timer runs, and keep its place."""
+        timer = self._timer
+        if (timer.handler, timer.context, timer.options, timer.lane) == (
+            handler,
+            context,
+            options,
+            lane,
+        ):
+            return
+        timer.handler, timer.context, timer.options, timer.lane = handler, context, options, lane
+        self.is_changed = True
+        for firing in self.firings:
+            if firing.context is None and firing.state != "running":
+                self._leave_rate_limit(firing)  # It may belong in another line now.
+
+    def replace(self, new: NewTimer) -> None:
+        """Set the key anew. Of the old timer's firings, only those that have begun stay."""
+        old = self._timer
+        keeps_batches = old.kind == new.kind == "subscription"
+        for firing in list(self.firings):
+            if not (firing.purpose == "hook" or (keeps_batches and firing.purpose == "batch")):
+                self._outlive(firing, new)
+        self.timer = TimerRecord(*new[:12], due=LISTED_AT.get(new.kind))
+        if new.kind == "timer":
+            self._add_series(Position(new.due, new.ready_at, None, new.place, new.checkpoint))
+        self.is_changed = True
+
+    def reschedule(self, new: Schedule, *, carries: bool) -> None:
+        """Give the timer another schedule, which has a new generation if its firings differ.
+
+        A firing that is under way goes on beside it. With `carries`, so does any that has begun.
+        """
+        timer, series, former = self._timer, self.series, self._timer.generation
+        is_new = new.generation != former
+        if is_new and series:
+            if series.is_failure or series.state == "running" or (carries and series.begun):
+                self._leave_behind(series)
+            else:
+                self._supersede(series)
+        if new.kind != "start":
+            self.firings = [f for f in self.firings if f.purpose != "start" or f.has_begun]
+        timer.kind, timer.generation, timer.expression = new.kind, new.generation, new.expression
+        timer.zone, timer.anchor, timer.repeats = new.zone, new.anchor, new.repeats
+        timer.options, timer.rules = new.options, new.rules
+        for firing in self.firings:
+            if firing.generation == former:
+                firing.generation = new.generation
+        if not is_new:
+            if series:
+                series.place = new.place
+        elif new.kind == "timer" and new.ready_at is not None:
+            added = self._add_series(Position(new.due, new.ready_at, *new[10:13]))
+            if series and series not in self.firings:  # It keeps its place in the order of setting.
+                added.id = series.id
+        else:
+            timer.due = LISTED_AT.get(new.kind, new.due)
+        self.is_changed = True
+
+    def move(self, position: Position) -> None:
+        """Put the series' firing, which has not begun, where other rules have it."""
+        series = self.series
+        assert series is not None
+        self._timer.rules = position.rules
+        if position.due != series.due:
+            self._leave_rate_limit(series)
+        series.run_id = f"{series.generation}-{position.due}"
+        series.due, series.ready_at, _, series.place, series.checkpoint = position
+        self.is_changed = True
+
+    def drop_series(self) -> None:
+        """Leave the timer with no series, so that it stays only for its other firings."""
+        if series := self.series:
+            self._timer.due = series.due
+            self.firings.remove(series)
+
+    def pause(self) -> None:
+        self._timer.paused, self._timer.triggered = 1, 0
+        for firing in self.firings:
+            firing.forced = 0
+        self.is_changed = True
+
+    def resume(self) -> None:
+        if self._timer.paused:
+            self._timer.paused, self._timer.resumed = 0, self.now
+            for firing in self.firings:
+                firing.late_from = self.now
+            self.is_changed = True
+
+    def trigger(self, id: str) -> None:
+        """Run the timer now, even if it is paused."""
+        timer, series = self._timer, self.series
+        self.is_changed = True
+        own = [f for f in self.firings if f.generation == timer.generation and f.state != "running"]
+        if timer.kind == "subscription":
+            timer.triggered = 1
+            hurried = [f for f in self.firings if f.purpose == "batch" and f.state != "running"]
+        elif timer.repeats or timer.kind == "start":
+            hurried = [f for f in own if f.purpose == "trigger" or (f is series and f.is_failure)]
+        elif series and series.state != "running":
+            # A one-shot is used up, so its own firing becomes the triggered one.
+            hurried = [series]
+            series.purpose, timer.due = "trigger", series.due
+            if not series.begun:
+                series.run_id, series.due = f"{timer.generation}+{id}", self.now
+        else:
+            hurried = [f for f in own if f.purpose in ("trigger", "retry")][:1]
+        for firing in hurried:
+            if firing.state == "failed":
+                firing.state = "waiting" if firing.purpose == "batch" else "queued"
+            firing.ready_at, firing.forced = self.now, 1
+        if not hurried and timer.kind != "subscription":
+            self.request("trigger", f"{timer.generation}+{id}", self.now, self.now).forced = 1
+
+    def request(self, purpose: Purpose, run_id: str, due: int, ready_at: int) -> FiringRecord:
+        """Add a firing that calls whatever the timer calls when its turn comes."""
+        timer = self._timer
+        firing = FiringRecord(
+            self.name, purpose, run_id, timer.generation, timer.handler, due, ready_at
+        )
+        self.firings.append(firing)
+        self.is_changed = True
+        return firing
+
+    def force_first_retry(self) -> None:
+        """Let the first retry run although its timer is paused, as a trigger would."""
+        first = self._requests()[:1]
+        for firing in self.firings if self._timer.paused else ():
+            if firing.is_failure and firing.state not in ("failed", "running"):
+                firing.forced |= firing.purpose != "retry" or firing in first
+        self.is_changed = True
+
+    def clear_error(self) -> None:
+        """Stop showing the error of a failure that was dismissed."""
+        if (series := self.series) and not series.begun:
+            series.error = None
+        self.is_changed = True
+
+    def cancel(self) -> bool:
+        """Mark the runs under way, and return whether there was any.
+
+        The mark stays with the firing, in case its run fails before its worker has heard.
+        """
+        running = [firing for firing in self.firings if firing.state == "running"]
+        for firing in running:
+            firing.cancel_requested = 1
+            self.is_changed = True
+        return bool(running)
+
+    # How a claim ends.
+
+    def settle(self, firing: FiringRecord, end: Settlement) -> None:
+        if end.step == "hand_back" or (end.step == "move" and firing.purpose != "series"):
+            self.hand_back(firing, end.again_at, end.error)
+            return
+        is_series, detached = firing.purpose == "series", firing.detached
+        if end.missed and end.step != "repeat" and end.outcome != "skipped":
+            self._note_missed(firing, end.missed, end)
+        if end.outcome:
+            missed = end.missed.firings if end.missed else 0
+            self._record(firing, end.outcome, end.error, end[2:4], end.result, missed)
+        self._release(firing)
+        following = end.following if is_series else None
+        if detached == "unscheduled":
+            self.firings.remove(firing)
+        elif end.step == "move" and end.following:
+            self.move(end.following)
+        elif end.outcome == "cancelled" and firing.is_failure:
+            self._rest_as_failure(firing)
+        elif end.step == "finish" or (firing.purpose == "start" and end.outcome == "lost"):
+            self._finish(firing, following)
+        elif end.step == "repeat" and detached != "replaced":
+            self._repeat(firing, end)
+        else:
+            # A run that was postponed has no error to show for it.
+            firing.error = firing.error or end.error or REPLACED
+            self.give_up(firing, following, end.claim.context, halts=end.step == "halt")
+
+    def hand_back(
+        self, firing: FiringRecord, again_at: int | None = None, error: str | None = None
+    ) -> None:
+        """Undo a claim whose run never started."""
+        detached = firing.detached
+        self._release(firing)
+        if detached == "unscheduled" or (detached and not firing.begun):
+            self.firings.remove(firing)
+        elif detached == "replaced":
+            self.give_up(firing, reason=REPLACED)
+        else:
+            firing.ready_at = firing.ready_at if again_at is None else again_at
+            firing.error = error or firing.error
+
+    def hold_for(self, firing: FiringRecord, limiter: str) -> None:
+        """Undo a claim, and put its firing in a rate limit's line."""
+        lane = firing.lane
+        self.hand_back(firing)
+        if firing.state != "failed":
+            firing.state, firing.limiter, firing.was_limited = "limited", limiter, 1
+            firing.lane = lane
+
+    def lose(self, firing: FiringRecord) -> None:
+        """Take back the claim of a dead worker. A death costs no attempt."""
+        detached = firing.detached
+        run = self._record(firing, "lost", LOST, (firing.claimed or self.now, self.now))
+        self._notify(firing, run)
+        self._release(firing)
+        firing.deaths, firing.begun = firing.deaths + 1, 1
+        if detached == "unscheduled":
+            self.firings.remove(firing)
+        elif detached or firing.purpose == "start":
+            firing.error = LOST
+            self.give_up(firing, notifies=False)
+
+    def abandon(self, firing: FiringRecord) -> None:
+        """End an `@start` firing that waits for a worker which is gone."""
+        if firing.begun:
+            self.give_up(firing, reason=LEFT)
+        else:
+            self.firings.remove(firing)
+        self.is_changed = True
+
+    def give_up(
+        self,
+        firing: FiringRecord,
+        following: Position | None = None,
+        context: str | None = None,
+        *,
+        reason: str | None = None,
+        halts: bool = False,
+        notifies: bool = True,
+    ) -> None:
+        """Make a firing an open failure. Its series goes on to `following`, ends or halts."""
+        if firing.purpose == "series" and not (halts and self._timer.repeats):
+            series, firing = firing, self._leave_behind(firing)
+            if following:  # The series keeps its row, and so its place in the order of setting.
+                moved_on = self._add_series(following)
+                moved_on.id, firing.id, moved_on.error = series.id, None, firing.error
+                moved_on.late_from, self._timer.rules = series.late_from, following.rules
+        elif firing.purpose not in ("series", "batch", "hook"):
+            self._leave_behind(firing)
+        if context is not None and firing.purpose != "batch":
+            firing.context = context
+        never_ran = [self._zone(firing), firing.attempts or 1, self.now, self.now, "failed", ""]
+        last = json.loads(firing.last_run) if firing.last_run else never_ran
+        zone, attempt, started, finished, outcome, worker = last
+        outcome = "failed" if outcome == "postponed" else outcome
+        firing.failed_at, firing.failure = finished, firing.error or reason
+        firing.failed_run = json.dumps([zone, attempt, started, finished, outcome, worker])
+        self._rest_as_failure(firing)
+        if notifies:
+            self._notify(firing, failed_run(firing))
+        self.is_changed = True
+
+    # Who may run next.
+
+    def arrange(self) -> None:
+        """Give each firing the state that follows from its timer and from the others.
+
+        Several may be `waiting`: a claim passes over a key that has a run under way.
+        """
+        self._end_if_spent()
+        series, requests = self.series, self._requests()
+        behind = {firing for firing in requests[1:] if not firing.has_begun}
+        if series and requests and self._goes_before(requests[0], series):
+            behind.add(series)
+        live = [f for f in self.firings if f.state != "failed"]
+        holds_lane = any(firing.begun for firing in live)
+        for firing in self.firings:
+            if firing.state == "failed" or firing in behind:
+                self._hold(firing, "failed" if firing.state == "failed" else "queued")
+            elif firing.state != "running":
+                self._let_through(firing, holds_lane)
+            firing.alone = int(self._is_alone(firing))
+
+    def _requests(self) -> list[FiringRecord]:
+        """Return them in order: a fresh trigger, those that have begun, then the rest."""
+        return sorted(
+            (f for f in self.firings if f.purpose in _REQUESTS and f.state != "failed"),
+            key=lambda f: (
+                f.purpose != "trigger" or f.has_begun,
+                not f.has_begun,
+                _REQUESTS[f.purpose],
+                f.id or NO_INSTANT,
+            ),
+        )
+
+    def _goes_before(self, request: FiringRecord, series: FiringRecord) -> bool:
+        """A backfill takes turns with the series, and another handler may have no worker."""
+        return (
+            request.purpose != "backfill"
+            and request.ready_at <= self.now
+            and self._is_the_timers(request)
+            and not self._is_paused(request)
+            and "running" not in (request.state, series.state)
+            and not (series.begun or series.is_failure)
+        )
+
+    def _let_through(self, firing: FiringRecord, holds_lane: bool) -> None:
+        timer = self.timer
+        if timer and firing.context is None:
+            firing.handler = timer.handler
+        if timer and firing.purpose != "batch":
+            firing.weight = weight_of(firing.context or timer.context)
+        if firing.state == "queued" and firing.purpose in _REQUESTS:
+            firing.ready_at = max(firing.ready_at, self.now)
+        if self._is_paused(firing):
+            self._hold(firing, "paused")
+            return
+        lane = timer.lane if timer and self._is_the_timers(firing) else None
+        if lane != firing.lane or firing.state not in ("waiting", "limited"):
+            firing.state, firing.limiter = "in_lane" if lane else "waiting", None
+        firing.lane, firing.turn = lane, None
+        if lane and holds_lane:  # No firing that has not begun has a turn this early.
+            firing.turn = firing.ready_at - NO_INSTANT
+        elif lane:
+            firing.turn = firing.ready_at if firing.purpose == "backfill" else firing.due
+
+    def _hold(self, firing: FiringRecord, state: FiringState) -> None:
+        firing.state, firing.lane, firing.turn, firing.limiter = state, None, None, None
+        firing.was_limited = 0
+
+    def _is_the_timers(self, firing: FiringRecord) -> bool:
+        """Whether the timer's pause and lane apply. They do not, if it calls something else now."""
+        if self.timer is None or self.timer.kind == "ended":
+            return False
+        return firing.context is None or firing.handler == self.timer.handler
+
+    def _is_paused(self, firing: FiringRecord) -> bool:
+        return self._is_the_timers(firing) and bool(self._timer.paused) and not firing.forced
+
+    def _is_alone(self, firing: FiringRecord) -> bool:
+        """Whether its success would need no more than the SQL of a turn."""
+        if firing.purpose == "hook":
+            return not firing.is_failure
+        return (
+            firing.purpose == "series"
+            and len(self.firings) == 1
+            and not (self._timer.paused or firing.has_begun or firing.is_failure)
+            and not (firing.cancel_requested or firing.error)
+        )
+
+    def _end_if_spent(self) -> None:
+        """A timer with no series left stays for its own failures and requests."""
+        timer = self.timer
+        if timer is None:
+            return
+        if timer.kind == "timer" and all(f.generation != timer.generation for f in self.firings):
+            self._end_timer()
+        if timer.kind == "ended" and not self.firings:
+            self.timer = None
+
+    # The pieces of those steps.
+
+    def _end_timer(self) -> None:
+        timer = self._timer
+        timer.kind, timer.due, timer.rules, timer.paused = "ended", None, None, 0
+
+    def _add_series(self, position: Position) -> FiringRecord:
+        timer = self._timer
+        firing = self.request("series", f"{timer.generation}-{position.due}", *position[:2])
+        firing.place, firing.checkpoint, timer.due = position.place, position.checkpoint, None
+        return firing
+
+    def _leave_behind(self, firing: FiringRecord) -> FiringRecord:
+        """Give a firing all that it needs to run without its timer."""
+        timer = self._timer
+        if firing.purpose == "series":
+            timer.due = firing.due
+        if firing.context is None:
+            firing.context = timer.context
+        if firing.purpose == "start" and firing.state != "running":
+            firing.worker = None
+        if firing.purpose != "batch":
+            firing.purpose, firing.place, firing.checkpoint = "retry", None, None
+        firing.zone = firing.zone or timer.zone
+        return firing
+
+    def _outlive(self, firing: FiringRecord, new: NewTimer) -> None:
+        """Decide what becomes of a firing whose timer is being replaced."""
+        is_one_shot = firing.purpose in ("series", "trigger") and not self._timer.repeats
+        is_restored = firing.purpose == "series" and firing.run_id == f"{new.generation}-{new.due}"
+        if firing.is_failure or firing.detached:
+            self._leave_behind(firing)
+        elif firing.state == "running":
+            self._leave_behind(firing).detached = "set_again" if new.is_set_again else "replaced"
+        elif is_restored or (not firing.begun and firing.purpose != "retry"):
+            self.firings.remove(firing)
+        elif new.is_set_again:
+            self._leave_behind(firing)
+        elif is_one_shot:
+            self._supersede(firing)
+        else:
+            self.give_up(firing, reason=REPLACED)
+
+    def _supersede(self, firing: FiringRecord) -> None:
+        if firing.begun:
+            named = firing.run_id, self.name, firing.handler, self._zone(firing), firing.due
+            run = RunRow(0, *named, 0, self.now, self.now, "skipped", SUPERSEDED, "")
+            self.history.append((run, 0, 0))
+        self.firings.remove(firing)
+
+    def _finish(self, firing: FiringRecord, following: Position | None) -> None:
+        self.firings.remove(firing)
+        if following:
+            moved_on = self._add_series(following)
+            moved_on.id, moved_on.late_from = firing.id, firing.late_from
+            self._timer.rules = following.rules
+        elif firing.purpose == "series":
+            self._timer.due = firing.due
+            if all(other.context is not None for other in self.firings):
+                self._end_timer()  # No trigger or backfill needs it any more.
+
+    def _repeat(self, firing: FiringRecord, end: Settlement) -> None:
+        firing.begun = 1
+        if end.again_at is not None:  # Or else a stop cut it off, and it is as it was.
+            firing.ready_at, firing.deaths, firing.forced = end.again_at, 0, 0
+            firing.attempts += end.outcome != "postponed"
+            firing.was_limited = 0
+
+    def _rest_as_failure(self, firing: FiringRecord) -> None:
+        firing.state, firing.worker, firing.error, firing.last_run = "failed", None, None, None
+        firing.attempts = firing.deaths = firing.begun = 0
+        firing.forced = firing.cancel_requested = 0
+
+    def _release(self, firing: FiringRecord) -> None:
+        if firing.purpose != "start":  # That is for one worker alone.
+            firing.worker = None
+        firing.token = firing.claimed = firing.detached = firing.limiter = None
+        firing.state, firing.lane = "waiting", None
+        self.is_changed = True
+
+    def _leave_rate_limit(self, firing: FiringRecord) -> None:
+        if firing.state == "limited":
+            firing.state, firing.late_from = "waiting", self.now
+        firing.limiter = None
+
+    def _zone(self, firing: FiringRecord) -> str:
+        return firing.zone or self._timer.zone
+
+    def _record(
+        self,
+        firing: FiringRecord,
+        outcome: Outcome,
+        error: str | None,
+        times: tuple[int, int],
+        result: str | None = None,
+        missed: int = 0,
+    ) -> RunRow:
+        """Put an attempt in history, and keep what a failure would need of it."""
+        zone, attempt, worker = self._zone(firing), firing.attempts + 1, firing.worker or ""
+        named = firing.run_id, self.name, firing.handler, zone, firing.due
+        run = RunRow(0, *named, attempt, *times, outcome, error, worker, result, missed)
+        if firing.purpose != "hook" or outcome != "succeeded":  # History is of timers.
+            late = run.started - max(firing.ready_at, firing.late_from or firing.ready_at)
+            self.history.append((run, late, firing.size or 0 if outcome == "succeeded" else 0))
+        firing.last_run = json.dumps([zone, attempt, *times, outcome, worker])
+        if outcome in ("succeeded", "failed", "timed_out"):
+            firing.error = error
+            if (series := self.series) and series.generation == firing.generation:
+                series.error = error  # The timer shows the error of its last attempt.
+        elif outcome == "lost":
+            firing.error = firing.error or (error if firing.detached else None)
+        return run
+
+    def _note_missed(self, firing: FiringRecord, missed: Missed, end: Settlement) -> None:
+        self.history.append((missed_run(end, missed, firing.worker or ""), 0, 0))
+
+    def _notify(self, firing: FiringRecord, run: RunRow) -> None:
+        if firing.purpose != "hook":
+            self.notices.append((run, firing.context or self._timer.context))
+
+
+def missed_run(end: Settlement, missed: Missed, worker: str) -> RunRow:
+    """Return the entry in history that tells of the firings which were merged into a run."""
+    claim = end.claim
+    named = f"{claim.generation}-{missed.first}", claim.key, claim.handler, claim.zone, missed.first
+    ending = end.started, end.started, "skipped", missed.note, worker, None, missed.firings
+    return RunRow._make((0, *named, 0, *ending))
+
+
+def failed_run(firing: FiringRecord) -> RunRow:
+    """Return the last run of a firing before it gave up."""
+    zone, attempt, started, finished, outcome, worker = json.loads(firing.failed_run or "")
+    named = firing.run_id, firing.key, firing.handler, zone, firing.due
+    return RunRow(
+        firing.id or 0, *named, attempt, started, finished, outcome, firing.failure, worker
+    )

@@ -1,55 +1,65 @@
-"""Numbered migrations, and which stores this code may use."""
+"""The scripts that make and upgrade a store, and which stores this code may use."""
 
 from collections.abc import Sequence
-from functools import cache
 from importlib.resources import files
-from itertools import groupby
 
 from fluentsched.errors import ChainError, StoreError
 
+VERSION = 3
 
-@cache
-def load_migrations(package: str) -> list[str]:
-    """A dialect's scripts in order: script n takes a store from version n - 1 to n.
+LIVE_WORKERS = "SELECT id FROM fluentsched_workers WHERE expires > {now} ORDER BY id LIMIT 5"
 
-    It is the dialect's files of that number, and then those that all dialects share.
+
+def scripts(package: str, version: int, schema: Sequence[str]) -> list[str]:
+    """Return what to run, in one transaction, on a store of this version, or with 0 on none.
+
+    An upgrade sets the old tables aside, makes the new ones as for a new store, and moves the rows.
     """
-    parts = sorted(
-        (int(file.name[:3]), is_shared, file.name, file.read_text("utf-8"))
-        for is_shared, folder in enumerate((package, __package__))
-        for file in (files(folder) / "migrations").iterdir()
-    )
-    numbered = groupby(parts, lambda part: part[0])
-    return ["\n".join(text for *_, text in script) for _, script in numbered]
+    if type(version) is not int or not 0 <= version <= VERSION:
+        raise ChainError(f"a schema version is 0 to {VERSION}, not {version!r:.60}")
+    if version == VERSION:
+        return []
+    own, shared = files(package), files(__package__)
+    steps = [own / name for name in schema]
+    if version:
+        steps = [
+            own / "upgrade" / "lock.sql",
+            *([shared / "upgrade" / "from_1.sql"] if version == 1 else []),
+            own / "upgrade" / "set_aside.sql",
+            *steps,
+            shared / "upgrade" / "from_2.sql",
+            own / "upgrade" / "finish.sql",
+        ]
+    return [step.read_text("utf-8") for step in steps]
 
 
-def known_version(location: str, meta: Sequence[Sequence[int]], newest: int) -> int:
-    """A newer store is fine as long as it says that code of our version can share it."""
+def as_one_script(database: str, version: int, begin: str, steps: Sequence[str]) -> str:
+    title = f"-- fluentsched on {database}: from schema version {version} to {VERSION}"
+    return "\n".join([title, f"{begin};", *steps, "COMMIT;\n"])
+
+
+def known_version(location: str, meta: Sequence[Sequence[int]]) -> int:
+    """Return the version in `fluentsched_meta`, if this code can use or upgrade such a store."""
     if not meta:
         raise StoreError(
             f"cannot use {location}: its table fluentsched_meta is empty, so its version is unknown"
         )
-    version, min_reader = meta[0]
-    if min_reader > newest:
+    if (version := meta[0][0]) > VERSION:
         raise StoreError(
-            f"{location} has schema version {version} and needs a fluentsched that knows version "
-            f"{min_reader}, but this one knows up to version {newest}; upgrade fluentsched"
+            f"{location} has schema version {version}, but this fluentsched knows up to version "
+            f"{VERSION}; upgrade fluentsched"
         )
     return version
 
 
-def steps_after(version: int, scripts: list[str]) -> list[str]:
-    """What to run, in one transaction, on a store of this version."""
-    if version >= len(scripts):
-        return []
-    return [*scripts[version:], f"UPDATE fluentsched_meta SET version = {len(scripts)};\n"]
-
-
-def as_one_script(database: str, version: int, scripts: list[str], *more: str) -> str:
-    if type(version) is not int or not 0 <= version <= len(scripts):
-        raise ChainError(f"a schema version is 0 to {len(scripts)}, not {version!r:.60}")
-    title = f"-- fluentsched on {database}: from schema version {version} to {len(scripts)}"
-    return "\n".join([title, "BEGIN;", *steps_after(version, scripts), *more, "COMMIT;\n"])
+def refuse_if_served(location: str, version: int, workers: Sequence[Sequence[str]]) -> None:
+    """An upgrade would stop the workers of the older schema, so it waits until they have left."""
+    if workers:
+        names = ", ".join(repr(id) for (id,) in workers)
+        raise StoreError(
+            f"{location} has schema version {version}, and cannot be upgraded to {VERSION} while "
+            f"workers of an older fluentsched use it: {names}. Stop them, or use their release"
+        )
 
 
 def no_store(location: str) -> StoreError:

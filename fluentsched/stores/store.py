@@ -1,80 +1,149 @@
-"""A store: the verbs that are the same on every database, over those of its dialect."""
+"""What the rest of the package needs of a database."""
 
-from collections.abc import Sequence
-from typing import TypeVar
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Literal, TypeVar
 
-from fluentsched.stores import calendars, declaring, following, rates
-from fluentsched.stores.protocol import Decide, Purpose
-from fluentsched.stores.queries import Reads
-from fluentsched.stores.rows.schedules import Edition, Move, Waiting
-from fluentsched.stores.verbs import Verb, drive
+from fluentsched.errors import StoreError
+from fluentsched.runtime.clock import HOUR
+from fluentsched.stores import timers
+from fluentsched.stores.external import Connection, ExternalTransaction
+from fluentsched.stores.rows import (
+    Exchange,
+    Exchanged,
+    Heartbeat,
+    Held,
+    NewEvent,
+    NewTimer,
+    TimerRow,
+)
+from fluentsched.stores.statements import Parameters, Rows, Sql, Verb
 
 T = TypeVar("T")
 
-_NOTE = """
-INSERT INTO fluentsched_notes (name, body) VALUES (:name, :body)
-ON CONFLICT (name) DO UPDATE SET body = excluded.body
-"""
-_UNNOTE = "DELETE FROM fluentsched_notes WHERE name = :name"
-_LEAVE = "DELETE FROM fluentsched_workers WHERE id = :id"
+PATIENCE = 5.0
+"""How many seconds a request waits for a lock or a connection before it fails."""
+
+SWEEP_STEP = 1_000
+
+DEDUPE_SPAN = HOUR
+
+Scope = Literal["one", "many", "load", "declare", "worker"]
+"""What a transaction changes, and so how it waits for locks: one key, any number of rows, more keys
+than can be locked in order, declarations, or the firings of a worker's claims."""
+
+Hint = Callable[[dict[str, int] | None], None]
+"""Hears when each handler has new work, or with None that anything may have changed."""
+
+EndHint = Callable[[list[str] | None], None]
+"""Hears the keys under which a firing may have ended, or None for any."""
+
+Dump = tuple[str, Callable[..., None]]
+"""A query, and what takes the columns of each of its rows."""
 
 
-class Store(Reads):
-    def perform(self, purpose: Purpose, verb: Verb[T]) -> T:
-        return self.transact(purpose, lambda transaction: drive(verb(), transaction.answer))
+class Unavailable(StoreError):
+    """No server takes writes just now, so any other request would fare the same."""
 
-    def revise(self, decide: Decide) -> None:
-        """Show `decide` the declarations and the live workers, and apply its answer, under lock."""
-        self.transact("declare", lambda under: declaring.revise(under, decide, self.now()))
 
-    def note(self, name: str, body: str | None) -> None:
-        """Keep a text under a name or, with None, drop it."""
-        self._change(_UNNOTE if body is None else _NOTE, name=name, body=body)
+class Contended(StoreError):
+    """Someone else holds one of the rows. Nothing was written, and other rows are free."""
 
-    def calendar(self, key: str) -> str | None:
-        rows = self.fetch(calendars.DEFINITION, {"key": key})
-        return rows[0][0] if rows else None
 
-    def calendars(self) -> dict[str, str]:
-        return {row[0]: row[1] for row in self.fetch(calendars.ALL, {})}
+class Blocked(Contended):
+    """The lock is on no row of theirs: any other request of the same verb would have met it."""
 
-    def set_calendar(self, key: str, definition: str) -> None:
-        self._change(calendars.SET, key=key, definition=definition)
 
-    def delete_calendar(self, key: str) -> bool:
-        """Says whether there was one. Raises `InUse` if a timer names it."""
-        return self.transact("many", lambda transaction: calendars.delete(transaction, key))
+class Rejected(StoreError):
+    """The store refuses this data, so the same write would fail again."""
 
-    def editions(self) -> list[Edition]:
-        return calendars.editions(self.fetch, self.now())
 
-    def uphold(self, worker: str, editions: Sequence[Edition]) -> None:
-        self.transact("many", lambda transaction: calendars.uphold(transaction, worker, editions))
+class Store(ABC):
+    """Every method but `now` blocks, is safe from any thread, and fails only with `StoreError`.
 
-    def stamps(self) -> list[str]:
-        """All the different rules by which waiting firings were worked out."""
-        return following.stamps(self.fetch)
+    Each is one transaction. A store opens and migrates itself on first use, also after `close`.
+    """
 
-    def waiting(self, stamp: str, after: int, limit: int) -> list[Waiting]:
-        """A page of the firings with this stamp that have not begun, in order of setting."""
-        return following.waiting(self.fetch, stamp, after, limit)
+    location: str
+    """Where the store is, fit to be shown: in full, and with no password."""
 
-    def move(self, moves: Sequence[tuple[Waiting, Move]]) -> list[str]:
-        """Moves those that still stand as they were read. Gives the keys of any that failed."""
-        return self.transact("many", lambda it: following.move(it, moves, self.lock_free_rows))
+    sql: Sql
 
-    def pace(self, pacing: rates.Pacing) -> rates.Paced:
-        """Raises `Contended` rather than wait long for another worker."""
-        return self.transact("pace", lambda it: rates.pace(it, pacing, self.lock_free_rows))
+    @property
+    def may_exist(self) -> bool:
+        """False if it is plain, without opening it, that there is no store yet."""
+        return True
 
-    def prune_limiters(self, now: int) -> bool:
-        """Says whether there may be more to prune."""
-        return rates.is_untidy(self.fetch, now) and self.transact(
-            "many", lambda it: rates.prune(it, now, self.lock_free_rows)
-        )
+    @property
+    def is_ready(self) -> bool:
+        """Whether `now` can be trusted. If not, call `open`."""
+        return True
 
-    def leave(self, worker: str) -> None:
-        self._change(_LEAVE, id=worker)
+    @abstractmethod
+    def now(self) -> int:
+        """Return the time by the clock that all of the store's workers share."""
 
-    def _change(self, sql: str, **parameters: object) -> None:
-        self.transact("many", lambda transaction: transaction.change(sql, parameters))
+    @abstractmethod
+    def open(self) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def migration_sql(self, version: int) -> str:
+        """Return what brings a store of this version, 0 for none, up to date. It does no I/O."""
+
+    @abstractmethod
+    def fetch(self, sql: str, parameters: Parameters) -> Rows:
+        """Read, by way of indexes."""
+
+    def scan(self, sql: str) -> Rows:
+        """Read, with a query that is meant to go through whole tables."""
+        return self.fetch(sql, {})
+
+    @abstractmethod
+    def dump(self, dumps: Iterable[Dump]) -> None:
+        """Run these queries in order, as of one moment and in flat memory."""
+
+    @abstractmethod
+    def perform(self, scope: Scope, verb: Verb[T]) -> T:
+        """Run a verb as a transaction. It is synced to disk, unless it is a worker's on SQLite."""
+
+    @abstractmethod
+    def external(self, connection: Connection) -> ExternalTransaction:
+        """Return the store as the application's connection reaches it. It must be ready."""
+
+    def put(
+        self, batches: Iterable[Sequence[NewTimer]], now: int, *, report: bool
+    ) -> list[TimerRow]:
+        """Run `timers.put` as a transaction."""
+        verb = partial(timers.put, self.sql, batches, now, report=report)
+        return self.perform("one" if report else "load", verb)
+
+    def publish(self, events: Sequence[NewEvent]) -> list[str]:
+        return self.perform("one", partial(self.sql.publish, events))
+
+    @abstractmethod
+    def exchange(self, turn: Exchange) -> Exchanged:
+        """Take plain settlements, claim what is due, and look ahead for each of the handlers.
+
+        It defers a settlement if its firing has been steered or is locked.
+        """
+
+    @abstractmethod
+    def heartbeat(self, beat: Heartbeat) -> list[Held]:
+        """Renew a worker's lease, and return the claims that it holds."""
+
+    @abstractmethod
+    def sweep(self, now: int, max_age: int, max_rows: int) -> bool:
+        """Prune one step of history, and say whether there may be more."""
+
+    @abstractmethod
+    def watch(self, on_change: Hint, until: threading.Event) -> None:
+        """Report that other processes may have set timers. It is a hint: polling must suffice."""
+
+    def watch_endings(self, on_end: EndHint, until: threading.Event) -> None:
+        """Report that other processes may have ended firings. This too is only a hint."""
+        self.watch(lambda _: on_end(None), until)

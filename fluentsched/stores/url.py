@@ -1,13 +1,12 @@
 """Which store a URL names."""
 
-import logging
 import os
 import re
 from pathlib import Path
 
 from fluentsched.errors import StoreError
-from fluentsched.stores.sqlite import SqliteStore
 from fluentsched.stores.sqlite.database import MEMORY
+from fluentsched.stores.sqlite.store import SqliteStore
 from fluentsched.stores.store import Store
 
 DEFAULT_URL = "fluentsched.db"
@@ -27,8 +26,6 @@ _IGNORED_SQLITE_OPTION = re.compile(
     r"|mode=rwc|",
     re.IGNORECASE,
 )
-
-log = logging.getLogger("fluentsched")
 
 
 def resolve_url(url: str | os.PathLike[str] | None) -> str:
@@ -53,16 +50,7 @@ def resolve_url(url: str | os.PathLike[str] | None) -> str:
 
 def _sqlite_path(text: str) -> str:
     """The path in what follows `sqlite:///`."""
-    path, has_query, query = text.partition("?")
-    if has_query and os.path.isfile(Path(text).expanduser()):  # noqa: PTH113
-        # Version 0.1.0 took the query for part of the name, and that file has the timers.
-        log.warning(
-            "using the file %r, which has the URL's query in its name; to use %r, "
-            "export the timers, import them there and delete this file",
-            text,
-            path,
-        )
-        return text
+    path, _, query = text.partition("?")
     for option in query.split("&"):
         if not _IGNORED_SQLITE_OPTION.fullmatch(option):
             raise StoreError(
@@ -77,7 +65,7 @@ def make_store(url: str, *, create: bool) -> Store:
     if not url.startswith(_POSTGRES):
         return SqliteStore(url, create=create)
     try:
-        from fluentsched.stores.postgres import PostgresStore
+        from fluentsched.stores.postgres.store import PostgresStore
     except ImportError as error:
         raise StoreError("PostgreSQL needs psycopg: pip install 'fluentsched[postgres]'") from error
     return PostgresStore(url, create=create)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any, Literal
 
-from fluentsched.stores.guests import Guest
+from fluentsched.stores.external import Connection
 
 
 class Write:
@@ -91,17 +91,17 @@ class Watcher:
         self._undo = ExitStack()
         self.close = self._undo.close
 
-    async def join(self, guest: Guest) -> Write | None:
+    async def join(self, given: Connection) -> Write | None:
         """Begin a transaction if a real write would. None if there is none that can be heard."""
-        connection = await guest.connection()
-        match guest.library:
+        connection = await given.connection()
+        match given.library:
             case "django":
                 connection.validate_no_broken_transaction()
                 is_open, listen = not connection.get_autocommit(), _listen_to_django
             case "sqlalchemy":
                 if not connection.in_transaction():
-                    await guest.on_postgres("SELECT 1")
-                    await guest.on_sqlite(lambda execute: execute("SELECT 1", ()))
+                    await given.on_postgres("SELECT 1")
+                    await given.on_sqlite(lambda execute: execute("SELECT 1", ()))
                 is_open, listen = not connection._is_autocommit_isolation(), _listen_to_sqlalchemy
             case "sqlite3":
                 is_manual = getattr(connection, "autocommit", -1) == -1  # Python 3.12 added it.
@@ -111,7 +111,7 @@ class Watcher:
                     connection.execute("BEGIN")
                 is_open, listen = connection.in_transaction, _listen_to_sqlite3
             case "psycopg":
-                await guest.on_postgres("SELECT 1")
+                await given.on_postgres("SELECT 1")
                 is_open = connection.info.transaction_status.name != "IDLE"
                 listen = _listen_to_psycopg
             case _:

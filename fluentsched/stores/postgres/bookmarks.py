@@ -1,6 +1,6 @@
-"""Where a worker's searches begin in the index of ready timers.
+"""Where a worker's searches begin in the queue of waiting firings.
 
-Until a vacuum, that index keeps an entry for every firing that has run, and no vacuum helps while
+Until a vacuum, its index keeps an entry for every firing that has run, and no vacuum helps while
 any transaction is open. A bookmark saves stepping over them at each turn. Each lapses, so that a
 timer which has appeared behind it is found.
 """
@@ -9,14 +9,14 @@ import time
 from typing import NamedTuple
 
 from fluentsched.runtime.clock import SECOND
-from fluentsched.stores.rows.turns import Outlook
+from fluentsched.stores.rows import Outlook
 
 Places = dict[str, list[int]]
 """For each handler, a `ready_at` and an `id`. A floor also has the effort of finding it."""
 
 _RESUME_SECONDS = 0.25
 
-# Effort is counted in entries, as `sql/exchange.sql` says.
+# Effort is counted in entries, as `routines/sessions.sql` says.
 _EFFORT_WORTH_SAVING = 1_000
 _SECONDS_FOR_EACH_ENTRY = 4e-6
 """Some twenty times what it takes to step over one."""

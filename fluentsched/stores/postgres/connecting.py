@@ -18,7 +18,7 @@ from psycopg.pq.abc import PGconn
 
 from fluentsched.errors import StoreError
 from fluentsched.stores.postgres.address import Address, Options, stronger_tls
-from fluentsched.stores.protocol import PATIENCE, Unavailable
+from fluentsched.stores.store import PATIENCE, Unavailable
 
 READ, WRITE = getattr(select, "POLLIN", 1), getattr(select, "POLLOUT", 4)
 

@@ -12,7 +12,7 @@ from fluentsched.errors import StoreError
 from fluentsched.stores.postgres.hints import CHANNEL
 from fluentsched.stores.postgres.pool import Pool
 from fluentsched.stores.postgres.session import Session
-from fluentsched.stores.protocol import EndHint
+from fluentsched.stores.store import EndHint
 
 _LISTEN_SECONDS = 0.5
 _DEAF_SECONDS = 1.0

@@ -15,7 +15,7 @@ from fluentsched.errors import StoreError
 from fluentsched.runtime.threads import Threads
 from fluentsched.stores.postgres.pool import Pool
 from fluentsched.stores.postgres.session import Session
-from fluentsched.stores.protocol import PATIENCE, Hint
+from fluentsched.stores.store import PATIENCE, Hint
 
 CHANNEL = "fluentsched"
 

@@ -17,10 +17,10 @@ from typing import Any
 from fluentsched.runtime.clock import MINUTE, system_now
 from fluentsched.stores.postgres.address import Address
 from fluentsched.stores.postgres.connecting import Connector
-from fluentsched.stores.postgres.routines import name_of
 from fluentsched.stores.postgres.schema import migrate
 from fluentsched.stores.postgres.session import BRIEF, ReadOnly, Session
-from fluentsched.stores.protocol import PATIENCE, Rejected
+from fluentsched.stores.statements import to_json
+from fluentsched.stores.store import PATIENCE, Rejected
 
 log = logging.getLogger("fluentsched")
 
@@ -33,9 +33,18 @@ SELECT {IDENTITY}, pg_backend_pid(), current_setting('transaction_isolation') = 
 FROM fluentsched_meta
 """
 
+BY_INDEX = ("enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin")
+"""With these off, a query goes by its index whatever the statistics say."""
+
 # A large or bloated table makes a query of a few rows look worth half a second of compiling. And a
 # count for the admin page that ran on every core would keep the workers' turns waiting.
-_PLAN_MODESTLY = "SET jit = off; SET max_parallel_workers_per_gather = 0"
+_SETTINGS = ["jit = off", "max_parallel_workers_per_gather = 0", *map("{} = off".format, BY_INDEX)]
+_FOR_A_SESSION = "".join(f"SET {each};" for each in _SETTINGS)
+_FOR_A_TRANSACTION = "".join(f"SET LOCAL {each};" for each in _SETTINGS)
+
+_MEND_SEQUENCES = """
+SELECT fluentsched_mend_sequences() WHERE current_setting('transaction_read_only') = 'off'
+"""
 
 PATIENT = f"{PATIENCE:g}s"
 
@@ -49,7 +58,8 @@ DO $$BEGIN
         RAISE read_only_sql_transaction USING MESSAGE = 'the server is read-only';
     END IF;
 END$$;
-SELECT fluentsched_begin('{lock_wait}')
+{settings}
+SELECT fluentsched_start('{lock_wait}')
 """
 
 
@@ -132,7 +142,7 @@ class Pool:
     def call_in(
         self, session: Session, routine: str, argument: object, lock_wait: str = PATIENT
     ) -> Any:
-        text = to_argument(argument)
+        text = to_json(argument)
         sent = system_now()
         answer, their_now = session.call(_call_sql(routine, lock_wait), text)
         self._sample(sent, int(their_now))
@@ -165,6 +175,10 @@ class Pool:
         [(their_now,)] = session.fetch("SELECT fluentsched_now()", {})
         self._sample(sent, their_now)
 
+    def mend_sequences(self, session: Session) -> None:
+        """A pooler may keep our connections through a cut-over, so it is not done only for new."""
+        session.execute(_MEND_SEQUENCES)
+
     def connect(self) -> Session:
         """A new session on a database that is up to date. `discard` ends it."""
         session = Session(self._connector)
@@ -175,7 +189,8 @@ class Pool:
             self.identity, pid, self._reads_committed, self._holds_any_text = about
             session.is_direct = pid == session.pid  # A pooler makes up the id that it announces.
             if session.is_direct:  # Or the settings would pass to the pooler's other clients.
-                session.execute(_PLAN_MODESTLY)
+                session.execute(_FOR_A_SESSION)
+            self.mend_sequences(session)
         except BaseException:
             self.discard(session)
             raise
@@ -188,7 +203,8 @@ class Pool:
     @contextmanager
     def _begun(self, lock_wait: str) -> Iterator[Session]:
         with self.session() as session:
-            session.execute(_BEGIN.format(idle=BRIEF, lock_wait=lock_wait))
+            settings = "" if session.is_direct else _FOR_A_TRANSACTION
+            session.execute(_BEGIN.format(idle=BRIEF, settings=settings, lock_wait=lock_wait))
             yield session
 
     def _take(self) -> Session:
@@ -210,13 +226,8 @@ class Pool:
 @cache
 def _call_sql(routine: str, lock_wait: str) -> str:
     return f"""
-        SELECT {name_of(routine)}($1::text::jsonb)::text, fluentsched_now()
-        FROM fluentsched_begin('{lock_wait}')"""
-
-
-to_argument = json.JSONEncoder(
-    ensure_ascii=False, check_circular=False, separators=(",", ":")
-).encode
+        SELECT fluentsched_{routine}($1::text::jsonb)::text, fluentsched_now()
+        FROM fluentsched_start('{lock_wait}')"""
 
 
 def _close_all(idle: deque[Session], sessions: set[Session], owner: int) -> None:

@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import psycopg
@@ -18,9 +18,11 @@ from psycopg.pq.abc import PGresult
 
 from fluentsched.errors import StoreError
 from fluentsched.stores.postgres.connecting import READ, WRITE, Connector, wait
-from fluentsched.stores.protocol import PATIENCE, Contended, Parameters, Rejected, Unavailable
+from fluentsched.stores.statements import Parameters
+from fluentsched.stores.store import PATIENCE, Contended, Rejected, Unavailable
 
 BRIEF = 2 * PATIENCE
+READ_SECONDS = 60.0
 LENGTHY = 600.0
 """How long to wait for an answer whose cost grows with the store."""
 
@@ -71,8 +73,15 @@ class Session:
     def execute(self, script: str, *, commits: bool = False, timeout: float = BRIEF) -> None:
         self._ask(lambda: self._connection.send_query(script.encode()), commits, timeout)
 
-    def fetch(self, sql: str, parameters: Parameters) -> Sequence[Sequence[Any]]:
-        return self._rows(self._query(sql, parameters, LENGTHY / 10))
+    def fetch(
+        self, sql: str, parameters: Parameters, timeout: float = READ_SECONDS
+    ) -> Sequence[Sequence[Any]]:
+        return self._rows(self._query(sql, parameters, timeout))
+
+    def fetch_last(self, script: str) -> Sequence[Sequence[Any]]:
+        """Run statements as one transaction, and return the rows of the last."""
+        send = partial(self._connection.send_query, script.encode())
+        return self._rows(self._ask(send, False, READ_SECONDS))
 
     def count(self, sql: str, parameters: Parameters, timeout: float) -> int:
         """Run a statement in the open transaction, and say how many rows it changed."""

@@ -1,79 +1,71 @@
 """The store's verbs, each as a transaction on a PostgreSQL database."""
 
-import re
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import chain, islice
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 import psycopg
 
 from fluentsched.runtime.clock import DAY, MINUTE
-from fluentsched.stores import moving
-from fluentsched.stores.guests import Guest
-from fluentsched.stores.postgres import endings, schema, writes
+from fluentsched.stores import timers
+from fluentsched.stores.external import Connection, ExternalTransaction
+from fluentsched.stores.postgres import endings, schema
 from fluentsched.stores.postgres.address import read_address
 from fluentsched.stores.postgres.bookmarks import Bookmarks
+from fluentsched.stores.postgres.external import PostgresTransaction
 from fluentsched.stores.postgres.hints import CHANNEL, Hints
-from fluentsched.stores.postgres.pool import PATIENT, Pool
+from fluentsched.stores.postgres.pool import BY_INDEX, PATIENT, Pool
 from fluentsched.stores.postgres.session import BRIEF, LENGTHY, Session
-from fluentsched.stores.postgres.visit import PostgresVisit
-from fluentsched.stores.protocol import (
+from fluentsched.stores.postgres.sql import PostgresSql, request, sole_batch
+from fluentsched.stores.rows import (
+    Claim,
+    Exchange,
+    Exchanged,
+    Heartbeat,
+    Held,
+    NewEvent,
+    NewTimer,
+    Outlook,
+    Settlement,
+    TimerRow,
+)
+from fluentsched.stores.statements import Parameters, Rows, Statement, Verb, drive
+from fluentsched.stores.store import (
+    DEDUPE_SPAN,
     SWEEP_STEP,
     Blocked,
     Contended,
+    Dump,
     EndHint,
     Hint,
-    Parameters,
-    Purpose,
-    Take,
-    Transaction,
-    Visit,
-    most_elected,
+    Scope,
+    Store,
 )
-from fluentsched.stores.rows.exports import Restoring
-from fluentsched.stores.rows.kinds import FORMAT
-from fluentsched.stores.rows.reading import Selection, TimerRow
-from fluentsched.stores.rows.setting import NewEvent, NewTimer
-from fluentsched.stores.rows.turns import Claim, Exchange, Exchanged, Heartbeat, Outlook
-from fluentsched.stores.store import Store
 
 T = TypeVar("T")
 
-# Requests that share a commit give way at once, and are tried again apart.
+# Requests that share a commit give way at once, and are tried again apart. An application's lock
+# must keep a worker neither from starting nor from its other runs.
 _HASTY = "20ms"
-# An application's lock on a declared timer must not keep a worker from starting.
-_LOCK_WAITS: dict[Purpose, str] = {
+_LOCK_WAITS: dict[Scope, str] = {
     "one": _HASTY,
     "many": PATIENT,
+    "load": PATIENT,
     "declare": "200ms",
-    "pace": "200ms",
+    "worker": "200ms",
 }
-_NOTHING = Selection(key="")
 
 # Keys are locked in order only within a batch, so two loads of many batches could deadlock.
-_ONE_LOAD_AT_A_TIME = """
-SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock(hashtext('fluentsched load'), 0)
-"""
+_ONE_AT_A_TIME: dict[Scope, str] = {
+    scope: f"""
+        SET LOCAL lock_timeout = '{wait}';
+        SELECT pg_advisory_xact_lock(hashtext('fluentsched {scope}'), 0);
+        SET LOCAL lock_timeout = '{_LOCK_WAITS[scope]}'"""
+    for scope, wait in cast(dict[Scope, str], {"load": "0", "declare": PATIENT}).items()
+}
 
-_ONE_DECLARER_AT_A_TIME = f"""
-SET LOCAL lock_timeout = '{PATIENT}';
-SELECT pg_advisory_xact_lock(hashtext('fluentsched declarations'), 0);
-SET LOCAL lock_timeout = '{_LOCK_WAITS["declare"]}'
-"""
-
-# Claiming leaves the timer's row as it is, so only a conflict on the claim itself can tell.
-_EXPOSE_CLAIMS = (
-    """
-    INSERT INTO fluentsched_claims (
-        key, token, worker, generation, handler, is_limited, zone, run_id, due, attempt, ready_at,
-        claimed
-    )
-    SELECT CAST(:key AS text), '', '', '', '', false, '', '', 0, 0, 0, 0
-    WHERE current_setting('transaction_isolation') <> 'read committed' ON CONFLICT DO NOTHING""",
-    "DELETE FROM fluentsched_claims WHERE key = :key AND token = ''",
-)
+_FREELY = "".join(f"SET LOCAL {setting} = on;" for setting in BY_INDEX)
 
 # It holds no lock, so a slow reader may take its time.
 _BEGIN_DUMP = """
@@ -84,16 +76,12 @@ BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL idle_in_transaction_session_tim
 class PostgresStore(Store):
     """Every write is synced: a claim lost in the server's crash would outlive it in its worker."""
 
-    lock_rows = "FOR UPDATE"
-    share_rows = "FOR SHARE"
-    expose_claims = _EXPOSE_CLAIMS
-    lock_free_rows = "FOR UPDATE SKIP LOCKED"
-
     def __init__(self, url: str, *, create: bool = True) -> None:
         self._pool = Pool(read_address(url), create=create)
         self._hints = Hints(self._pool)
-        self.location = self._pool.address.location
         self._bookmarks = Bookmarks()
+        self.location = self._pool.address.location
+        self.sql = PostgresSql(self._pool)
 
     @property
     def is_ready(self) -> bool:
@@ -105,6 +93,7 @@ class PostgresStore(Store):
     def open(self) -> None:
         with self._pool.session() as session:
             self._pool.read_clock(session)
+            self._pool.mend_sequences(session)
 
     def close(self) -> None:
         self._hints.drop_unsent()
@@ -113,57 +102,51 @@ class PostgresStore(Store):
     def migration_sql(self, version: int) -> str:
         return schema.script(version)
 
-    def prefix_bound(self, prefix: str) -> Parameters:
-        """Keys are in the order of the database's encoding, which need not be Unicode's."""
-        return {"pattern": re.sub(r"[%_\\]", r"\\\g<0>", prefix) + "%"}
-
-    def bind(self, selection: Selection, **others: Any) -> Parameters:
-        may_match = all(map(self._pool.can_hold, selection))
-        return super().bind(selection if may_match else _NOTHING, **others)
-
-    def fetch(self, sql: str, parameters: Parameters) -> Sequence[Sequence[Any]]:
+    def fetch(self, sql: str, parameters: Parameters) -> Rows:
         if not all(map(self._pool.can_hold, parameters.values())):
             return []
         with self._pool.session() as session:
             return session.fetch(sql, parameters)
 
-    def transact(self, purpose: Purpose, work: Callable[[Transaction], T]) -> T:
-        lock_wait = _LOCK_WAITS[purpose]
-        with self._pool.transaction(lock_wait) as session:
-            if purpose == "declare":
-                session.execute(_ONE_DECLARER_AT_A_TIME)
-            transaction = Transaction(
-                fetch=session.fetch,
-                change=partial(session.count, timeout=LENGTHY if purpose == "many" else BRIEF),
-                put=partial(self._put, session, report=False, lock_wait=lock_wait),
-                announce=partial(session.execute, f"NOTIFY {CHANNEL}"),
-            )
-            return work(transaction)
+    def scan(self, sql: str) -> Rows:
+        with self._pool.session() as session:
+            return session.fetch_last(_FREELY + sql)
 
-    def visit(self, guest: Guest) -> Visit:
-        return PostgresVisit(self._pool, self._hints, guest)
+    def dump(self, dumps: Iterable[Dump]) -> None:
+        with self._pool.session() as session:
+            session.execute(_BEGIN_DUMP)
+            for query, take in dumps:
+                session.execute(f"DECLARE dumped NO SCROLL CURSOR FOR {query}")
+                while rows := session.fetch("FETCH 200 FROM dumped", {}):
+                    for row in rows:
+                        take(*row)
+                session.execute("CLOSE dumped")
+            session.execute("COMMIT")
 
-    def put(self, batches: Iterable[Sequence[NewTimer]], *, report: bool) -> list[TimerRow]:
-        rest = iter(batches)
-        first = list(islice(rest, 2))
-        if len(first) == 1:
-            request = writes.request(first[0], self.now(), report=report)
-            return writes.reported(self._pool.call("put", request, _HASTY if report else PATIENT))
-        with self._pool.transaction() as session:
-            session.execute(_ONE_LOAD_AT_A_TIME, timeout=LENGTHY)
-            return [
-                row for batch in chain(first, rest) for row in self._put(session, batch, report)
-            ]
+    def perform(self, scope: Scope, verb: Verb[T]) -> T:
+        timeout = LENGTHY if scope in ("many", "load") else BRIEF
+        with self._pool.transaction(_LOCK_WAITS[scope]) as session:
+            if scope in _ONE_AT_A_TIME:
+                session.execute(_ONE_AT_A_TIME[scope], timeout=timeout)
+            return drive(verb(), partial(_answer, session, timeout))
 
-    def remove(self, keys: Sequence[str]) -> list[str]:
-        removed: list[str] = self._pool.call(
-            "remove", list(filter(self._pool.can_hold, keys)), _HASTY
-        )
-        return removed
+    def external(self, connection: Connection) -> ExternalTransaction:
+        return PostgresTransaction(self._pool, self._hints, connection)
 
-    def publish(self, published: Sequence[NewEvent]) -> list[str]:
+    def put(
+        self, batches: Iterable[Sequence[NewTimer]], now: int, *, report: bool
+    ) -> list[TimerRow]:
+        """Most keys are free, and then one batch takes one round trip."""
+        if not (batch := sole_batch(batches)):
+            return super().put(batches, now, report=report)
+        scope: Scope = "one" if report else "many"
+        if not self._pool.call("add", request(batch, now, is_whole=True), _LOCK_WAITS[scope]):
+            return []
+        return self.perform(scope, partial(timers.put, self.sql, [batch], now, report=report))
+
+    def publish(self, events: Sequence[NewEvent]) -> list[str]:
         try:
-            unseen: list[str] = self._pool.call("publish", published, _HASTY)
+            unseen: list[str] = self._pool.call("deliver", events, _HASTY)
         except Contended as error:
             # In a wait for a row, the server's context begins with that row's table.
             context = cast(psycopg.Error, error.__cause__).diag.context or ""
@@ -172,35 +155,13 @@ class PostgresStore(Store):
             raise Blocked(str(error)) from error.__cause__
         return unseen
 
-    def dump(self, take: Take, history: bool) -> None:
-        with self._pool.session() as session:
-            session.execute(_BEGIN_DUMP)
-            for sql, make in moving.dumps(history):
-                session.execute(f"DECLARE dumped NO SCROLL CURSOR FOR {sql}")
-                while rows := session.fetch("FETCH 200 FROM dumped", {}):
-                    for row in rows:
-                        take(make(row))
-                session.execute("CLOSE dumped")
-            session.execute("COMMIT")
-
-    def restore(self, rows: Restoring) -> None:
-        with self._pool.transaction() as session:
-            session.execute(_ONE_LOAD_AT_A_TIME, timeout=LENGTHY)
-            for batch in rows.timers:
-                request = writes.request(batch, self.now(), report=False, are_restored=True)
-                self._pool.call_in(session, "put", request)
-            session.execute("SET LOCAL enable_seqscan = off")  # Statistics have not seen them yet.
-            moving.finish_restoring(session.fetch, rows)
-
     def exchange(self, turn: Exchange) -> Exchanged:
         bookmarks = self._bookmarks
-        request = turn._asdict() | bookmarks.recall()
-        request |= {
-            "handlers": self._pool.holdable(turn.handlers),
-            "format": FORMAT,
-            "most_elected": most_elected(turn),
-        }
-        answer = self._pool.call("exchange", request)
+        given = turn._asdict() | bookmarks.recall()
+        given["handlers"] = self._pool.holdable(turn.handlers)
+        given["settlements"] = list(map(_success, turn.settlements))
+        given["most_lines"] = turn.most_lines
+        answer = self._pool.call("turn", given)
         claims, outlooks, deferred, has_more, cancelled, resumes, floors = answer
         now = self.now()
         outlooks = [bookmarks.qualify(Outlook._make(each), now) for each in outlooks]
@@ -209,23 +170,22 @@ class PostgresStore(Store):
             bookmarks.note_floors(floors, outlooks)
         return Exchanged(list(map(Claim._make, claims)), outlooks, deferred, has_more, cancelled)
 
-    def heartbeat(self, beat: Heartbeat) -> list[tuple[str, str]]:
+    def heartbeat(self, beat: Heartbeat) -> list[Held]:
         with self._pool.session() as session:
             schema.pending(session, self.location)  # A newer release may have shut us out since.
-        return [(key, token) for key, token in self._pool.call("heartbeat", beat._asdict())]
-
-    def reap(self, now: int) -> int:
-        return int(self._pool.call("reap", {"now": now}))
+            if not session.is_direct:
+                self._pool.mend_sequences(session)
+        return list(map(Held._make, self._pool.call("renew", beat._asdict())))
 
     def sweep(self, now: int, max_age: int, max_rows: int) -> bool:
-        request = {
+        given = {
             "last_minute": (now - DAY) // MINUTE,
             "before": now - max_age,
-            "now": now,
+            "seen_by": now - DEDUPE_SPAN,
             "max_rows": max_rows,
             "step": SWEEP_STEP,
         }
-        return bool(self._pool.call("sweep", request))
+        return bool(self._pool.call("prune", given))
 
     def watch(self, on_change: Hint, until: threading.Event) -> None:
         self._hints.watch(on_change, until)
@@ -233,8 +193,17 @@ class PostgresStore(Store):
     def watch_endings(self, on_end: EndHint, until: threading.Event) -> None:
         endings.watch(self._pool, on_end, until)
 
-    def _put(
-        self, session: Session, timers: Sequence[NewTimer], report: bool, lock_wait: str = PATIENT
-    ) -> list[TimerRow]:
-        request = writes.request(timers, self.now(), report=report)
-        return writes.reported(self._pool.call_in(session, "put", request, lock_wait))
+
+def _answer(session: Session, timeout: float, statement: Statement) -> object:
+    if statement.kind == "announce":
+        return session.execute(f"NOTIFY {CHANNEL}")
+    run = session.fetch if statement.kind == "fetch" else session.count
+    return run(statement.sql, statement.parameters, timeout)
+
+
+def _success(end: Settlement) -> tuple[object, ...]:
+    """List what the routine `succeed` needs of a plain settlement."""
+    claim, _, started, finished, _, _, following, missed, result, _ = end
+    position = following and (*following[:2], *following[3:])
+    named = claim.id, claim.token, claim.firing_row, claim.timer_row
+    return *named, started, finished, claim.zone, result, position, missed

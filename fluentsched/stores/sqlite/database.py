@@ -2,17 +2,19 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
 from fluentsched.errors import StoreError
-from fluentsched.stores.protocol import PATIENCE, Rejected
+from fluentsched.stores.external import Execute
 from fluentsched.stores.schema import no_store
 from fluentsched.stores.sqlite import schema
 from fluentsched.stores.sqlite.connections import SharedConnection
 from fluentsched.stores.sqlite.files import Files, first_lost, folder_mark, folders_of, open_files
+from fluentsched.stores.statements import Statement
+from fluentsched.stores.store import PATIENCE, Rejected
 
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
@@ -42,10 +44,9 @@ _BAD_DATA = (sqlite3.DataError, sqlite3.IntegrityError, OverflowError, UnicodeEn
 class Database:
     """One connection that writes, and one for each read that is under way."""
 
-    def __init__(self, path: str, session_sql: str, *, create: bool) -> None:
+    def __init__(self, path: str, *, create: bool) -> None:
         self._create = create
         self.path = path
-        self._session_sql = session_sql
         self._writer = SharedConnection(is_file=path != MEMORY)
         self._connections = [self._writer]
         self._idle_readers: list[SharedConnection] = []
@@ -73,21 +74,6 @@ class Database:
             if _code(error.__cause__) == sqlite3.SQLITE_READONLY:
                 self._disconnect()  # What was opened read-only stays so, even once the file is not.
             raise
-
-    def try_alone(self, sql: str, values: Sequence[object]) -> bool:
-        """Run a statement as a synced transaction of its own. False if it failed to no effect."""
-
-        def run(connection: sqlite3.Connection) -> bool:
-            self._set_synced(connection, True)
-            try:
-                connection.execute(sql, values)
-            except (sqlite3.Error, *_BAD_DATA) as error:
-                if _code(error) == sqlite3.SQLITE_IOERR:
-                    raise self._failure(str(error), maybe_stored=True) from error
-                return False
-            return True
-
-        return self._use(self._writer, run)
 
     def glance(self, work: Work[T]) -> T:
         """A quick read on the writing connection, whose cache is warm."""
@@ -210,10 +196,9 @@ class Database:
             [(page_bytes,)] = connection.execute("PRAGMA page_size")
             connection.execute(f"PRAGMA wal_autocheckpoint = {_LOG_BYTES // page_bytes}")
             connection.execute("PRAGMA fullfsync = ON")  # On macOS a plain fsync stops short.
-            connection.execute("PRAGMA temp_store = MEMORY")
-            if outdated:
+            if outdated:  # It sorts whole tables, which must not be done in memory.
                 self._transact(connection, lambda db: schema.migrate(db.execute, self.path))
-            connection.execute(self._session_sql)
+            connection.execute("PRAGMA temp_store = MEMORY")
             return connection, {} if self.path == MEMORY else open_files(connection, self.path)
         except BaseException:
             connection.close()
@@ -221,6 +206,13 @@ class Database:
 
     def _failure(self, cause: str, *, maybe_stored: bool = False) -> StoreError:
         return StoreError(f"cannot use {self.path}: {cause}", maybe_stored=maybe_stored)
+
+
+def answer(execute: Execute, statement: Statement) -> object:
+    if statement.kind == "announce":
+        return None  # Workers watch the file for every commit.
+    result = execute(statement.sql, statement.parameters)
+    return result.fetchall() if statement.kind == "fetch" else result.rowcount
 
 
 @contextmanager

@@ -5,39 +5,36 @@ from collections.abc import Sequence
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from fluentsched.stores.guests import Execute
-from fluentsched.stores.protocol import DEDUPE_SPAN
-from fluentsched.stores.rows.kinds import BATCH_BYTES, BATCH_MARK, FORMAT, ON_EVENT
-from fluentsched.stores.rows.setting import NewEvent
+from fluentsched.stores.rows import BATCH_BYTES, HEAVY, NewEvent
+from fluentsched.stores.statements import Statements, change, fetch
+from fluentsched.stores.store import DEDUPE_SPAN
 
 _DEDUPE = f"""
 INSERT INTO fluentsched_dedupes (value, at)
-SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(?) WHERE TRUE
+SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(:marks) WHERE TRUE
 ON CONFLICT DO UPDATE SET at = excluded.at WHERE at <= excluded.at - {DEDUPE_SPAN}
-RETURNING value
-"""
+RETURNING value"""
 
-_DELIVER = f"""
+_DELIVER = """
 INSERT INTO fluentsched_deliveries (subscription, at, bytes, event)
 SELECT t.key, json_extract(e.value, '$[1]'), length(CAST(json_extract(e.value, '$[0]') AS BLOB)),
        json_extract(e.value, '$[0]')
-FROM json_each(?) e
+FROM json_each(:events) e
 CROSS JOIN json_each(e.value, '$[2]') topic
-CROSS JOIN fluentsched_timers t INDEXED BY fluentsched_timers_topic
-WHERE t.due = {ON_EVENT} AND t.expression = topic.value AND NOT iif(
+CROSS JOIN fluentsched_keys t INDEXED BY fluentsched_keys_topic
+WHERE t.kind = 'subscription' AND t.expression = topic.value AND NOT iif(
     t.key IN (SELECT value FROM json_each(e.value, '$[3]')),
     json_extract(t.options, '$.events.exclude_own'), FALSE
 )
-ORDER BY e.key
-"""
+ORDER BY e.key"""
 
-_NUDGE_THE_LATEST = """
+NUDGE_THESE = """
 INSERT INTO fluentsched_nudges (subscription, handler, at)
-SELECT key, handler, 0 FROM fluentsched_timers WHERE key IN (
-    SELECT subscription FROM fluentsched_deliveries ORDER BY id DESC LIMIT ?
+SELECT key, handler, 0 FROM fluentsched_keys WHERE key IN ({})
+ON CONFLICT DO UPDATE SET at = 0 WHERE at > 0"""
+_NUDGE_THE_LATEST = NUDGE_THESE.format(
+    "SELECT subscription FROM fluentsched_deliveries ORDER BY id DESC LIMIT :count"
 )
-ON CONFLICT DO UPDATE SET at = 0 WHERE at > 0
-"""
 
 # Damaged options give batches of one, whose run reports them.
 _TERM = "max(CAST(iif(json_valid(options), json_extract(options, '$.events.{}'), 1) AS INT), {})"
@@ -45,24 +42,22 @@ _BATCH = f"coalesce({_TERM.format('batch', 1)}, 1)"
 _WITHIN = f"coalesce({_TERM.format('within', 0)}, 0)"
 _ACK_LIMIT = f"coalesce({_TERM.format('ack_limit', 1)}, {_BATCH})"
 
-# A run of whatever had its key before holds a subscription back.
+_OF_KEY = "FROM fluentsched_firings WHERE key = t.key AND alone = 0"
+
+# A failed batch halts a subscription, and so does a run of whatever had its key before.
 _NUDGED = f"""
 SELECT key, min({_BATCH}, {_ACK_LIMIT}), {_WITHIN},
-       {_ACK_LIMIT} - (SELECT coalesce(sum(size), 0) FROM fluentsched_timers WHERE parent = t.key),
-       extra_id IS NOT NULL,
-       paused AND (extra_id IS NULL OR extra_at IS NULL) OR EXISTS (
-           SELECT 1 FROM fluentsched_timers b
-           WHERE b.parent = t.key AND b.run_at IS NULL AND b.extra_id IS NULL
-       )
-FROM fluentsched_nudges n CROSS JOIN fluentsched_timers t ON t.key = n.subscription
-WHERE n.handler = :handler AND n.at <= :now AND t.format <= {FORMAT}
-  AND NOT EXISTS (SELECT 1 FROM fluentsched_claims WHERE key = t.key)
-  AND NOT EXISTS (
-      SELECT 1 FROM fluentsched_claims c
-      WHERE c.parent = t.key AND c.key NOT IN (SELECT key FROM fluentsched_timers)
-  )
-ORDER BY n.at, n.rowid LIMIT :most
-"""
+       {_ACK_LIMIT} - (SELECT coalesce(sum(size), 0) {_OF_KEY}), triggered,
+       triggered AND EXISTS (SELECT 1 {_OF_KEY} AND state = 'waiting'),
+       paused AND NOT triggered
+           OR EXISTS (SELECT 1 {_OF_KEY} AND state = 'failed' AND purpose = 'batch')
+           OR EXISTS (
+               SELECT 1 {_OF_KEY} AND state = 'running'
+               AND (purpose <> 'batch' OR detached IS NOT NULL)
+           )
+FROM fluentsched_nudges n CROSS JOIN fluentsched_keys t ON t.key = n.subscription
+WHERE n.handler = :handler AND n.at <= :now
+ORDER BY n.at, n.rowid LIMIT :most"""
 
 _HEAD = f"""
 SELECT count(*), sum(bytes), min(id), max(id), min(at), max(at) FROM (
@@ -70,56 +65,33 @@ SELECT count(*), sum(bytes), min(id), max(id), min(at), max(at) FROM (
         SELECT id, at, bytes FROM fluentsched_deliveries WHERE subscription = ? ORDER BY id LIMIT ?
     )
 )
-WHERE before < {BATCH_BYTES}
-"""
+WHERE before < {BATCH_BYTES}"""
 
 _MAKE_BATCH = (
     f"""
-    INSERT INTO fluentsched_timers (
-        key, generation, format, expression, zone, anchor, repeats, handler, options, parent, size,
-        due, run_at, paused, context, events
+    INSERT INTO fluentsched_firings (
+        state, purpose, key, handler, due, ready_at, run_id, generation, weight, forced, late_from,
+        size, events
     )
-    SELECT '{BATCH_MARK}' || :first, generation || '.' || :first, format, expression, zone, :due, 0,
-           handler, options, key, :count, :due, :due, paused, context,
+    SELECT 'waiting', 'batch', key, handler, :due, :due, generation || '.' || :first || '-' || :due,
+           generation, iif(length(context) + :length > {HEAVY}, length(context) + :length, 0),
+           paused, resumed, :count,
            (
                SELECT '[' || group_concat(event) || ']' FROM (
                    SELECT event FROM fluentsched_deliveries
                    WHERE subscription = :key AND id <= :last ORDER BY id
                )
            )
-    FROM fluentsched_timers WHERE key = :key
-    """,
+    FROM fluentsched_keys WHERE key = :key""",
     "DELETE FROM fluentsched_deliveries WHERE subscription = :key AND id <= :last",
 )
-
-# A subscription's trigger passes to its batches, each of which stays the same run.
-_HURRY = """
-UPDATE fluentsched_timers AS b SET
-    extra_id = coalesce(extra_id, generation || '-' || due), extra_due = due, extra_at = :now,
-    extra_attempts = iif(extra_id IS NULL, attempts, extra_attempts)
-WHERE parent = :key AND NOT EXISTS (SELECT 1 FROM fluentsched_claims WHERE key = b.key)
-"""
 
 # Or they would stay behind a backlog, which is nudged at 0 again and again.
 _QUEUE_THE_OVERDUE = "UPDATE fluentsched_nudges SET at = 0 WHERE handler = ? AND at BETWEEN 1 AND ?"
 
 _NUDGE = "INSERT INTO fluentsched_nudges (subscription, handler, at) VALUES (?, ?, ?)"
 _UNNUDGE = "DELETE FROM fluentsched_nudges WHERE subscription = ?"
-_UNTRIGGER = """
-UPDATE fluentsched_timers SET extra_id = NULL, extra_at = NULL
-WHERE key = ? AND (extra_id, extra_at) IS NOT (NULL, NULL)
-"""
-
-
-def publish(execute: Execute, events: Sequence[NewEvent]) -> list[str]:
-    unseen: list[str] = []
-    if marks := [(event.dedupe, event.at) for event in events if event.dedupe]:
-        unseen = [value for (value,) in execute(_DEDUPE, (json.dumps(marks),)).fetchall()]
-    wanted = {None, *unseen}
-    fresh = [event for event in events if event.dedupe in wanted]
-    if count := execute(_DELIVER, (json.dumps(fresh),)).rowcount:
-        execute(_NUDGE_THE_LATEST, (count,))
-    return unseen
+_UNTRIGGER = "UPDATE fluentsched_keys SET triggered = 0 WHERE key = ?"
 
 
 class _Nudged(NamedTuple):
@@ -128,15 +100,29 @@ class _Nudged(NamedTuple):
     within: int
     unacknowledged_room: int
     is_triggered: bool
+    is_hurried: bool
     is_halted: bool
 
 
+def publish(events: Sequence[NewEvent]) -> Statements[list[str]]:
+    unseen: list[str] = []
+    if marks := [(event.dedupe, event.at) for event in events if event.dedupe]:
+        unseen = [value for (value,) in (yield from fetch(_DEDUPE, {"marks": json.dumps(marks)}))]
+    wanted = {None, *unseen}
+    fresh = [event for event in events if event.dedupe in wanted]
+    if count := (yield from change(_DELIVER, {"events": json.dumps(fresh)})):
+        yield from change(_NUDGE_THE_LATEST, {"count": count})
+    return unseen
+
+
 def gather(connection: Connection, handler: str, room: int, most: int, now: int) -> bool:
-    """Make up to `room` batches for a handler. Says whether more subscriptions wait for a look."""
+    """Make up to `room` batches for a handler, and say whether more subscriptions need a look."""
     rows = connection.execute(_NUDGED, {"handler": handler, "now": now, "most": most}).fetchall()
     for nudged in map(_Nudged._make, rows):
         used, again_at = (0, None) if nudged.is_halted else _batch(connection, nudged, room, now)
-        if nudged.is_halted or not nudged.is_triggered or _hurry(connection, nudged, now):
+        # A trigger is kept while running batches leave no room.
+        had_room = nudged.unacknowledged_room >= nudged.size
+        if nudged.is_triggered and (nudged.is_halted or nudged.is_hurried or had_room):
             connection.execute(_UNTRIGGER, (nudged.key,))
         connection.execute(_UNNUDGE, (nudged.key,))
         if again_at is not None:
@@ -150,7 +136,7 @@ def gather(connection: Connection, handler: str, room: int, most: int, now: int)
 
 
 def _batch(connection: Connection, nudged: _Nudged, room: int, now: int) -> tuple[int, int | None]:
-    """Returns how much room it used, and when to look again if nothing else nudges it."""
+    """Return how much room it used, and when to look again if nothing else nudges it."""
     used, allowed = 0, nudged.unacknowledged_room
     while allowed >= nudged.size:
         if used >= room:
@@ -163,16 +149,10 @@ def _batch(connection: Connection, nudged: _Nudged, room: int, now: int) -> tupl
         due = min(newest, now) if is_full else oldest + nudged.within
         if due > now and not nudged.is_triggered:
             return used, due
-        batch = {"key": nudged.key, "count": count, "first": first, "last": last}
+        batch = {"key": nudged.key, "count": count, "length": length, "first": first, "last": last}
         for statement in _MAKE_BATCH:
             connection.execute(statement, batch | {"due": min(due, now)})
         # A heavy batch counts as several, so that one exchange stays small.
         used += 1 + 16 * length // BATCH_BYTES
         allowed -= count
     return used, None
-
-
-def _hurry(connection: Connection, nudged: _Nudged, now: int) -> bool:
-    """Says whether the trigger is spent. It is kept while running batches leave no room."""
-    hurried = connection.execute(_HURRY, {"key": nudged.key, "now": now}).rowcount
-    return hurried > 0 or nudged.unacknowledged_room >= nudged.size

@@ -3,28 +3,29 @@
 import sqlite3
 from collections.abc import Iterator
 
-from fluentsched.stores.guests import Execute
-from fluentsched.stores.schema import (
-    as_one_script,
-    known_version,
-    load_migrations,
-    no_store,
-    steps_after,
-)
+from fluentsched.runtime.clock import system_now
+from fluentsched.stores import schema
+from fluentsched.stores.external import Execute
+
+_SCHEMA = ["schema.sql"]
 
 
 def script(version: int) -> str:
-    return as_one_script("SQLite", version, load_migrations(__package__))
+    steps = schema.scripts(__package__, version, _SCHEMA)
+    return schema.as_one_script("SQLite", version, "BEGIN IMMEDIATE", steps)
 
 
 def pending(execute: Execute, path: str, *, create: bool = True) -> list[str]:
-    scripts = load_migrations(__package__)
-    if not execute("SELECT 1 FROM sqlite_master WHERE name = 'fluentsched_meta'", ()).fetchall():
-        if not create:
-            raise no_store(path)
-        return steps_after(0, scripts)
-    meta = execute("SELECT version, min_reader FROM fluentsched_meta", ()).fetchall()
-    return steps_after(known_version(path, meta, len(scripts)), scripts)
+    """Return the scripts that the file still needs, or raise if it must be left as it is."""
+    version = 0
+    if execute("SELECT 1 FROM sqlite_master WHERE name = 'fluentsched_meta'", ()).fetchall():
+        meta = execute("SELECT version FROM fluentsched_meta", ()).fetchall()
+        if (version := schema.known_version(path, meta)) < schema.VERSION:
+            workers = execute(schema.LIVE_WORKERS.format(now=system_now()), ()).fetchall()
+            schema.refuse_if_served(path, version, workers)
+    elif not create:
+        raise schema.no_store(path)
+    return schema.scripts(__package__, version, _SCHEMA)
 
 
 def migrate(execute: Execute, path: str) -> None:

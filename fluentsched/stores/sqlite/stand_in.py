@@ -6,19 +6,17 @@ the statements since, so that it can go back and repeat those that still stand.
 
 import sqlite3
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from copy import copy
 from functools import partial
 from typing import Any, TypeVar, cast
 
-from fluentsched.stores.guests import Execute, Guest, driver_errors
-from fluentsched.stores.protocol import Visit
-from fluentsched.stores.rows.turns import Exchange, Exchanged
+from fluentsched.stores.external import Connection, Execute, ExternalTransaction, driver_errors
+from fluentsched.stores.rows import Exchange, Exchanged
 from fluentsched.stores.sqlite.database import MEMORY, Database, Work
-from fluentsched.stores.sqlite.staging import SESSION_SQL
 from fluentsched.stores.sqlite.store import SqliteStore
-from fluentsched.stores.sqlite.visit import SqliteVisit
+from fluentsched.stores.sqlite.external import SqliteTransaction
 from fluentsched.stores.watching import Watcher, Write
 
 T = TypeVar("T")
@@ -31,26 +29,23 @@ class StandIn(SqliteStore):
         self._database = self.journal = _Journal()
         self.watcher = Watcher(self.journal.review)
 
-    def visit(self, guest: Guest) -> Visit:
-        return _Visit(self, guest)
+    def external(self, connection: Connection) -> ExternalTransaction:
+        return _Transaction(self, connection)
 
     def exchange(self, turn: Exchange) -> Exchanged:
         with self._turnstile:
             return super().exchange(turn)
 
 
-class _Visit(SqliteVisit):
-    def __init__(self, store: StandIn, guest: Guest) -> None:
-        super().__init__(MEMORY, guest)
+class _Transaction(SqliteTransaction):
+    def __init__(self, store: StandIn, connection: Connection) -> None:
+        super().__init__(MEMORY, connection)
         self._store = store
 
     async def _write(self, work: Callable[[Execute], T]) -> T:
         with driver_errors():
-            write = await self._store.watcher.join(self._guest)
+            write = await self._store.watcher.join(self._connection)
         return self._store.journal.record(lambda db: work(db.execute), write)
-
-    async def _do(self, work: Callable[[Execute], T]) -> T:
-        return self._store.journal.read(lambda db: work(db.execute))
 
 
 class _Recording:
@@ -81,16 +76,13 @@ class _Recording:
 
 class _Journal(Database):
     def __init__(self) -> None:
-        super().__init__(MEMORY, SESSION_SQL, create=True)
+        super().__init__(MEMORY, create=True)
         self._lock = threading.RLock()
         self._before: sqlite3.Connection | None = None
         self._since: list[_Recording] = []
 
     def write(self, work: Work[T], *, synced: bool) -> T:
         return self.record(work, None)
-
-    def try_alone(self, sql: str, values: Sequence[object]) -> bool:
-        return False  # It would go unrecorded.
 
     def glance(self, work: Work[T]) -> T:
         with self._lock:

@@ -1,42 +1,25 @@
-"""The store's verbs, each as a transaction on a SQLite file."""
+"""The store on a SQLite file."""
 
-import sys
+import json
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import closing, nullcontext, suppress
+from functools import partial
 from sqlite3 import Connection
 from typing import Any, TypeVar
 
 from fluentsched.errors import StoreError
-from fluentsched.runtime.clock import system_now
-from fluentsched.stores import moving
-from fluentsched.stores.guests import Guest
-from fluentsched.stores.protocol import (
-    Hint,
-    Parameters,
-    Purpose,
-    Take,
-    Transaction,
-    Visit,
-    most_elected,
-)
-from fluentsched.stores.rows.exports import Restoring
-from fluentsched.stores.rows.reading import TimerRow
-from fluentsched.stores.rows.setting import NewEvent, NewTimer
-from fluentsched.stores.rows.turns import Exchange, Exchanged, Heartbeat
-from fluentsched.stores.sqlite import (
-    claiming,
-    events,
-    exchange,
-    lanes,
-    schema,
-    staging,
-    upkeep,
-    writes,
-)
-from fluentsched.stores.sqlite.database import Database, room_for_a_load
-from fluentsched.stores.sqlite.visit import SqliteVisit
-from fluentsched.stores.store import Store
+from fluentsched.runtime.clock import DAY, MINUTE, system_now
+from fluentsched.stores import external
+from fluentsched.stores.history import ADD_TO_TALLY
+from fluentsched.stores.listing import RUNNING
+from fluentsched.stores.rows import Exchange, Exchanged, Heartbeat, Held
+from fluentsched.stores.sqlite import schema, turns
+from fluentsched.stores.sqlite.database import Database, answer, room_for_a_load
+from fluentsched.stores.sqlite.external import SqliteTransaction
+from fluentsched.stores.sqlite.sql import SqliteSql
+from fluentsched.stores.statements import Parameters, Verb, drive
+from fluentsched.stores.store import DEDUPE_SPAN, SWEEP_STEP, Dump, Hint, Scope, Store
 
 T = TypeVar("T")
 
@@ -45,28 +28,49 @@ _BUSY_WATCH_SECONDS = 0.05
 _QUIET_WATCH_SECONDS = 0.15
 _WATCH_SLOWING = 1.05
 
-# History's index is by stretch and then by key, so a key is sought in each stretch.
-_STRETCH = "id >> 12"
-_STRETCHES = """
-WITH RECURSIVE stretches (nth) AS (
-    SELECT max(id) >> 12 FROM fluentsched_runs
-    UNION ALL
-    SELECT nth - 1 FROM stretches WHERE nth > (SELECT min(id) >> 12 FROM fluentsched_runs)
+_HEARTBEAT = (
+    """
+    INSERT INTO fluentsched_workers (id, handlers, declarations, started, expected, expires)
+    VALUES (:worker, :handlers, :declarations, :now, :now + :lease / 2, :now + :lease)
+    ON CONFLICT DO UPDATE SET
+        handlers = excluded.handlers, declarations = excluded.declarations,
+        expected = excluded.expected, expires = excluded.expires""",
+    "UPDATE fluentsched_meta SET ever_served = 1 WHERE NOT ever_served",
 )
-SELECT nth FROM stretches"""
+_HELD = f"""
+SELECT json_group_array(json_array(id, token, key)) FROM fluentsched_firings
+WHERE {RUNNING} AND worker = ?"""
+
+_FOLD_TALLIES = (
+    f"""
+    INSERT INTO fluentsched_tallies
+        (minute, handler, outcome, late_digits, time_digits, runs, late_sum, time_sum, events)
+    SELECT 0, handler, outcome, late_digits, time_digits, sum(runs), sum(late_sum), sum(time_sum),
+           sum(events)
+    FROM fluentsched_tallies old WHERE minute BETWEEN 1 AND ? GROUP BY 2, 3, 4, 5
+    ON CONFLICT {ADD_TO_TALLY}""",
+    "DELETE FROM fluentsched_tallies WHERE minute BETWEEN 1 AND ?",
+)
+_PRUNE = f"""
+DELETE FROM fluentsched_runs WHERE id IN (
+    SELECT id FROM (SELECT id, finished FROM fluentsched_runs ORDER BY id LIMIT {SWEEP_STEP})
+    WHERE finished < ? OR id <= (SELECT max(id) FROM fluentsched_runs) - ?
+)"""
+_FORGET = f"""
+DELETE FROM fluentsched_dedupes WHERE value IN (
+    SELECT value FROM fluentsched_dedupes WHERE at <= ? LIMIT {SWEEP_STEP}
+)"""
 
 
 class SqliteStore(Store):
     """What users write is synced. What workers write is not: a power cut ends them too."""
 
-    has_statistics = False
-    run_of_key = f"key = :key AND {_STRETCH} IN ({_STRETCHES})"
-    newest_run_of_key = f"{_STRETCH} DESC, id DESC"
+    sql = SqliteSql()
     now = staticmethod(system_now)
 
     def __init__(self, path: str, *, create: bool = True) -> None:
         self.location = path
-        self._database = Database(path, staging.SESSION_SQL, create=create)
+        self._database = Database(path, create=create)
 
     @property
     def may_exist(self) -> bool:
@@ -81,99 +85,54 @@ class SqliteStore(Store):
     def migration_sql(self, version: int) -> str:
         return schema.script(version)
 
-    def prefix_bound(self, prefix: str) -> Parameters:
-        """SQLite's LIKE ignores case."""
-        if not (stem := prefix.rstrip(chr(sys.maxunicode))):
-            return {}
-        following = ord(stem[-1]) + 1
-        past_surrogates = 0xE000 if following == 0xD800 else following
-        return {"prefix_end": stem[:-1] + chr(past_surrogates)}
-
     def fetch(self, sql: str, parameters: Parameters) -> list[Any]:
         return self._database.read(lambda db: db.execute(sql, parameters).fetchall())
 
-    def transact(self, purpose: Purpose, work: Callable[[Transaction], T]) -> T:
-        return self._database.write(lambda db: work(_transaction(db)), synced=purpose != "pace")
-
-    def visit(self, guest: Guest) -> Visit:
-        return SqliteVisit(self.location, guest)
-
-    def put(self, batches: Iterable[Sequence[NewTimer]], *, report: bool) -> list[TimerRow]:
-        match batches:
-            case [[timer]] if insert := writes.plain_insert(timer):
-                if self._database.try_alone(*insert):
-                    return []
-
-        def work(db: Connection) -> list[TimerRow]:
-            with nullcontext() if report else room_for_a_load(db):  # Only `call` asks for a report.
-                return writes.put(db.execute, batches, report=report)
-
-        return self._database.write(work, synced=True)
-
-    def remove(self, keys: Sequence[str]) -> list[str]:
-        return self._database.write(lambda db: writes.remove(db.execute, keys), synced=True)
-
-    def publish(self, published: Sequence[NewEvent]) -> list[str]:
-        return self._database.write(lambda db: events.publish(db.execute, published), synced=True)
-
-    def dump(self, take: Take, history: bool) -> None:
+    def dump(self, dumps: Iterable[Dump]) -> None:
         def work(db: Connection) -> None:
             with db:
                 db.execute("BEGIN")
-                for sql, make in moving.dumps(history):
-                    with closing(db.execute(sql)) as rows:
+                for query, take in dumps:
+                    with closing(db.execute(query)) as rows:
                         for row in rows:
-                            take(make(row))
+                            take(*row)
 
         self._database.read(work)
 
-    def restore(self, rows: Restoring) -> None:
-        def work(db: Connection) -> None:
-            with room_for_a_load(db):
-                writes.put(db.execute, rows.timers, report=False)
-            moving.finish_restoring(_transaction(db).fetch, rows)
+    def perform(self, scope: Scope, verb: Verb[T]) -> T:
+        def work(db: Connection) -> T:
+            with room_for_a_load(db) if scope == "load" else nullcontext():
+                return drive(verb(), partial(answer, db.execute))
 
-        self._database.write(work, synced=True)
+        return self._database.write(work, synced=scope != "worker")
+
+    def external(self, connection: external.Connection) -> external.ExternalTransaction:
+        return SqliteTransaction(self.location, connection)
 
     def exchange(self, turn: Exchange) -> Exchanged:
-        def now() -> int:
-            return system_now() if turn.now is None else turn.now
+        is_idle = not (turn.settlements or turn.wants)
+        seen = self._database.glance(lambda db: turns.look(db, turn)) if is_idle else None
+        return seen or self._database.write(lambda db: turns.take(db, turn), synced=False)
 
-        def look(db: Connection) -> Exchanged | None:
-            if lanes.are_stirred(db):
-                return None
-            return exchange.look_ahead(db, turn, now())
-
-        def work(db: Connection) -> Exchanged:
-            instant = now()
-            if turn.settlements:
-                exchange.settle(db, turn.settlements)
-            elected, has_more = lanes.elect(db, most_elected(turn))
-            has_more |= claiming.gather(db, turn, instant)
-            claims, is_laden = claiming.claim(db, turn, instant) if turn.wants else ([], False)
-            has_more |= is_laden
-            wider = turn._replace(handlers=[*turn.handlers, *elected.difference(turn.handlers)])
-            answer = exchange.look_ahead(db, wider, instant)
-            return answer._replace(claims=claims, has_more=has_more)
-
-        seen = None if turn.settlements or turn.wants else self._database.glance(look)
-        return seen or self._database.write(work, synced=False)
-
-    def heartbeat(self, beat: Heartbeat) -> list[tuple[str, str]]:
-        def work(db: Connection) -> list[tuple[str, str]]:
+    def heartbeat(self, beat: Heartbeat) -> list[Held]:
+        def work(db: Connection) -> list[Held]:
             schema.pending(db.execute, self.location)  # A newer release may have shut us out since.
-            return upkeep.heartbeat(db, beat)
+            for statement in _HEARTBEAT:
+                db.execute(statement, beat._asdict() | {"now": system_now()})
+            [(held,)] = db.execute(_HELD, (beat.worker,))
+            return list(map(Held._make, json.loads(held)))
 
         return self._database.write(work, synced=False)
 
-    def reap(self, now: int) -> int:
-        asked = system_now()  # A lock that keeps us waiting keeps the others from renewing too.
-        return self._database.write(lambda db: exchange.reap(db, now, asked), synced=False)
-
     def sweep(self, now: int, max_age: int, max_rows: int) -> bool:
-        return self._database.write(
-            lambda db: upkeep.sweep(db, now, max_age, max_rows), synced=False
-        )
+        def work(db: Connection) -> bool:
+            for statement in _FOLD_TALLIES:
+                db.execute(statement, ((now - DAY) // MINUTE,))
+            pruned = db.execute(_PRUNE, (now - max_age, max_rows)).rowcount
+            forgotten = db.execute(_FORGET, (now - DEDUPE_SPAN,)).rowcount
+            return SWEEP_STEP in (pruned, forgotten)
+
+        return self._database.write(work, synced=False)
 
     def watch(self, on_change: Hint, until: threading.Event) -> None:
         seen, pause = None, _BUSY_WATCH_SECONDS
@@ -187,14 +146,5 @@ class SqliteStore(Store):
 
 
 def _data_version(db: Connection) -> object:
-    """Changes whenever another connection commits."""
+    """Return a value that changes whenever another connection commits."""
     return db.execute("PRAGMA data_version").fetchall()
-
-
-def _transaction(db: Connection) -> Transaction:
-    return Transaction(
-        fetch=lambda sql, parameters: db.execute(sql, parameters).fetchall(),
-        change=lambda sql, parameters: db.execute(sql, parameters).rowcount,
-        put=lambda timers: writes.put(db.execute, [timers], report=False),
-        announce=lambda: None,  # Workers watch the file for every commit.
-    )

@@ -1,0 +1,82 @@
+"""What code has declared, and the notes in which job files keep the same."""
+
+from collections.abc import Callable, Sequence
+
+from fluentsched.stores import keys, timers, workers
+from fluentsched.stores.listing import TIMERS
+from fluentsched.stores.rows import Declared, Revision, WorkerRow
+from fluentsched.stores.statements import Sql, Statements, change, fetch, to_json
+from fluentsched.stores.store import Contended, Store
+
+Decide = Callable[[list[Declared], list[WorkerRow]], Revision]
+
+COLUMNS = Declared._fields[:8]
+_OVERWRITE = "ON CONFLICT (key) DO UPDATE SET " + ", ".join(
+    f"{name} = excluded.{name}" for name in COLUMNS[1:]
+)
+
+_READ = f"""
+SELECT {", ".join(COLUMNS)},
+       (SELECT coalesce(s.due, t.due) FROM {TIMERS} WHERE t.key = d.key),
+       coalesce((
+           SELECT 1 FROM {TIMERS} WHERE t.key = d.key
+           AND (s.id IS NULL OR s.begun = 1 OR coalesce(s.failed_at, s.claimed) IS NOT NULL)
+       ), 0)
+FROM fluentsched_declarations d"""
+
+_TAKE_ANCHORS = """
+UPDATE fluentsched_declarations AS d SET anchor = coalesce(
+    (SELECT anchor FROM fluentsched_keys WHERE key = d.key AND kind <> 'ended'), anchor
+)
+WHERE key {}"""
+
+_NOTE = """
+INSERT INTO fluentsched_notes (name, value) VALUES (:name, :value)
+ON CONFLICT (name) DO UPDATE SET value = excluded.value"""
+_UNNOTE = "DELETE FROM fluentsched_notes WHERE name = :name"
+
+
+def revise(sql: Sql, decide: Decide, now: int, real_now: int) -> Statements[None]:
+    """Show `decide` the declarations and the live workers, and apply its answer."""
+    stored = {row[0]: Declared(*row) for row in (yield from fetch(_READ, {}))}
+    revision = decide(list(stored.values()), (yield from workers.roster(real_now)).workers)
+    if not any(revision):
+        return
+    names = [each.key for each in (*revision.dropped, *revision.timers)]
+    found = yield from keys.load(sql, names, now)
+    for new in revision.timers:
+        seen, key = stored.get(new.key), found.get(new.key)
+        # An overdue firing is handed on to the new chain, so it must not have begun since.
+        if seen and key and new.due == seen.due and not seen.has_begun:
+            series = key.series
+            if not series or series.has_begun or series.due != seen.due:
+                raise Contended(f"the declared timer {new.key!r} fired as it was being changed")
+    # A declared timer's options say that it is one, so setting its key by hand changes them.
+    dropped = [
+        each.key
+        for each in revision.dropped
+        if (key := found.get(each.key)) and key.timer and key.timer.options == each.options
+    ]
+    if dropped:
+        yield from timers.remove(sql, dropped)
+    among = sql.among("keys")
+    given = {"keys": to_json([each.key for each in revision.dropped])}
+    yield from change(f"DELETE FROM fluentsched_declarations WHERE key {among}", given)
+    yield from timers.put(sql, [revision.timers], now, report=False)
+    yield from record(sql, revision.declared)
+    given = {"keys": to_json([each.key for each in revision.declared])}
+    yield from change(_TAKE_ANCHORS.format(among), given)
+
+
+def record(sql: Sql, declared: Sequence[Declared]) -> Statements[None]:
+    rows = [each[: len(COLUMNS)] for each in declared]
+    yield from sql.insert("fluentsched_declarations", COLUMNS, rows, _OVERWRITE)
+
+
+def notes(store: Store) -> dict[str, str]:
+    return {row[0]: row[1] for row in store.scan("SELECT name, value FROM fluentsched_notes")}
+
+
+def set_note(name: str, value: str | None) -> Statements[None]:
+    """Keep a text under a name or, with None, drop it."""
+    yield from change(_UNNOTE if value is None else _NOTE, {"name": name, "value": value})

@@ -1,0 +1,193 @@
+"""Summing up a store: states, lateness, runs that hold others up, and clocks that were wrong."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from fluentsched.choices import Outcome, State
+from fluentsched.runtime.clock import DAY, HOUR, MINUTE
+from fluentsched.stores.keys import ACTIVE
+from fluentsched.stores.listing import FAILED, IS_FREE, RUNNING, STATE, TIMERS
+from fluentsched.stores.rows import HOOK_MARK
+from fluentsched.stores.statements import Statements, change
+from fluentsched.stores.store import Store
+
+_MOST_NAMED = 10
+_LEEWAY = DAY
+
+# One statement, so that the counts are of one moment. Every timer that it passes over is scheduled.
+_COUNTS = f"""
+SELECT 'all', count(*) FROM fluentsched_keys
+UNION ALL
+SELECT 'ended', count(*) FROM fluentsched_keys WHERE kind <> 'timer' AND kind = 'ended'
+UNION ALL
+SELECT 'failures', count(*) FROM fluentsched_firings WHERE failed_at IS NOT NULL
+UNION ALL
+SELECT 'backlog', count(*) FROM fluentsched_deliveries
+UNION ALL
+SELECT 'backlog', CAST(coalesce(sum((
+    SELECT sum(size) FROM fluentsched_firings WHERE key = t.key AND alone = 0 AND detached IS NULL
+)), 0) AS bigint)
+FROM fluentsched_keys t WHERE kind <> 'timer' AND kind = 'subscription'
+UNION ALL
+SELECT (SELECT {STATE} FROM {TIMERS} WHERE t.key = unusual.key AND t.kind <> 'ended'), count(*)
+FROM (
+    SELECT key FROM fluentsched_firings WHERE {RUNNING}
+    UNION SELECT key FROM fluentsched_firings WHERE {FAILED}
+    UNION SELECT key FROM fluentsched_keys WHERE paused = 1
+) AS unusual
+GROUP BY 1"""
+
+# It hops from handler to handler along the queue. Neither a pause nor a wait for a rate limit is
+# lateness, and the first firing that was held so stands for all the others.
+_QUEUED = "FROM fluentsched_firings f WHERE state = 'waiting'"
+_OLDEST_READY = f"""
+WITH RECURSIVE handlers (name) AS (
+    SELECT min(handler) {_QUEUED}
+    UNION ALL
+    SELECT (SELECT min(handler) {_QUEUED} AND handler > name) FROM handlers WHERE name IS NOT NULL
+),
+oldest AS MATERIALIZED (
+    SELECT name, coalesce((
+        SELECT ready_at {_QUEUED} AND handler = name AND ready_at < :now
+        AND ready_at >= coalesce(late_from, ready_at) AND {IS_FREE} ORDER BY ready_at LIMIT 1
+    ), :now) AS at
+    FROM handlers WHERE substr(name, 1, {len(HOOK_MARK)}) <> '{HOOK_MARK}'
+)
+SELECT min(coalesce((
+    SELECT late_from {_QUEUED} AND handler = name AND ready_at < at AND late_from < at AND {IS_FREE}
+    ORDER BY ready_at LIMIT 1
+), at))
+FROM oldest
+UNION ALL
+SELECT min(call_at) FROM fluentsched_limiters l
+WHERE (SELECT 1 FROM fluentsched_firings WHERE limiter = l.id LIMIT 1) = 1"""
+
+_OLDEST_EVENT = """(
+    SELECT at FROM fluentsched_deliveries WHERE subscription = t.key ORDER BY id LIMIT 1
+)"""
+
+_OF_KEY = "FROM fluentsched_firings WHERE key = t.key AND alone = 0"
+
+_OLDEST_EVENTS = f"""
+SELECT t.options, min({_OLDEST_EVENT}), t.resumed
+FROM {TIMERS} WHERE t.kind <> 'timer' AND t.kind = 'subscription'
+  AND {STATE} IN ('scheduled', 'running')
+  AND (SELECT 1 {_OF_KEY} AND state IN {ACTIVE} AND was_limited = 1 LIMIT 1) IS NULL
+GROUP BY t.options, t.resumed"""
+
+_TALLIES = """
+SELECT outcome, sum(CASE WHEN minute > {hour_ago:d} THEN runs ELSE 0 END),
+       sum(CASE WHEN minute > {day_ago:d} THEN runs ELSE 0 END), sum(runs)
+FROM fluentsched_tallies GROUP BY outcome"""
+
+# The longest runs. Each may cost a search for its next firing.
+_UNDER_WAY = f"""
+SELECT f.run_id, f.key, f.handler, coalesce(f.zone, t.zone), f.due, f.attempts + 1, f.claimed,
+       f.worker, coalesce((SELECT expected FROM fluentsched_workers WHERE id = f.worker), 0) <= :now,
+       CASE WHEN f.alone = 0 THEN (
+           SELECT min(ready_at) {_OF_KEY} AND state IN ('queued', 'in_lane', 'waiting')
+           AND purpose <> 'batch'
+       ) END,
+       (
+           SELECT ready_at FROM fluentsched_firings WHERE lane = f.lane AND id <> f.id
+           ORDER BY turn, id LIMIT 1
+       ),
+       CASE WHEN t.paused = 0 THEN {_OLDEST_EVENT} END,
+       f.purpose = 'series' AND t.repeats = 1 AND t.paused = 0, t.resumed,
+       t.generation, t.expression, t.anchor, t.options, f.checkpoint
+FROM (SELECT * FROM fluentsched_firings WHERE {RUNNING} ORDER BY claimed, key LIMIT 1000) AS f
+LEFT JOIN fluentsched_keys t ON t.key = f.key"""
+
+_NONE_SET_AHEAD = "SELECT 1 FROM fluentsched_meta WHERE all_set_by <= {horizon:d}"
+_SET_AHEAD = """
+SELECT key FROM fluentsched_keys WHERE anchor > {horizon:d} AND coalesce(firing, 0) > 0"""
+# History has no index of time, so the tallies say whether it is worth reading.
+_ANY_RUN_AHEAD = "SELECT 1 FROM fluentsched_tallies WHERE minute >= {minute:d} LIMIT 1"
+_FIRED_AHEAD = f"""
+SELECT DISTINCT r.key FROM fluentsched_runs r WHERE r.finished > {{horizon:d}} AND (
+    SELECT 1 FROM {TIMERS}
+    WHERE t.key = r.key AND r.run_id LIKE t.generation || '-%' AND s.ready_at > {{horizon:d}}
+) = 1"""
+_LOWER_MARK = """
+UPDATE fluentsched_meta SET all_set_by = (SELECT coalesce(max(anchor), 0) FROM fluentsched_keys)
+WHERE all_set_by > :now"""
+
+
+class Count(NamedTuple):
+    outcome: Outcome
+    last_hour: int
+    last_day: int
+    total: int
+
+
+class Stats(NamedTuple):
+    states: dict[State, int]
+    oldest_ready: int | None
+    oldest_events: list[tuple[str, int, int | None]]
+    """Subscriptions' options, their oldest event that waits for a batch, and their `resumed`."""
+    backlog: int
+    runs: list[Count]
+    ahead: list[str]
+    failures: int
+
+
+class UnderWay(NamedTuple):
+    """A run, and what may wait behind it."""
+
+    run_id: str
+    key: str
+    handler: str
+    zone: str
+    due: int
+    attempt: int
+    claimed: int
+    worker: str
+    is_abandoned: int
+    next_of_key: int | None
+    next_in_lane: int | None
+    """Both say when another firing is ready."""
+    oldest_event: int | None
+    goes_on: int
+    """Whether it is of a series whose next firing must wait for it."""
+    resumed: int | None
+    generation: str
+    expression: str
+    anchor: int
+    options: str
+    checkpoint: str | None
+
+
+def stats(store: Store, now: int) -> Stats:
+    counts = Counter[str]()
+    for name, count in store.scan(_COUNTS):
+        counts[name] += count
+    states: dict[State, int] = {each: counts[each] for each in ("running", "paused", "failed")}
+    states["scheduled"] = counts["all"] - counts["ended"] - sum(states.values())
+    readies = [at for (at,) in store.fetch(_OLDEST_READY, {"now": now}) if at is not None]
+    windows = _TALLIES.format(hour_ago=(now - HOUR) // MINUTE, day_ago=(now - DAY) // MINUTE)
+    runs = [Count(name, *map(int, rest)) for name, *rest in store.scan(windows)]
+    oldest = store.fetch(_OLDEST_EVENTS, {})
+    events = [(terms, at, resumed) for terms, at, resumed in oldest if at is not None]
+    early = ahead(store, now, _MOST_NAMED)
+    return Stats(
+        states, min(readies, default=None), events, counts["backlog"], runs, early, counts["failures"]
+    )
+
+
+def under_way(store: Store) -> list[UnderWay]:
+    return list(map(UnderWay._make, store.fetch(_UNDER_WAY, {"now": store.now()})))
+
+
+def ahead(store: Store, now: int, limit: int) -> list[str]:
+    """Return the keys of timers that were set, or last fired, far ahead of the present."""
+    horizon = now + _LEEWAY
+    searches = [] if store.scan(_NONE_SET_AHEAD.format(horizon=horizon)) else [_SET_AHEAD]
+    if store.scan(_ANY_RUN_AHEAD.format(minute=horizon // MINUTE)):
+        searches.append(_FIRED_AHEAD)
+    found = (store.scan(f"{each.format(horizon=horizon)} LIMIT {limit:d}") for each in searches)
+    return sorted({key for rows in found for (key,) in rows})[:limit]
+
+
+def lower_mark(now: int) -> Statements[None]:
+    """Make `ahead` quick again, after a recount."""
+    yield from change(_LOWER_MARK, {"now": now})

@@ -1,0 +1,90 @@
+"""Runs that have ended, and the tallies that outlive them."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from fluentsched.choices import Outcome
+from fluentsched.runtime.clock import MINUTE
+from fluentsched.stores.rows import RunRow, Selection
+from fluentsched.stores.statements import Sql, Statements, conditions
+
+if TYPE_CHECKING:
+    from fluentsched.stores.store import Store
+
+COLUMNS = RunRow._fields[1:]
+READ = f"SELECT id, {', '.join(COLUMNS)} FROM fluentsched_runs"
+
+_TALLY = ("minute", "handler", "outcome", "late_digits", "time_digits")
+_SUMS = ("runs", "late_sum", "time_sum", "events")
+ADD_TO_TALLY = "DO UPDATE SET " + ", ".join(
+    f"{name} = fluentsched_tallies.{name} + excluded.{name}" for name in _SUMS
+)
+
+_FILTERS = {
+    "handler": "handler = :handler",
+    "run_id": "run_id = :run_id",
+    "since": "finished >= :since",
+    "until": "finished <= :until",
+    "before": "id < :before",
+}
+
+
+class TallyRow(NamedTuple):
+    """Runs that have a handler or a period in common, and these three things."""
+
+    group: str | int
+    outcome: Outcome
+    late_digits: int
+    time_digits: int
+    runs: int
+    late_sum: float
+    time_sum: float
+    events: int
+
+
+def record(sql: Sql, entries: Sequence[tuple[Sequence[Any], int, int]]) -> Statements[None]:
+    """Add `RunRow`s to history, and tally each with its lateness and its number of events."""
+    tallies: dict[tuple[object, ...], list[int]] = {}
+    for (_, _, _, handler, _, _, _, started, finished, outcome, *_), late, events in entries:
+        late, took = max(late, 0), max(finished - started, 0)
+        cell = finished // MINUTE, handler, outcome, _digits(late), _digits(took)
+        if (sums := tallies.get(cell)) is None:
+            sums = tallies[cell] = [0, 0, 0, 0]
+        sums[0] += 1
+        sums[1] += late
+        sums[2] += took
+        sums[3] += events
+    yield from sql.insert("fluentsched_runs", COLUMNS, [run[1:] for run, _, _ in entries])
+    rows = [(*cell, n, float(late), float(took), e) for cell, (n, late, took, e) in tallies.items()]
+    then = f"{sql.same_tally} {ADD_TO_TALLY}"
+    yield from sql.insert("fluentsched_tallies", (*_TALLY, *_SUMS), rows, then)
+
+
+def runs(store: "Store", selection: Selection, limit: int, before: int | None) -> list[RunRow]:
+    """Return a page of history, newest first."""
+    sql = store.sql
+    given = sql.bind(selection, limit=limit, before=before)
+    wanted = {f"outcome_{nth}": name for nth, name in enumerate(selection.outcomes or ())}
+    is_wanted = f"outcome IN (:{', :'.join(wanted)})" if wanted else "TRUE"
+    order = "id DESC"
+    if "key" in given:
+        is_wanted, order = f"{is_wanted} AND {sql.run_of_key.format(':key')}", sql.newest_run_of_key
+    elif wanted and "succeeded" not in wanted.values():
+        is_wanted += " AND outcome <> 'succeeded'"  # As its partial index has it.
+    query = f"{READ} WHERE {is_wanted} {conditions(_FILTERS, given)} ORDER BY {order} LIMIT :limit"
+    return [RunRow(*row) for row in store.fetch(query, given | wanted)]
+
+
+def tallies(store: "Store", period: int | None, since: int) -> list[TallyRow]:
+    """Sum the runs from a minute on, by periods of so many minutes, or with None by handler."""
+    query = f"""
+        SELECT {"handler" if period is None else f"minute / {period:d}"}, outcome, late_digits,
+               time_digits, CAST(sum(runs) AS bigint), sum(late_sum), sum(time_sum),
+               CAST(sum(events) AS bigint)
+        FROM fluentsched_tallies WHERE minute >= {since:d} GROUP BY 1, 2, 3, 4"""
+    return [TallyRow(*row) for row in store.scan(query)]
+
+
+def _digits(micros: int) -> int:
+    """Return how many digits it has in milliseconds, 7 at most."""
+    return 1 if micros < 10_000 else min(len(str(micros // 1_000)), 7)

@@ -1,0 +1,290 @@
+"""Reading timers as users see them: by key, in pages, and by any part of a key.
+
+In these queries `t` is a key's row, and `s` the firing that its series has come to, if any.
+"""
+
+import heapq
+import re
+import time
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from fluentsched.stores.keys import ACTIVE
+from fluentsched.stores.rows import NO_INSTANT, Selection, TimerRow
+from fluentsched.stores.statements import (
+    Parameters,
+    Sql,
+    Statements,
+    conditions,
+    drive,
+    fetch,
+    name_filters,
+    to_json,
+)
+
+if TYPE_CHECKING:
+    from fluentsched.stores.store import Store
+
+SEARCH_SECONDS = 1.0
+SEARCH_STEP = 25_000
+_FIRST_STEP = 500
+"""A search's steps grow from this, since a common part fills a page at once."""
+
+_MOST_SORTED = 5_000
+"""Up to this many timers are found by a filter and then sorted. More are read in order."""
+
+_FIRST, _LAST = (-NO_INSTANT, ""), (2**63 - 1, "")
+
+TIMERS = "fluentsched_keys t LEFT JOIN fluentsched_firings s ON s.id = t.firing"
+
+# The first test of each is the condition of the partial index that serves it.
+RUNNING = "state <> 'waiting' AND state = 'running'"
+FAILED = "state <> 'waiting' AND state = 'failed'"
+
+IS_FREE = """(f.alone = 1 OR f.purpose IN ('batch', 'hook') OR (
+    SELECT 1 FROM fluentsched_firings WHERE key = f.key AND alone = 0 AND state = 'running' LIMIT 1
+) IS NULL)"""
+"""Whether no run under its key keeps the waiting firing `f` from being claimed."""
+
+_OTHERS = "FROM fluentsched_firings WHERE key = t.key AND alone = 0"
+_IS_REQUESTED = """state IN ('queued', 'paused', 'in_lane', 'limited', 'waiting')
+    AND (purpose IN ('trigger', 'retry', 'backfill') OR failed_at IS NOT NULL)"""
+
+STATE = f"""CASE
+    WHEN s.state = 'running' THEN 'running'
+    WHEN s.alone = 1 THEN 'scheduled'
+    WHEN (SELECT 1 {_OTHERS} AND state = 'running' AND detached IS NULL LIMIT 1) = 1 THEN 'running'
+    WHEN t.paused = 1 THEN 'paused'
+    WHEN t.kind = 'subscription'
+        AND (SELECT 1 {_OTHERS} AND state = 'failed' AND purpose = 'batch' LIMIT 1) = 1
+        THEN 'failed'
+    WHEN t.kind = 'timer' AND coalesce(s.state, 'failed') = 'failed'
+        AND (SELECT 1 {_OTHERS} AND state IN {ACTIVE} AND detached IS NULL LIMIT 1) IS NULL
+        THEN 'failed'
+    ELSE 'scheduled'
+END"""
+
+
+def _unless_alone(query: str, otherwise: str = "NULL") -> str:
+    return f"CASE WHEN s.alone = 1 THEN {otherwise} ELSE ({query}) END"
+
+
+_ERROR = f"""CASE WHEN s.id IS NOT NULL THEN coalesce(s.error, s.failure) ELSE coalesce(
+    (SELECT max(error) {_OTHERS} AND state IN {ACTIVE}),
+    (
+        SELECT failure FROM fluentsched_firings
+        WHERE key = t.key AND failed_at IS NOT NULL AND (t.kind = 'timer' OR purpose = 'batch')
+        ORDER BY failed_at DESC, id DESC LIMIT 1
+    )
+) END"""
+
+_RETRY_AT = f"""
+    SELECT CASE WHEN attempts > 0 THEN ready_at END {_OTHERS}
+    AND state IN {ACTIVE} AND purpose <> 'start' ORDER BY ready_at, id LIMIT 1"""
+
+_NEXT_REQUEST = f"""
+    SELECT run_id {_OTHERS} AND state IN {ACTIVE} AND detached IS NULL
+    AND purpose IN ('trigger', 'retry', 'backfill') ORDER BY ready_at, id LIMIT 1"""
+
+_BACKLOG = f"""CASE WHEN t.kind = 'subscription' THEN
+    (SELECT count(*) FROM fluentsched_deliveries WHERE subscription = t.key)
+    + (SELECT coalesce(sum(size), 0) {_OTHERS} AND detached IS NULL)
+END"""
+
+_FAILURES = "SELECT count(*) FROM fluentsched_firings WHERE key = t.key AND failed_at IS NOT NULL"
+
+_READ = f"""
+SELECT t.key, t.kind, t.generation, t.handler, t.expression, t.zone, t.anchor, t.repeats, t.options,
+       t.lane, t.rules, t.context, coalesce(s.due, t.due), s.checkpoint, {STATE}, t.paused,
+       {_ERROR}, {_unless_alone(_RETRY_AT)}, {_unless_alone(_NEXT_REQUEST)}, {_BACKLOG},
+       {_unless_alone(_FAILURES, "0")},
+       {_unless_alone(f"SELECT count(*) {_OTHERS} AND {_IS_REQUESTED}", "0")},
+       coalesce((SELECT 1 FROM fluentsched_declarations WHERE key = t.key), 0)
+FROM {TIMERS} WHERE t.kind <> 'ended' AND t.key """
+
+_REQUESTED = f"""
+SELECT run_id, handler, due, attempts FROM fluentsched_firings
+WHERE key = :key AND alone = 0 AND {_IS_REQUESTED}
+ORDER BY purpose <> 'trigger' OR begun = 1, begun = 0, purpose = 'backfill', id LIMIT :most"""
+
+_FILTERS = name_filters("t") | {
+    "state": f"{STATE} = :state",
+    "kind": "(t.kind = 'subscription') = (:kind = 'subscription')",
+}
+
+# Each finds, by an index, at least the keys that pass one filter.
+_KEYS = "SELECT key FROM fluentsched_firings WHERE"
+_CANDIDATES = {
+    "running": f"{_KEYS} {RUNNING}",
+    "failed": f"{_KEYS} {FAILED}",
+    "paused": "SELECT key FROM fluentsched_keys WHERE paused = 1",
+    "subscription": "SELECT key FROM fluentsched_keys WHERE kind <> 'timer' AND kind = :kind",
+}
+_OF_HANDLER = f"""
+{_KEYS} state = 'waiting' AND handler = :handler
+UNION ALL {_KEYS} {RUNNING}
+UNION ALL {_KEYS} state <> 'waiting' AND handler = :handler AND purpose = 'series'
+    AND state IN ('queued', 'paused', 'in_lane', 'limited', 'failed')
+UNION ALL SELECT key FROM fluentsched_keys WHERE firing IS NULL AND handler = :handler"""
+
+# Timers stand in the order of a list in two indexes: that of series, and that of the others.
+_LISTS = {
+    "s": "fluentsched_firings s WHERE s.purpose = 'series'",
+    "t": "fluentsched_keys t WHERE t.firing IS NULL",
+}
+
+Place = tuple[int, str]
+"""A timer's place in a list: its due time and its key."""
+
+
+class Requested(NamedTuple):
+    run_id: str
+    handler: str
+    due: int
+    attempts: int
+
+
+class Found(NamedTuple):
+    rows: list[TimerRow]
+    stopped_at: TimerRow | None = None
+    """The last that was read, if time ran out."""
+
+
+def read(sql: Sql, names: Sequence[str]) -> Statements[list[TimerRow]]:
+    rows = yield from fetch(_READ + sql.among("keys"), {"keys": to_json(names)})
+    return [TimerRow(*row) for row in rows]
+
+
+def get(store: "Store", name: str) -> TimerRow | None:
+    return next((TimerRow(*row) for row in store.fetch(f"{_READ} = :key", {"key": name})), None)
+
+
+def requested(store: "Store", names: Sequence[str], most: int) -> dict[str, list[Requested]]:
+    """Return the first few runs that wait under each key, in the order in which they will run."""
+    return {
+        name: [Requested(*row) for row in store.fetch(_REQUESTED, {"key": name, "most": most})]
+        for name in names
+    }
+
+
+def matching_keys(sql: Sql, selection: Selection, after: str, most: int) -> Statements[list[str]]:
+    """Return the next keys, in order, that have a prefix or a handler. Ended timers count."""
+    given = sql.bind(selection, after=after, most=most)
+    among = ""
+    if not selection.prefix and (few := (yield from _few_keys(selection, given))) is not None:
+        among, given["keys"] = f"AND t.key {sql.among('keys')}", to_json(few)
+    query = f"""
+        SELECT key FROM fluentsched_keys t
+        WHERE t.key > :after {among} {conditions(name_filters("t"), given)}
+        ORDER BY t.key LIMIT :most"""
+    return [key for (key,) in (yield from fetch(query, given))]
+
+
+def page(store: "Store", selection: Selection, limit: int, after: Place | None) -> list[TimerRow]:
+    """Return timers in order of due time, then of key."""
+    given = store.sql.bind(selection, limit=limit)
+    few = _ask(store, _few_keys(selection, given))
+    if few is None:
+        return _read_at(store, _walk(store, given, after or _FIRST, _LAST))
+    given |= {"keys": to_json(few)} | _bounds(after or _FIRST, _LAST)
+    query = f"""
+        SELECT coalesce(s.due, t.due), t.key FROM {TIMERS}
+        WHERE t.key {store.sql.among("keys")} {conditions(_filters_after_lookup(), given)}
+          AND (coalesce(s.due, t.due), t.key) > (:from_due, :from_key)
+        ORDER BY 1, 2 LIMIT :limit"""
+    return _read_at(store, store.fetch(query, given))
+
+
+def search(
+    store: "Store", part: str, selection: Selection, limit: int, after: Place | None
+) -> Found:
+    """Like `page`, for keys that contain `part`. No index can tell, so it stops after a time.
+
+    Databases agree on case only from A to Z, so only that is ignored.
+    """
+    deadline = time.monotonic() + SEARCH_SECONDS
+    literal = re.sub("[!%_]", r"!\g<0>", part.encode().lower().decode())
+    given = store.sql.bind(selection, part=f"%{literal}%")
+    rows: list[TimerRow] = []
+    start, step = after or _FIRST, _FIRST_STEP
+    while True:
+        end = min(_step_ends(store, start, min(step, SEARCH_STEP)), default=_LAST)
+        rows += _read_at(store, _walk(store, given | {"limit": limit - len(rows)}, start, end))
+        if len(rows) >= limit or end is _LAST:
+            return Found(rows)
+        if time.monotonic() > deadline and (last := _read_at(store, [end])):
+            return Found(rows, last[0])
+        start, step = end, step * 2
+
+
+def _few_keys(selection: Selection, given: Parameters) -> Statements[list[str] | None]:
+    """Return keys among which are all that pass the filters, if some index finds few enough."""
+    queries = [_CANDIDATES.get(selection.state or ""), _CANDIDATES.get(selection.kind or "")]
+    if names := conditions(name_filters("t"), _without(given, "handler")):
+        queries.append(f"SELECT key FROM fluentsched_keys t WHERE TRUE {names}")
+    if "handler" in given:
+        queries.append(_OF_HANDLER)
+    for query in filter(None, queries):
+        counted = f"SELECT count(*) FROM ({query} LIMIT {_MOST_SORTED + 1}) AS few"
+        if (yield from fetch(counted, given))[0][0] <= _MOST_SORTED:
+            return [key for (key,) in (yield from fetch(query, given))]
+    return None
+
+
+def _filters_after_lookup() -> dict[str, str]:
+    """Return the filters, so spelled that no planner takes another index for one of them."""
+    return {name: f"({sql}) IS TRUE" for name, sql in _FILTERS.items()}
+
+
+def _walk(store: "Store", given: Parameters, start: Place, end: Place) -> list[Sequence[Any]]:
+    """Return the places of the first timers between two places that pass the filters."""
+    found = []
+    for table, listed in _LISTS.items():
+        by_name = {name: f"({sql}) IS TRUE" for name, sql in name_filters(table).items()}
+        by_name["part"] = f"lower({table}.key) LIKE :part ESCAPE '!'"
+        is_wanted = conditions(by_name, given)
+        if rest := conditions({name: _FILTERS[name] for name in ("state", "kind")}, given):
+            other = (
+                "fluentsched_keys t WHERE t.key = s.key"
+                if table == "s"
+                else "(SELECT 1) AS one LEFT JOIN fluentsched_firings s ON FALSE WHERE TRUE"
+            )
+            is_wanted += f" AND (SELECT 1 FROM {other} {rest}) = 1"
+        query = f"""
+            SELECT {table}.due, {table}.key FROM {listed} AND {_is_between(table)} {is_wanted}
+            ORDER BY {table}.due, {table}.key LIMIT :limit"""
+        found.append(store.fetch(query, given | _bounds(start, end)))
+    return list(heapq.merge(*found))[: given["limit"]]
+
+
+def _step_ends(store: "Store", start: Place, step: int) -> Iterator[Place]:
+    for table, listed in _LISTS.items():
+        query = f"""
+            SELECT {table}.due, {table}.key FROM {listed} AND {_is_between(table)}
+            ORDER BY {table}.due, {table}.key LIMIT 1 OFFSET {step - 1:d}"""
+        yield from ((due, key) for due, key in store.fetch(query, _bounds(start, _LAST)))
+
+
+def _is_between(table: str) -> str:
+    place = f"({table}.due, {table}.key)"
+    return f"""{table}.due IS NOT NULL
+        AND {place} > (:from_due, :from_key) AND {place} <= (:to_due, :to_key)"""
+
+
+def _bounds(start: Place, end: Place) -> Parameters:
+    return {"from_due": start[0], "from_key": start[1], "to_due": end[0], "to_key": end[1]}
+
+
+def _read_at(store: "Store", places: Sequence[Sequence[Any]]) -> list[TimerRow]:
+    """Read the timers at these places. One that has fired since stays where it was listed."""
+    rows = _ask(store, read(store.sql, [key for _, key in places])) if places else []
+    by_key = {row.key: row for row in rows}
+    return [by_key[key]._replace(listed_at=due) for due, key in places if key in by_key]
+
+
+def _ask(store: "Store", statements: Statements[Any]) -> Any:
+    return drive(statements, lambda each: store.fetch(each.sql, each.parameters))
+
+
+def _without(given: Parameters, name: str) -> Parameters:
+    return {each: value for each, value in given.items() if each != name}

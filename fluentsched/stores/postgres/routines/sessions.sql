@@ -1,0 +1,82 @@
+-- A routine takes one round trip, and keeps its plans even behind a pooler. The tables swing between
+-- empty and huge, and a plan that is kept must suit both, so those that we call have settings that
+-- leave the planner only indexes and nested loops.
+
+CREATE FUNCTION fluentsched_now() RETURNS bigint LANGUAGE sql AS $$
+    SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint
+$$;
+
+-- Opens every transaction of our own. A pooler would not keep settings made for the session.
+CREATE FUNCTION fluentsched_start(lock_wait text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    ignored text;
+BEGIN
+    ignored := set_config('fluentsched.own_transaction', 'on', true);
+    ignored := set_config('lock_timeout', lock_wait, true);
+    -- An answer is sent before its commit, so a client that stops reading would keep its locks.
+    ignored := set_config('tcp_user_timeout', '5s', true);
+    IF current_setting('synchronous_commit') = 'off' THEN
+        ignored := set_config('synchronous_commit', 'on', true);
+    END IF;
+END $$;
+
+-- Tells workers when each handler has new work. An empty hint says to look at everything.
+-- In the application's transaction, NOTIFY would serialise its commits and forbid PREPARE.
+CREATE FUNCTION fluentsched_hint(times json) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF times IS NOT NULL AND current_setting('fluentsched.own_transaction', true) = 'on' THEN
+        PERFORM pg_notify(
+            'fluentsched', CASE WHEN octet_length(times::text) < 7000 THEN times::text ELSE '' END
+        );
+    END IF;
+END $$;
+
+-- Tells those who wait, if there are any, under which keys a firing may have ended.
+CREATE FUNCTION fluentsched_tell(keys text[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    listeners integer := hashtext('fluentsched listener');
+    payload text;
+BEGIN
+    IF (CASE WHEN pg_try_advisory_lock(listeners, 0) THEN pg_advisory_unlock(listeners, 0) END)
+        OR current_setting('fluentsched.own_transaction', true) IS DISTINCT FROM 'on'
+    THEN
+        RETURN;
+    END IF;
+    payload := to_json(keys);
+    PERFORM pg_notify('fluentsched_ended', CASE WHEN octet_length(payload) < 7000 THEN payload END);
+END $$;
+
+-- How much this session has read through an index, in entries. A page takes as long as twenty.
+CREATE FUNCTION fluentsched_effort(index regclass) RETURNS bigint LANGUAGE sql AS $$
+    SELECT pg_stat_get_xact_tuples_returned(index) + 20 * pg_stat_get_xact_blocks_fetched(index)
+$$;
+
+-- Logical replication copies rows but not sequences, so after a cut-over they would begin again.
+CREATE FUNCTION fluentsched_mend_sequences() RETURNS void LANGUAGE plpgsql
+SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    name regclass;
+    highest bigint;
+BEGIN
+    FOR name, highest IN
+        SELECT 'fluentsched_setting_order', max(id) FROM fluentsched_firings
+        UNION ALL
+        SELECT pg_get_serial_sequence('fluentsched_runs', 'id'), max(id) FROM fluentsched_runs
+        UNION ALL
+        SELECT pg_get_serial_sequence('fluentsched_stirs', 'id'), max(id) FROM fluentsched_stirs
+        UNION ALL
+        SELECT pg_get_serial_sequence('fluentsched_deliveries', 'id'), max(greatest(
+            drained_to, (SELECT max(id) FROM fluentsched_deliveries WHERE subscription = key)
+        ))
+        FROM fluentsched_keys WHERE kind = 'subscription'
+        UNION ALL
+        SELECT pg_get_serial_sequence('fluentsched_nudges', 'id'),
+               max((SELECT max(id) FROM fluentsched_nudges WHERE subscription = key))
+        FROM fluentsched_keys WHERE kind = 'subscription'
+    LOOP
+        CONTINUE WHEN highest IS NULL OR NOT has_sequence_privilege(name, 'USAGE')
+            OR highest <= coalesce(pg_sequence_last_value(name), 0);
+        PERFORM pg_advisory_xact_lock(hashtext('fluentsched sequences'), 0);
+        PERFORM setval(name, highest) WHERE highest > coalesce(pg_sequence_last_value(name), 0);
+    END LOOP;
+END $$;

@@ -1,0 +1,470 @@
+
+CREATE TYPE fluentsched_success AS (
+    firing_row tid, timer_row tid, id bigint, key text, handler text, run_id text, generation text,
+    due bigint, attempt integer, late bigint, size integer, lane text, started bigint,
+    finished bigint, zone text, result text, following jsonb, missed jsonb
+);
+
+-- Stores plain successes, and returns the ids of those whose firing has been steered or is locked.
+-- Each is as `PostgresStore.exchange` lists it. Rows are found where their claim left them, so no
+-- search steps over the dead versions of a series that a long transaction keeps.
+CREATE FUNCTION fluentsched_succeed(settlements jsonb, worker_id text) RETURNS bigint[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    ended fluentsched_success[];
+    refused bigint[];
+    has_ends boolean;
+    has_moves boolean;
+    has_extras boolean;
+BEGIN
+    SELECT array_agg(ROW(
+               f.ctid, t.ctid, f.id, f.key, f.handler, f.run_id, f.generation, f.due, f.attempts + 1,
+               greatest((e->4)::bigint - greatest(f.ready_at, f.late_from), 0), f.size, f.lane,
+               (e->4)::bigint, (e->5)::bigint, e->>6, e->>7, nullif(e->8, 'null'),
+               nullif(e->9, 'null')
+           )::fluentsched_success) FILTER (WHERE is_plain),
+           array_agg((e->0)::bigint) FILTER (WHERE NOT is_plain),
+           bool_or(e->8 = 'null'), bool_or(e->8 <> 'null'),
+           bool_or(f.lane IS NOT NULL OR f.size IS NOT NULL)
+    INTO ended, refused, has_ends, has_moves, has_extras
+    FROM jsonb_array_elements(settlements) e
+    -- This is the fence: only a settlement whose claim still stands gets past it.
+    LEFT JOIN LATERAL (
+        SELECT ctid, * FROM fluentsched_firings
+        WHERE ctid = (e->>2)::tid AND (
+            id = (e->0)::bigint AND token = e->>1
+            AND (alone = 1 OR purpose = 'batch' AND detached IS NULL)
+        ) IS TRUE
+        FOR UPDATE SKIP LOCKED
+    ) f ON true
+    LEFT JOIN LATERAL (
+        SELECT ctid FROM fluentsched_keys
+        WHERE e->8 = 'null' AND f.alone = 1 AND ctid = (e->>3)::tid AND (key = f.key) IS TRUE
+        FOR UPDATE SKIP LOCKED
+    ) t ON true
+    CROSS JOIN LATERAL (
+        SELECT f.ctid IS NOT NULL AND (t.ctid IS NOT NULL OR f.alone = 0 OR e->8 <> 'null')
+    ) fence (is_plain);
+
+    IF has_ends THEN
+        DELETE FROM fluentsched_firings
+        WHERE ctid = ANY (ARRAY(SELECT firing_row FROM unnest(ended) WHERE following IS NULL));
+        DELETE FROM fluentsched_keys
+        WHERE ctid = ANY (ARRAY(SELECT timer_row FROM unnest(ended) WHERE timer_row IS NOT NULL));
+    END IF;
+    IF has_moves THEN
+        UPDATE fluentsched_firings f SET
+            state = CASE WHEN f.lane IS NULL THEN 'waiting' ELSE 'in_lane' END,
+            turn = CASE WHEN f.lane IS NOT NULL THEN (following->0)::bigint END,
+            due = (following->0)::bigint, ready_at = (following->1)::bigint,
+            place = following->>2, checkpoint = following->>3,
+            run_id = f.generation || '-' || (following->>0),
+            worker = NULL, token = NULL, claimed = NULL, limiter = NULL, was_limited = 0
+        FROM unnest(ended) s WHERE f.ctid = s.firing_row AND following IS NOT NULL;
+    END IF;
+    IF has_extras THEN
+        INSERT INTO fluentsched_stirs (lane)
+        SELECT DISTINCT lane FROM unnest(ended) WHERE lane IS NOT NULL;
+        INSERT INTO fluentsched_nudges (subscription, handler, at)
+        SELECT DISTINCT key, handler, 0 FROM unnest(ended) WHERE size IS NOT NULL;
+    END IF;
+
+    -- `missed` is how many firings were merged into a run, the first of them, and a note.
+    WITH entries AS MATERIALIZED (
+        SELECT generation || '-' || (missed->>1) AS run_id, key, handler, zone,
+               (missed->1)::bigint AS due, 0 AS attempt, started, started AS finished,
+               'skipped' AS outcome, missed->>2 AS error, NULL AS result,
+               (missed->0)::bigint AS missed, 0 AS late, 0 AS size
+        FROM unnest(ended) WHERE missed IS NOT NULL
+        UNION ALL
+        SELECT run_id, key, handler, zone, due, attempt, started, finished, 'succeeded', NULL,
+               result, coalesce((missed->0)::bigint, 0), late, size
+        FROM unnest(ended)
+    ), recorded AS (
+        INSERT INTO fluentsched_runs (
+            run_id, key, handler, zone, due, attempt, started, finished, outcome, worker, error,
+            result, missed
+        )
+        SELECT run_id, key, handler, zone, due, attempt, started, finished, outcome, worker_id,
+               error, result, missed
+        FROM entries
+    )
+    INSERT INTO fluentsched_tallies AS t
+        (minute, handler, outcome, late_digits, time_digits, runs, late_sum, time_sum, events)
+    SELECT finished / 60000000, handler, outcome, least(length((late / 1000)::text), 7),
+           least(length((took / 1000)::text), 7), count(*), sum(late), sum(took),
+           coalesce(sum(size), 0)
+    FROM entries, greatest(finished - started, 0) took
+    GROUP BY 1, 2, 3, 4, 5
+    ON CONFLICT ON CONSTRAINT fluentsched_tallies_pkey DO UPDATE SET
+        runs = t.runs + excluded.runs, late_sum = t.late_sum + excluded.late_sum,
+        time_sum = t.time_sum + excluded.time_sum, events = t.events + excluded.events;
+
+    PERFORM fluentsched_tell(ARRAY(SELECT key FROM unnest(ended)));
+    RETURN refused;
+END $$;
+
+-- Lets the first firing of each stirred lane through, unless another is past recall. It adds their
+-- handlers to `handlers`, and drops those handlers' floors, since they may have been due for long.
+-- The newest stirs go first, so that a lane that has just moved on is not behind a bulk load.
+CREATE FUNCTION fluentsched_move_lanes(
+    most integer, INOUT handlers jsonb, INOUT floors jsonb, OUT has_more boolean
+) LANGUAGE plpgsql AS $$
+DECLARE
+    taken integer;
+    lanes text[];
+    busy text[];
+    locked_out text[];
+    firsts tid[];
+    others tid[];
+    elsewhere json;
+BEGIN
+    WITH stirs AS (
+        DELETE FROM fluentsched_stirs WHERE id = ANY (ARRAY(
+            SELECT id FROM fluentsched_stirs ORDER BY id DESC LIMIT most FOR UPDATE SKIP LOCKED
+        ))
+        RETURNING lane
+    )
+    -- One worker at a time moves a lane. Lanes share 1,024 locks, since the server has few.
+    SELECT sum(count), array_agg(lane) FILTER (WHERE is_ours),
+           array_agg(lane) FILTER (WHERE NOT is_ours)
+    INTO taken, lanes, busy
+    FROM (
+        SELECT lane, count(*),
+               pg_try_advisory_xact_lock(hashtext('fluentsched lane'), hashtext(lane) & 1023)
+        FROM stirs GROUP BY lane
+    ) stirred (lane, count, is_ours);
+
+    SELECT array_agg(first_row.ctid) FILTER (WHERE first_row.ctid IS NOT NULL AND is_free),
+           array_agg(other_row.ctid) FILTER (WHERE other_row.ctid IS NOT NULL),
+           array_agg(name) FILTER (WHERE
+               other.id IS NULL AND first_row.ctid IS NULL
+               OR other.is_recallable AND (other_row.ctid IS NULL OR first_row.ctid IS NULL)
+           )
+    INTO firsts, others, locked_out
+    FROM unnest(lanes) name
+    CROSS JOIN LATERAL (
+        SELECT id, state FROM fluentsched_firings WHERE lane = name ORDER BY turn, id LIMIT 1
+    ) first
+    LEFT JOIN LATERAL (
+        SELECT id, state = 'waiting' AND limiter IS NULL AS is_recallable FROM fluentsched_firings
+        WHERE lane = name AND state <> 'in_lane' ORDER BY lane LIMIT 1
+    ) other ON true
+    LEFT JOIN LATERAL (
+        SELECT ctid FROM fluentsched_firings
+        WHERE other.is_recallable AND id = other.id
+          AND (lane = name AND state = 'waiting' AND limiter IS NULL) IS TRUE
+        FOR UPDATE SKIP LOCKED
+    ) other_row ON true
+    CROSS JOIN LATERAL (SELECT other.id IS NULL OR other_row.ctid IS NOT NULL) lane (is_free)
+    LEFT JOIN LATERAL (
+        SELECT ctid FROM fluentsched_firings
+        WHERE is_free AND id = first.id AND (lane = name AND state = 'in_lane') IS TRUE
+        FOR UPDATE SKIP LOCKED
+    ) first_row ON true
+    WHERE first.state = 'in_lane';
+
+    IF others IS NOT NULL THEN
+        UPDATE fluentsched_firings SET state = 'in_lane' WHERE ctid = ANY (others);
+    END IF;
+    WITH moved AS (
+        UPDATE fluentsched_firings SET state = 'waiting' WHERE ctid = ANY (firsts)
+        RETURNING handler, ready_at
+    )
+    SELECT json_object_agg(handler, soonest) FILTER (WHERE NOT handlers ? handler),
+           floors - coalesce(array_agg(handler), '{}')
+    INTO elsewhere, floors
+    FROM (SELECT handler, min(ready_at) AS soonest FROM moved GROUP BY handler) each_handler;
+    IF elsewhere IS NOT NULL THEN
+        PERFORM fluentsched_hint(elsewhere);
+        handlers := handlers || to_jsonb(ARRAY(SELECT json_object_keys(elsewhere)));
+    END IF;
+    locked_out := locked_out || busy;
+    IF locked_out IS NOT NULL THEN
+        INSERT INTO fluentsched_stirs (lane) SELECT unnest(locked_out);
+    END IF;
+    has_more := busy IS NOT NULL OR taken = most AND coalesce(cardinality(locked_out), 0) < taken;
+    has_more := has_more IS TRUE;
+END $$;
+
+-- Whether no run under its key keeps a firing that is not alone from being claimed.
+CREATE FUNCTION fluentsched_is_free(name text, why text) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN why IN ('batch', 'hook') OR NOT EXISTS (
+        SELECT FROM fluentsched_firings f
+        WHERE key = name AND alone = 0 AND state = ANY (ARRAY(SELECT 'running'))
+    );
+END $$;
+
+-- `resume` is a place in the queue, as {ready_at, id}, or null.
+CREATE TYPE fluentsched_room AS (name text, room integer, takes_heavy boolean, resume bigint[]);
+
+-- For each want that does not resume: [ready_at, id, effort] of the search for its first firing.
+-- A floor stays a little in the past, where timers that are being set for now will appear.
+CREATE FUNCTION fluentsched_floors(wants fluentsched_room[], known jsonb, now bigint)
+RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    at_first bigint := fluentsched_effort('fluentsched_firings_queue');
+BEGIN
+    RETURN (
+        SELECT coalesce(jsonb_object_agg(served, spot || effort), '{}') FROM (
+            SELECT served, spot, so_far - lag(so_far, 1, at_first) OVER () AS effort FROM (
+                SELECT served, least(ARRAY[now - 250000, 0], first.spot) AS spot,
+                       fluentsched_effort('fluentsched_firings_queue') AS so_far
+                FROM unnest(wants) w (served) LEFT JOIN LATERAL (
+                    SELECT ARRAY[ready_at, id] AS spot FROM fluentsched_firings
+                    WHERE state = 'waiting' AND handler = served AND ready_at <= now
+                      AND (ready_at, id) >= (
+                          coalesce((known->served->>0)::bigint, -1::bigint << 62),
+                          coalesce((known->served->>1)::bigint, 0)
+                      )
+                    ORDER BY ready_at, id LIMIT 1
+                ) first ON true
+                WHERE w.resume[1] IS NULL
+            ) searched
+        ) measured
+    );
+END $$;
+
+-- Locks due firings for all the wants at once, since starting a statement costs more than a few rows.
+-- A want that is filled gets a place to resume from. One that is not looks again from its floor.
+CREATE FUNCTION fluentsched_pick(
+    wants fluentsched_room[], floors jsonb, allowance bigint, worker_id text, now bigint,
+    OUT picks tid[], OUT filled fluentsched_room[], OUT is_laden boolean, OUT has_shared boolean
+) LANGUAGE plpgsql AS $$
+DECLARE
+    catch record;
+    used bigint;
+    unfilled fluentsched_room[];
+BEGIN
+    is_laden := false;
+    has_shared := false;
+    WHILE wants IS NOT NULL LOOP
+        unfilled := NULL;
+        FOR catch IN
+            SELECT * FROM unnest(wants) w, LATERAL (
+                SELECT array_agg(ctid) AS found, array_agg(weight) AS weights,
+                       max(ARRAY[ready_at, id + 1]) AS ending,
+                       bool_or(alone = 0 AND purpose NOT IN ('batch', 'hook')) AS has_shared
+                FROM (
+                    SELECT ctid, ready_at, id, weight, alone, purpose FROM fluentsched_firings
+                    WHERE state = 'waiting' AND handler = name AND ready_at <= now
+                      AND (ready_at, id) >= (
+                          coalesce(resume[1], (floors->name->>0)::bigint, -1::bigint << 62),
+                          coalesce(resume[2], (floors->name->>1)::bigint, 0)
+                      )
+                      AND deaths < 2 AND coalesce(worker, worker_id) = worker_id
+                      AND (alone = 1 OR fluentsched_is_free(key, purpose))
+                    ORDER BY ready_at, id LIMIT room FOR UPDATE SKIP LOCKED
+                ) due
+            ) locked
+        LOOP
+            used := 0;
+            IF 0 < ANY (catch.weights) THEN
+                SELECT coalesce(array_agg(catch.found[nth]), '{}'), coalesce(sum(weight), 0)
+                INTO catch.found, used
+                FROM (
+                    SELECT *, sum(weight) OVER (ROWS UNBOUNDED PRECEDING) AS so_far
+                    FROM unnest(catch.weights) WITH ORDINALITY each_row (weight, nth)
+                ) weighed
+                WHERE so_far = 0 OR catch.takes_heavy AND so_far - weight < allowance;
+            END IF;
+            IF cardinality(catch.found) = catch.room THEN
+                filled := filled
+                    || ROW(catch.name, catch.room, catch.takes_heavy, catch.ending)::fluentsched_room;
+            ELSIF catch.resume[1] IS NOT NULL THEN
+                unfilled := unfilled
+                    || ROW(catch.name, catch.room, catch.takes_heavy, NULL)::fluentsched_room;
+                CONTINUE;
+            END IF;
+            picks := picks || catch.found;
+            has_shared := has_shared OR catch.has_shared IS TRUE;
+            allowance := allowance - used;
+            is_laden := is_laden OR used > 0 AND allowance <= 0;
+        END LOOP;
+        wants := unfilled;
+    END LOOP;
+END $$;
+
+-- Keeps one pick for each key, if no other worker can be claiming or running under that key.
+CREATE FUNCTION fluentsched_one_a_key(picks tid[]) RETURNS tid[] LANGUAGE plpgsql AS $$
+DECLARE
+    pick record;
+    seen text[] := '{}';
+BEGIN
+    FOR pick IN
+        SELECT ctid, key, purpose FROM fluentsched_firings
+        WHERE ctid = ANY (picks) AND (alone = 0 AND purpose NOT IN ('batch', 'hook')) IS TRUE
+        ORDER BY ready_at + 0, id
+    LOOP
+        PERFORM FROM fluentsched_keys WHERE key = pick.key FOR UPDATE SKIP LOCKED;
+        IF FOUND AND pick.key <> ALL (seen) AND fluentsched_is_free(pick.key, pick.purpose) THEN
+            seen := seen || pick.key;
+        ELSE
+            picks := array_remove(picks, pick.ctid);
+        END IF;
+    END LOOP;
+    RETURN picks;
+END $$;
+
+-- Claims firings that the caller has locked, and returns the fields of each `Claim`.
+CREATE FUNCTION fluentsched_claim(picks tid[], turn_token text, worker_id text, now bigint)
+RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    claims json;
+BEGIN
+    WITH granted AS (
+        UPDATE fluentsched_firings
+        SET state = 'running', worker = worker_id, token = turn_token, claimed = now
+        WHERE ctid = ANY (picks)
+        RETURNING ctid AS firing_row, *
+    )
+    SELECT json_agg(json_build_array(
+        f.id, f.token, f.key, f.run_id, f.purpose, f.handler, f.due, f.ready_at, f.attempts + 1,
+        f.deaths, f.begun, f.alone, f.failed_at IS NOT NULL, f.cancel_requested, f.limiter,
+        f.was_limited, f.late_from, f.weight, f.size, f.lane, f.place, f.checkpoint, t.generation,
+        t.expression, coalesce(f.zone, t.zone), t.anchor, t.repeats, coalesce(t.options, '{}'),
+        t.rules, coalesce(f.context, t.context), f.events, f.firing_row, t.ctid
+    ))
+    INTO claims
+    FROM granted f
+    LEFT JOIN LATERAL (SELECT ctid, * FROM fluentsched_keys WHERE key = f.key OFFSET 0) t ON true;
+    RETURN coalesce(claims, '[]');
+END $$;
+
+-- `given` holds the fields of an Exchange, and what `bookmarks.py` keeps.
+-- Returns the fields of an Exchanged, then resumes and floors.
+CREATE FUNCTION fluentsched_turn(given jsonb) RETURNS json LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off
+SET enable_bitmapscan = off SET enable_sort = off SET enable_hashjoin = off SET enable_mergejoin = off
+AS $$
+DECLARE
+    worker_id text := given->>'worker';
+    most_lines integer := given->'most_lines';
+    takes_suspect boolean := given->'takes_suspect';
+    now bigint := coalesce((given->>'now')::bigint, fluentsched_now());
+    handlers jsonb := given->'handlers';
+    asked jsonb := given->'wants';
+    floors jsonb := coalesce(given->'floors', '{}');
+    resumes jsonb := given->'resumes';
+    want record;
+    wants fluentsched_room[];
+    name text;
+    room integer;
+    found_due record;
+    suspect tid[];
+    picks tid[];
+    claims json := '[]';
+    deferred bigint[];
+    has_more boolean := false;
+    outlooks json;
+    cancelled bigint[];
+BEGIN
+    -- One worker at a time counts a limited handler's runs. These come before all other locks.
+    FOR name IN
+        SELECT w->>0 FROM jsonb_array_elements(asked) w WHERE w->2 <> 'null' ORDER BY hashtext(w->>0)
+    LOOP
+        PERFORM pg_advisory_xact_lock(hashtext('fluentsched handler'), hashtext(name));
+    END LOOP;
+    IF given->'settlements' <> '[]' THEN
+        deferred := fluentsched_succeed(given->'settlements', worker_id);
+    END IF;
+    IF (SELECT max(id) FROM fluentsched_stirs) IS NOT NULL THEN
+        SELECT * INTO handlers, floors, has_more
+        FROM fluentsched_move_lanes(most_lines, handlers, floors);
+    END IF;
+
+    FOR want IN
+        SELECT w->>0 AS name, (w->1)::int AS room, (w->>2)::int AS most, w->3 = 'true' AS takes_heavy,
+               (SELECT min(at) FROM fluentsched_nudges WHERE handler = w->>0) <= now AS is_nudged,
+               (SELECT true FROM fluentsched_firings WHERE handler = w->>0 AND deaths >= 2 LIMIT 1)
+                   AS has_suspect
+        FROM jsonb_array_elements(asked) w
+        WHERE EXISTS (
+            SELECT FROM fluentsched_workers WHERE id = worker_id AND expires > fluentsched_now()
+        )
+    LOOP
+        name := want.name;
+        room := want.room;
+        IF want.most IS NOT NULL THEN
+            SELECT least(room, want.most - count(*)) INTO room
+            FROM fluentsched_firings WHERE state = 'running' AND handler = name;
+        END IF;
+        CONTINUE WHEN room <= 0;
+
+        IF want.is_nudged THEN
+            has_more := fluentsched_gather(name, room, most_lines, now) OR has_more;
+            floors := floors - name;  -- A new batch is as old as its events.
+        END IF;
+        IF takes_suspect AND want.has_suspect THEN
+            suspect := ARRAY(
+                SELECT ctid FROM fluentsched_firings
+                -- Spelled so that only the index of suspects fits.
+                WHERE handler = name AND deaths >= 2 AND (
+                    state = 'waiting' AND ready_at <= now AND coalesce(worker, worker_id) = worker_id
+                    AND fluentsched_is_free(key, purpose)
+                ) IS TRUE
+                ORDER BY ready_at LIMIT 1 FOR UPDATE SKIP LOCKED
+            );
+            takes_suspect := cardinality(suspect) = 0;
+            picks := picks || suspect;
+            room := room - cardinality(suspect);
+        END IF;
+        CONTINUE WHEN room = 0;
+        wants := wants || ROW(
+            name, room, want.takes_heavy,
+            ARRAY[(resumes->name->>0)::bigint, (resumes->name->>1)::bigint]
+        )::fluentsched_room;
+    END LOOP;
+
+    IF wants IS NOT NULL THEN
+        floors := floors || fluentsched_floors(wants, floors, now);
+    END IF;
+    found_due := fluentsched_pick(wants, floors, (given->'allowance')::bigint, worker_id, now);
+    IF cardinality(picks) > 0 OR found_due.has_shared THEN
+        picks := fluentsched_one_a_key(picks || found_due.picks);
+    ELSE
+        picks := found_due.picks;
+    END IF;
+    IF cardinality(picks) > 0 THEN
+        claims := fluentsched_claim(picks, given->>'token', worker_id, now);
+    END IF;
+    SELECT coalesce(jsonb_object_agg(w.name, w.resume), '{}') INTO resumes
+    FROM unnest(found_due.filled) w;
+
+    -- A handler whose want was filled is taken to have more. The next turn finds out.
+    SELECT coalesce(json_agg(json_build_array(
+        served,
+        resumes ? served OR (
+            SELECT true FROM fluentsched_firings
+            WHERE state = 'waiting' AND handler = served AND ready_at <= now AND (ready_at, id) >= (
+                coalesce((floors->served->>0)::bigint, -1::bigint << 62),
+                coalesce((floors->served->>1)::bigint, 0)
+            )
+            AND coalesce(worker, worker_id) = worker_id
+            AND (alone = 1 OR fluentsched_is_free(key, purpose))
+            ORDER BY ready_at, id LIMIT 1
+        ) IS NOT NULL OR (
+            (SELECT min(at) FROM fluentsched_nudges WHERE handler = served) <= now
+        ) IS TRUE,
+        CASE WHEN NOT resumes ? served THEN least(
+            (
+                SELECT ready_at FROM fluentsched_firings
+                WHERE state = 'waiting' AND handler = served AND ready_at > now
+                ORDER BY ready_at, id LIMIT 1
+            ),
+            (SELECT min(at) FROM fluentsched_nudges WHERE handler = served AND at > now)
+        ) END,
+        (SELECT min(call_at) FROM fluentsched_limiters WHERE handler = served)
+    )), '[]'), ARRAY(
+        SELECT id FROM fluentsched_firings
+        WHERE cancel_requested = 1 AND worker = worker_id AND token IS NOT NULL
+    )
+    INTO outlooks, cancelled
+    FROM jsonb_array_elements_text(handlers) served;
+
+    RETURN json_build_array(
+        claims, outlooks, coalesce(deferred, '{}'), has_more OR found_due.is_laden, cancelled,
+        resumes, floors
+    );
+END $$;

@@ -1,1 +1,0 @@
-"""What passes between the engine and a store. Instants are UTC microseconds, JSON is text."""

@@ -1,0 +1,229 @@
+"""Setting, removing and steering timers."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from fluentsched.stores import keys, listing
+from fluentsched.stores.firings import Key
+from fluentsched.stores.rows import Claim, FiringRecord, NewTimer, Schedule, Selection, TimerRow
+from fluentsched.stores.statements import Sql, Statements, change, fetch, to_json
+
+_MOST_REMOVED = 2_000
+
+_OF_KEYS = "key {} AND alone = 0"
+
+_END = """
+UPDATE fluentsched_keys SET kind = 'ended', firing = NULL, due = NULL, rules = NULL, paused = 0
+WHERE key {}"""
+
+# Only a few of a key's firings are read with it, so these statements see to the rest.
+_DROP_BACKFILLS = f"""
+DELETE FROM fluentsched_firings WHERE {_OF_KEYS} AND state = 'queued' AND purpose = 'backfill'"""
+_LEAVE_BATCHES = f"""
+UPDATE fluentsched_firings AS f
+SET context = (SELECT context FROM fluentsched_keys WHERE key = f.key),
+    zone = (SELECT zone FROM fluentsched_keys WHERE key = f.key)
+WHERE {_OF_KEYS} AND state = 'failed' AND context IS NULL"""
+_CARRY_OVER = """
+UPDATE fluentsched_firings SET generation = :generation
+WHERE key = :key AND alone = 0 AND generation = :former"""
+
+_IS_ITS_OWN = """
+SELECT 1 FROM fluentsched_firings f
+WHERE id = :id AND token = :token
+  AND generation = (SELECT generation FROM fluentsched_keys WHERE key = f.key)"""
+
+
+def put(
+    sql: Sql, batches: Iterable[Sequence[NewTimer]], now: int, *, report: bool
+) -> Statements[list[TimerRow]]:
+    """Store timers, whose keys are distinct within a batch.
+
+    With `report`, return the subscriptions, and the timers that were there and stay.
+    """
+    reported: list[TimerRow] = []
+    for batch in batches:
+        kept = [new.key for new in batch if new.kind == "subscription"] if report else []
+        # A key may be removed between finding it taken and locking it.
+        while batch and (taken := (yield from sql.add_timers(batch, now))):
+            batch = yield from _put_over(sql, taken, now, kept)
+        if report and kept:
+            reported += yield from listing.read(sql, kept)
+    return reported
+
+
+def remove(sql: Sql, names: Sequence[str]) -> Statements[list[str]]:
+    """End timers with all their firings, and return the keys that had one.
+
+    A run under way finishes, so its firing and its key's row stay until then.
+    """
+    among, by_id = sql.among("keys"), sql.among("ids", "bigint")
+    given = {"keys": to_json(list(filter(sql.can_hold, names)))}
+    lock = f"SELECT key, kind, firing FROM fluentsched_keys WHERE key {among} ORDER BY key"
+    if not (rows := (yield from fetch(f"{lock} {sql.lock}", given))):
+        return []
+    given = {"keys": to_json([key for key, _, _ in rows])}
+    read = "SELECT id, key, state, lane, alone FROM fluentsched_firings WHERE"
+    series = {"ids": to_json([id for _, _, id in rows if id])}
+    firings = [*(yield from fetch(f"{read} id {by_id} ORDER BY id {sql.lock}", series))]
+    is_shared = sum(alone for *_, alone in firings) < len(rows)
+    of_keys = _OF_KEYS.format(among)
+    if is_shared:
+        firings += yield from fetch(f"{read} {of_keys} AND state IN {keys.ACTIVE} {sql.lock}", given)
+    if running := {id: key for id, key, state, _, _ in firings if state == "running"}:
+        detach = f"""
+            UPDATE fluentsched_firings
+            SET detached = 'unscheduled', alone = 0, failed_at = NULL,
+                purpose = CASE purpose WHEN 'series' THEN 'retry' ELSE purpose END
+            WHERE id {by_id}"""
+        yield from change(detach, {"ids": to_json(list(running))})
+        yield from change(_END.format(among), {"keys": to_json(list(running.values()))})
+    delete = "DELETE FROM fluentsched_firings WHERE token IS NULL AND"
+    yield from change(f"{delete} id {by_id}", series)
+    if is_shared:
+        yield from change(f"{delete} {of_keys}", given)
+    gone = {"keys": to_json(list({key for key, _, _ in rows}.difference(running.values())))}
+    yield from change(f"DELETE FROM fluentsched_keys WHERE key {among}", gone)
+    yield from _drop_backlogs(sql, [key for key, kind, _ in rows if kind == "subscription"])
+    yield from keys.stir(sql, (lane for _, _, _, lane, _ in firings))
+    yield from sql.tell(key for key, _, _ in rows)
+    return [key for key, kind, _ in rows if kind != "ended"]
+
+
+def remove_all(sql: Sql, selection: Selection) -> Statements[int]:
+    """End the timers that pass the filters, a step at a time so that memory stays flat."""
+    count, after = 0, ""
+    while names := (yield from listing.matching_keys(sql, selection, after, _MOST_REMOVED)):
+        count += len((yield from remove(sql, names)))
+        after = names[-1]
+    return count
+
+
+def remove_own(sql: Sql, claim: Claim, now: int) -> Statements[bool]:
+    """End the timer that a run belongs to, but not one that has replaced it."""
+    yield from keys.Keys(sql, now).lock([claim.key])
+    if not (yield from fetch(_IS_ITS_OWN, {"id": claim.id, "token": claim.token})):
+        return False
+    return bool((yield from remove(sql, [claim.key])))
+
+
+def steer(sql: Sql, name: str, now: int, step: Callable[[Key], object]) -> Statements[bool]:
+    """Take a step such as `Key.pause`, and return whether there was such a timer."""
+    found = yield from keys.load(sql, [name], now)
+    for key in found.that_are_set():
+        step(key)
+        yield from found.save()
+        return True
+    return False
+
+
+def trigger(sql: Sql, name: str, now: int, id: str) -> Statements[bool]:
+    """Run a timer now. A subscription sends its failed batches again too."""
+    found = keys.Keys(sql, now)
+    yield from found.lock([name])
+    if not (name in found and found[name].is_set):
+        return False
+    failed = f"""
+        SELECT id FROM fluentsched_firings
+        WHERE {_OF_KEYS.format("= :key")} AND state = 'failed' AND purpose = 'batch'"""
+    yield from found.read(id for (id,) in (yield from fetch(failed, {"key": name})))
+    found[name].trigger(id)
+    yield from found.save()
+    return True
+
+
+def cancel(sql: Sql, name: str, now: int) -> Statements[bool]:
+    """Cancel a key's runs, and return whether any was under way."""
+    found = yield from keys.load(sql, [name], now)
+    was_running = name in found and found[name].cancel()
+    yield from found.save()
+    return was_running
+
+
+def amend(
+    sql: Sql, name: str, now: int, edit: Callable[[Key], Statements[None]]
+) -> Statements[TimerRow | None]:
+    """Let `edit` change a timer, which keeps its failures and requests, and return the result."""
+    found = yield from keys.load(sql, [name], now)
+    for key in found.that_are_set():
+        former = key.schedule.generation
+        yield from edit(key)
+        generation = key.schedule.generation
+        yield from found.save()
+        if generation != former:
+            given = {"key": name, "generation": generation, "former": former}
+            yield from change(_CARRY_OVER, given)
+        return next(iter((yield from listing.read(sql, [name]))), None)
+    return None
+
+
+def schedule(sql: Sql, name: str, now: int) -> Statements[Schedule | None]:
+    found = yield from keys.load(sql, [name], now)
+    return next((key.schedule for key in found.that_are_set()), None)
+
+
+def backfill(
+    sql: Sql, seen: Schedule, dues: Sequence[int], now: int, id: str
+) -> Statements[bool]:
+    """Request a run for each due time, unless the timer's schedule is no longer the one `seen`."""
+    found = yield from keys.load(sql, [seen.key], now)
+    key = next(found.that_are_set(), None)
+    if key is None or key.schedule[:6] != seen[:6]:
+        return False
+    for due in dues:
+        key.request("backfill", f"backfill-{id}-{due}", due, now)
+    yield from found.save()
+    return True
+
+
+def _put_over(
+    sql: Sql, taken: Sequence[NewTimer], now: int, kept: list[str]
+) -> Statements[list[NewTimer]]:
+    """Set keys that are in use, and add those that stay to `kept`. Return any that are free now."""
+    found = keys.Keys(sql, now)
+    yield from found.lock(new.key for new in taken)
+    yield from found.read()
+    replaced: list[tuple[Key, NewTimer]] = []
+    for new in taken:
+        if (key := found.get(new.key)) is None:
+            continue
+        if key.is_set and new.if_exists == "keep":
+            kept.append(new.key)
+        elif key.is_set and new.if_exists == "update" and _is_same_series(key, new):
+            key.update(new.handler, new.context, new.options, new.lane)
+            kept.append(new.key)
+        else:
+            replaced.append((key, new))
+    yield from _clear_away(sql, replaced)
+    for key, new in replaced:
+        key.replace(new)
+    yield from found.save()
+    return [new for new in taken if new.key not in found]
+
+
+def _is_same_series(key: Key, new: NewTimer) -> bool:
+    old = key.schedule
+    has_firings = old.ready_at is not None or old.kind != "timer"
+    return has_firings and (old.expression, old.zone) == (new.expression, new.zone)
+
+
+def _clear_away(sql: Sql, replaced: Sequence[tuple[Key, NewTimer]]) -> Statements[None]:
+    """Remove what a replaced timer has besides the firings that were read with it."""
+    if queued := [key.name for key, _ in replaced if any(map(_is_queued_request, key.firings))]:
+        yield from change(_DROP_BACKFILLS.format(sql.among("keys")), {"keys": to_json(queued)})
+    if ended := [
+        key.name
+        for key, new in replaced
+        if key.timer and key.timer.kind == "subscription" and new.kind != "subscription"
+    ]:
+        yield from change(_LEAVE_BATCHES.format(sql.among("keys")), {"keys": to_json(ended)})
+        yield from _drop_backlogs(sql, ended)
+
+
+def _is_queued_request(firing: FiringRecord) -> bool:
+    return firing.state == "queued" and firing.purpose != "series"
+
+
+def _drop_backlogs(sql: Sql, subscriptions: Sequence[str]) -> Statements[None]:
+    for table in ("fluentsched_deliveries", "fluentsched_nudges") if subscriptions else ():
+        statement = f"DELETE FROM {table} WHERE subscription {sql.among('keys')}"
+        yield from change(statement, {"keys": to_json(subscriptions)})

@@ -1,0 +1,151 @@
+"""What workers do to a store: turns, leases, and taking back the claims of the dead."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from fluentsched.stores import keys
+from fluentsched.stores.firings import Key
+from fluentsched.stores.listing import RUNNING
+from fluentsched.stores.rows import (
+    Exchange,
+    Exchanged,
+    FiringRecord,
+    Held,
+    Roster,
+    Schedule,
+    Settlement,
+    WorkerRow,
+)
+from fluentsched.stores.statements import Sql, Statements, announce, change, fetch, to_json
+from fluentsched.stores.store import Contended, Store
+
+_LIVE = """
+SELECT id, handlers, declarations, started, expected <= :now FROM fluentsched_workers
+WHERE expires > :now ORDER BY id"""
+
+_ORPHANS = f"""
+SELECT id, token, key FROM fluentsched_firings f
+WHERE {RUNNING} AND (SELECT 1 FROM fluentsched_workers WHERE id = f.worker) IS NULL"""
+
+_START_TIMERS = "SELECT key, handler FROM fluentsched_keys WHERE kind <> 'timer' AND kind = 'start'"
+
+_Step = Callable[[Key, FiringRecord], None]
+
+
+def exchange(store: Store, turn: Exchange, steered: set[int]) -> Exchanged:
+    """Settle finished runs, claim what is due, and look ahead.
+
+    Most settlements are plain, and go with the claims in one trip. The others, and those in
+    `steered` that such a trip has turned down, need a transaction before it.
+    """
+    plain: list[Settlement] = []
+    others: list[Settlement] = []
+    for each in turn.settlements:
+        (plain if each.is_plain and each.claim.id not in steered else others).append(each)
+    if not others:
+        answer = store.exchange(turn)
+        return answer._replace(has_more=True) if answer.deferred else answer
+    now = store.now() if turn.now is None else turn.now
+    try:
+        locked = store.perform("worker", partial(settle, store.sql, others, now))
+    except Contended:
+        locked = [each.claim.id for each in others]
+    # Those runs are over. They keep their key and their lane, but not their handler's room.
+    over = Counter(each.claim.handler for each in others if each.claim.id in locked)
+    wants = [w._replace(limit=w.limit + over[w.handler]) if w.limit else w for w in turn.wants]
+    answer = store.exchange(turn._replace(settlements=plain, wants=wants))
+    has_more = answer.has_more or bool(answer.deferred)
+    return answer._replace(deferred=locked + answer.deferred, has_more=has_more)
+
+
+def settle(sql: Sql, settlements: Sequence[Settlement], now: int) -> Statements[list[int]]:
+    """End claims, and return the ids of those whose key someone else has locked."""
+    steps = [(Held(*end.claim[:3]), partial(Key.settle, end=end)) for end in settlements]
+    return (yield from end_claims(sql, steps, now))
+
+
+def hand_back(sql: Sql, claims: Iterable[Held], now: int) -> Statements[None]:
+    yield from end_claims(sql, [(claim, Key.hand_back) for claim in claims], now)
+
+
+def end_claims(sql: Sql, steps: Sequence[tuple[Held, _Step]], now: int) -> Statements[list[int]]:
+    """Take a step for each claim that still stands. Return the ids of those that are locked."""
+    names, ids = {claim.key for claim, _ in steps}, [claim.id for claim, _ in steps]
+    found = keys.Keys(sql, now)
+    yield from found.lock(names, waits=False)
+    skipped = [claim for claim, _ in steps if claim.key not in found]
+    if skipped:  # A hook's call has no key to lock, and a claim that was lost has no firing.
+        query = f"""
+            SELECT id FROM fluentsched_firings
+            WHERE id {sql.among("ids", "bigint")} AND purpose <> 'hook' AND token IS NOT NULL"""
+        rows = yield from fetch(query, {"ids": to_json([claim.id for claim in skipped])})
+        locked = [id for (id,) in rows]
+    else:
+        locked = []
+    yield from found.read(set(ids).difference(locked))
+    for claim, step in steps:
+        if (key := found.get(claim.key)) and (firing := key.claimed(claim.id, claim.token)):
+            step(key, firing)
+    yield from found.save(announces=False)
+    return locked
+
+
+def reap(sql: Sql, now: int, real_now: int) -> Statements[int]:
+    """Drop workers whose lease has run out, record their runs as lost, and count those."""
+    expired = f"SELECT id FROM fluentsched_workers WHERE expires <= :now {sql.lock_free}"
+    drop = f"DELETE FROM fluentsched_workers WHERE id IN ({expired})"
+    if (yield from change(drop, {"now": real_now})):
+        yield from _abandon_starts(sql, now)
+    if not (orphans := [Held(*row) for row in (yield from fetch(_ORPHANS, {}))]):
+        return 0
+    locked = yield from end_claims(sql, [(claim, Key.lose) for claim in orphans], now)
+    yield from announce()
+    return len(orphans) - len(locked)
+
+
+def leave(sql: Sql, worker: str, now: int) -> Statements[None]:
+    yield from change("DELETE FROM fluentsched_workers WHERE id = :id", {"id": worker})
+    yield from _abandon_starts(sql, now)
+
+
+def start_timers(store: Store) -> dict[str, str]:
+    """Return the handler of each `@start` timer, by key."""
+    return {row[0]: row[1] for row in store.fetch(_START_TIMERS, {})}
+
+
+def request_starts(
+    sql: Sql,
+    names: Sequence[str],
+    worker: str,
+    now: int,
+    plan: Callable[[Schedule], tuple[str, int, int]],
+) -> Statements[list[str]]:
+    """Give `@start` timers a firing for one worker, and return the keys that now have one.
+
+    `plan` gives its run's id, its due time and when it is ready.
+    """
+    found = yield from keys.load(sql, names, now, waits=False)
+    starts = [key for key in found.values() if key.timer and key.timer.kind == "start"]
+    for key in starts:
+        key.request("start", *plan(key.schedule)).worker = worker
+    yield from found.save(announces=False)
+    return [key.name for key in starts]
+
+
+def roster(real_now: int) -> Statements[Roster]:
+    [(ever_served,)] = yield from fetch("SELECT ever_served FROM fluentsched_meta", {})
+    rows = yield from fetch(_LIVE, {"now": real_now})
+    return Roster(bool(ever_served), [WorkerRow(*row) for row in rows])
+
+
+def _abandon_starts(sql: Sql, now: int) -> Statements[None]:
+    if not (rows := (yield from fetch(_START_TIMERS, {}))):
+        return
+    found = yield from keys.load(sql, [name for name, _ in rows], now)
+    workers = {id for (id,) in (yield from fetch("SELECT id FROM fluentsched_workers", {}))}
+    for key in found.values():
+        for firing in list(key.firings):
+            if firing.purpose == "start" and not firing.token and firing.worker not in workers:
+                key.abandon(firing)
+    yield from found.save(announces=False)
