@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import NamedTuple
 
-from fluentsched.client.calendars import find, find_all
+from fluentsched.client.calendars import Labels, find, find_all
 from fluentsched.client.following import follow
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.calendars import UNNAMED, Resolved
@@ -49,6 +49,7 @@ class Follower:
         self._worker = worker
         self._client = client
         self._outage = outage
+        self._labels = Labels(client.store)
         self._thread = Threads("follow", most=1)
         self._waiting: Future[None] | None = None
         self._closed = threading.Event()
@@ -137,7 +138,7 @@ class Follower:
         store = self._client.store
         stamps = {text: read_stamp(text) for text in texts}
         if calendars is None:
-            calendars = find_all(store, (s.calendar for s in stamps.values() if s and s.calendar))
+            calendars = self._labels.of(filter(None, stamps.values()), is_round=announces)
         calendars = {each.key: each for each in (UNNAMED, *calendars.values())}
         outdated = [text for text, stamp in stamps.items() if stamp is None]
         editions, disputed = {}, []

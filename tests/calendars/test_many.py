@@ -72,3 +72,19 @@ def test_calendars_that_are_unknown_damaged_or_unused_are_left_out():
 
     assert list(labels.of(stamps[:3], is_round=True)) == ["c2"]
     assert "c3" not in labels._known
+
+
+async def test_an_idle_worker_reads_few_calendars(open_scheduler, clock, monkeypatch):
+    scheduler = open_scheduler(":memory:", clock=clock)
+    scheduler.handler(name="note")(lambda: None)
+    for number in range(300):
+        await scheduler.set_calendar(name := f"c{number}")
+        await scheduler.after("100 business days").in_calendar(name).call("note")
+    await scheduler.start()
+    await clock.advance("1s")
+    store, asked = scheduler._client.store, []
+    read, misses = store.calendar, calendars.resolve.cache_info().misses
+    monkeypatch.setattr(store, "calendar", lambda key: asked.append(key) or read(key))
+    await clock.advance("1s")
+    assert 0 < len(asked) < 100
+    assert calendars.resolve.cache_info().misses == misses
