@@ -1,0 +1,525 @@
+"""Makes one seeded sequence of calls on a real scheduler, and tells the model all that happens.
+
+A fake clock does not come back from a move while a run is under way. So where runs may hang, each
+worker has one slot and a clock of its own, and a fresh worker takes over from one that is stuck.
+Only one worker ever has a free slot, which makes it known when all are at rest. Where no run
+hangs, one worker with many slots takes several firings in a turn.
+"""
+
+import asyncio
+import io
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from itertools import count
+from random import Random
+from types import SimpleNamespace
+
+from fluentsched import Fail, Retry, Scheduler
+from fluentsched.testing import FakeClock
+from tests.model.model import BACKOFF, GRACE, MINUTE, PREVIEW, RETRIES, WAIT, Model, Plan, Rate, Run
+from tests.model.possible import Disagreement, Possible, require
+
+START = datetime(2027, 1, 1, tzinfo=UTC)
+STEPS = 30
+PATIENCE = 20
+EVERYTHING = 10_000
+
+# One key begins as the keys of hooks do, so that a prefix could catch their calls.
+KEYS = ["k1", "k2", "o3"]
+HANDLERS = ["a", "b"]
+DECLARED = "declared"
+RATES = [None, Rate(1, 100), Rate(2, 160), Rate(1, 280)]
+
+# How often each is chosen. A sequence leaves some out, so that the rest meet more often.
+STEP_WEIGHTS = {
+    "set": 4,
+    "set_again": 2,
+    "reschedule": 2,
+    "update": 1,
+    "unschedule": 1,
+    "unschedule_all": 0.5,
+    "pause": 1.5,
+    "resume": 2,
+    "trigger": 3,
+    "backfill": 2,
+    "retry": 2,
+    "retry_one": 2,
+    "retry_all": 2,
+    "dismiss": 1.5,
+    "dismiss_all": 0.5,
+    "cancel": 1,
+    "jump": 2,
+    "stop": 1,
+    "deploy": 1,
+    "move": 0.7,
+}
+NOT_FOR_DECLARED = {"set", "set_again", "reschedule", "update", "unschedule", "unschedule_all"}
+ENDING_WEIGHTS = {"raises": 5, "gives up": 3, "postpones": 2, "asks for a retry": 1}
+OWN_STEPS = ["set", "reschedule", "update", "pause", "trigger", "unschedule_itself"]
+OUTCOMES = {"succeeds": "succeeded", "postpones": "postponed", "cut off": "lost"}
+
+
+def seconds(moment):
+    return None if moment is None else moment.timestamp() - START.timestamp()
+
+
+def moment(seconds):
+    return START + timedelta(seconds=seconds)
+
+
+def some(random, options, share=0.7):
+    return [each for each in options if random.random() < share]
+
+
+class Worker:
+    def __init__(self, url, now, concurrency):
+        self.clock = FakeClock(moment(now))
+        self.scheduler = Scheduler(url, timezone="UTC", clock=self.clock, concurrency=concurrency)
+        self.hung = None
+        """The run that it is stuck in."""
+        self.is_stuck = asyncio.Event()
+        self.released = asyncio.Event()
+        self.moves = []
+
+    def move_to(self, now):
+        span = moment(now) - self.clock.now()
+        move = self.clock.jump(f"{int(span.total_seconds())}s", raise_errors=False)
+        self.moves.append(asyncio.create_task(move))
+        return self.moves[-1]
+
+    async def catch_up(self, now):
+        """For one that is stuck, whose move sets the time but does not end."""
+        if self.clock.now() != moment(now):
+            self.move_to(now)
+        while self.clock.now() != moment(now):
+            await asyncio.sleep(0)
+
+    async def stop(self):
+        await self.scheduler.stop(grace="0s")
+        for move in self.moves:
+            move.cancel()
+        await asyncio.gather(*self.moves, return_exceptions=True)
+
+
+class Driver:
+    def __init__(self, seed, fresh_store):
+        self.seed, self.fresh_store = seed, fresh_store
+        self.random = random = Random(seed)
+        self.steps = ["tick", *some(random, STEP_WEIGHTS, random.choice([0.3, 0.6, 1]))]
+        self.endings = ["succeeds", *some(random, ENDING_WEIGHTS)]
+        self.own_steps = some(random, OWN_STEPS, random.choice([0, 0.5]))
+        self.hangs = random.random() < 0.5
+        self.keys = KEYS[-random.randint(1, len(KEYS)) :]
+        self.lanes = random.choice([[None], ["x"], ["x", "x", "y", None]])
+        self.handlers = random.choice([HANDLERS[:1], HANDLERS])
+        self.policies = ["once", *some(random, ["all", "skip"], 0.5)]
+        self.is_limited, self.declares = random.random() < 0.3, random.random() < 0.25
+
+        self.possible = Possible(Model())
+        self.now = 0
+        self.story = []
+        self.url = fresh_store()
+        self.worker = None
+        """The one that has a free slot, or has been stopped."""
+        self.stuck = []
+        self.is_serving = False
+        self.calling = asyncio.Lock()
+        """Keeps a run from being judged before the model knows of the call that set it off."""
+        self.contexts = count(1)
+        self.counts = Counter()
+        self.names = {}
+        self.ended = Counter()
+        self.plans = {}
+        self.failures = []
+        self.complaint = None
+
+    async def play(self):
+        try:
+            async with asyncio.timeout(PATIENCE):
+                await self._play()
+        except Exception as error:
+            story = "\n".join(self.story)
+            complaint = self.complaint or error
+            raise Disagreement(f"MODEL_SEED={self.seed}\n{story}\n{complaint!s}") from error
+        finally:
+            self.complaint = self.complaint or "it is over"
+            for worker in filter(None, [self.worker, *self.stuck]):
+                await worker.stop()
+
+    async def _play(self):
+        await self.deploy()
+        for key in self.keys:
+            await self.set(key)
+        for _ in range(STEPS):
+            steps = self.steps + ["release", "cut_off"] * bool(self.stuck)
+            steps += ["start"] * (not self.is_serving)
+            weights = STEP_WEIGHTS | {"tick": 3 + len(self.steps) / 2, "start": 6, "release": 4}
+            [step] = self.random.choices(steps, [weights.get(each, 1) for each in steps])
+            keys = self.keys + [DECLARED] * (self.declares and step not in NOT_FOR_DECLARED)
+            await getattr(self, step)(self.random.choice(keys))
+            await self.rest()
+        # What is left must drain once nothing goes wrong, and so cannot be waiting for nothing.
+        self.endings, self.own_steps, self.hangs = ["succeeds"], [], False
+        while self.stuck:
+            await self.release()
+            await self.rest()
+        if not self.is_serving:
+            await self.start()
+            await self.rest()
+        for key in self.keys:
+            await self.resume(key)
+            await self.rest()
+        for _ in range(2):
+            await self.jump()
+            await self.rest()
+        await self.check_history()
+
+    # Telling the model
+
+    def tell(self, event, *args, returned=None, **options):
+        words = [*map(str, args), *(f"{name}={value}" for name, value in options.items())]
+        answer = "" if returned is None else f" -> {returned}"
+        self.story.append(f"{self.now:5} {event}({', '.join(words)}){answer}")
+        self.possible.tell(event, *args, returned=returned, **options)
+
+    def name(self, run_id):
+        return self.names.setdefault(run_id, f"#{len(self.names) + 1}")
+
+    def read(self, run, context=None):
+        return Run(
+            run.key,
+            self.name(run.id),
+            run.handler,
+            context,
+            int(seconds(run.due)),
+            run.attempt,
+            run.missed,
+        )
+
+    async def call(self, verb, *args, worker=None, **options):
+        """For the verbs that the scheduler and the model spell alike."""
+        async with self.calling:
+            returned = await getattr((worker or self.worker).scheduler, verb)(*args, **options)
+            args = [self.names.get(each, each) for each in args]
+            returned = returned is not None if verb == "update" else returned
+            self.tell(verb, *args, returned=returned, **options)
+
+    async def rest(self):
+        """Waits until no worker has anything to do, and compares all that can be seen."""
+        while True:
+            worker = self.worker
+            stuck = asyncio.create_task(worker.is_stuck.wait())
+            move = worker.move_to(self.now)
+            await asyncio.wait([move, stuck], return_when=asyncio.FIRST_COMPLETED)
+            stuck.cancel()
+            require(not self.complaint, self.complaint)
+            if not worker.hung:
+                await worker.moves.pop()
+                break
+            self.stuck.append(worker)
+            await self._add_worker()
+
+        scheduler = worker.scheduler
+        timers = await scheduler.timers()
+        self.failures = await scheduler.failures(limit=EVERYTHING)
+        skips = await scheduler.history(outcome="skipped", limit=EVERYTHING)
+        stalls = (await scheduler.health()).stalls if self.stuck else []
+        self.possible.tell(
+            "rest",
+            [self._snapshot(timer) for timer in timers],
+            [self.read(run) for run in self.failures],
+            Counter(run.key for run in skips),
+            [self.name(stall.run.id) for stall in stalls],
+        )
+
+    def _snapshot(self, timer):
+        times = {"due": seconds(timer.due), "retry_at": seconds(timer.retry_at)}
+        times["due"] = times["due"] and int(times["due"])
+        preview = [int(seconds(each)) for each in timer.preview(PREVIEW)]
+        return SimpleNamespace(**vars(timer) | times, preview=preview, declared=timer.declared)
+
+    async def check_history(self):
+        history = await self.worker.scheduler.history(limit=EVERYTHING)
+        found = Counter((self.name(run.id), run.attempt, run.outcome) for run in history)
+        require(not self.ended - found, f"history lacks {list(self.ended - found)}")
+        extra = [each for each in found - self.ended if each[2] == "succeeded"]
+        require(not extra, f"history has successes that never were: {extra}")
+
+    # Handlers
+
+    def _register(self, worker):
+        scheduler, limits = worker.scheduler, {"retries": RETRIES, "backoff": f"{BACKOFF}s"}
+
+        def handler(name):
+            async def work(context, run, unschedule):
+                if ending := await self._guarded(self._run(worker, run, context, unschedule)):
+                    raise ending
+
+            rate = self.rates.get(name)
+            rate = rate and f"{rate.most}/{rate.period}s"
+            return scheduler.handler(name=name, rate=rate, **limits)(work)
+
+        for name in HANDLERS:
+            handler(name)
+        for key, plan in self.declared.items():
+            scheduler.cron(f"*/{plan.span // MINUTE} * * * *").with_key(key)(handler(key))
+
+        @scheduler.on_failure(name="hook", **limits)
+        async def hook(run, context):
+            if await self._guarded(self._hear(run, context)):
+                raise ConnectionError
+
+    async def _guarded(self, work):
+        """The worker would take a complaint for a failed attempt, so it is kept for the test."""
+        try:
+            return None if self.complaint else await work
+        except Exception as error:
+            self.complaint = self.complaint or error
+        finally:
+            work.close()
+
+    def _dice(self, name):
+        """Each has dice of its own, so that the order within a turn does not change the story."""
+        self.counts[name] += 1
+        return Random(f"{self.seed} {name} {self.counts[name]}")
+
+    async def _run(self, worker, run, context, unschedule):
+        run, random = self.read(run, context), self._dice(run.key)
+        async with self.calling:
+            self.tell("begin", run)
+        await asyncio.sleep(0)  # The other runs of this turn begin, and so may be seen to overlap.
+        moments = ["before", "after"] if run.key != DECLARED and self.own_steps else [None]
+        steers = random.choice(moments) if random.random() < 0.25 else None
+        if steers == "before":
+            await self._steer_itself(worker, run.key, random, unschedule)
+        if self.hangs and len(self.stuck) < 2 and random.random() < 0.2:
+            worker.hung = run
+            worker.released.clear()
+            worker.is_stuck.set()
+            await worker.released.wait()
+        if steers == "after" and self.own_steps:
+            await self._steer_itself(worker, run.key, random, unschedule)
+        weights = [ENDING_WEIGHTS.get(each, 7) for each in self.endings]
+        [ending] = random.choices(self.endings, weights)
+        self._end(run, ending)
+        return {
+            "raises": ConnectionError(),
+            "gives up": Fail("no"),
+            "postpones": Retry(WAIT, count=False),
+            "asks for a retry": Retry(WAIT),
+        }.get(ending)
+
+    def _end(self, run, ending):
+        self.ended[run.id, run.attempt, OUTCOMES.get(ending, "failed")] += 1
+        self.tell("end", run.key, ending)
+
+    async def _steer_itself(self, worker, key, random, unschedule):
+        match random.choice(self.own_steps):
+            case "set":
+                # A move to another lane would race with the runs that are starting there.
+                terms = self._terms(random) | {"lane": self.plans[key]["lane"]}
+                await self._set(worker, key, terms, by_itself=True)
+            case "reschedule":
+                await self._reschedule(worker, key, self._plan(random))
+            case "update":
+                await self.call("update", key, worker=worker, context=next(self.contexts))
+            case "unschedule_itself":
+                await unschedule()
+                self.tell("unschedule_itself", key)
+            case verb:
+                await self.call(verb, key, worker=worker)
+
+    async def _hear(self, run, context):
+        name = f"hook {self.name(run.id)}"
+        raises = self._dice(name).random() < 0.3 and self.counts[name] == 1
+        async with self.calling:
+            self.tell("hear", run.key, self.name(run.id), context, raises=raises)
+        return raises
+
+    # Steps that set and change timers
+
+    def _plan(self, random):
+        span = random.choice([1, 2, 3, 5]) * MINUTE
+        times = random.choice([None, None, 1, 2, 3])
+        return Plan("after", span) if random.random() < 0.35 else Plan("every", span, times)
+
+    def _terms(self, random):
+        return {
+            "plan": self._plan(random),
+            "handler": random.choice(self.handlers),
+            "lane": random.choice(self.lanes),
+            "if_missed": random.choice(self.policies),
+            "if_exists": random.choice(["update", "update", "restart", "keep"]),
+        }
+
+    def _chain(self, worker, plan):
+        chain = getattr(worker.scheduler, plan.kind)(f"{plan.span // MINUTE}min")
+        return chain.times(plan.times) if plan.times else chain
+
+    async def _set(self, worker, key, terms, **options):
+        chain = self._chain(worker, terms["plan"]).with_key(key, terms["if_exists"])
+        grace = {"grace": f"{GRACE}s"} if terms["if_missed"] == "skip" else {}
+        chain = chain.if_missed(terms["if_missed"], **grace)
+        chain = chain.in_lane(terms["lane"]) if terms["lane"] else chain
+        async with self.calling:
+            timer = await chain.call(terms["handler"], context := next(self.contexts))
+            self.plans[key] = terms | {"lane": timer.lane}
+            self.tell("set", key, context=context, **terms, **options)
+
+    async def _reschedule(self, worker, key, plan):
+        async with self.calling:
+            timer = await self._chain(worker, plan).reschedule(key)
+            self.plans[key]["plan"] = plan
+            self.tell("reschedule", key, plan, returned=timer is not None)
+
+    async def set(self, key):
+        await self._set(self.worker, key, self._terms(self.random))
+
+    async def set_again(self, key):
+        """With the same schedule, as a deploy does that changes only the handler or options."""
+        same = {"plan": self.plans[key]["plan"], "if_exists": "update"}
+        await self._set(self.worker, key, self._terms(self.random) | same)
+
+    async def reschedule(self, key):
+        await self._reschedule(self.worker, key, self._plan(self.random))
+
+    async def update(self, key):
+        if self.random.random() < 0.7:
+            await self.call("update", key, context=next(self.contexts))
+        else:
+            await self.call("update", key, timezone=self.random.choice(["Asia/Tokyo", "Etc/GMT+5"]))
+
+    async def unschedule(self, key):
+        await self.call("unschedule", key)
+
+    async def unschedule_all(self, key):
+        await self.call("unschedule_all", **self._filter(key))
+
+    def _filter(self, key):
+        handler = self.random.choice(self.handlers)
+        return self.random.choice([{"prefix": key[0]}, {"handler": handler}])
+
+    # Steps that steer
+
+    async def pause(self, key):
+        await self.call("pause", key)
+
+    async def resume(self, key):
+        await self.call("resume", key)
+
+    async def trigger(self, key):
+        await self.call("trigger", key)
+
+    async def backfill(self, key):
+        start = self.now - self.random.randint(0, 8) * MINUTE
+        end = start + self.random.randint(0, 4) * MINUTE
+        async with self.calling:
+            returned = await self.worker.scheduler.backfill(key, moment(start), moment(end))
+            self.tell("backfill", key, start, end, returned=returned)
+
+    async def retry(self, key):
+        await self.call("retry", key)
+
+    async def retry_one(self, key):
+        await self.call("retry", *self._a_failure(key))
+
+    async def retry_all(self, key):
+        if self.random.random() < 0.3:
+            await self.call("retry_all", prefix=key[0])
+        else:
+            await self.call("retry_all", every_failure=True, **self._filter(key))
+
+    async def dismiss(self, key):
+        await self.call("dismiss", *self.random.choice([[key], self._a_failure(key)]))
+
+    async def dismiss_all(self, key):
+        await self.call("dismiss_all", **self._filter(key))
+
+    def _a_failure(self, key):
+        failures = sorted(self.failures, key=lambda run: (run.key, run.due))
+        return self.random.choice([(run.key, run.id) for run in failures] or [(key, "unknown")])
+
+    # Steps that end a run that hangs
+
+    async def _take_stuck(self):
+        worker = self.random.choice(self.stuck)
+        await worker.catch_up(self.now)
+        return worker
+
+    async def _hand_over_to(self, worker):
+        """Its slot is about to be free, so the idle worker goes."""
+        await self.worker.stop()
+        self.stuck.remove(worker)
+        self.worker, worker.hung = worker, None
+        worker.is_stuck.clear()
+
+    async def release(self, _=None):
+        await self._hand_over_to(await self._take_stuck())
+        self.worker.released.set()
+
+    async def cancel(self, key):
+        if self.stuck:
+            worker = await self._take_stuck()
+            run, key = worker.hung, worker.hung.key
+            self.ended[run.id, run.attempt, "cancelled"] += 1
+            await self._hand_over_to(worker)
+        await self.call("cancel", key)
+
+    async def cut_off(self, _=None):
+        worker = await self._take_stuck()
+        self._end(worker.hung, "cut off")
+        await worker.stop()
+        self.stuck.remove(worker)
+
+    # Steps of the clock and the workers
+
+    async def tick(self, _=None):
+        self.tell("jump", MINUTE)
+        self.now += MINUTE
+
+    async def jump(self, _=None):
+        self.tell("jump", span := self.random.choice([2, 3, 7]) * MINUTE)
+        self.now += span
+
+    async def _add_worker(self):
+        self.worker = Worker(self.url, self.now, concurrency=1 if self.hangs else 100)
+        self._register(self.worker)
+        await self.worker.scheduler.start()
+
+    async def start(self, _=None):
+        if self.worker:
+            await self.worker.stop()  # A call since it stopped has opened the store again.
+        self.tell("start", self.rates, self.declared)
+        self.is_serving = True
+        await self._add_worker()
+
+    async def stop(self, _=None):
+        self.tell("stop")
+        self.is_serving = False
+        if self.worker:
+            await self.worker.stop()
+        while self.stuck:
+            await self.cut_off()
+
+    async def deploy(self, _=None):
+        await self.stop()
+        limited = self.handlers if self.is_limited else []
+        self.rates = {name: self.random.choice(RATES) for name in limited}
+        plan = Plan("cron", self.random.choice([2, 3, 5]) * MINUTE)
+        self.declared = {DECLARED: plan} if self.declares else {}
+        await self.start()
+
+    async def move(self, _=None):
+        """Exports the store, and restores it into a fresh one."""
+        await self.stop()
+        await self.check_history()
+        has_history = self.random.random() < 0.5
+        await self.worker.scheduler.export(file := io.StringIO(), history=has_history)
+        await self.worker.stop()
+        self.url = self.fresh_store()
+        self.worker = Worker(self.url, self.now, concurrency=1)
+        self._register(self.worker)
+        await self.worker.scheduler.restore(file.getvalue().splitlines())
+        self.tell("restore", has_history=has_history)
+        if not has_history:
+            self.ended.clear()
