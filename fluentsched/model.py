@@ -7,10 +7,23 @@ from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, SupportsIndex, TypeVar, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Generic,
+    NamedTuple,
+    Protocol,
+    Self,
+    SupportsIndex,
+    TypeVar,
+    overload,
+)
 
+from fluentsched import timemath
 from fluentsched.choices import IfMissed, Outcome, State
-from fluentsched.syntax import DurationLike, explain, read_expression
+from fluentsched.errors import ChainError
+from fluentsched.syntax import DurationLike, Interest, explain, read_expression
 from fluentsched.timemath import MONDAY_TO_FRIDAY, series, to_datetime, to_instant
 
 if TYPE_CHECKING:
@@ -38,22 +51,51 @@ def _views() -> _Views:
     return import_module("fluentsched.display.notebook")
 
 
-class _Listed:
-    """A page's item has a position. It is no field, so asdict() and pandas see data alone."""
+class Remote(Protocol):
+    """A timer acts on its store through this. Each answer is awaited, unless the caller blocks."""
 
-    @property
-    def _position(self) -> int | None:
-        """Return where the next page starts."""
-        return self.__dict__.get("_place")
+    def unschedule(self, key: str, connection: object) -> Any: ...
+    def wait(self, timer: Timer, timeout: DurationLike | float | None) -> Any: ...
 
-    def _at(self, position: int) -> Self:
-        self.__dict__["_place"] = position
+
+class TimerDetails(NamedTuple):
+    """What a `Timer` needs for its methods, besides its fields."""
+
+    generation: str = ""
+    anchor: int = 0
+    position: int | None = None
+    """Where the page after it starts."""
+    interest: Interest | None = None
+    calendar: timemath.Calendar | None = None
+    remote: Remote | None = None
+    run_id: str | None = None
+    """That of the firing which runs next, if it is not the one at `due`."""
+    checkpoint: timemath.Checkpoint | None = None
+    is_declared: bool = False
+    requested_runs: tuple[Run, ...] = ()
+
+
+class RunDetails(NamedTuple):
+    position: int | None = None
+    """Where the page after it starts."""
+    is_cancelled: Callable[[], bool] | None = None
+
+
+class _Detailed(Generic[T]):
+    """Its details are no field, so that `asdict` and pandas see the data alone."""
+
+    _details: T
+
+    def _with(self, details: T) -> Self:
+        object.__setattr__(self, "_details", details)
         return self
 
 
 @dataclass(frozen=True, repr=False)
-class Timer(_Listed):
+class Timer(_Detailed[TimerDetails]):
     """A stored timer or subscription, as it was when it was read."""
+
+    _details = TimerDetails()
 
     key: str
     """Its name, which is unique in the store."""
@@ -77,7 +119,7 @@ class Timer(_Listed):
     """When it runs next, if that run is another attempt at one that failed.
 
     None during a run, if another firing comes first, if its first attempt was postponed, and for
-    `@start`, whose retries each worker keeps to itself.
+    `@start`, which each worker retries for itself.
     """
     lane: str | None
     """The name that was given to `in_lane`."""
@@ -92,20 +134,19 @@ class Timer(_Listed):
     failures: int = 0
     """How many of its failures are open."""
     dropped_failures: int = 0
-    """How many older ones it has dropped, to keep the newest 1,000."""
+    """How many of those are past its newest 1,000, and so keep only their error's last line."""
     requested: int = 0
     """How many runs wait outside its series: triggers, retries and a backfill's."""
 
     @property
     def requested_runs(self) -> tuple[Run, ...]:
         """The first ten of the requested runs, in order, if it came from `get` or `timers`."""
-        runs: tuple[Run, ...] = self.__dict__.get("_requested_runs", ())
-        return runs
+        return self._details.requested_runs
 
     def explain(self) -> str:
         """Return its expression in English, or as it is if it cannot be read."""
-        if interest := self.__dict__.get("_interest"):
-            return str(interest.explain())
+        if interest := self._details.interest:
+            return interest.explain()
         try:
             return explain(read_expression(self.expression), self.timezone, is_set=True)
         except ValueError:
@@ -121,7 +162,7 @@ class Timer(_Listed):
     @property
     def declared(self) -> bool:
         """Whether a decorator states it, so that it returns when its program next starts."""
-        return bool(self.__dict__.get("_is_declared"))
+        return self._details.is_declared
 
     def preview(self, count: int = 5, *, after: datetime | None = None) -> list[DateTime]:
         """Return the firings from `due` on, or only those after `after`. A failed one has none."""
@@ -130,10 +171,13 @@ class Timer(_Listed):
         due = to_instant(self.due)
         last = due if after is None else max(due, to_instant(after))
         found = [self.due] if after is None or to_instant(after) < due else []
-        with suppress(KeyError, ValueError):  # The row is damaged, or its calendar not at hand.
-            anchor, expression = self.__dict__["_anchor"], read_expression(self.expression)
-            calendar = self.__dict__["_calendar"] if expression.calendar else MONDAY_TO_FRIDAY
-            firings = series(expression, anchor, self.timezone, calendar=calendar)
+        with suppress(KeyError, ValueError):  # The row is damaged.
+            details, expression = self._details, read_expression(self.expression)
+            calendar = details.calendar if expression.calendar else MONDAY_TO_FRIDAY
+            if calendar is None:
+                return found[: max(count, 0)]
+            zone, counted = self.timezone, details.checkpoint
+            firings = series(expression, details.anchor, zone, counted, calendar)
             while len(found) < count and (later := firings.next_after(last)) is not None:
                 found.append(to_datetime(last := later, self.timezone))
         return found[: max(count, 0)]
@@ -143,7 +187,7 @@ class Timer(_Listed):
 
         Await it, unless the timer came from `scheduler.sync`.
         """
-        return self.__dict__["_remote"].unschedule(self.key, connection)
+        return self._remote.unschedule(self.key, connection)
 
     def wait(self, timeout: DurationLike | float | None = None) -> Any:
         """Wait until the firing that this snapshot was waiting for needs no more attempts.
@@ -151,15 +195,16 @@ class Timer(_Listed):
         Return its last `Run`, or None if the timer went away first. Raise `TimeoutError` after
         `timeout`. Await it, unless the timer came from `scheduler.sync`.
         """
-        return self.__dict__["_remote"].wait(self, timeout)
+        return self._remote.wait(self, timeout)
 
-    def _bind(self, remote: object) -> Self:
-        self.__dict__["_remote"] = remote
-        return self
+    @property
+    def _remote(self) -> Remote:
+        if self._details.remote is None:
+            raise ChainError(f"this copy of the timer {self.key!r} has no scheduler; get it again")
+        return self._details.remote
 
     def __getstate__(self) -> dict[str, Any]:
-        local = "_remote", "_calendar"
-        return {name: value for name, value in self.__dict__.items() if name not in local}
+        return vars(self) | {"_details": self._details._replace(remote=None, calendar=None)}
 
     def __repr__(self) -> str:
         due = f", due {self.due}" if self.due else ""
@@ -170,8 +215,10 @@ class Timer(_Listed):
 
 
 @dataclass(frozen=True, repr=False)
-class Run(_Listed):
-    """One attempt at one firing. The fields from `started` on are filled in history only."""
+class Run(_Detailed[RunDetails]):
+    """One attempt at one firing. Only history fills the fields from `started` to `result`."""
+
+    _details = RunDetails()
 
     id: str
     """It is the same for every attempt at one firing, so it serves as an idempotency key."""
@@ -198,19 +245,17 @@ class Run(_Listed):
     """The id of the worker that had it."""
     result: Any = field(default=None, hash=False)
     """What a handler with `keep_result` returned."""
+    missed: int = 0
+    """How many missed firings were merged into it, besides its own."""
 
     @property
     def cancelled(self) -> bool:
         """Whether `cancel` has reached this run. In a handler, it changes when that happens."""
-        is_cancelled = self.__dict__.get("_is_cancelled")
+        is_cancelled = self._details.is_cancelled
         return is_cancelled() if is_cancelled else self.outcome == "cancelled"
 
-    def _watching(self, is_cancelled: Callable[[], bool]) -> Self:
-        self.__dict__["_is_cancelled"] = is_cancelled
-        return self
-
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "_is_cancelled"}
+        return vars(self) | {"_details": self._details._replace(is_cancelled=None)}
 
     def __repr__(self) -> str:
         return (
@@ -338,7 +383,7 @@ class Worker:
 
 @dataclass(frozen=True)
 class Stall:
-    """A run under way that holds up its timer's next firings, or whose worker seems dead."""
+    """A run under way that holds up its timer or its lane, or whose worker seems dead."""
 
     run: Run
     """The run that is under way."""
@@ -346,6 +391,8 @@ class Stall:
     """How long a firing has waited for it. Zero if none does."""
     abandoned: bool
     """Whether its worker is silent or gone. Another takes over once the lease has run out."""
+    lane: str | None = None
+    """The lane in which that firing waits, unless it is one of the run's own timer."""
 
 
 @dataclass(frozen=True)

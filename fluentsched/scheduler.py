@@ -10,19 +10,17 @@ from fluentsched import timemath
 from fluentsched.chain import Chain, Sentence, Steps
 from fluentsched.choices import Kind, Outcome, State
 from fluentsched.client import (
-    amending,
-    backfilling,
-    calendar_keeping,
     calendars,
-    exporting,
+    events,
+    export,
     failures,
+    health,
+    listing,
     notes,
-    publishing,
-    reading,
-    waiting,
+    timers,
+    waits,
 )
-from fluentsched.client.recounting import recount
-from fluentsched.client.setting import Setter, Wanted
+from fluentsched.client.new_timers import Setter, Wanted
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.checks import check_name
 from fluentsched.codec.plan import Plan
@@ -33,8 +31,7 @@ from fluentsched.handlers.signature import Function
 from fluentsched.model import Calendar, Event, FailureGroup, Health, Run, Runs, Tally, Timer, Timers
 from fluentsched.runtime import forks
 from fluentsched.runtime.clock import Clock, machine_zone
-from fluentsched.stores.protocol import Action
-from fluentsched.stores.rows.reading import Selection
+from fluentsched.stores.rows import Selection
 from fluentsched.stores.store import Store
 from fluentsched.stores.url import make_store, resolve_url
 from fluentsched.subscription import Subscription, Terms, plan_for
@@ -46,9 +43,8 @@ from fluentsched.syntax import (
     read_expression,
     read_zone,
 )
-from fluentsched.worker.serving import Serving
-from fluentsched.worker.settings import read_settings
-from fluentsched.worker.sources import Source
+from fluentsched.worker.service import Service, read_settings
+from fluentsched.worker.sources import EventSource
 
 if TYPE_CHECKING:
     from fluentsched.sync import SyncScheduler
@@ -64,7 +60,7 @@ class _Link(NamedTuple):
     url: str
     client: StoreClient
     setter: Setter
-    serving: Serving
+    service: Service
 
 
 class Scheduler(Steps[Chain]):
@@ -128,7 +124,7 @@ class Scheduler(Steps[Chain]):
         return SyncScheduler(self)
 
     def __repr__(self) -> str:
-        state = "started" if self._serving.is_working else "not started"
+        state = "started" if self._service.is_working else "not started"
         return f"<Scheduler {self.location!r}, {state}>"
 
     # Handlers
@@ -196,7 +192,7 @@ class Scheduler(Steps[Chain]):
 
         def register(function: F) -> F:
             self._registry.add(function, None if callable(name) else name, limits)
-            self._serving.handlers_changed()
+            self._service.handlers_changed()
             return function
 
         return register(name) if callable(name) else register
@@ -241,7 +237,7 @@ class Scheduler(Steps[Chain]):
             if not callable(function):
                 raise ChainError(f"a hook is a function, not {function!r:.60}; say handler=...")
             self._registry.hook(function, name, heard, limits)
-            self._serving.handlers_changed()
+            self._service.handlers_changed()
             return function
 
         return register if hook is None else register(hook)
@@ -305,15 +301,15 @@ class Scheduler(Steps[Chain]):
         `base` is a code such as `'US'` or `'NYSE'`. `closed` and `opened` take what `excluding`
         takes, and `opened` wins. `weekend`, as in `'fri,sat'`, replaces the base's.
         """
-        return await calendar_keeping.write(self._client, name, base, closed, opened, weekend)
+        return await calendars.write(self._client, name, base, closed, opened, weekend)
 
     async def calendars(self) -> dict[str, Calendar]:
         """The stored calendars, by name."""
-        return await calendar_keeping.read(self._client)
+        return await calendars.read(self._client)
 
     async def delete_calendar(self, name: str) -> bool:
         """Remove one; says whether there was one. Raises `ChainError` while a timer names it."""
-        return await calendar_keeping.delete(self._client, name)
+        return await calendars.delete(self._client, name)
 
     # Events
 
@@ -341,8 +337,8 @@ class Scheduler(Steps[Chain]):
             dedupe: If any event had this value in the last hour, store nothing and return None.
             connection: Your open transaction, with which the event commits or rolls back.
         """
-        draft = publishing.Draft(type, entity, ancestors, status, source, data)
-        return await publishing.publish(self._client, draft, dedupe, self.timezone, connection)
+        draft = events.Draft(type, entity, ancestors, status, source, data)
+        return await events.publish(self._client, draft, dedupe, self.timezone, connection)
 
     def subscribe(
         self,
@@ -359,26 +355,26 @@ class Scheduler(Steps[Chain]):
         """
         return Subscription(self, plan_for(type, entity, ancestor, exclude_own))
 
-    def listen(self, source: Source) -> None:
+    def listen(self, source: EventSource) -> None:
         """Publish what a source such as `fluentsched.dbus.DBus` hears, while the worker runs."""
         if not hasattr(source, "feed"):
             raise ChainError(f"listen() takes a source such as DBus('system'), not {source!r:.60}")
         self._registry.listen(repr(source), partial(source.feed, self))
-        self._serving.feeds_changed()
+        self._service.feeds_changed()
 
     # The worker
 
     async def start(self) -> None:
         """Run the worker in the background. Starting twice is harmless."""
-        await self._serving.start()
+        await self._service.start()
 
     async def stop(self, grace: DurationLike = "30s") -> None:
         """Claim no more, wait up to `grace` for runs to end, hand back the rest, and close."""
-        await self._serving.stop(grace)
+        await self._service.stop(grace)
 
     async def serve(self) -> None:
         """Run the worker until SIGINT or SIGTERM, then `stop`. A later signal ends the grace."""
-        await self._serving.serve()
+        await self._service.serve()
 
     async def __aenter__(self) -> Self:
         await self.start()
@@ -391,8 +387,7 @@ class Scheduler(Steps[Chain]):
 
     async def get(self, key: str) -> Timer | None:
         """The timer that has this key. A one-shot that succeeded is gone."""
-        timers = await reading.timers(self._client, _keyed(key), 1, None)
-        return timers[0] if timers else None
+        return await listing.get(self._client, check_name(key, "key"))
 
     async def timers(
         self,
@@ -413,7 +408,7 @@ class Scheduler(Steps[Chain]):
         """
         selection = self._filtered(prefix, handler)._replace(state=state, kind=kind)
         part = None if contains in (None, "") else check_name(contains, "part of a key")
-        return await reading.timers(self._client, selection, limit, after, part)
+        return await listing.timers(self._client, selection, limit, after, part)
 
     async def history(
         self,
@@ -433,8 +428,8 @@ class Scheduler(Steps[Chain]):
         selection = self._filtered(None, handler)._replace(
             key=None if key is None else check_name(key, "key")
         )
-        selection = reading.ended(selection, outcome, since, until, self.timezone)
-        return await reading.history(self._client, selection, limit, after)
+        selection = listing.ended(selection, outcome, since, until, self.timezone)
+        return await listing.runs(self._client, selection, limit, after)
 
     async def wait(self, key: str, timeout: DurationLike | float | None = None) -> Run | None:
         """Wait until the timer's next run ends, on any worker, and return that run.
@@ -444,7 +439,7 @@ class Scheduler(Steps[Chain]):
         Raises `TimeoutError` after `timeout`: a duration, or seconds as in asyncio.
         """
         self._client.check_may_block("wait")
-        return await waiting.next_run(self._client, check_name(key, "key"), timeout)
+        return await waits.next_run(self._client, check_name(key, "key"), timeout)
 
     # Steering timers
 
@@ -465,29 +460,29 @@ class Scheduler(Steps[Chain]):
         A firing that ran in the old zone does not run again in the new.
         """
         key = check_name(key, "key")
-        return await amending.update(self._client, key, context, timezone, connection)
+        return await timers.update(self._client, key, context, timezone, connection)
 
     async def pause(self, key: str, *, connection: object = None) -> bool:
         """Hold a timer until `resume`; says whether there was one."""
-        return await self._steer("pause", key, connection)
+        return await timers.pause(self._client, check_name(key, "key"), connection)
 
     async def resume(self, key: str, *, connection: object = None) -> bool:
         """Undo `pause`; says whether there was such a timer. What passed counts as missed."""
-        return await self._steer("resume", key, connection)
+        return await timers.resume(self._client, check_name(key, "key"), connection)
 
     async def trigger(self, key: str, *, connection: object = None) -> bool:
         """Run a timer now; says whether there was one. A series keeps its place."""
-        return await self._steer("trigger", key, connection)
+        return await timers.trigger(self._client, check_name(key, "key"), connection)
 
     async def retry(
         self, key: str, run_id: str | None = None, *, connection: object = None
     ) -> bool:
-        """Run a timer's last failed firing again, as the same run; says whether there was one.
+        """Run a timer's newest open failure again, as the same run; says whether there was one.
 
         With `run_id` it runs that open failure, with the context that it had.
         """
         if run_id is None:
-            return await self._steer("retry", key, connection)
+            return bool(await failures.retry_newest(self._client, _keyed(key), connection))
         selection = failures.narrowed(_keyed(key), run_id=run_id)
         return bool(await failures.retry(self._client, selection, connection))
 
@@ -496,7 +491,7 @@ class Scheduler(Steps[Chain]):
 
         It is not retried and is no failure, and a series goes on.
         """
-        return await self._client.cancel(check_name(key, "key"), connection)
+        return await timers.cancel(self._client, check_name(key, "key"), connection)
 
     async def backfill(
         self, key: str, start: MomentLike, end: MomentLike, *, connection: object = None
@@ -505,7 +500,7 @@ class Scheduler(Steps[Chain]):
         its series. Returns how many: at most 10,000, and none if there is no such timer.
         """
         key = check_name(key, "key")
-        return await backfilling.backfill(self._client, key, start, end, connection)
+        return await timers.backfill(self._client, key, start, end, connection)
 
     async def unschedule_all(
         self,
@@ -515,7 +510,7 @@ class Scheduler(Steps[Chain]):
         connection: object = None,
     ) -> int:
         """End the timers that pass the filters, of which one is required. Returns how many."""
-        return await self._steer_all("remove", prefix, handler, connection)
+        return await timers.remove_all(self._client, self._some(prefix, handler), connection)
 
     async def retry_all(
         self,
@@ -535,7 +530,7 @@ class Scheduler(Steps[Chain]):
             return await failures.retry(self._client, selection, connection)
         if error is not None:
             raise ChainError("error= picks among open failures, so it needs every_failure=True")
-        return await self._steer_all("retry", prefix, handler, connection)
+        return await failures.retry_newest(self._client, self._some(prefix, handler), connection)
 
     # Failures
 
@@ -586,14 +581,14 @@ class Scheduler(Steps[Chain]):
 
     async def health(self) -> Health:
         """Timers by state, how late the oldest due one is, live workers, and runs by outcome."""
-        return await reading.health(self._client, self.timezone)
+        return await self._client.read(health.read, self._client, self.timezone)
 
     async def recount(self) -> list[str]:
         """Count again from now the timers that were set, or last fired, under a clock that was
         over a day ahead. Returns their keys. Make sure first that the clock is right now.
         """
         await self._client.ready_to_write()
-        return await self._client.write_alone(partial(recount, self._client))
+        return await self._client.write_alone(partial(health.recount, self._client))
 
     async def tallies(
         self,
@@ -604,7 +599,7 @@ class Scheduler(Steps[Chain]):
         """Runs, lateness and run time: each handler's since the store began or in the `last` hour
         or day, or all handlers' in each of the last 60 minutes or 24 hours, oldest first.
         """
-        return await reading.tallies(self._client, by, last, self.timezone)
+        return await health.tallies(self._client, by, last, self.timezone)
 
     async def migrate(self) -> None:
         """Create the store or bring it up to date now, as its first use would."""
@@ -617,18 +612,17 @@ class Scheduler(Steps[Chain]):
         return self._client.store.migration_sql(since)
 
     async def export(
-        self, file: exporting.Writable, *, history: bool = False, failures: bool = False
+        self, file: export.Writable, *, history: bool = False, failures: bool = True
     ) -> int:
-        """Write every calendar, timer, subscription and unacknowledged event as a line of JSON,
-        from another thread. Returns how many lines.
+        """Write all that the store holds as lines of JSON, from another thread. Returns how many.
 
-        `history` adds every ended run, and `failures` every open failure and requested run.
+        `history` adds every ended run. Open failures are always written, whatever `failures` says.
         """
-        return await exporting.export(self._client, file, history, failures)
+        return await export.write(self._client, file, history)
 
     async def restore(self, lines: Iterable[str]) -> int:
         """Store all the lines that `export` wrote, or none. Keys in use are replaced."""
-        return await exporting.restore(self._client, lines, self.timezone)
+        return await export.restore(self._client, lines, self.timezone)
 
     async def notes(self) -> dict[str, Any]:
         """All that `set_note` has kept in the store, by name."""
@@ -655,23 +649,23 @@ class Scheduler(Steps[Chain]):
         return self._setter.set_one(plan, self._zone_of(plan), handler, context, connection)
 
     async def _reschedule(self, key: str, plan: Plan, connection: object) -> Timer | None:
-        return await amending.reschedule(self._client, check_name(key, "key"), plan, connection)
+        return await timers.reschedule(self._client, check_name(key, "key"), plan, connection)
 
     def _declare(self, plan: Plan, function: Function) -> None:
         self._registry.declare(function, plan, self._zone_of(plan), self._now())
-        self._serving.handlers_changed()
+        self._service.handlers_changed()
 
     # Its collaborators, which are made anew for a test's store and in a forked child
 
     def _connect(self, url: str, clock: Clock | None, store: Store | None = None) -> None:
         store = store or make_store(url, create=self._create or url == ":memory:")
         client = StoreClient(store, clock, self._find_connection)
-        serving = Serving(url, client, self._registry, self._settings)
-        self._link = _Link(url, client, Setter(client, self._registry), serving)
+        service = Service(url, client, self._registry, self._settings)
+        self._link = _Link(url, client, Setter(client, self._registry), service)
 
     def _linked(self) -> _Link:
         link = self._link
-        if self._find_url is None or link.client.is_stand_in or link.serving.is_working:
+        if self._find_url is None or link.client.is_overridden or link.service.is_working:
             return link
         if (url := resolve_url(self._find_url())) != link.url:
             self._connect(url, link.client.clock)
@@ -686,18 +680,18 @@ class Scheduler(Steps[Chain]):
         return self._linked().setter
 
     @property
-    def _serving(self) -> Serving:
-        return self._linked().serving
+    def _service(self) -> Service:
+        return self._linked().service
 
     @contextmanager
     def _diverted(self, clock: Clock, store: Store | None = None) -> Iterator[None]:
         """Within the block, use an empty memory store and this clock."""
-        if self._serving.is_working:
+        if self._service.is_working:
             # Its handlers would set their timers in the other store.
             raise ChainError("this scheduler is running; stop it before you override it")
         real = self._link
         self._connect(":memory:", clock, store)
-        self._link.client.is_stand_in = True
+        self._link.client.is_overridden = True
         try:
             yield
         finally:
@@ -722,14 +716,6 @@ class Scheduler(Steps[Chain]):
             prefix=None if prefix in (None, "") else check_name(prefix, "prefix"),
             handler=None if handler is None else self._registry.name_of(handler),
         )
-
-    async def _steer(self, action: Action, key: str, connection: object) -> bool:
-        return bool(await self._client.control(action, _keyed(key), connection))
-
-    async def _steer_all(
-        self, action: Action, prefix: str | None, handler: str | Function | None, connection: object
-    ) -> int:
-        return await self._client.control(action, self._some(prefix, handler), connection)
 
     def _some(self, prefix: str | None, handler: str | Function | None) -> Selection:
         # An empty prefix is more often an unset variable than a wish to act on every timer.

@@ -15,26 +15,28 @@ _BATCH_CHARACTERS = 4 << 20
 class BulkBuffer(Generic[R]):
     """Reading the caller's items first means that a slow or failing generator holds no lock.
 
-    No two rows of a batch have the same first field, and all keep their order.
+    Rows keep their order. If it `is_keyed`, no two of a batch have the same first field.
     """
 
-    def __init__(self, make: Callable[[Any], R]) -> None:
+    def __init__(self, make: Callable[[Any], R], *, is_keyed: bool = True) -> None:
+        self._is_keyed = is_keyed
         self._make = make
         self.count = 0
-        self._batch: dict[str, R] = {}
+        self._batch: dict[object, R] = {}
         self._characters = 0
         self._file: IO[bytes] | None = None
 
     def add(self, row: R, characters: int = 0) -> bool:
         """Says whether a batch was just closed: a good moment to let other tasks run."""
+        name = row[0] if self._is_keyed else self.count
         closes = (
             len(self._batch) == _BATCH_ROWS
             or self._characters > _BATCH_CHARACTERS
-            or row[0] in self._batch
+            or name in self._batch
         )
         if closes:
             self._spill()
-        self._batch[row[0]] = row
+        self._batch[name] = row
         self._characters += characters
         self.count += 1
         return closes

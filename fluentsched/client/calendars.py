@@ -1,18 +1,69 @@
-"""Finding what a calendar's name stands for. Its days are always those that the store has now."""
+"""Calendars: keeping them, finding what a name stands for, and moving firings when rules change."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from itertools import islice
+from functools import partial
 
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec import holiday_codes
-from fluentsched.codec.calendars import UNNAMED, Resolved, key_of, label, look_up, snapshot
-from fluentsched.codec.rulebook import Stamp
-from fluentsched.stores.protocol import Visit
+from fluentsched.codec.calendars import (
+    UNNAMED,
+    Resolved,
+    check_opens,
+    define,
+    key_of,
+    look_up,
+    snapshot,
+    version_of,
+)
+from fluentsched.codec.expression_text import read_stored
+from fluentsched.codec.places import moved
+from fluentsched.codec.rulebook import read_stamp
+from fluentsched.errors import ChainError
+from fluentsched.model import Calendar
+from fluentsched.runtime.log import log
+from fluentsched.stores import calendars
+from fluentsched.stores.external import ExternalTransaction
+from fluentsched.stores.rows import NO_FIRING, Position, Schedule, StoredCalendar
+from fluentsched.stores.statements import Sql, Statements
 from fluentsched.stores.store import Store
+from fluentsched.syntax import DaysLike, read_calendar_name
+from fluentsched.timemath import to_datetime
 
-_READ_IN_A_ROUND = 16
+_STEP = 200
+_PAUSE_SECONDS = 0.005
+# A further pass finds what was locked, or was written by an older calendar meanwhile.
+_MOST_PASSES = 6
+
+
+async def write(
+    client: StoreClient,
+    name: str,
+    base: str | None,
+    closed: DaysLike,
+    opened: DaysLike,
+    weekend: DaysLike | None,
+) -> Calendar:
+    key, definition = await client.ask(define, name, base, closed, opened, weekend)
+    await client.ask(check_opens, key, definition, to_datetime(client.now(), "UTC").date())
+    await client.perform_apart(partial(calendars.put, StoredCalendar(key, definition)))
+    await client.ask(follow_calendar, client, key)
+    return snapshot(definition)
+
+
+async def read(client: StoreClient) -> dict[str, Calendar]:
+    definitions = await client.read(calendars.definitions, client.store)
+    return {each.name: each for each in map(snapshot, definitions.values())}
+
+
+async def delete(client: StoreClient, name: str) -> bool:
+    key = key_of(read_calendar_name(name))
+    try:
+        return await client.perform_apart(partial(calendars.delete, key))
+    except calendars.InUse as error:
+        user = error.args[0]
+        raise ChainError(f"the calendar {name!r} is in use, as by the timer {user!r}") from None
 
 
 def find(store: Store, name: str | None) -> Resolved:
@@ -20,10 +71,9 @@ def find(store: Store, name: str | None) -> Resolved:
     if name is None:
         return UNNAMED
     key = key_of(name)
-    definition = store.calendar(key) if store.may_exist else None
-    if found := look_up(name, {} if definition is None else {key: definition}):
+    if found := look_up(name, calendars.definitions(store, key) if store.may_exist else {}):
         return found
-    stored = store.calendars().values() if store.may_exist else ()
+    stored = calendars.definitions(store).values() if store.may_exist else ()
     raise holiday_codes.unknown(name, [snapshot(each).name for each in stored])
 
 
@@ -36,55 +86,78 @@ def find_all(store: Store, names: Iterable[str]) -> dict[str, Resolved]:
     return found
 
 
-class Labels:
-    """The version and holidays of each calendar in use, for a worker to compare stamps with.
-
-    Whoever sets a calendar moves its firings, and a claim reads it anew. Rounds only catch a setter
-    that died before it moved any, so they read the calendars in turn, a few in each.
-    """
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._lock = threading.Lock()
-        self._known: dict[str, Resolved | None] = {}
-        """The one that was read longest ago is first."""
-
-    def of(self, stamps: Iterable[Stamp], *, is_round: bool) -> dict[str, Resolved]:
-        """Blocks. A round gives all the stamps in use. Otherwise, each is looked up in the store.
-
-        Leaves out those that this process cannot make sense of.
-        """
-        named = {(stamp.calendar, stamp.version) for stamp in stamps if stamp.calendar}
-        keys = doubted = {key for key, _ in named}
-        if is_round:
-            with self._lock:
-                known = self._known = {key: it for key, it in self._known.items() if key in keys}
-                doubted = {*islice(known, _READ_IN_A_ROUND), *(keys - known.keys())}
-                for key, version in named:
-                    if (each := known.get(key)) and each.version != version:
-                        doubted.add(key)
-        fresh = {key: self._read(key) for key in doubted}
-        return {key: each for key in keys if (each := fresh.get(key) or self._known.get(key))}
-
-    def _read(self, key: str) -> Resolved | None:
-        found = None
-        with self._lock:  # An earlier answer must not be written over a later one.
-            definition = self._store.calendar(key)
-            with suppress(LookupError, TypeError, ValueError):
-                found = label(key, definition)
-            self._known.pop(key, None)
-            self._known[key] = found
+def hold(sql: Sql, name: str | None) -> Statements[Resolved]:
+    """Find a calendar within a transaction, until whose end it then stays as it is."""
+    if not name:
+        return UNNAMED
+    if found := look_up(name, (yield from calendars.hold(sql, key_of(name)))):
         return found
+    stored = yield from calendars.hold(sql, None)
+    raise holiday_codes.unknown(name, [snapshot(each).name for each in stored.values()])
 
 
-async def for_setting(client: StoreClient, name: str, visit: Visit | None) -> Resolved:
-    """In the application's transaction, the calendar then stays as it is until that ends."""
-    if visit is None:
+async def for_setting(
+    client: StoreClient, name: str, external: ExternalTransaction | None
+) -> Resolved:
+    if external is None:
         return await client.ready_with(lambda: find(client.store, name))
     await client.ready_to_write()
-    key = key_of(name)
-    definitions = await visit.calendars(key)
-    if found := await client.ask(look_up, name, definitions):
-        return found
-    names = [snapshot(each).name for each in (await visit.calendars(None)).values()]
-    raise await client.ask(holiday_codes.unknown, name, names)
+    return await external.perform(partial(hold, external.sql, name))
+
+
+def follow_calendar(client: StoreClient, key: str) -> None:
+    """Bring the timers of one calendar into line with its stored definition."""
+
+    def outdated(stamps: list[str]) -> list[str]:
+        version = version_of(calendars.definitions(client.store, key).get(key))
+        return [
+            stamp.text
+            for stamp in map(read_stamp, stamps)
+            if stamp and stamp.calendar == key and stamp.version != version
+        ]
+
+    follow(client, outdated, threading.Event())
+
+
+def follow(
+    client: StoreClient, outdated: Callable[[list[str]], list[str]], stop: threading.Event
+) -> None:
+    """Move the firings whose stamps `outdated` picks from those in the store."""
+    for passes in range(_MOST_PASSES):
+        stamps = outdated(calendars.stamps(client.store))
+        if not sum(_follow_stamp(client, stamp, stop) for stamp in stamps):
+            return
+        stop.wait(_PAUSE_SECONDS * (3**passes - 1))
+
+
+def _follow_stamp(client: StoreClient, stamp: str, stop: threading.Event) -> int:
+    """Says how many it found to move."""
+    count, after = 0, -1
+    while not stop.is_set():
+        with client.moving:
+            if not (rows := calendars.waiting(client.store, stamp, after, _STEP)):
+                break
+            after = max(rows)
+            if moves := _moves(client, rows.values()):
+                count += len(moves)
+                move = partial(calendars.move, client.store.sql, moves, client.now())
+                for key in client.store.perform("many", move):
+                    log.error("timer %r failed: %s", key, NO_FIRING)
+                client.announce(None)
+                stop.wait(_PAUSE_SECONDS)  # Other writers get their turn.
+    return count
+
+
+def _moves(client: StoreClient, rows: Iterable[Schedule]) -> list[tuple[Schedule, Position | None]]:
+    found: dict[str | None, Resolved | None] = {}
+    moves, now = [], client.now()
+    for row in rows:
+        try:
+            if (name := read_stored(row.expression, row.zone).calendar) not in found:
+                found[name] = None  # If it cannot be found, it is not sought again.
+                found[name] = find(client.store, name)
+            if calendar := found[name]:
+                moves.append((row, moved(row, calendar, now)))
+        except (LookupError, OSError, OverflowError, TypeError, ValueError):
+            continue  # Its claim meets the same fault, and reports it.
+    return moves

@@ -2,15 +2,15 @@
 
 from functools import partial
 
-from fluentsched.client.causes import note_cause
-from fluentsched.client.reading import position
+from fluentsched.client.listing import position
 from fluentsched.client.store_client import StoreClient
+from fluentsched.client.timers import set_off
 from fluentsched.codec import snapshots
 from fluentsched.codec.checks import check_count, check_name, storable
 from fluentsched.errors import ChainError
 from fluentsched.model import FailureGroup, Run, Runs
 from fluentsched.stores import failures
-from fluentsched.stores.rows.reading import Selection
+from fluentsched.stores.rows import Selection
 from fluentsched.timemath import to_datetime, to_instant
 
 
@@ -49,14 +49,15 @@ async def groups(
 
 
 async def retry(client: StoreClient, selection: Selection, connection: object) -> int:
-    await client.ready_to_write()
-    now = client.now()
-    verb = partial(failures.retry, client.store, selection, now)
-    count = await client.perform(verb, selection.key, connection)
-    note_cause(now)
-    return count
+    verb = partial(failures.retry, client.store.sql, selection)
+    return await set_off(client, verb, selection.key, connection)
+
+
+async def retry_newest(client: StoreClient, selection: Selection, connection: object) -> int:
+    verb = partial(failures.retry_newest, client.store.sql, selection)
+    return await set_off(client, verb, selection.key, connection)
 
 
 async def dismiss(client: StoreClient, selection: Selection, connection: object) -> int:
-    verb = partial(failures.dismiss, client.store, selection)
-    return await client.perform(verb, selection.key, connection)
+    verb = partial(failures.dismiss, client.store.sql, selection)
+    return await client.perform(lambda: verb(client.now()), selection.key, connection)

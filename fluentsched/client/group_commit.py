@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from fluentsched.errors import StoreError
 from fluentsched.runtime.threads import Reply, Threads, deliver, may_work_in_place
-from fluentsched.stores.protocol import PATIENCE, Blocked, Contended, Unavailable
+from fluentsched.stores.store import PATIENCE, Blocked, Contended, Unavailable
 
-Verb = Callable[[list[Any]], Sequence[Any]]
+BatchWrite = Callable[[list[Any]], Sequence[Any]]
 """Writes a list of items in one transaction, and returns a result for each."""
 
 LARGEST_BATCH = 1_000
@@ -20,7 +20,7 @@ _CONTENDED_PAUSE = 0.002
 
 
 class _Request(NamedTuple):
-    verb: Verb
+    verb: BatchWrite
     key: str
     item: Any
     reply: Reply[Any]
@@ -32,7 +32,7 @@ class _HeldBack:
 
     def __init__(self) -> None:
         self.requests: list[_Request] = []
-        self.verbs: set[Verb] = set()
+        self.verbs: set[BatchWrite] = set()
         self._keys: set[str] = set()
 
     def add(self, request: _Request) -> None:
@@ -66,7 +66,7 @@ class GroupCommit:
         self._draining = False
         self._outage: StoreError | None = None
 
-    def submit(self, verb: Verb, key: str, item: Any) -> Reply[Any]:
+    def submit(self, verb: BatchWrite, key: str, item: Any) -> Reply[Any]:
         reply: Reply[Any] = Reply()
         request = _Request(verb, key, item, reply, time.monotonic() + PATIENCE)
         if may_work_in_place() and self._write_in_place(request):
@@ -180,7 +180,7 @@ def _batches(requests: list[_Request]) -> Iterator[list[_Request]]:
     if len(requests) == 1:
         yield requests
         return
-    rounds: list[dict[Verb, list[_Request]]] = []
+    rounds: list[dict[BatchWrite, list[_Request]]] = []
     seen: dict[str, int] = {}
     for request in requests:
         turn = seen[request.key] = seen.get(request.key, -1) + 1 if request.key else len(rounds)

@@ -10,19 +10,16 @@ from operator import attrgetter
 from typing import Any, TypeVar
 
 from fluentsched.client.bulk_buffer import BulkBuffer
-from fluentsched.client.causes import note_cause
 from fluentsched.client.group_commit import GroupCommit, with_fate
-from fluentsched.client.lookout import Lookout
+from fluentsched.client.waiters import Waiters
 from fluentsched.errors import ChainError, StoreError
 from fluentsched.runtime.clock import Clock
 from fluentsched.runtime.threads import ArrivalOrder, HostThread, Reply, Threads, is_blocking
-from fluentsched.stores import cancels, steering
-from fluentsched.stores.guests import guest
-from fluentsched.stores.protocol import Action, Visit
-from fluentsched.stores.rows.reading import Selection, TimerRow
-from fluentsched.stores.rows.setting import NewEvent, NewTimer
+from fluentsched.stores import timers
+from fluentsched.stores.external import ExternalTransaction, adapt
+from fluentsched.stores.rows import NewEvent, NewTimer, TimerRow
+from fluentsched.stores.statements import Verb
 from fluentsched.stores.store import Store
-from fluentsched.stores.verbs import Verb
 
 T = TypeVar("T")
 
@@ -40,7 +37,7 @@ class StoreClient:
         """Told of this process's writes, from any thread: the new timers, if they are known."""
         self.barrier: Future[None] | None = None
         """What a decorator has asked for but could not await. Later requests wait for it."""
-        self.is_stand_in = False
+        self.is_overridden = False
         """Whether a test has put this store in place of the one that connections lead to."""
         self.host: HostThread | None = None
         """The thread of a test that has no event loop. Plain handlers run in it."""
@@ -48,7 +45,7 @@ class StoreClient:
         """The positions in history of the latest runs that `wait` has returned."""
         self.moving = threading.Lock()
         """Held for a step of moving firings: two at once would starve the one that is writing."""
-        self.lookout = Lookout(store)
+        self.waiters = Waiters(store)
         self.check_may_block: Callable[[str], None] = lambda method: None
         """Refuses a call that would wait for this process's worker on that worker's loop."""
         self._find_connection = find_connection
@@ -92,22 +89,22 @@ class StoreClient:
         if awaited or self._arrivals.by_loop:
             await self._arrivals.wait(awaited)
 
-    def visit(self, connection: object) -> Visit | None:
-        """The store as the application's connection reaches it, if there is one to use."""
+    def external(self, connection: object) -> ExternalTransaction | None:
+        """Return the store as the application's connection reaches it, if there is one to use."""
         if connection is None:
             connection = self._default_connection()
         if connection is None:
             return None
-        theirs = guest(connection)
+        theirs = adapt(connection)
         if is_blocking() and theirs.is_async:
             raise ChainError("scheduler.sync cannot use an async connection; await the scheduler")
         # `async with override` writes apart from the application's transactions.
-        is_apart = self.is_stand_in and self.host is None
-        return None if is_apart else self.store.visit(theirs)
+        is_apart = self.is_overridden and self.host is None
+        return None if is_apart else self.store.external(theirs)
 
     def _default_connection(self) -> object:
         """For `sync` calls alone. No connection leads to a memory store that stands for none."""
-        is_reachable = self.is_stand_in or self.store.location != ":memory:"
+        is_reachable = self.is_overridden or self.store.location != ":memory:"
         find = self._find_connection
         return find() if find and is_reachable and is_blocking() else None
 
@@ -121,30 +118,34 @@ class StoreClient:
         await self._group_commit.flushed()
         await self.ask(self.store.close)
 
-    def put(self, timer: NewTimer, visit: Visit | None) -> Awaitable[TimerRow | None]:
+    def put(
+        self, timer: NewTimer, external: ExternalTransaction | None
+    ) -> Awaitable[TimerRow | None]:
         """Gives the timer that stays under this key, if the new one did not take its place."""
-        if visit:
-            return _put_through(visit, timer)
+        if external:
+            return _put_through(external, timer, self.now())
         return self._group_commit.submit(self._put, timer.key, timer)
 
-    async def put_all(self, timers: BulkBuffer[NewTimer], visit: Visit | None) -> None:
-        if timers.count and visit:
-            await visit.put(timers, report=False)
-        elif timers.count:
-            await self.write_alone(partial(self.store.put, timers, report=False))
+    async def put_all(
+        self, new: BulkBuffer[NewTimer], external: ExternalTransaction | None
+    ) -> None:
+        if new.count and external:
+            await external.put(new, self.now(), report=False)
+        elif new.count:
+            await self.write_alone(partial(self.store.put, new, self.now(), report=False))
 
     async def remove(self, key: str, connection: object) -> bool:
-        visit = self.visit(connection)
+        external = self.external(connection)
         await self.ready_to_write()
-        if visit:
-            return await visit.remove(key)
+        if external:
+            return bool(await external.perform(partial(timers.remove, external.sql, [key])))
         was_there: bool = await self._group_commit.submit(self._remove, key, key)
         return was_there
 
-    async def publish(self, event: NewEvent, visit: Visit | None) -> bool:
+    async def publish(self, event: NewEvent, external: ExternalTransaction | None) -> bool:
         """Says whether it was new."""
-        if visit:
-            return bool(await visit.publish(event)) or event.dedupe is None
+        if external:
+            return bool(await external.publish(event)) or event.dedupe is None
         # No timer's key has a NUL. Events with the same dedupe value go in separate batches.
         key = f"\0{event.dedupe or self.new_id()}"
         is_new: bool = await self._group_commit.submit(self._publish, key, event)
@@ -154,35 +155,24 @@ class StoreClient:
         """Run a verb, in the application's transaction if there is a `connection`.
 
         `key` is the one timer that it changes, or None if it may change many. It begins only once
-        `now` can be trusted. `stores/verbs.py` says how to write one.
+        `now` can be trusted. `stores/statements.py` says how to write one.
         """
-        visit = self.visit(connection)
+        external = self.external(connection)
         await self.ready_to_write()
-        if visit:
-            return await visit.perform(verb)
+        if external:
+            return await external.perform(verb)
         if key is None:
-            return await self.write_alone(partial(self.store.perform, "many", verb))
+            return await self.perform_apart(verb)
         # A verb of its own joins no batch, yet keeps its place among the key's requests.
         write = partial(self.store.perform, "one", verb)
         result: T = await self._group_commit.submit(lambda _: [write()], key, None)
         self.announce(None)
         return result
 
-    async def control(self, action: Action, selection: Selection, connection: object = None) -> int:
+    async def perform_apart(self, verb: Verb[T]) -> T:
+        """Run a verb that may change many rows, never in the application's transaction."""
         await self.ready_to_write()
-        now = self.now()
-        verb = partial(steering.act, self.store, action, selection, now, self.new_id())
-        count = await self.perform(verb, selection.key, connection)
-        if action not in ("pause", "remove"):
-            note_cause(now)
-        return count
-
-    async def cancel(self, key: str, connection: object) -> bool:
-        await self.ready_to_write()
-        began = self.now()
-        was_running = await self.perform(partial(cancels.add, key), key, connection)
-        note_cause(began)
-        return was_running
+        return await self.write_alone(partial(self.store.perform, "many", verb))
 
     async def write_alone(self, write: Callable[[], T]) -> T:
         """A write that may take long stays off the thread that all short ones share."""
@@ -194,17 +184,17 @@ class StoreClient:
         self.announce(None)
         return result
 
-    def _put(self, timers: list[NewTimer]) -> list[TimerRow | None]:
-        if not (rows := self.store.put([timers], report=True)):
-            self.announce(timers)
-            return [None] * len(timers)
+    def _put(self, new: list[NewTimer]) -> list[TimerRow | None]:
+        if not (rows := self.store.put([new], self.now(), report=True)):
+            self.announce(new)
+            return [None] * len(new)
         self.announce(None)
         kept = {row.key: row for row in rows}
-        return [kept.get(timer.key) for timer in timers]
+        return [kept.get(timer.key) for timer in new]
 
     def _remove(self, keys: list[str]) -> list[bool]:
-        removed = set(self.store.remove(keys))
-        self.lookout.hint(removed)
+        removed = set(self.store.perform("one", partial(timers.remove, self.store.sql, keys)))
+        self.announce(None)
         return [key in removed for key in keys]
 
     def _publish(self, events: list[NewEvent]) -> list[bool]:
@@ -212,11 +202,11 @@ class StoreClient:
         self.announce(None)
         return [event.dedupe in new for event in events]
 
-    def announce(self, timers: list[NewTimer] | None) -> None:
-        self.lookout.hint(None if timers is None else map(_key_of, timers))
+    def announce(self, new: list[NewTimer] | None) -> None:
+        self.waiters.hint(None if new is None else map(_key_of, new))
         if on_change := self.on_change:
-            on_change(timers)
+            on_change(new)
 
 
-async def _put_through(visit: Visit, timer: NewTimer) -> TimerRow | None:
-    return next(iter(await visit.put([[timer]], report=True)), None)
+async def _put_through(external: ExternalTransaction, timer: NewTimer, now: int) -> TimerRow | None:
+    return next(iter(await external.put([[timer]], now, report=True)), None)

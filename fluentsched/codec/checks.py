@@ -1,7 +1,6 @@
 """Checks on the plain values that come from users: names, choices, counts and error texts."""
 
 from fluentsched.errors import ChainError
-from fluentsched.stores.rows.kinds import BATCH_MARK
 
 MAX_NAME_BYTES = 512
 _LONGEST_ERROR = 8_000
@@ -20,8 +19,6 @@ def check_name(name: object, what: str) -> str:
         raise ChainError(f"{_one(what)} has at most {MAX_NAME_BYTES} bytes: {name[:40]!r}...")
     if "\0" in name:
         raise ChainError(f"the {what} {name!r:.60} has a NUL character")
-    if name[0] == BATCH_MARK:
-        raise ChainError(f"the {what} {name!r:.60} starts with a reserved control character")
     return name
 
 

@@ -58,21 +58,7 @@ def write_event(
 
 
 def read_events(text: str, zone: str) -> list[Event]:
-    events = []
-    for id, at, type, entity, ancestors, status, source, data in json.loads(text):
-        event = object.__new__(Event)  # A frozen class's own constructor is slow.
-        event.__dict__.update(
-            id=id,
-            timestamp=to_datetime(at, zone),
-            type=type,
-            entity=entity,
-            ancestors=ancestors,
-            status=status,
-            source=source,
-            data=data,
-        )
-        events.append(event)
-    return events
+    return [Event(id, to_datetime(at, zone), *rest) for id, at, *rest in json.loads(text)]
 
 
 def _check_type(type: str) -> None:

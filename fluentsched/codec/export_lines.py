@@ -3,7 +3,7 @@
 import difflib
 import json
 import re
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
@@ -15,114 +15,168 @@ from fluentsched.codec.checks import check_choice, check_count, check_name, stor
 from fluentsched.codec.context import to_json
 from fluentsched.codec.events import check_ancestors, check_interest, write_event
 from fluentsched.codec.options import Options, read_options
+from fluentsched.codec.places import read_checkpoint, read_place, write_checkpoint
 from fluentsched.codec.plan import Plan, Template
 from fluentsched.codec.rulebook import read_stamp
-from fluentsched.errors import ChainError, ParseError, StoreError
-from fluentsched.stores.protocol import Exported
-from fluentsched.stores.rows.exports import Backlog, Delivery, Dumped, Hold, Request
-from fluentsched.stores.rows.kinds import NO_INSTANT
-from fluentsched.stores.rows.reading import Failure, RunRow
-from fluentsched.stores.rows.setting import NewTimer, StoredCalendar
+from fluentsched.errors import ChainError, NeverFires, ParseError, StoreError
+from fluentsched.stores.export import (
+    Attempts,
+    Backlog,
+    Dedupe,
+    Delivery,
+    Exported,
+    ExportedFiring,
+    ExportedTimer,
+    Hold,
+    Note,
+    Starts,
+)
+from fluentsched.stores.rows import NO_INSTANT, Declared, NewTimer, RunRow, StoredCalendar
 from fluentsched.syntax import Interest, read_duration, read_expression, read_instant, read_zone
-from fluentsched.timemath import Expression, to_datetime
+from fluentsched.timemath import Checkpoint, Expression, to_datetime
 
 LONGEST_LINE = 8 << 20
 
+_ATTEMPT_FIELDS = ("at", "attempts", "deaths", "begun", "forced", "limited", "cancelled", "error")
 _TIMED_FIELDS = {
-    "expression",
-    "due",
-    "if_missed",
-    "grace",
-    "jitter",
-    "lane",
-    "failure",
-    "place",
-    "spent",
+    *("expression", "due", "if_missed", "grace", "jitter", "lane", "failure", "place", "spent"),
+    *("counted", "firing"),
 }
 _TIMER_FIELDS = {
     *("key", "handler", "timezone", "context", "set_at", "generation", "paused", "subscribe"),
-    *_TIMED_FIELDS,
+    *("declared", *_TIMED_FIELDS),
 }
+_DECLARATION_FIELDS = ("declaration_of", "handler", "expression", "timezone", "options")
 _EVENT_FIELDS = ("id", "timestamp", "type", "entity", "ancestors", "status", "source", "data")
 _RUN_FIELDS = (
     *("id", "run_of", "handler", "timezone", "due", "attempt", "started", "finished", "outcome"),
     *("error", "worker"),
 )
 _PLACE = re.compile(r"-?\d{1,19}( -?\d{1,19}){1,3}")
-_PURPOSES = ("trigger", "retry", "backfill")
+_PURPOSES = ("trigger", "retry", "backfill", "batch", "hook")
 _REQUEST_FIELDS = ("request_of", "id", "purpose", "due", "at")
 _GENERATION = re.compile("[0-9a-f]{16}")
 
 
+Record = dict[str, Any]
+
+
 def write(row: Exported) -> list[str]:
-    if isinstance(row, StoredCalendar):
-        fields = asdict(calendars.snapshot(row.definition))
-        return [json.dumps({"calendar": fields.pop("name")} | fields) + "\n"]
-    if isinstance(row, RunRow):
-        return [_write_run(row)]
     try:
-        if isinstance(row, Failure | Request):
-            return [_write_failure(row) if isinstance(row, Failure) else _write_request(row)]
-        return [_write_timer(row)] if isinstance(row, Dumped) else list(_write_backlog(row))
+        return [json.dumps(record) + "\n" for record in _records(row)]
     except (OverflowError, TypeError, ValueError) as error:
-        raise StoreError(
-            f"the timer {getattr(row, 'key', row[0])!r} is damaged: {error}"
-        ) from error
+        name = getattr(row, "key", row[0])
+        raise StoreError(f"the timer {name!r} is damaged: {error}") from error
 
 
-def _write_timer(row: Dumped) -> str:
+def _records(row: Exported) -> Iterator[Record]:
+    match row:
+        case ExportedTimer():
+            yield _write_timer(row)
+        case ExportedFiring():
+            if row.failed_run:
+                yield _write_failure(row)
+            if row.attempts:
+                yield _write_request(row, row.attempts)
+        case RunRow():
+            yield _write_run(row)
+        case Backlog(subscription, events):
+            yield from ({"backlog_of": subscription} | event for event in _write_events(events))
+        case StoredCalendar(_, definition):
+            fields = asdict(calendars.snapshot(definition))
+            yield {"calendar": fields.pop("name")} | fields
+        case Declared(key, handler, expression, zone, options, lane, anchor, superseded):
+            values = key, handler, expression, zone, options
+            yield dict(zip(_DECLARATION_FIELDS, values, strict=True)) | _given(
+                lane=lane,
+                set_at=anchor < NO_INSTANT and _instant(anchor),
+                superseded=json.loads(superseded),
+            )
+        case Dedupe(value, at):
+            yield {"dedupe": value, "at": _instant(at)}
+        case Starts(limiter, token, starts, started, expires):
+            window = _given(started=started and _instant(started), expires=_instant(expires))
+            yield {"rate_limit": limiter, "token": token, "starts": starts} | window
+        case Note(name, value):
+            yield {"note": name, "value": json.loads(value)}
+
+
+def _given(**fields: Any) -> Record:
+    return {name: value for name, value in fields.items() if value}
+
+
+def _write_timer(row: ExportedTimer) -> Record:
     options, usual = read_options(row.options), Options()
-    stamp = read_stamp(row.rules or "")
-    record = {
-        "key": row.key,
-        "handler": row.handler,
-        "expression": not options.events and row.expression,
-        "subscribe": options.events and _interest(options.events),
-        "timezone": row.zone,
-        "set_at": _instant(row.anchor),
-        "due": _instant(row.due) if row.due < NO_INSTANT else None,
-        "generation": row.generation,
-        "if_missed": options.if_missed != usual.if_missed and options.if_missed,
-        "grace": options.grace != usual.grace and _span(options.grace),
-        "jitter": options.jitter and _span(options.jitter),
-        "lane": row.lane,
-        "paused": bool(row.paused),
-        "failure": row.has_failed and (row.error or "failed"),
-        "spent": bool(row.is_spent),
-        # Without a calendar, the due time says enough.
-        "place": stamp and stamp.calendar and [row.rules, row.place],
-    }
-    given = {name: value for name, value in record.items() if value}
-    return json.dumps(given | {"context": json.loads(row.context)}) + "\n"
+    stamp, place = read_stamp(row.rules or ""), read_place(row.place)
+    counted = read_checkpoint(row.checkpoint, row.generation)
+    untouched = Attempts(row.due + options.delay(row.generation, row.due))
+    # Without a calendar, the due time mostly says enough.
+    needs_place = (stamp and stamp.calendar) or (place and place.is_overtaken)
+    return _given(
+        key=row.key,
+        handler=row.handler,
+        expression=not options.events and row.expression,
+        subscribe=options.events and _interest(options.events),
+        timezone=row.zone,
+        set_at=_instant(row.anchor),
+        due=row.due < NO_INSTANT and _instant(row.due),
+        generation=row.generation,
+        if_missed=options.if_missed != usual.if_missed and options.if_missed,
+        grace=options.grace != usual.grace and _span(options.grace),
+        jitter=options.jitter and _span(options.jitter),
+        lane=row.lane,
+        declared=options.declared,
+        paused=bool(row.paused),
+        failure=row.failure,
+        spent=bool(row.is_spent),
+        place=needs_place and [row.rules, row.place],
+        counted=counted and [_instant(counted.firing), counted.left],
+        firing=row.attempts and row.attempts != untouched and _write_attempts(row.attempts),
+    ) | {"context": json.loads(row.context)}
 
 
-def _write_backlog(row: Backlog) -> Iterator[str]:
-    for id, at, *rest in json.loads(row.events):
-        event = dict(zip(_EVENT_FIELDS, (id, _instant(at), *rest), strict=True))
-        yield json.dumps({"backlog_of": row.subscription} | event) + "\n"
+def _write_attempts(attempts: Sequence[Any]) -> Record:
+    at, failed, deaths, *flags, error = attempts
+    values = _instant(at), failed, deaths, *map(bool, flags), error
+    return _given(**dict(zip(_ATTEMPT_FIELDS, values, strict=True)))
 
 
-def _write_run(row: RunRow) -> str:
+def _write_events(text: str) -> list[Record]:
+    events = ((id, _instant(at), *rest) for id, at, *rest in json.loads(text))
+    return [dict(zip(_EVENT_FIELDS, event, strict=True)) for event in events]
+
+
+def _write_run(row: RunRow) -> Record:
     record = {"run_of": row.key, **dict(zip(_RUN_FIELDS, row[1:], strict=False))}
     instants = {name: _instant(getattr(row, name)) for name in ("due", "started", "finished")}
     result = {} if row.result is None else {"result": json.loads(row.result)}
-    return json.dumps(record | instants | result) + "\n"
+    return record | instants | result | _given(missed=row.missed)
 
 
-def _write_failure(row: Failure) -> str:
-    record = json.loads(_write_run(RunRow(0, *row[:11])))
-    more = {"context": json.loads(row.context), "generation": row.generation}
-    dropped = {"dropped": row.dropped} if row.dropped else {}
-    return json.dumps({"failure_of": record.pop("run_of")} | record | more | dropped) + "\n"
+def _write_failure(row: ExportedFiring) -> Record:
+    zone, attempt, started, finished, outcome, worker = json.loads(row.failed_run or "")
+    named = row.run_id, row.key, row.handler or "", zone, row.due
+    run = _write_run(RunRow(0, *named, attempt, started, finished, outcome, row.failure, worker))
+    own = {"shares_context": True} if row.context is None else {"context": json.loads(row.context)}
+    return (
+        {"failure_of": run.pop("run_of")}
+        | run
+        | own
+        | _given(
+            generation=row.generation,
+            purpose=row.purpose != "retry" and row.purpose,
+            events=row.events and _write_events(row.events),
+        )
+    )
 
 
-def _write_request(row: Request) -> str:
-    values = row.key, row.run_id, _PURPOSES[row.purpose], _instant(row.due), _instant(row.at)
-    record: dict[str, Any] = dict(zip(_REQUEST_FIELDS, values, strict=True))
-    record["attempts"] = row.attempts
-    if row.handler and row.context:
+def _write_request(row: ExportedFiring, attempts: Sequence[Any]) -> Record:
+    record: Record = {"request_of": row.key, "id": row.run_id, "purpose": row.purpose}
+    record |= {"due": _instant(row.due)} | _write_attempts(attempts)
+    if row.context is not None:
         record |= {"handler": row.handler, "timezone": row.zone, "context": json.loads(row.context)}
-    return json.dumps(record) + "\n"
+    events = row.events and not row.failed_run and _write_events(row.events)
+    return record | _given(generation=row.generation, events=events)
 
 
 def read_record(line: str) -> dict[str, Any]:
@@ -139,7 +193,7 @@ def read_record(line: str) -> dict[str, Any]:
     return {name: value for name, value in record.items() if value is not None}
 
 
-def read_calendar(record: dict[str, Any]) -> StoredCalendar:
+def read_calendar(record: Record) -> StoredCalendar:
     _check_fields(record, {"calendar", "base", "closed", "opened", "weekend"}, required=())
     days = record.get("closed", ()), record.get("opened", ())
     return StoredCalendar(
@@ -148,7 +202,7 @@ def read_calendar(record: dict[str, Any]) -> StoredCalendar:
 
 
 def read_timer(
-    record: dict[str, Any],
+    record: Record,
     zone: str,
     now: int,
     fresh_id: str,
@@ -174,53 +228,97 @@ def read_timer(
         raise ChainError("a generation is 16 hexadecimal digits")
     anchor = _read_instant(record["set_at"], zone) if "set_at" in record else now
     handler = check_name(record["handler"], "handler name")
-    template = Template(plan, zone, anchor, find(expression.calendar))
+    calendar, due = find(expression.calendar), _optional_instant(record, "due", zone)
+    try:
+        template = Template(plan, zone, anchor, calendar)
+    except NeverFires:
+        if due is None or "generation" not in record:
+            raise
+        template = Template(plan, zone, anchor, calendar, due)  # Its rules have changed since.
     timer = template.cast(handler, record.get("context"), generation)
-    if "due" in record and timer.due < NO_INSTANT:
-        due = _read_instant(record["due"], zone)
+    if due is not None and timer.kind == "timer":
         timer = _at(timer, record, due, due + plan.options.delay(generation, due))
+    attempts = None
+    if "firing" in record:
+        _check_fields(firing := _object(record, "firing"), set(_ATTEMPT_FIELDS), required=("at",))
+        attempts = _read_attempts(firing, zone)
     failure = storable(_text(record, "failure")) or None
-    return timer, Hold(timer.key, _flag(record, "paused"), failure, _flag(record, "spent"))
+    return timer, Hold(
+        timer.key, _flag(record, "paused"), failure, _flag(record, "spent"), attempts
+    )
 
 
-def _at(timer: NewTimer, record: dict[str, Any], due: int, run_at: int) -> NewTimer:
+def _at(timer: NewTimer, record: Record, due: int, ready_at: int) -> NewTimer:
     """An export may come from other zone data, so a worker looks at it. A hand's due time stays."""
     rules, place = timer.rules, timer.place if timer.due == due else None
     stamp = read_stamp(rules or "")
-    if stamp and stamp.calendar and "place" in record:
-        rules, place = _read_place(record["place"], due)
+    if "place" in record:
+        exported, place = _read_place(record["place"], due)
+        rules = rules and (exported or "")
     elif stamp and not stamp.calendar and "generation" in record and place is None:
         rules = ""
-    return timer._replace(due=due, run_at=run_at, rules=rules, place=place)
+    counted = write_checkpoint(_read_counted(record.get("counted")), timer.generation)
+    return timer._replace(due=due, ready_at=ready_at, rules=rules, place=place, checkpoint=counted)
 
 
-def _read_place(value: Any, due: int) -> tuple[str, str | None]:
+def _read_counted(value: Any) -> Checkpoint | None:
     match value:
-        case [str(rules), None] if read_stamp(rules):
+        case None:
+            return None
+        case [str(firing), int(left)] if left >= 0:
+            return Checkpoint(_read_instant(firing, "UTC"), left)
+    raise ChainError(f"counted is as export wrote it, or left out, not {value!r:.60}")
+
+
+def _read_place(value: Any, due: int) -> tuple[str | None, str | None]:
+    match value:
+        case [str() | None as rules, None] if not rules or read_stamp(rules):
             return rules, None
-        case [str(rules), str(place)] if read_stamp(rules) and _PLACE.fullmatch(place):
-            return rules, place if place.startswith(f"{due} ") else None
+        case [str() | None as rules, str(place)] if _PLACE.fullmatch(place):
+            if not rules or read_stamp(rules):
+                return rules, place if place.startswith(f"{due} ") else None
     raise ChainError(f"place is as export wrote it, or left out, not {value!r:.60}")
 
 
-def read_delivery(record: dict[str, Any], subscriptions: Container[str]) -> Delivery:
-    _check_fields(record, {"backlog_of", *_EVENT_FIELDS}, required=_EVENT_FIELDS[:3])
+def _read_attempts(record: Record, zone: str) -> tuple[Any, ...]:
+    """Return the fields of an `Attempts`."""
+    failed, deaths = (check_count(record.get(n, 0), n, least=0) for n in ("attempts", "deaths"))
+    begun, *flags = (_flag(record, name) for name in _ATTEMPT_FIELDS[3:7])
+    at, error = _read_instant(record["at"], zone), storable(_text(record, "error")) or None
+    return at, failed, deaths, int(bool(begun or failed or deaths)), *flags, error
+
+
+def read_delivery(record: Record, subscriptions: Container[str]) -> Delivery:
     if (key := _text(record, "backlog_of")) not in subscriptions:
         raise ChainError(f"no earlier line has the subscription {key!r:.60}")
+    del record["backlog_of"]
+    text, at = _read_event(record)
+    return Delivery(text, key, at)
+
+
+def _read_event(record: Record) -> tuple[str, int]:
+    _check_fields(record, set(_EVENT_FIELDS), required=_EVENT_FIELDS[:3])
     at = _read_instant(record["timestamp"], "UTC")
     fields: dict[str, Any] = {name: record.get(name) for name in _EVENT_FIELDS[2:]}
     fields["ancestors"] = check_ancestors(record.get("ancestors", ()))
-    return Delivery(write_event(check_name(record["id"], "id"), at, **fields), key, at)
+    return write_event(check_name(record["id"], "id"), at, **fields), at
 
 
-def read_run(record: dict[str, Any], position: int) -> RunRow:
-    _check_fields(
-        record, {*_RUN_FIELDS, "result"}, required=tuple(n for n in _RUN_FIELDS if n != "error")
-    )
+def _read_batch(events: Any) -> tuple[str | None, int | None]:
+    """Return a batch's events as they are stored, and their number."""
+    if events is None:
+        return None, None
+    if not (isinstance(events, list) and all(isinstance(each, dict) for each in events)):
+        raise ChainError(f"events is a list of JSON objects, not {events!r:.60}")
+    return f"[{','.join(_read_event(each)[0] for each in events)}]", len(events)
+
+
+def read_run(record: Record) -> RunRow:
+    _check_fields(record, {*_RUN_FIELDS, "result", "missed"}, required=_RUN_FIELDS[:-2])
     check_choice(record["outcome"], get_args(Outcome), "outcome")
     zone = read_zone(record["timezone"])
     return RunRow(
-        position,
+        position=0,
         run_id=check_name(record["id"], "id"),
         key=check_name(record["run_of"], "key"),
         handler=check_name(record["handler"], "handler name"),
@@ -231,52 +329,104 @@ def read_run(record: dict[str, Any], position: int) -> RunRow:
         finished=_read_instant(record["finished"], zone),
         outcome=record["outcome"],
         error=storable(_text(record, "error")) or None,
-        worker=check_name(record["worker"], "worker"),
+        worker=check_name(record["worker"], "worker") if record.get("worker") else "",
         result=to_json(record["result"], "result") if "result" in record else None,
+        missed=check_count(record.get("missed", 0), "missed", least=0, most=NO_INSTANT),
     )
 
 
-def read_failure(record: dict[str, Any]) -> Failure:
-    context = json.dumps(record.pop("context", None))
-    generation = record.pop("generation", None)
-    dropped = record.pop("dropped", None)
+def read_failure(record: Record) -> ExportedFiring:
+    context: str | None = json.dumps(record.pop("context", None))
+    if _flag(record, "shares_context"):
+        context = None
+    purpose, generation = record.pop("purpose", "retry"), _read_generation(record)
+    check_choice(purpose, _PURPOSES, "purpose")
+    events, size = _read_batch(record.pop("events", None))
     record["run_of"] = record.pop("failure_of")
-    return Failure._make(
-        (
-            *read_run(record, 0)[1:12],
-            context,
-            None if generation is None else check_name(generation, "generation"),
-            None if dropped is None else check_count(dropped, "dropped", least=0),
-        )
+    unused = "generation", "shares_context", "dropped"
+    run = read_run({name: value for name, value in record.items() if name not in unused})
+    ending = [run.zone, run.attempt, run.started, run.finished, run.outcome, run.worker]
+    own = run.handler, None if context is None else run.zone, context
+    failure = run.finished, json.dumps(ending), run.error
+    return ExportedFiring(
+        run.key, run.run_id, purpose, generation, run.due, *own, events, size, *failure, None
     )
 
 
-def read_request(record: dict[str, Any]) -> Request:
-    known = {*_REQUEST_FIELDS, "attempts", "handler", "timezone", "context"}
-    _check_fields(record, known, required=_REQUEST_FIELDS)
+def read_request(record: Record) -> ExportedFiring:
+    others = "handler", "timezone", "context", "generation", "events"
+    _check_fields(record, {*_REQUEST_FIELDS, *_ATTEMPT_FIELDS, *others}, required=_REQUEST_FIELDS)
     check_choice(record["purpose"], _PURPOSES, "purpose")
-    key, zone = check_name(record["request_of"], "key"), read_zone(record.get("timezone", "UTC"))
+    zone = read_zone(record.get("timezone", "UTC"))
     handler = check_name(record["handler"], "handler name") if "handler" in record else None
-    return Request(
-        key,
+    return ExportedFiring(
+        check_name(record["request_of"], "key"),
         check_name(record["id"], "id"),
-        _PURPOSES.index(record["purpose"]),
-        due=_read_instant(record["due"], zone),
-        at=_read_instant(record["at"], zone),
-        attempts=check_count(record.get("attempts", 0), "attempts", least=0),
-        handler=handler,
-        zone=zone,
-        context=handler and json.dumps(record.get("context")),
+        record["purpose"],
+        _read_generation(record),
+        _read_instant(record["due"], zone),
+        handler,
+        handler and zone,
+        handler and json.dumps(record.get("context")),
+        *_read_batch(record.get("events")),
+        failed_at=None,
+        failed_run=None,
+        failure=None,
+        attempts=_read_attempts(record, zone),
     )
 
 
-def _flag(record: dict[str, Any], name: str) -> int:
+def read_declaration(record: Record) -> Declared:
+    known = {*_DECLARATION_FIELDS, "lane", "set_at", "superseded"}
+    _check_fields(record, known, required=_DECLARATION_FIELDS)
+    if not isinstance(superseded := record.get("superseded", []), list):
+        raise ChainError(f"superseded is a list, not {superseded!r:.60}")
+    anchor = _optional_instant(record, "set_at")
+    return Declared(
+        check_name(record["declaration_of"], "key"),
+        check_name(record["handler"], "handler name"),
+        _text(record, "expression"),
+        read_zone(record["timezone"]),
+        _text(record, "options"),
+        check_name(record["lane"], "lane") if "lane" in record else None,
+        NO_INSTANT if anchor is None else anchor,
+        json.dumps(superseded),
+    )
+
+
+def read_dedupe(record: Record) -> Dedupe:
+    _check_fields(record, {"dedupe", "at"}, required=("at",))
+    return Dedupe(check_name(record["dedupe"], "dedupe value"), _read_instant(record["at"], "UTC"))
+
+
+def read_starts(record: Record) -> Starts:
+    required = "rate_limit", "token", "starts", "expires"
+    _check_fields(record, {*required, "started"}, required)
+    return Starts(
+        check_name(record["rate_limit"], "rate limit"),
+        check_name(record["token"], "token"),
+        check_count(record["starts"], "starts", least=1),
+        _optional_instant(record, "started"),
+        _read_instant(record["expires"], "UTC"),
+    )
+
+
+def read_note(record: Record) -> Note:
+    _check_fields(record, {"note", "value"}, required=("value",))
+    return Note(check_name(record["note"], "note's name"), json.dumps(record["value"]))
+
+
+def _read_generation(record: Record) -> str | None:
+    return check_name(record["generation"], "generation") if "generation" in record else None
+
+
+def _flag(record: Record, name: str) -> int:
     if not isinstance(value := record.get(name, False), bool):
         raise ChainError(f"{name} is true or false, not {value!r:.60}")
     return int(value)
 
 
-def _check_fields(record: dict[str, Any], known: set[str], required: tuple[str, ...]) -> None:
+def _check_fields(record: Record, known: set[str], required: tuple[str, ...]) -> None:
     for name in sorted(record.keys() - known):
         close = difflib.get_close_matches(name[:60], known, n=1)
         hint = f"did you mean {close[0]!r}?" if close else f"use {', '.join(sorted(known))}"
@@ -286,14 +436,15 @@ def _check_fields(record: dict[str, Any], known: set[str], required: tuple[str, 
             raise ChainError(f"it has no {name!r}")
 
 
-def _read_options(record: dict[str, Any]) -> Options:
+def _read_options(record: Record) -> Options:
     spans = {"grace", "jitter"} & record.keys()
     chosen: dict[str, Any] = {name: _read_span(record, name) for name in spans}
     if "if_missed" in record:
         check_choice(record["if_missed"], get_args(IfMissed), "if_missed")
         chosen["if_missed"] = record["if_missed"]
+    chosen["declared"] = bool(_flag(record, "declared"))
     if "subscribe" in record:
-        chosen["events"] = _read_interest(record["subscribe"])
+        chosen["events"] = _read_interest(_object(record, "subscribe"))
     return Options(**chosen)
 
 
@@ -301,23 +452,27 @@ def _interest(interest: Interest) -> dict[str, Any]:
     return interest._asdict() | {"within": _span(interest.within)}
 
 
-def _read_interest(terms: Any) -> Interest:
-    if not isinstance(terms, dict):
-        raise ChainError(f"subscribe is a JSON object, not {terms!r:.60}")
+def _read_interest(terms: Record) -> Interest:
     _check_fields(terms, set(Interest._fields), required=())
     if "within" in terms:
         terms["within"] = _read_span(terms, "within")
     return check_interest(Interest(**terms))
 
 
-def _text(record: dict[str, Any], name: str, default: str = "") -> str:
+def _text(record: Record, name: str, default: str = "") -> str:
     value = record.get(name, default)
     if not isinstance(value, str):
         raise ChainError(f"{name} is a string, not {value!r:.60}")
     return value
 
 
-def _read_span(record: dict[str, Any], name: str) -> int:
+def _object(record: Record, name: str) -> Record:
+    if not isinstance(value := record[name], dict):
+        raise ChainError(f"{name} is a JSON object, not {value!r:.60}")
+    return value
+
+
+def _read_span(record: Record, name: str) -> int:
     if not isinstance(value := record[name], str):
         raise ChainError(f"{name} is a duration such as '90s', not {value!r:.60}")
     return read_duration(value).nominal_micros
@@ -331,6 +486,10 @@ def _read_instant(value: Any, zone: str) -> int:
     with suppress(TypeError, ValueError):  # Far quicker than the grammar, for what we wrote.
         value = datetime.fromisoformat(value)
     return read_instant(value, zone)
+
+
+def _optional_instant(record: Record, name: str, zone: str = "UTC") -> int | None:
+    return _read_instant(record[name], zone) if name in record else None
 
 
 def _span(micros: int) -> str:

@@ -4,14 +4,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from fluentsched.codec.calendars import Resolved
-from fluentsched.codec.checkpoints import read_checkpoint, write_checkpoint
 from fluentsched.codec.expression_text import read_stored
 from fluentsched.codec.options import read_options
 from fluentsched.codec.rulebook import has_rules, stamp_of
 from fluentsched.errors import NeverFires
 from fluentsched.runtime.clock import DAY, HOUR, MINUTE
-from fluentsched.stores.rows.schedules import Move, Waiting
-from fluentsched.stores.rows.turns import Claim
+from fluentsched.stores.rows import Claim, Position, Schedule
 from fluentsched.timemath import Checkpoint, Expression, Series, count_between, series
 from fluentsched.timemath.days import is_monthly, needs_calendar
 from fluentsched.timemath.expression import DayRule
@@ -25,7 +23,7 @@ _HALF_A_MONTH = 14 * DAY
 
 class Place(NamedTuple):
     due: int
-    """The instant that this was written for. Code of schema 1 moves on and leaves it behind."""
+    """The instant that this was written for. In an upgraded store, its row may have moved on."""
     intent: int
     passed: int | None = None
     """The intent up to which firings are over, if any is."""
@@ -53,14 +51,27 @@ def read_place(text: str | None) -> Place | None:
     return Place(*map(int, text.split())) if text else None
 
 
-def moved(row: Waiting | Claim, calendar: Resolved, now: int) -> Move:
-    """Where this process's rules put a firing that has not begun."""
+def write_checkpoint(checkpoint: Checkpoint | None, generation: str) -> str | None:
+    return checkpoint and f"{generation} {checkpoint.firing} {checkpoint.left}"
+
+
+def read_checkpoint(text: str | None, generation: str) -> Checkpoint | None:
+    """Return how far `times` has counted, unless that count is another generation's."""
+    if not text:
+        return None
+    owner, *numbers = text.split(" ")
+    return Checkpoint(*map(int, numbers)) if owner == generation else None
+
+
+def moved(row: Schedule | Claim, calendar: Resolved, now: int) -> Position | None:
+    """Return where this process's rules put a firing that has not begun, or None if nowhere."""
+    ready_at = row.due if row.ready_at is None else row.ready_at
     expression = read_stored(row.expression, row.zone)
     if not has_rules(expression, row.zone):
-        return Move(row.due, row.run_at, None, None, row.checkpoint)
+        return Position(row.due, ready_at, None, None, row.checkpoint)
     rules = stamp_of(row.zone, calendar).text
     if (old := read_place(row.place)) and old.due == row.due and old.is_pinned:
-        return Move(row.due, row.run_at, rules, row.place, row.checkpoint)
+        return Position(row.due, ready_at, rules, row.place, row.checkpoint)
     counted = read_checkpoint(row.checkpoint, row.generation)
     # What is left of `times` stays as it is, whatever the new rules say of days gone by.
     left = counted.left if counted and counted.firing >= row.due else None
@@ -77,18 +88,18 @@ def moved(row: Waiting | Claim, calendar: Resolved, now: int) -> Move:
         elif place and firings.checkpoint and place.due < firings.first():
             left = (expression.times or 1) - 1  # The series has not counted it.
     if place is None:
-        return Move(row.due, None, rules, row.place, row.checkpoint)
-    run_at = row.run_at
+        return None
     if place.due != row.due:
         # One that has been put in the past was not missed, so it must not look late.
         jitter = read_options(row.options).delay(row.generation, place.due)
-        run_at = max(place.due + jitter, min(now, row.run_at or now))
+        ready_at = max(place.due + jitter, min(now, ready_at))
     checkpoint = None if left is None else Checkpoint(place.due, left)
-    return Move(place.due, run_at, rules, place.text, write_checkpoint(checkpoint, row.generation))
+    counted_text = write_checkpoint(checkpoint, row.generation)
+    return Position(place.due, ready_at, rules, place.text, counted_text)
 
 
 def _waiting_place(
-    firings: Series, expression: Expression, row: Waiting | Claim, calendar: Resolved
+    firings: Series, expression: Expression, row: Schedule | Claim, calendar: Resolved
 ) -> Place | None:
     with suppress(NeverFires):
         place = _place(firings, row)
@@ -100,7 +111,7 @@ def _waiting_place(
 
 
 def _before_its_end(
-    expression: Expression, row: Waiting | Claim, calendar: Resolved
+    expression: Expression, row: Schedule | Claim, calendar: Resolved
 ) -> Place | None:
     """A firing that has moved to before the setting, where `until` allows none after that."""
     endless = expression._replace(until=None)
@@ -112,7 +123,7 @@ def _before_its_end(
     return None
 
 
-def _place(firings: Series, row: Waiting | Claim) -> Place | None:
+def _place(firings: Series, row: Schedule | Claim) -> Place | None:
     """None if the series has no firing left."""
     old, first = read_place(row.place), firings.first()
     if old is None or old.due != row.due:
@@ -150,7 +161,7 @@ def _left_behind(firings: Series, old: Place, zone: str) -> int | None:
 
 
 def _overtaken(
-    expression: Expression, row: Waiting | Claim, calendar: Resolved, first: int
+    expression: Expression, row: Schedule | Claim, calendar: Resolved, first: int
 ) -> int | None:
     """A start that other rules put just before the setting, and so a whole period on.
 

@@ -13,9 +13,8 @@ from fluentsched.codec.rulebook import has_rules, stamp_of
 from fluentsched.codec.typed import plain
 from fluentsched.errors import ChainError
 from fluentsched.runtime.clock import system_now
-from fluentsched.stores.rows.kinds import STANDING_DUES, RowKind
-from fluentsched.stores.rows.setting import NewTimer
-from fluentsched.syntax import format_of, write_expression
+from fluentsched.stores.rows import LISTED_AT, NewTimer, TimerKind
+from fluentsched.syntax import write_expression
 from fluentsched.timemath import Expression, series
 from fluentsched.timemath.expression import Date, Fixed, Moment, Start
 from fluentsched.timemath.zones import is_representable
@@ -40,15 +39,10 @@ class Plan(NamedTuple):
         return self.expression.repeats or self.options.events is not None
 
     @property
-    def kind(self) -> RowKind:
+    def kind(self) -> TimerKind:
         if self.options.events is not None:
             return "subscription"
         return "timer" if self.expression.start_delay is None else "start"
-
-    @property
-    def format(self) -> int:
-        """The lowest that can hold it, so that a new word hides no other timer from old workers."""
-        return format_of(self.expression)
 
     def checked(self) -> "Plan":
         if self.lane is not None and self.options.jitter:
@@ -61,8 +55,7 @@ class Plan(NamedTuple):
 class _Traits(NamedTuple):
     """What a plan's row is like, whichever moment it starts at."""
 
-    kind: RowKind
-    format: int
+    kind: TimerKind
     repeats: int
     options: str
     has_rules: bool
@@ -79,7 +72,6 @@ def _traits(start: Any, steps: tuple[Any, ...], options: Options, zone: str) -> 
     plan = Plan(expression, options=options)
     return _Traits(
         plan.kind,
-        max(plan.format, format_of(Expression(zone=zone))),
         int(plan.repeats),
         write_options(options),
         has_rules(expression, zone),
@@ -92,20 +84,25 @@ class Template:
 
     __slots__ = ("_due", "_now", "_place", "_rules", "_text", "_traits", "_zone", "plan")
 
-    def __init__(self, plan: Plan, zone: str, now: int, calendar: Resolved = UNNAMED) -> None:
+    def __init__(
+        self, plan: Plan, zone: str, now: int, calendar: Resolved = UNNAMED, due: int | None = None
+    ) -> None:
+        """`due` is for a timer that stands at a firing which its chain no longer has."""
         expression = plan.expression
         start = expression.start
         sort: Any = type(start) if type(start) in _ANY_START else start
         self._traits = traits = _traits(sort, expression[1:], plan.options, zone)
         self._rules = self._place = None
         if traits.kind != "timer":
-            due = STANDING_DUES[traits.kind]
+            due = LISTED_AT[traits.kind]
         elif (
             traits.is_only_a_start
             and type(start) is Fixed
             and is_representable(start.instant, zone)
         ):
             due = start.instant
+        elif due is not None:
+            self._rules = stamp_of(zone, calendar).text if traits.has_rules else None
         else:
             firings = series(expression, now, zone, None, calendar.value)
             due = firings.first()
@@ -120,7 +117,7 @@ class Template:
 
     def cast(self, handler: str, context: Any, generation: str) -> NewTimer:
         _, key, if_exists, options, lane, _ = self.plan
-        kind, row_format, repeats, options_text, _, _ = self._traits
+        kind, repeats, options_text, _, _ = self._traits
         due = self._due
         context_json = to_json(context)
         if not repeats:
@@ -133,22 +130,22 @@ class Template:
             place = None if kind == "subscription" else self._zone
             identity = json.dumps([self._text, place, handler, plain(context)], sort_keys=True)
             key = f"{handler[:100]}:{digest(identity)}"
+        has_jitter = options.jitter and kind == "timer"
         return NewTimer(
             key,
+            kind,
             generation,
+            handler,
             self._text,
             self._zone,
             self._now,
             repeats,
-            handler,
-            context_json,
             options_text,
-            due,
-            due + options.delay(generation, due) if options.jitter and kind == "timer" else due,
             lane,
-            row_format,
             self._rules,
+            context_json,
+            due,
+            due + options.delay(generation, due) if has_jitter else due,
             self._place,
-            kind,
             if_exists,
         )

@@ -33,7 +33,7 @@ class Stamp(NamedTuple):
 
 @lru_cache(maxsize=4_096)
 def read_stamp(text: str) -> Stamp | None:
-    """None if the rules are not known, as when code of schema 1 worked out the due time."""
+    """Return None if the rules are not known, as for a due time from an export or schema 1."""
     fields = text.split("\t")
     return Stamp(*fields) if len(fields) == len(Stamp._fields) else None
 

@@ -10,15 +10,14 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from fluentsched.codec.calendars import Resolved
-from fluentsched.codec.checkpoints import read_checkpoint, write_checkpoint
 from fluentsched.codec.expression_text import read_stored
 from fluentsched.codec.options import read_options
-from fluentsched.codec.places import Place, read_place, stands
+from fluentsched.codec.places import Place, read_checkpoint, read_place, stands, write_checkpoint
 from fluentsched.codec.rulebook import has_rules, stamp_of
 from fluentsched.errors import NeverFires
 from fluentsched.runtime.clock import DAY, HOUR
-from fluentsched.stores.rows.schedules import Course, Standing
-from fluentsched.syntax import format_of, write_expression
+from fluentsched.stores.rows import Schedule
+from fluentsched.syntax import write_expression
 from fluentsched.timemath import Checkpoint, Expression, Series, count_between, series
 from fluentsched.timemath.expression import After, Date, Fixed, Matching, Moment, Monthly
 from fluentsched.timemath.rrule import Recurrence
@@ -36,25 +35,24 @@ class _Reading(NamedTuple):
     """Without `times`, whose count is carried over. None if it never fires there."""
 
 
-def rezoned(row: Standing, zone: str, calendar: Resolved, generation: str, now: int) -> Course:
-    """It keeps its generation if no firing has to move."""
-    expression, was = read_stored(row.course.expression, row.course.zone), row.course
-    is_ruled = row.kind == "timer" and has_rules(expression, zone)
+def rezoned(was: Schedule, zone: str, calendar: Resolved, generation: str, now: int) -> Schedule:
+    """Return the schedule in another zone. It keeps its generation if no firing has to move."""
+    expression = read_stored(was.expression, was.zone)
+    is_ruled = was.kind == "timer" and has_rules(expression, zone)
     renamed = was._replace(
         expression=_text(expression, zone) if expression.zone else was.expression,
         zone=zone,
-        format=format_of(expression._replace(zone=zone)),
         rules=stamp_of(zone, calendar).text if is_ruled else None,
         place=None,
     )
-    if row.kind != "timer" or was.run_at is None:
+    if was.kind != "timer" or was.ready_at is None:
         return renamed
     if not (is_ruled or has_rules(expression, was.zone)):
         return renamed
 
     counted = read_checkpoint(was.checkpoint, was.generation)
     old = _series(expression, was.anchor, was.zone, calendar, counted)
-    if old is None or (waiting := _next_to_begin(row, old)) is None:
+    if old is None or (waiting := _next_to_begin(was, old)) is None:
         return _ending(renamed)
     left = _left_after(waiting, old, expression)
     place = _place_of(waiting, old, was)
@@ -76,13 +74,13 @@ def rezoned(row: Standing, zone: str, calendar: Resolved, generation: str, now: 
     if new.expression != expression:
         renamed = renamed._replace(expression=_text(new.expression, zone))
     # One that has been put in the past was not missed, so it must not look late.
-    ready = now if row.has_begun else min(now, was.run_at)
-    run_at = waiting if due is None else due
-    run_at = max(run_at + read_options(was.options).delay(generation, run_at), ready)
-    course = renamed._replace(generation=generation, anchor=new.anchor, run_at=run_at)
+    ready = now if was.has_begun else min(now, was.ready_at)
+    ready_at = waiting if due is None else due
+    ready_at = max(ready_at + read_options(was.options).delay(generation, ready_at), ready)
+    schedule = renamed._replace(generation=generation, anchor=new.anchor, ready_at=ready_at)
     if new.firings is None or due is None:  # Its end would now come first.
-        return _ending(course._replace(due=waiting))
-    return course._replace(
+        return _ending(schedule._replace(due=waiting))
+    return schedule._replace(
         due=due,
         place=_new_place(new.firings, due, passed).text if is_ruled else None,
         checkpoint=write_checkpoint(None if left is None else Checkpoint(due, left), generation),
@@ -107,11 +105,11 @@ def _series(
     return None
 
 
-def _ending(course: Course) -> Course:
+def _ending(schedule: Schedule) -> Schedule:
     """The firing at `due` stays there and is the last, whatever the new zone makes of the chain."""
-    last = write_checkpoint(Checkpoint(course.due, 0), course.generation)
-    return course._replace(
-        place=Place(course.due, 0, 0).text, checkpoint=last if course.repeats else None
+    last = write_checkpoint(Checkpoint(schedule.due, 0), schedule.generation)
+    return schedule._replace(
+        place=Place(schedule.due, 0, 0).text, checkpoint=last if schedule.repeats else None
     )
 
 
@@ -124,7 +122,7 @@ def _left_after(waiting: int, old: Series, expression: Expression) -> int | None
     return left + count_between(old, waiting, firing)[0] - count_between(old, firing, waiting)[0]
 
 
-def _place_of(waiting: int, old: Series, was: Course) -> Place:
+def _place_of(waiting: int, old: Series, was: Schedule) -> Place:
     place = read_place(was.place)
     if place and place.due == waiting and place.passed is not None:
         return place
@@ -149,7 +147,7 @@ def _at_same_wall(instant: int, old_zone: str, zone: str) -> int:
 
 
 def _reading(
-    expression: Expression, was: Course, anchor: int, zone: str, calendar: Resolved
+    expression: Expression, was: Schedule, anchor: int, zone: str, calendar: Resolved
 ) -> _Reading:
     """If "until 5pm" would come to mean that of another day, it is given its date."""
     if isinstance(until := expression.until, Moment):
@@ -212,22 +210,21 @@ def _keeps_count(old: Series, waiting: int, new: _Reading, due: int, left: int |
     return had == (has if left is None else min(has, left))
 
 
-def _next_to_begin(row: Standing, firings: Series) -> int | None:
-    course = row.course
-    if not row.has_begun:
-        return course.due
-    options = read_options(course.options)
+def _next_to_begin(was: Schedule, firings: Series) -> int | None:
+    if not was.has_begun:
+        return was.due
+    options = read_options(was.options)
     if options.if_missed == "all":
-        covered = course.due
-    elif row.claimed is None:  # A retry is only ever set for before the next firing.
-        covered = course.run_at or course.due
+        covered = was.due
+    elif was.claimed is None:  # A retry is only ever set for before the next firing.
+        covered = was.ready_at or was.due
     else:  # The run stands for the firings up to its start.
-        covered = row.claimed - options.delay(course.generation, course.due)
-    return firings.next_after(max(course.due, covered))
+        covered = was.claimed - options.delay(was.generation, was.due)
+    return firings.next_after(max(was.due, covered))
 
 
 def _is_round_the_clock(
-    expression: Expression, was: Course, calendar: Resolved, firing: int
+    expression: Expression, was: Schedule, calendar: Resolved, firing: int
 ) -> bool:
     """Whether, if endless, it fires in every hour of the day before a firing, or the day after."""
     firings = _series(expression._replace(times=None, until=None), was.anchor, was.zone, calendar)

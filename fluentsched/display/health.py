@@ -57,7 +57,8 @@ def _why_stalled(stall: "Stall", now: datetime) -> str:
     if stall.abandoned:
         return "its worker has stopped answering; another takes over when the lease runs out"
     lasted, late = elapsed(stall.run.started, now), duration(stall.late.total_seconds())
-    return f"its run has lasted {lasted}, and its next firing has waited {late} for that"
+    held = "its next firing" if stall.lane is None else f"its lane {stall.lane!r}"
+    return f"its run of {stall.run.handler!r} has lasted {lasted}, and {held} has waited {late}"
 
 
 def concern(health: "Health") -> str | None:

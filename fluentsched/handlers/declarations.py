@@ -11,7 +11,7 @@ from fluentsched.codec.options import digest, write_options
 from fluentsched.codec.plan import Plan
 from fluentsched.errors import ChainError, NeverFires
 from fluentsched.runtime.clock import DAY, HOUR
-from fluentsched.stores.rows.setting import Declared
+from fluentsched.stores.rows import Declared
 from fluentsched.timemath import series
 
 # These instants are long ago, on every day of the week and in every season.

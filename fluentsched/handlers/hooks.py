@@ -12,7 +12,7 @@ from contextlib import (
 from keyword import iskeyword
 from typing import Any, NamedTuple
 
-from fluentsched.codec.notices import read_notice
+from fluentsched.codec import snapshots
 from fluentsched.codec.rebuilding import rebuild
 from fluentsched.errors import ChainError, ContextError
 from fluentsched.handlers.identity import Origin
@@ -24,6 +24,7 @@ from fluentsched.handlers.signature import (
     read_signature,
 )
 from fluentsched.model import Run
+from fluentsched.stores.rows import RunRow
 
 _USUAL_NAMES = {"run", "context", "ctx"}
 
@@ -35,7 +36,8 @@ def as_handler(hook: Function) -> Function:
     call, annotation = _hook_caller(hook), _annotation(hook)
 
     def read(notice: Any) -> tuple[Run, Any]:
-        run, context = read_notice(notice)
+        fields, context = notice  # As `stores/hooks.py` writes it.
+        run = snapshots.run(RunRow(0, *fields))
         if annotation and annotation.model:
             with suppress(ContextError):  # That may be the very failure, and it must be heard of.
                 context = rebuild(annotation.model, context)

@@ -16,7 +16,7 @@ from fluentsched.handlers.limits import Limits, read_limits
 from fluentsched.handlers.signature import ContextAnnotation, Function, bind
 from fluentsched.runtime.log import depth_of_caller
 from fluentsched.stores.hooks import Hooks
-from fluentsched.stores.rows.kinds import HOOK_MARK
+from fluentsched.stores.rows import HOOK_MARK
 
 Feed = Callable[[asyncio.Event], Awaitable[None]]
 """A feed publishes until it is cancelled. It sets the event once it has first tried to connect."""

@@ -60,7 +60,9 @@ def definitions(store: Store, key: str | None = None) -> dict[str, str]:
 
 def hold(sql: Sql, key: str | None) -> Statements[dict[str, str]]:
     """Like `definitions`, but one then stays as it is until the transaction ends."""
-    rows = yield from (fetch(ALL, {}) if key is None else fetch(f"{_ONE} {sql.share}", {"key": key}))
+    rows = yield from (
+        fetch(ALL, {}) if key is None else fetch(f"{_ONE} {sql.share}", {"key": key})
+    )
     return {row[0]: row[1] for row in rows}
 
 

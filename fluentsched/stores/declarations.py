@@ -30,6 +30,7 @@ UPDATE fluentsched_declarations AS d SET anchor = coalesce(
 )
 WHERE key {}"""
 
+NOTES = "SELECT name, value FROM fluentsched_notes"
 _NOTE = """
 INSERT INTO fluentsched_notes (name, value) VALUES (:name, :value)
 ON CONFLICT (name) DO UPDATE SET value = excluded.value"""
@@ -42,7 +43,7 @@ def revise(sql: Sql, decide: Decide, now: int, real_now: int) -> Statements[None
     revision = decide(list(stored.values()), (yield from workers.roster(real_now)).workers)
     if not any(revision):
         return
-    names = [each.key for each in (*revision.dropped, *revision.timers)]
+    names = [each.key for each in revision.dropped] + [each.key for each in revision.timers]
     found = yield from keys.load(sql, names, now)
     for new in revision.timers:
         seen, key = stored.get(new.key), found.get(new.key)
@@ -74,7 +75,7 @@ def record(sql: Sql, declared: Sequence[Declared]) -> Statements[None]:
 
 
 def notes(store: Store) -> dict[str, str]:
-    return {row[0]: row[1] for row in store.scan("SELECT name, value FROM fluentsched_notes")}
+    return {row[0]: row[1] for row in store.scan(NOTES)}
 
 
 def set_note(name: str, value: str | None) -> Statements[None]:

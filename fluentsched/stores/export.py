@@ -1,6 +1,7 @@
 """Reading all that a store holds, and storing what was read from another."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 from fluentsched.stores import calendars, declarations, history, keys, timers
@@ -70,8 +71,8 @@ class ExportedFiring(NamedTuple):
     failed_at: int | None
     failed_run: str | None
     failure: str | None
-    attempts: Attempts | None
-    """None if it does not wait to run."""
+    attempts: tuple[Any, ...] | None
+    """The fields of an `Attempts`, or None if it does not wait to run."""
 
 
 class Hold(NamedTuple):
@@ -114,8 +115,21 @@ class Starts(NamedTuple):
     expires: int
 
 
+class Note(NamedTuple):
+    name: str
+    value: str
+
+
 Exported = (
-    StoredCalendar | ExportedTimer | ExportedFiring | Backlog | Declared | Dedupe | Starts | RunRow
+    StoredCalendar
+    | ExportedTimer
+    | ExportedFiring
+    | Backlog
+    | Declared
+    | Dedupe
+    | Starts
+    | Note
+    | RunRow
 )
 
 
@@ -130,12 +144,14 @@ class Restoring(NamedTuple):
     declarations: Iterable[Sequence[Declared]]
     dedupes: Iterable[Sequence[Dedupe]]
     starts: Iterable[Sequence[Starts]]
+    notes: Iterable[Sequence[Note]]
     runs: Iterable[Sequence[RunRow]]
 
 
 _OF_TIMER = """t.key, t.generation, t.expression, t.zone, t.anchor, t.handler, t.context, t.options,
     t.lane, t.rules, t.paused"""
-_ATTEMPTS = """f.ready_at, f.attempts, f.deaths, CASE f.state WHEN 'running' THEN 1 ELSE f.begun END,
+_ATTEMPTS = """f.ready_at, f.attempts, f.deaths,
+    CASE f.state WHEN 'running' THEN 1 ELSE f.begun END,
     f.forced, f.was_limited, f.cancel_requested, f.error"""
 
 _SERIES = f"""
@@ -194,15 +210,15 @@ def dump(store: Store, take: Callable[[Exported], None], *, with_history: bool) 
             (_DECLARATIONS, as_(Declared)),
             (_DEDUPES, as_(Dedupe)),
             (_STARTS, as_(Starts)),
+            (f"{declarations.NOTES} ORDER BY name", as_(Note)),
             *runs,
         ]
     )
 
 
 def restore(sql: Sql, rows: Restoring, now: int) -> Statements[None]:
-    for stored in rows.calendars:
-        for calendar in stored:
-            yield from calendars.put(calendar)
+    for calendar in chain.from_iterable(rows.calendars):
+        yield from calendars.put(calendar)
     yield from timers.put(sql, rows.timers, now, report=False)
     for firings in rows.firings:
         yield from _restore_firings(sql, firings, now)
@@ -216,7 +232,11 @@ def restore(sql: Sql, rows: Restoring, now: int) -> Statements[None]:
     for dedupes in rows.dedupes:
         yield from sql.insert("fluentsched_dedupes", Dedupe._fields, dedupes, _KEEP_LATEST)
     for starts in rows.starts:
-        yield from sql.insert("fluentsched_permits", Starts._fields, starts, "ON CONFLICT DO NOTHING")
+        yield from sql.insert(
+            "fluentsched_permits", Starts._fields, starts, "ON CONFLICT DO NOTHING"
+        )
+    for note in chain.from_iterable(rows.notes):
+        yield from declarations.set_note(*note)
     for runs in rows.runs:
         yield from sql.insert("fluentsched_runs", history.COLUMNS, [run[1:] for run in runs])
     yield from change(_NUDGE, {})

@@ -50,7 +50,9 @@ _DISMISS = (
     """
     UPDATE fluentsched_firings SET state = 'queued', cancel_requested = 1
     WHERE token IS NULL AND id {}""",
-    "UPDATE fluentsched_firings SET failed_at = NULL, failed_run = NULL, failure = NULL WHERE id {}",
+    """
+    UPDATE fluentsched_firings SET failed_at = NULL, failed_run = NULL, failure = NULL
+    WHERE id {}""",
 )
 
 

@@ -65,19 +65,20 @@ class Key:
 
     @property
     def schedule(self) -> Schedule:
-        timer, series = self._timer, self.series
-        halted = series is None or series.is_failure
-        return Schedule(
-            *(timer.key, timer.kind, timer.generation, timer.expression, timer.zone, timer.anchor),
-            *(timer.repeats, timer.options, series.due if series else timer.due or 0),
-            None if series is None or halted else series.ready_at,
-            *(timer.rules, series and series.place, series and series.checkpoint),
-            series is not None and not halted and series.has_begun,
-            series and series.claimed,
+        timer, series = self.record, self.series
+        named = timer.key, timer.kind, timer.generation, timer.expression, timer.zone, timer.anchor
+        fixed = *named, timer.repeats, timer.options
+        if series is None:
+            return Schedule(*fixed, timer.due or 0, None, timer.rules, None, None)
+        ready_at, has_begun = (
+            (None, False) if series.is_failure else (series.ready_at, series.has_begun)
         )
+        position = series.due, ready_at, timer.rules, series.place, series.checkpoint
+        return Schedule(*fixed, *position, has_begun, series.claimed)
 
     @property
-    def _timer(self) -> TimerRecord:
+    def record(self) -> TimerRecord:
+        """Return its timer's row, where there must be one."""
         assert self.timer is not None
         return self.timer
 
@@ -89,7 +90,7 @@ class Key:
 
     def update(self, handler: str, context: str, options: str, lane: str | None) -> None:
         """Change what the timer runs, and keep its place."""
-        timer = self._timer
+        timer = self.record
         if (timer.handler, timer.context, timer.options, timer.lane) == (
             handler,
             context,
@@ -105,7 +106,7 @@ class Key:
 
     def replace(self, new: NewTimer) -> None:
         """Set the key anew. Of the old timer's firings, only those that have begun stay."""
-        old = self._timer
+        old = self.record
         keeps_batches = old.kind == new.kind == "subscription"
         for firing in list(self.firings):
             if not (firing.purpose == "hook" or (keeps_batches and firing.purpose == "batch")):
@@ -120,7 +121,7 @@ class Key:
 
         A firing that is under way goes on beside it. With `carries`, so does any that has begun.
         """
-        timer, series, former = self._timer, self.series, self._timer.generation
+        timer, series, former = self.record, self.series, self.record.generation
         is_new = new.generation != former
         if is_new and series:
             if series.is_failure or series.state == "running" or (carries and series.begun):
@@ -137,7 +138,7 @@ class Key:
                 firing.generation = new.generation
         if not is_new:
             if series:
-                series.place = new.place
+                series.place, series.checkpoint = new.place, new.checkpoint
         elif new.kind == "timer" and new.ready_at is not None:
             added = self._add_series(Position(new.due, new.ready_at, *new[10:13]))
             if series and series not in self.firings:  # It keeps its place in the order of setting.
@@ -150,7 +151,7 @@ class Key:
         """Put the series' firing, which has not begun, where other rules have it."""
         series = self.series
         assert series is not None
-        self._timer.rules = position.rules
+        self.record.rules = position.rules
         if position.due != series.due:
             self._leave_rate_limit(series)
         series.run_id = f"{series.generation}-{position.due}"
@@ -160,25 +161,25 @@ class Key:
     def drop_series(self) -> None:
         """Leave the timer with no series, so that it stays only for its other firings."""
         if series := self.series:
-            self._timer.due = series.due
+            self.record.due = series.due
             self.firings.remove(series)
 
     def pause(self) -> None:
-        self._timer.paused, self._timer.triggered = 1, 0
+        self.record.paused, self.record.triggered = 1, 0
         for firing in self.firings:
             firing.forced = 0
         self.is_changed = True
 
     def resume(self) -> None:
-        if self._timer.paused:
-            self._timer.paused, self._timer.resumed = 0, self.now
+        if self.record.paused:
+            self.record.paused, self.record.resumed = 0, self.now
             for firing in self.firings:
                 firing.late_from = self.now
             self.is_changed = True
 
     def trigger(self, id: str) -> None:
         """Run the timer now, even if it is paused."""
-        timer, series = self._timer, self.series
+        timer, series = self.record, self.series
         self.is_changed = True
         own = [f for f in self.firings if f.generation == timer.generation and f.state != "running"]
         if timer.kind == "subscription":
@@ -203,7 +204,7 @@ class Key:
 
     def request(self, purpose: Purpose, run_id: str, due: int, ready_at: int) -> FiringRecord:
         """Add a firing that calls whatever the timer calls when its turn comes."""
-        timer = self._timer
+        timer = self.record
         firing = FiringRecord(
             self.name, purpose, run_id, timer.generation, timer.handler, due, ready_at
         )
@@ -214,7 +215,7 @@ class Key:
     def force_first_retry(self) -> None:
         """Let the first retry run although its timer is paused, as a trigger would."""
         first = self._requests()[:1]
-        for firing in self.firings if self._timer.paused else ():
+        for firing in self.firings if self.record.paused else ():
             if firing.is_failure and firing.state not in ("failed", "running"):
                 firing.forced |= firing.purpose != "retry" or firing in first
         self.is_changed = True
@@ -319,17 +320,17 @@ class Key:
         notifies: bool = True,
     ) -> None:
         """Make a firing an open failure. Its series goes on to `following`, ends or halts."""
-        if firing.purpose == "series" and not (halts and self._timer.repeats):
+        if firing.purpose == "series" and not (halts and self.record.repeats):
             series, firing = firing, self._leave_behind(firing)
             if following:  # The series keeps its row, and so its place in the order of setting.
                 moved_on = self._add_series(following)
                 moved_on.id, firing.id, moved_on.error = series.id, None, firing.error
-                moved_on.late_from, self._timer.rules = series.late_from, following.rules
+                moved_on.late_from, self.record.rules = series.late_from, following.rules
         elif firing.purpose not in ("series", "batch", "hook"):
             self._leave_behind(firing)
         if context is not None and firing.purpose != "batch":
             firing.context = context
-        never_ran = [self._zone(firing), firing.attempts or 1, self.now, self.now, "failed", ""]
+        never_ran = self._zone(firing), firing.attempts or 1, self.now, self.now, "failed", ""
         last = json.loads(firing.last_run) if firing.last_run else never_ran
         zone, attempt, started, finished, outcome, worker = last
         outcome = "failed" if outcome == "postponed" else outcome
@@ -415,7 +416,7 @@ class Key:
         return firing.context is None or firing.handler == self.timer.handler
 
     def _is_paused(self, firing: FiringRecord) -> bool:
-        return self._is_the_timers(firing) and bool(self._timer.paused) and not firing.forced
+        return self._is_the_timers(firing) and bool(self.record.paused) and not firing.forced
 
     def _is_alone(self, firing: FiringRecord) -> bool:
         """Whether its success would need no more than the SQL of a turn."""
@@ -424,7 +425,7 @@ class Key:
         return (
             firing.purpose == "series"
             and len(self.firings) == 1
-            and not (self._timer.paused or firing.has_begun or firing.is_failure)
+            and not (self.record.paused or firing.has_begun or firing.is_failure)
             and not (firing.cancel_requested or firing.error)
         )
 
@@ -441,18 +442,18 @@ class Key:
     # The pieces of those steps.
 
     def _end_timer(self) -> None:
-        timer = self._timer
+        timer = self.record
         timer.kind, timer.due, timer.rules, timer.paused = "ended", None, None, 0
 
     def _add_series(self, position: Position) -> FiringRecord:
-        timer = self._timer
+        timer = self.record
         firing = self.request("series", f"{timer.generation}-{position.due}", *position[:2])
         firing.place, firing.checkpoint, timer.due = position.place, position.checkpoint, None
         return firing
 
     def _leave_behind(self, firing: FiringRecord) -> FiringRecord:
         """Give a firing all that it needs to run without its timer."""
-        timer = self._timer
+        timer = self.record
         if firing.purpose == "series":
             timer.due = firing.due
         if firing.context is None:
@@ -466,7 +467,7 @@ class Key:
 
     def _outlive(self, firing: FiringRecord, new: NewTimer) -> None:
         """Decide what becomes of a firing whose timer is being replaced."""
-        is_one_shot = firing.purpose in ("series", "trigger") and not self._timer.repeats
+        is_one_shot = firing.purpose in ("series", "trigger") and not self.record.repeats
         is_restored = firing.purpose == "series" and firing.run_id == f"{new.generation}-{new.due}"
         if firing.is_failure or firing.detached:
             self._leave_behind(firing)
@@ -493,9 +494,9 @@ class Key:
         if following:
             moved_on = self._add_series(following)
             moved_on.id, moved_on.late_from = firing.id, firing.late_from
-            self._timer.rules = following.rules
+            self.record.rules = following.rules
         elif firing.purpose == "series":
-            self._timer.due = firing.due
+            self.record.due = firing.due
             if all(other.context is not None for other in self.firings):
                 self._end_timer()  # No trigger or backfill needs it any more.
 
@@ -524,7 +525,7 @@ class Key:
         firing.limiter = None
 
     def _zone(self, firing: FiringRecord) -> str:
-        return firing.zone or self._timer.zone
+        return firing.zone or self.record.zone
 
     def _record(
         self,
@@ -556,7 +557,7 @@ class Key:
 
     def _notify(self, firing: FiringRecord, run: RunRow) -> None:
         if firing.purpose != "hook":
-            self.notices.append((run, firing.context or self._timer.context))
+            self.notices.append((run, firing.context or self.record.context))
 
 
 def missed_run(end: Settlement, missed: Missed, worker: str) -> RunRow:

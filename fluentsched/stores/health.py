@@ -83,7 +83,8 @@ FROM fluentsched_tallies GROUP BY outcome"""
 # The longest runs. Each may cost a search for its next firing.
 _UNDER_WAY = f"""
 SELECT f.run_id, f.key, f.handler, coalesce(f.zone, t.zone), f.due, f.attempts + 1, f.claimed,
-       f.worker, coalesce((SELECT expected FROM fluentsched_workers WHERE id = f.worker), 0) <= :now,
+       f.worker,
+       coalesce((SELECT expected FROM fluentsched_workers WHERE id = f.worker), 0) <= :now,
        CASE WHEN f.alone = 0 THEN (
            SELECT min(ready_at) {_OF_KEY} AND state IN ('queued', 'in_lane', 'waiting')
            AND purpose <> 'batch'
@@ -91,7 +92,7 @@ SELECT f.run_id, f.key, f.handler, coalesce(f.zone, t.zone), f.due, f.attempts +
        (
            SELECT ready_at FROM fluentsched_firings WHERE lane = f.lane AND id <> f.id
            ORDER BY turn, id LIMIT 1
-       ),
+       ), f.lane,
        CASE WHEN t.paused = 0 THEN {_OLDEST_EVENT} END,
        f.purpose = 'series' AND t.repeats = 1 AND t.paused = 0, t.resumed,
        t.generation, t.expression, t.anchor, t.options, f.checkpoint
@@ -146,6 +147,7 @@ class UnderWay(NamedTuple):
     next_of_key: int | None
     next_in_lane: int | None
     """Both say when another firing is ready."""
+    lane: str | None
     oldest_event: int | None
     goes_on: int
     """Whether it is of a series whose next firing must wait for it."""
@@ -170,7 +172,13 @@ def stats(store: Store, now: int) -> Stats:
     events = [(terms, at, resumed) for terms, at, resumed in oldest if at is not None]
     early = ahead(store, now, _MOST_NAMED)
     return Stats(
-        states, min(readies, default=None), events, counts["backlog"], runs, early, counts["failures"]
+        states,
+        min(readies, default=None),
+        events,
+        counts["backlog"],
+        runs,
+        early,
+        counts["failures"],
     )
 
 

@@ -29,6 +29,10 @@ _FILTERS = {
 }
 
 
+Entry = tuple[Sequence[Any], int, int]
+"""The fields of a `RunRow`, its lateness, and the number of events that it acknowledged."""
+
+
 class TallyRow(NamedTuple):
     """Runs that have a handler or a period in common, and these three things."""
 
@@ -42,8 +46,8 @@ class TallyRow(NamedTuple):
     events: int
 
 
-def record(sql: Sql, entries: Sequence[tuple[Sequence[Any], int, int]]) -> Statements[None]:
-    """Add `RunRow`s to history, and tally each with its lateness and its number of events."""
+def record(sql: Sql, entries: Sequence[Entry]) -> Statements[None]:
+    """Add entries to history, and tally them."""
     tallies: dict[tuple[object, ...], list[int]] = {}
     for (_, _, _, handler, _, _, _, started, finished, outcome, *_), late, events in entries:
         late, took = max(late, 0), max(finished - started, 0)

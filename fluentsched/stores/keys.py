@@ -154,7 +154,7 @@ class Keys(dict[str, Key]):
             rows.append(row)
             was = FiringRecord(*old) if old else None
             if not was or _place_in_lane(was) != _place_in_lane(firing):
-                lanes |= {firing.lane, was and was.lane}
+                lanes |= {firing.lane, was.lane if was else None}
             has_work |= firing.state == "waiting" and not (was and was.state == "running")
         lanes.update(FiringRecord(*row).lane for row in before.values())
         if before:
@@ -192,7 +192,9 @@ class Keys(dict[str, Key]):
         if not failed:
             return
         past = _PAST_THE_KEPT.format("given.value", 1)
-        statement = f"SELECT value FROM {self._sql.each('keys')} given WHERE EXISTS (SELECT 1 {past})"
+        statement = (
+            f"SELECT value FROM {self._sql.each('keys')} given WHERE EXISTS (SELECT 1 {past})"
+        )
         for (name,) in (yield from fetch(statement, {"keys": to_json([k.name for k in failed])})):
             oldest = f"SELECT id {_PAST_THE_KEPT.format(':key', len(self[name].notices))}"
             ids = [id for (id,) in (yield from fetch(oldest, {"key": name}))]

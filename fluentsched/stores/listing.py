@@ -3,12 +3,12 @@
 In these queries `t` is a key's row, and `s` the firing that its series has come to, if any.
 """
 
-import heapq
 import re
 import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from fluentsched.stores import statements
 from fluentsched.stores.keys import ACTIVE
 from fluentsched.stores.rows import NO_INSTANT, Selection, TimerRow
 from fluentsched.stores.statements import (
@@ -16,7 +16,6 @@ from fluentsched.stores.statements import (
     Sql,
     Statements,
     conditions,
-    drive,
     fetch,
     name_filters,
     to_json,
@@ -183,7 +182,7 @@ def matching_keys(sql: Sql, selection: Selection, after: str, most: int) -> Stat
 def page(store: "Store", selection: Selection, limit: int, after: Place | None) -> list[TimerRow]:
     """Return timers in order of due time, then of key."""
     given = store.sql.bind(selection, limit=limit)
-    few = _ask(store, _few_keys(selection, given))
+    few = statements.read(store.fetch, _few_keys(selection, given))
     if few is None:
         return _read_at(store, _walk(store, given, after or _FIRST, _LAST))
     given |= {"keys": to_json(few)} | _bounds(after or _FIRST, _LAST)
@@ -236,7 +235,7 @@ def _filters_after_lookup() -> dict[str, str]:
     return {name: f"({sql}) IS TRUE" for name, sql in _FILTERS.items()}
 
 
-def _walk(store: "Store", given: Parameters, start: Place, end: Place) -> list[Sequence[Any]]:
+def _walk(store: "Store", given: Parameters, start: Place, end: Place) -> list[Place]:
     """Return the places of the first timers between two places that pass the filters."""
     found = []
     for table, listed in _LISTS.items():
@@ -253,8 +252,8 @@ def _walk(store: "Store", given: Parameters, start: Place, end: Place) -> list[S
         query = f"""
             SELECT {table}.due, {table}.key FROM {listed} AND {_is_between(table)} {is_wanted}
             ORDER BY {table}.due, {table}.key LIMIT :limit"""
-        found.append(store.fetch(query, given | _bounds(start, end)))
-    return list(heapq.merge(*found))[: given["limit"]]
+        found += [(due, key) for due, key in store.fetch(query, given | _bounds(start, end))]
+    return sorted(found)[: given["limit"]]
 
 
 def _step_ends(store: "Store", start: Place, step: int) -> Iterator[Place]:
@@ -277,13 +276,11 @@ def _bounds(start: Place, end: Place) -> Parameters:
 
 def _read_at(store: "Store", places: Sequence[Sequence[Any]]) -> list[TimerRow]:
     """Read the timers at these places. One that has fired since stays where it was listed."""
-    rows = _ask(store, read(store.sql, [key for _, key in places])) if places else []
+    rows = (
+        statements.read(store.fetch, read(store.sql, [key for _, key in places])) if places else []
+    )
     by_key = {row.key: row for row in rows}
     return [by_key[key]._replace(listed_at=due) for due, key in places if key in by_key]
-
-
-def _ask(store: "Store", statements: Statements[Any]) -> Any:
-    return drive(statements, lambda each: store.fetch(each.sql, each.parameters))
 
 
 def _without(given: Parameters, name: str) -> Parameters:

@@ -179,7 +179,9 @@ def prune(store: Store, now: int) -> bool:
         pruned = yield from change(f"DELETE FROM fluentsched_permits WHERE {expired}", given)
         ids = [id for (id,) in (yield from fetch(f"{_DESERTED} {sql.lock_free}", given))]
         # It is asked again under their locks, since one may have been joined meanwhile.
-        forget = f"DELETE FROM fluentsched_limiters AS l WHERE id {sql.among('ids')} AND {_IS_EMPTY}"
+        forget = (
+            f"DELETE FROM fluentsched_limiters AS l WHERE id {sql.among('ids')} AND {_IS_EMPTY}"
+        )
         yield from change(forget, {"ids": to_json(ids)})
         return SWEEP_STEP in (pruned, len(ids))
 
@@ -233,9 +235,7 @@ def _lines(
     return lines
 
 
-def _date_permits(
-    sql: Sql, pacing: Pacing, rates: Mapping[Limiter, Allowance]
-) -> Statements[None]:
+def _date_permits(sql: Sql, pacing: Pacing, rates: Mapping[Limiter, Allowance]) -> Statements[None]:
     """Let permits count from now, since their runs have started."""
     groups = defaultdict(list)
     for limiter, token in pacing.started:

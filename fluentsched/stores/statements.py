@@ -66,6 +66,11 @@ def drive(statements: Statements[T], answer: Callable[[Statement], object]) -> T
         reply = answer(statement)
 
 
+def read(fetch: Callable[[str, Parameters], Rows], statements: Statements[T]) -> T:
+    """Run a verb that only reads, with no transaction."""
+    return drive(statements, lambda each: fetch(each.sql, each.parameters))
+
+
 def conditions(filters: dict[str, str], parameters: Parameters) -> str:
     """Join the filters for which there is a parameter, each after an `AND`."""
     return "".join(f" AND {sql}" for name, sql in filters.items() if name in parameters)

@@ -68,7 +68,9 @@ def remove(sql: Sql, names: Sequence[str]) -> Statements[list[str]]:
     is_shared = sum(alone for *_, alone in firings) < len(rows)
     of_keys = _OF_KEYS.format(among)
     if is_shared:
-        firings += yield from fetch(f"{read} {of_keys} AND state IN {keys.ACTIVE} {sql.lock}", given)
+        firings += yield from fetch(
+            f"{read} {of_keys} AND state IN {keys.ACTIVE} {sql.lock}", given
+        )
     if running := {id: key for id, key, state, _, _ in firings if state == "running"}:
         detach = f"""
             UPDATE fluentsched_firings
@@ -156,14 +158,12 @@ def amend(
     return None
 
 
-def schedule(sql: Sql, name: str, now: int) -> Statements[Schedule | None]:
-    found = yield from keys.load(sql, [name], now)
+def schedule(sql: Sql, name: str) -> Statements[Schedule | None]:
+    found = yield from keys.load(sql, [name], 0)
     return next((key.schedule for key in found.that_are_set()), None)
 
 
-def backfill(
-    sql: Sql, seen: Schedule, dues: Sequence[int], now: int, id: str
-) -> Statements[bool]:
+def backfill(sql: Sql, seen: Schedule, dues: Sequence[int], now: int, id: str) -> Statements[bool]:
     """Request a run for each due time, unless the timer's schedule is no longer the one `seen`."""
     found = yield from keys.load(sql, [seen.key], now)
     key = next(found.that_are_set(), None)

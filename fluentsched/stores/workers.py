@@ -17,7 +17,7 @@ from fluentsched.stores.rows import (
     Settlement,
     WorkerRow,
 )
-from fluentsched.stores.statements import Sql, Statements, announce, change, fetch, to_json
+from fluentsched.stores.statements import Sql, Statements, announce, change, fetch, read, to_json
 from fluentsched.stores.store import Contended, Store
 
 _LIVE = """
@@ -119,24 +119,29 @@ def request_starts(
     names: Sequence[str],
     worker: str,
     now: int,
-    plan: Callable[[Schedule], tuple[str, int, int]],
-) -> Statements[list[str]]:
-    """Give `@start` timers a firing for one worker, and return the keys that now have one.
+    plan: Callable[[Schedule], tuple[str, int, int] | None],
+) -> Statements[None]:
+    """Give each `@start` timer a firing for one worker, unless it has one.
 
-    `plan` gives its run's id, its due time and when it is ready.
+    `plan` gives its run's id, its due time and when it is ready, or None if it has been run.
     """
     found = yield from keys.load(sql, names, now, waits=False)
-    starts = [key for key in found.values() if key.timer and key.timer.kind == "start"]
-    for key in starts:
-        key.request("start", *plan(key.schedule)).worker = worker
+    for key in found.values():
+        has_one = any(each.purpose == "start" and each.worker == worker for each in key.firings)
+        is_start = key.timer and key.timer.kind == "start"
+        if is_start and not has_one and (planned := plan(key.schedule)):
+            key.request("start", *planned).worker = worker
     yield from found.save(announces=False)
-    return [key.name for key in starts]
 
 
 def roster(real_now: int) -> Statements[Roster]:
     [(ever_served,)] = yield from fetch("SELECT ever_served FROM fluentsched_meta", {})
     rows = yield from fetch(_LIVE, {"now": real_now})
     return Roster(bool(ever_served), [WorkerRow(*row) for row in rows])
+
+
+def read_roster(store: Store) -> Roster:
+    return read(store.fetch, roster(store.now()))
 
 
 def _abandon_starts(sql: Sql, now: int) -> Statements[None]:

@@ -4,7 +4,6 @@ from fluentsched.syntax import steps
 from fluentsched.syntax.english.expressions import explain
 from fluentsched.syntax.english.phrases import describe_duration
 from fluentsched.syntax.format.expressions import write_expression
-from fluentsched.syntax.format.versions import format_of
 from fluentsched.syntax.parse.days import DaysLike, read_calendar_name, read_days
 from fluentsched.syntax.parse.durations import DurationLike, Rate, read_duration, read_rate
 from fluentsched.syntax.parse.expressions import read_expression
@@ -24,7 +23,6 @@ __all__ = [
     "ZoneLike",
     "describe_duration",
     "explain",
-    "format_of",
     "read_calendar_name",
     "read_days",
     "read_duration",

@@ -5,11 +5,11 @@ import json
 from contextvars import ContextVar
 from typing import Literal
 
-from fluentsched.client.running import running
+from fluentsched.client.caller import running
 from fluentsched.codec.events import read_events
 from fluentsched.handlers.registry import Handler
 from fluentsched.runtime.log import log
-from fluentsched.worker.settlement import Firing
+from fluentsched.worker.firings import Firing
 
 Interruption = Literal["timed_out", "stopped", "cancelled"]
 
@@ -48,7 +48,7 @@ class Attempt:
 
     def make_current(self) -> None:
         current_attempt.set(self)
-        running.set(self.firing)
+        running.set(self.firing.claim)
 
     def interrupt(self, why: Interruption) -> None:
         """Cancel its task. A thread cannot be cancelled, and keeps its claim until it ends."""
@@ -60,7 +60,7 @@ class Attempt:
             self.task.cancel()
         elif why == "timed_out":
             self.interruption = self.interruption or why
-            log.warning("timer %r timed out, but its thread runs on", self.firing.claim.name)
+            log.warning("timer %r timed out, but its thread runs on", self.firing.claim.key)
 
     def tidy(self) -> None:
         """On the loop, once it has finished."""

@@ -1,8 +1,15 @@
-"""What a worker believes about when each of its handlers next has work."""
+"""When a worker believes that each handler next has work, and which it asks the store about."""
 
-from collections.abc import Container
+import time
+from collections.abc import Collection, Container, Iterable
 
-from fluentsched.stores.rows.turns import Exchanged, Outlook, Want
+from fluentsched.stores.rows import Exchanged, Outlook, Want
+
+_SECONDS_FOR_EACH_HANDLER = 0.0002
+"""Between surveys. One costs the store a few hundredths of that."""
+
+_LONGEST_SECONDS = 0.25
+_MOST_RECENT = 8
 
 
 class DueTimes:
@@ -56,3 +63,32 @@ class DueTimes:
 def _later(outlook: Outlook, now: int) -> list[int]:
     call_at = None if outlook.is_calling(now) else outlook.call_at
     return [at for at in (outlook.next_at, call_at) if at is not None]
+
+
+class Surveys:
+    """Every turn asks about the handlers that were served last. A survey asks about them all."""
+
+    def __init__(self) -> None:
+        self.is_owed = False
+        """Whether work may have come for a handler that has not been asked about since."""
+        self.not_before = 0.0
+        self._recent: list[str] = []
+
+    @property
+    def is_due(self) -> bool:
+        return self.is_owed and time.monotonic() >= self.not_before
+
+    def hasten(self) -> None:
+        self.is_owed, self.not_before = True, 0.0
+
+    def choose(self, concerned: Iterable[str], registered: Collection[str]) -> list[str]:
+        """The handlers for a turn that claims or settles for those concerned."""
+        served = dict.fromkeys(concerned)
+        chosen = [*served, *(name for name in self._recent if name not in served)]
+        self._recent = chosen[:_MOST_RECENT]
+        if not self.is_due and len(chosen) < len(registered):
+            return chosen
+        self.is_owed = False
+        pause = min(_SECONDS_FOR_EACH_HANDLER * len(registered), _LONGEST_SECONDS)
+        self.not_before = time.monotonic() + pause
+        return list(registered)

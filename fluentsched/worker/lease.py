@@ -6,24 +6,25 @@ import time
 from collections import deque
 from functools import partial
 
+from fluentsched.client.store_client import StoreClient
 from fluentsched.handlers.declarations import fingerprint
 from fluentsched.handlers.registry import Registry
 from fluentsched.runtime.clock import DAY, SECOND
-from fluentsched.stores import hooks
-from fluentsched.stores.rows.turns import Heartbeat
-from fluentsched.stores.store import Store
+from fluentsched.stores import hooks, workers
+from fluentsched.stores.rows import Heartbeat
 
 _LONGEST_RETRY_SECONDS = 0.5
 
 
 class Lease:
-    def __init__(self, worker: str, store: Store, registry: Registry, length: int) -> None:
+    def __init__(self, worker: str, client: StoreClient, registry: Registry, length: int) -> None:
         self.interval = length / SECOND / 3
         self.void_tokens: deque[str] = deque(maxlen=256)
         self.wake = threading.Event()
         """Set it, from any thread, for a renewal now."""
         self._worker = worker
-        self._store = store
+        self._client = client
+        self._store = client.store
         self._registry = registry
         self._length = length
         self._renewed = self._steady_since = 0.0
@@ -39,16 +40,17 @@ class Lease:
         is_in_touch = time.time() - self._renewed < 2 * self.interval
         return is_in_touch and self._renewed - self._steady_since >= self.interval * 0.9
 
-    def renew(self) -> set[tuple[str, str]]:
-        """Returns the key and token of each claim that the worker holds."""
+    def renew(self) -> set[tuple[int, str]]:
+        """Renew it, and return the id and token of each claim that the worker holds."""
         handlers = json.dumps(list(self._registry.by_name))
         declared = {key: fingerprint(each.row) for key, each in self._registry.declarations.items()}
-        beat = Heartbeat(
-            self._worker, self._length, handlers, json.dumps(declared), list(self.void_tokens)
-        )
+        beat = Heartbeat(self._worker, self._length, handlers, json.dumps(declared))
         try:
             self._uphold_hooks()
-            held = set(self._store.heartbeat(beat))
+            held = self._store.heartbeat(beat)
+            if void := [claim for claim in held if claim.token in self.void_tokens]:
+                verb = partial(workers.hand_back, self._store.sql, void, self._client.now())
+                self._store.perform("worker", verb)
         except Exception:
             self._renewed = 0.0
             self._next_round = time.monotonic() + min(self.interval / 4, _LONGEST_RETRY_SECONDS)
@@ -57,7 +59,7 @@ class Lease:
         if not 0 <= now - self._renewed < 2 * self.interval:
             self._steady_since = now
         self._renewed = now
-        return held
+        return {(claim.id, claim.token) for claim in held}
 
     def _uphold_hooks(self) -> None:
         """Tell the store of them when they change, and once a day."""

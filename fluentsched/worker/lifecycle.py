@@ -7,30 +7,35 @@ import threading
 import time
 from concurrent.futures import Future
 from functools import partial
+from typing import NamedTuple
 
 from fluentsched.client.store_client import StoreClient
 from fluentsched.errors import StoreError
 from fluentsched.handlers.registry import Registry
 from fluentsched.runtime.log import log
 from fluentsched.runtime.threads import Reply, call_on, follow, is_blocking
-from fluentsched.stores.protocol import Contended
-from fluentsched.stores.rows.kinds import ON_START
-from fluentsched.stores.rows.reading import Selection
-from fluentsched.stores.rows.setting import NewTimer, soonest
+from fluentsched.stores import workers
+from fluentsched.stores.rate_limits import apply_rates
+from fluentsched.stores.rows import NewTimer, soonest
+from fluentsched.stores.store import Contended
 from fluentsched.worker.attempt import Attempt, current_attempt
-from fluentsched.worker.declarer import Declarer
-from fluentsched.worker.follower import Follower
+from fluentsched.worker.calendars import Follower
+from fluentsched.worker.chores import Chore, ReviewRequests, answer, prune, reap
+from fluentsched.worker.declarations import Declarer
 from fluentsched.worker.lease import Lease
 from fluentsched.worker.outage import Outage
-from fluentsched.worker.pruner import prune
-from fluentsched.worker.settings import Settings
+from fluentsched.worker.rate_limits import allowances
 from fluentsched.worker.sources import Sources
 from fluentsched.worker.turns import RETRY_SECONDS, Turns
-from fluentsched.worker.upkeep import Upkeep, answer
 
 _UNWIND_SECONDS = 1.0
 _CHORE_LOOK_SECONDS = 0.002
-_MOST_AT_START = 10_000
+
+
+class Settings(NamedTuple):
+    concurrency: int
+    lease: int
+    history: int
 
 
 class Worker:
@@ -49,7 +54,7 @@ class Worker:
         self._loop = asyncio.get_running_loop()
         self._outage = Outage()
         self._history = settings.history
-        self._lease = lease = Lease(self.id, client.store, registry, settings.lease)
+        self._lease = lease = Lease(self.id, client, registry, settings.lease)
         self._follower = Follower(self.id, client, self._outage)
         self._turns = Turns(
             self.id,
@@ -61,9 +66,12 @@ class Worker:
             self._follower,
         )
         self._runner = self._turns.runner
-        self._upkeep = Upkeep(
-            client, lease, settings.history, self._review, self._turns.hint, self._outage
-        )
+        self._requests = ReviewRequests(lease.wake)
+        self._may_overrule = False
+        self._tidying = Chore("tidy", "tidy the store", self._tidy, self._outage)
+        self._reviewing = Chore("review", "store declarations", self._review, self._outage)
+        self._following = self._follower.chore
+        self._chores = self._tidying, self._reviewing, self._following
         self._retired = threading.Event()
         self.task = self._loop.create_task(self._live(), name="fluentsched-worker")
         self._runner.owner = self.task
@@ -92,32 +100,32 @@ class Worker:
             self._lease.wake.set()
 
     def handlers_changed(self) -> None:
-        self._client.barrier = self._upkeep.request()
+        self._client.barrier = self._requests.add()
         self._turns.hint()
 
     def feeds_changed(self) -> None:
         call_on(self._loop, self._start_sources)
 
     async def review(self) -> None:
-        await follow(self._upkeep.request(may_overrule=True))
-        await follow(self._follower.request())
+        await follow(self._requests.add(may_overrule=True))
+        await follow(self._following.request())
 
     async def catch_up(self) -> int | None:
         upcoming = await self._turns.catch_up()
-        if not self._follower.is_busy:
+        if not self._following.is_busy:
             return upcoming
-        await follow(self._follower.request())
+        await follow(self._following.request())
         return await self._turns.catch_up()
 
     def prune(self) -> Reply[None]:
-        return self._client.ask(prune, self._client, self._history)
+        return self._client.ask(prune, self._client, self._history, self._retired)
 
     async def _live(self) -> None:
         client = self._client
         try:
             await client.ask(self._join)
         except BaseException as error:
-            self._upkeep.close()
+            self._requests.close()
             self.started.set_exception(error)
             self.stopped.set_result(None)
             return
@@ -139,48 +147,64 @@ class Worker:
             await self._retire()
 
     def _start_sources(self) -> None:
-        if not self._client.is_stand_in:  # A test must not hear the real world.
+        if not self._client.is_overridden:  # A test must not hear the real world.
             self._sources.start(self._registry.feeds)
 
     def _join(self) -> None:
         self._lease.renew()
         self.started_at = self._client.now()
         self._follower.started = self._client.store.now()
+        self._may_overrule = True
         try:
-            self._review(may_overrule=True)
+            self._review()
         except Contended:  # Someone else's lock must not keep a program from starting.
-            self._upkeep.request(may_overrule=True)
+            self._requests.add(may_overrule=True)
 
-    def _review(self, may_overrule: bool) -> None:
-        """Bring declarations into line, and look for `@start` timers. Blocks."""
-        registry = self._registry
+    def _review(self) -> None:
+        """Tell the store what this worker's code says: declarations, `@start` timers and rates."""
+        registry, client = self._registry, self._client
+        may_overrule, self._may_overrule = self._may_overrule, False
+        self._reap()
         self._declarer.reconcile(registry.declarations, may_overrule=may_overrule)
-        rows = self._client.store.timers(Selection(), _MOST_AT_START, (ON_START, ""))
-        ours = [row for row in rows if row.handler in registry.by_name]
-        self._turns.owe(ours, self.started_at)
-        self._follower.request()
+        self._turns.start_timers.request(registry.by_name, self.started_at)
+        apply_rates(client.store, allowances(registry), client.now())
+        self._turns.hint()
+        self._following.request()
+
+    def _tidy(self) -> None:
+        self._reap()
+        prune(self._client, self._history, self._tidying.closed, self._lease.interval * 0.8)
+
+    def _reap(self) -> None:
+        if self._lease.is_steady:
+            reap(self._client)
 
     def _on_change(self, timers: list[NewTimer] | None) -> None:
         if timers and any(timer.kind == "start" for timer in timers):
-            self._upkeep.request()
+            self._requests.add()
         self._turns.hint(None if timers is None else soonest(timers, self._client.now()))
 
     def _renew(self) -> None:
         """One round, on the lease's thread. A fault is logged, not raised."""
-        is_regular, requests = self._lease.begin_round(), self._upkeep.take_requests()
+        is_regular, requests = self._lease.begin_round(), self._requests.take()
         # Listed first: a run that starts during the heartbeat may be missing from its answer.
         attempts = list(self._runner.under_way)
         with self._outage.watching("lease", "could not renew the lease, and will keep trying"):
             held = self._lease.renew()
             unclaimed = [each for each in attempts if each.firing.claim[:2] not in held]
             call_on(self._loop, self._after_renewal, unclaimed)
-            self._upkeep.follow_renewal(requests, is_regular=is_regular)
+            # A review that a decorator asked for may see its function half decorated.
+            is_timely = is_regular and self._lease.is_steady
+            self._may_overrule |= is_timely or any(each.may_overrule for each in requests)
+            self._reviewing.request().add_done_callback(lambda _: answer(requests))
+            if is_regular:
+                self._tidying.request()
             return
         answer(requests)
 
     def _after_renewal(self, unclaimed: list[Attempt]) -> None:
         for attempt in self._runner.under_way.intersection(unclaimed):
-            log.warning("the lease on timer %r was lost during its run", attempt.firing.claim.name)
+            log.warning("the lease on timer %r was lost during its run", attempt.firing.claim.key)
             attempt.interrupt("stopped")
         self._turns.hint()
 
@@ -204,8 +228,9 @@ class Worker:
         while self._lease.rest() and not (self._retired.is_set() or self._loop.is_closed()):
             self._renew()
         self._retired.set()
-        self._upkeep.close()
-        self._follower.close()
+        self._requests.close()
+        for chore in self._chores:
+            chore.closed.set()
         if client.on_change == self._on_change:
             client.on_change = None
         if client.clock is not None:
@@ -216,7 +241,8 @@ class Worker:
             self._turns.settle_the_rest()
             if self._lease.void_tokens:
                 self._lease.renew()
-            client.store.leave(self.id)
+            store = client.store
+            store.perform("worker", partial(workers.leave, store.sql, self.id, client.now()))
         except StoreError as error:
             log.warning("could not leave the store; the lease will run out instead: %s", error)
         finally:
@@ -225,7 +251,7 @@ class Worker:
 
     def _see_out_chores(self) -> None:
         """One that outlived the worker would open the store again after it was closed."""
-        while self._upkeep.is_busy or self._follower.is_busy:
+        while any(chore.is_busy for chore in self._chores):
             if self._lease.rest(at_most=_CHORE_LOOK_SECONDS):
                 self._renew()
 

@@ -4,11 +4,9 @@ import random
 from dataclasses import replace
 from typing import NamedTuple
 
-from fluentsched.choices import IfMissed
 from fluentsched.errors import ChainError, Fail, Retry
 from fluentsched.handlers.limits import Limits
 from fluentsched.runtime.clock import DAY, SECOND
-from fluentsched.stores.rows.turns import Claim, Progress
 from fluentsched.syntax import DurationLike, read_duration
 
 LONGEST_BACKOFF = 7 * DAY
@@ -17,7 +15,7 @@ LONGEST_WAIT = 36_500 * DAY
 _spread = random.SystemRandom()
 
 
-class Wish(NamedTuple):
+class RetryDecision(NamedTuple):
     """What a handler's exception says is to happen next. By default, the backoff."""
 
     is_final: bool = False
@@ -25,52 +23,41 @@ class Wish(NamedTuple):
     counts: bool = True
 
 
-BACK_OFF = Wish()
+BACK_OFF = RetryDecision()
 
 
-def read_wish(error: BaseException, limits: Limits) -> Wish:
+def decide(error: BaseException, limits: Limits) -> RetryDecision:
     """Raises `ValueError` if it is a `Retry` whose wait cannot be read."""
     if isinstance(error, BaseExceptionGroup):
         return _of_group(error, limits)
     if isinstance(error, Retry):
-        return Wish(wait=_read_wait(error.after), counts=error.count)
-    return Wish(is_final=isinstance(error, Fail) or not isinstance(error, limits.retry_on))
+        return RetryDecision(wait=_read_wait(error.after), counts=error.count)
+    return RetryDecision(is_final=isinstance(error, Fail) or not isinstance(error, limits.retry_on))
 
 
-def after_failure(
-    claim: Claim,
-    following: Progress | None,
-    if_missed: IfMissed,
-    limits: Limits,
-    now: int,
-    wish: Wish = BACK_OFF,
-) -> Progress:
-    """`following` is where the timer would stand had the attempt succeeded."""
-    retry_at = now + (_backoff(limits, claim.attempt) if wish.wait is None else wish.wait)
-    is_overtaken = (
-        following is not None
-        and following.due <= retry_at
-        and if_missed != "all"
-        and not claim.is_extra
-    )
-    place = following or Progress(claim.due, None)
-    if wish.is_final or (wish.counts and (claim.attempt > limits.retries or is_overtaken)):
-        return place._replace(gave_up=True)
-    used = claim.attempt if wish.counts else claim.attempt - 1
-    if claim.is_extra:
-        return place._replace(extra_at=retry_at, extra_attempts=used)
-    return Progress(claim.due, retry_at, attempts=used)
+def next_attempt(
+    decision: RetryDecision, limits: Limits, attempt: int, now: int, next_firing: int | None
+) -> int | None:
+    """Return when a failed attempt is made again, or None if its firing gives up.
+
+    A retry never runs past `next_firing`, which takes its place. A postponement always goes on.
+    """
+    again_at = now + (_backoff(limits, attempt) if decision.wait is None else decision.wait)
+    is_overtaken = next_firing is not None and next_firing <= again_at
+    if decision.is_final or (decision.counts and (attempt > limits.retries or is_overtaken)):
+        return None
+    return again_at
 
 
-def _of_group(group: BaseExceptionGroup[BaseException], limits: Limits) -> Wish:
-    """A `TaskGroup` wraps what its tasks raise. The most cautious of their wishes holds."""
+def _of_group(group: BaseExceptionGroup[BaseException], limits: Limits) -> RetryDecision:
+    """A `TaskGroup` wraps what its tasks raise. The most cautious of their decisions holds."""
     is_named = isinstance(group, limits.retry_on)
     of_members = replace(limits, retry_on=(BaseException,)) if is_named else limits
-    wishes = [read_wish(each, of_members) for each in group.exceptions]
-    return Wish(
-        is_final=any(each.is_final for each in wishes),
-        wait=max((each.wait for each in wishes if each.wait is not None), default=None),
-        counts=any(each.counts for each in wishes),
+    decisions = [decide(each, of_members) for each in group.exceptions]
+    return RetryDecision(
+        is_final=any(each.is_final for each in decisions),
+        wait=max((each.wait for each in decisions if each.wait is not None), default=None),
+        counts=any(each.counts for each in decisions),
     )
 
 

@@ -16,12 +16,11 @@ from fluentsched.errors import ContextError
 from fluentsched.handlers.registry import Handler, Registry
 from fluentsched.runtime.log import log
 from fluentsched.runtime.threads import Threads, call_on
-from fluentsched.stores.rows.turns import Claim, Settlement
+from fluentsched.stores.rows import Claim, Settlement
 from fluentsched.worker.attempt import Attempt
-from fluentsched.worker.calling import Caller
-from fluentsched.worker.follower import Ruling
-from fluentsched.worker.retries import BACK_OFF, Wish, read_wish
-from fluentsched.worker.settlement import Firing, halted
+from fluentsched.worker.calls import Caller
+from fluentsched.worker.firings import Admission, Firing, halted
+from fluentsched.worker.retries import BACK_OFF, RetryDecision, decide
 from fluentsched.worker.tracebacks import describe
 
 
@@ -34,7 +33,7 @@ class Runner:
         on_finish: Callable[[], None],
     ) -> None:
         self.under_way: set[Attempt] = set()
-        self.finished: deque[tuple[Claim, Settlement]] = deque()
+        self.finished: deque[Settlement] = deque()
         self.owner: asyncio.Task[None] | None = None
         """The worker's task. If that is being cancelled too, a cancelled handler did not fail."""
         self._client = client
@@ -47,44 +46,49 @@ class Runner:
         self,
         claims: list[Claim],
         handlers: Mapping[str, Handler],
-        rulings: Mapping[str, Ruling],
-        cancelled: Container[str],
+        admissions: Mapping[int, Admission],
+        cancelled: Container[int],
     ) -> None:
         now = self._client.now()
         attempts = [
             self._start(
-                claim, handlers[claim.handler], rulings.get(claim.key), claim.key in cancelled, now
+                claim, handlers[claim.handler], admissions.get(claim.id), claim.id in cancelled, now
             )
             for claim in claims
         ]
         # This comes after each task's first step, so a handler that never waits needs no guard.
         self._loop.call_soon(self._guard, filter(None, attempts), self._loop.time())
 
-    def cancel(self, keys: Container[str]) -> None:
+    def cancel(self, ids: Container[int]) -> None:
         for attempt in list(self.under_way):
-            if attempt.firing.claim.key in keys and attempt.interruption != "cancelled":
+            if attempt.firing.claim.id in ids and attempt.interruption != "cancelled":
                 attempt.interrupt("cancelled")
 
     def _start(
-        self, claim: Claim, handler: Handler, ruling: Ruling | None, is_cancelled: bool, now: int
+        self,
+        claim: Claim,
+        handler: Handler,
+        admission: Admission | None,
+        is_cancelled: bool,
+        now: int,
     ) -> Attempt | None:
-        if ruling and ruling.settlement:
-            self.finished.append((claim, ruling.settlement))
+        if admission and admission.settlement:
+            self.finished.append(admission.settlement)
             return None
         try:
-            firing = ruling.read(now) if ruling else Firing(claim, now)
+            firing = admission.read(now) if admission else Firing(claim, now)
             attempt = Attempt(firing, handler)
             settlement = firing.cancelled(now) if is_cancelled else firing.excused()
         except Exception as error:
             settlement = halted(claim, now, storable(f"its row cannot be read: {error!r}"))
         if settlement is not None:
             if settlement.outcome == "failed":
-                log.error("timer %r failed: %s", claim.name, settlement.error)
-            self.finished.append((claim, settlement))
+                log.error("timer %r failed: %s", claim.key, settlement.error)
+            self.finished.append(settlement)
             return None
         self.under_way.add(attempt)
-        if ruling and ruling.error is not None:
-            self._finish(attempt, ruling.error)
+        if admission and admission.error is not None:
+            self._finish(attempt, admission.error)
             return attempt
         if handler.is_async:
             attempt.task = self._loop.create_task(self._run_async(attempt))
@@ -187,9 +191,9 @@ class Runner:
         except BaseException as fault:
             reason = f"its run could not be recorded: {describe(fault).text}"
             settlement = halted(claim, attempt.firing.started, storable(reason))
-            log.error("timer %r failed: %s", claim.name, settlement.error)
+            log.error("timer %r failed: %s", claim.key, settlement.error)
         # In this order, so that no other thread finds the run in neither place.
-        self.finished.append((claim, settlement))
+        self.finished.append(settlement)
         self.under_way.discard(attempt)
 
     def _settlement(self, attempt: Attempt, error: BaseException | None) -> Settlement:
@@ -205,13 +209,13 @@ class Runner:
         if attempt.interruption == "stopped":
             return firing.cut_off(now)
         try:
-            wish = read_wish(error, attempt.handler.limits)
+            decision = decide(error, attempt.handler.limits)
         except ValueError as unreadable:  # It did ask for a retry, and so gets the usual one.
             unreadable.__cause__ = error
             return self._failure(attempt, now, "failed", unreadable)
-        if not wish.counts:
-            return firing.failed(now, "postponed", None, attempt.handler.limits, wish)
-        return self._failure(attempt, now, "failed", error, wish)
+        if not decision.counts:
+            return firing.failed(now, "postponed", None, attempt.handler.limits, decision)
+        return self._failure(attempt, now, "failed", error, decision)
 
     def _success(self, attempt: Attempt, now: int) -> Settlement:
         if attempt.result is None or not attempt.handler.limits.keep_result:
@@ -220,7 +224,7 @@ class Runner:
             return attempt.firing.succeeded(now, to_json(attempt.result, "result"))
         except ContextError as error:
             unkept = ContextError(f"the handler did its work, so it is not retried, but {error}")
-            return self._failure(attempt, now, "failed", unkept, Wish(is_final=True))
+            return self._failure(attempt, now, "failed", unkept, RetryDecision(is_final=True))
 
     def _failure(
         self,
@@ -228,18 +232,18 @@ class Runner:
         now: int,
         outcome: Outcome,
         error: BaseException,
-        wish: Wish = BACK_OFF,
+        decision: RetryDecision = BACK_OFF,
     ) -> Settlement:
         claim = attempt.firing.claim
         text, is_printable = describe(error)
-        settlement = attempt.firing.failed(now, outcome, text, attempt.handler.limits, wish)
+        settlement = attempt.firing.failed(now, outcome, text, attempt.handler.limits, decision)
         log.error(
             "handler %r %s for timer %r on attempt %d; %s%s",
             claim.handler,
             outcome.replace("_", " "),
-            claim.name,
+            claim.key,
             claim.attempt,
-            "giving up" if settlement.progress and settlement.progress.gave_up else "will retry",
+            "giving up" if settlement.step == "give_up" else "will retry",
             "" if is_printable else f"\n{text}",
             # As a tuple, since logging drops an exception that is falsy.
             exc_info=(type(error), error, error.__traceback__) if is_printable else None,

@@ -6,8 +6,7 @@ from itertools import count
 from math import isqrt
 
 from fluentsched.handlers.registry import Handler
-from fluentsched.stores.rows.kinds import SUSPECT_DEATHS
-from fluentsched.stores.rows.turns import Claim, Want
+from fluentsched.stores.rows import SUSPECT_DEATHS, Claim, Want
 
 _MIB = 1 << 20
 _WEIGHT_OF_A_TURN = 4 * _MIB
@@ -79,7 +78,7 @@ class Slots:
                 rooms[name] = rooms.get(name, 0) + portion
                 left -= portion
         return [
-            Want(name, room, handlers[name].limits.concurrency, (), self._takes_heavy(name))
+            Want(name, room, handlers[name].limits.concurrency, self._takes_heavy(name))
             for name, room in rooms.items()
         ]
 

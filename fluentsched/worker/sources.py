@@ -1,18 +1,16 @@
 """Sources of events, which run for as long as a worker does."""
 
 import asyncio
-import logging
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Protocol
 
 from fluentsched.handlers.registry import Feed
-from fluentsched.stores.protocol import PATIENCE
+from fluentsched.runtime.log import log
+from fluentsched.stores.store import PATIENCE
 
-log = logging.getLogger("fluentsched")
 
-
-class Source(Protocol):
+class EventSource(Protocol):
     """Two with the same `repr` are the same source."""
 
     async def feed(self, scheduler: Any, ready: asyncio.Event) -> None:

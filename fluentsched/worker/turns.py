@@ -10,19 +10,17 @@ from fluentsched.errors import StoreError
 from fluentsched.handlers.registry import Registry
 from fluentsched.runtime.clock import SECOND
 from fluentsched.runtime.threads import Reply, Threads, call_on
-from fluentsched.stores.protocol import PATIENCE, Rejected
-from fluentsched.stores.rows.kinds import owner_of
-from fluentsched.stores.rows.reading import TimerRow
-from fluentsched.stores.rows.turns import Exchange, Exchanged, Settlement, Want
-from fluentsched.worker.due_times import DueTimes
-from fluentsched.worker.follower import Follower, Ruling
+from fluentsched.stores import workers
+from fluentsched.stores.rows import Exchange, Exchanged, Settlement, Want
+from fluentsched.stores.store import PATIENCE, Rejected
+from fluentsched.worker.calendars import Follower
+from fluentsched.worker.due_times import DueTimes, Surveys
+from fluentsched.worker.firings import Admission, handed_back
 from fluentsched.worker.outage import Outage
-from fluentsched.worker.rates import Pacer
+from fluentsched.worker.rate_limits import Pacer
 from fluentsched.worker.runs import Runner
-from fluentsched.worker.settlement import handed_back
 from fluentsched.worker.slots import Slots
 from fluentsched.worker.start_timers import StartTimers
-from fluentsched.worker.surveys import Surveys
 from fluentsched.worker.unsettled import Unsettled
 
 POLL_SECONDS = 0.5
@@ -57,7 +55,7 @@ class Turns:
         self._due_times = DueTimes()
         self._surveys = Surveys()
         self._released: set[str] = set()
-        self._start_timers = StartTimers(worker)
+        self._steered: set[int] = set()
         self._pacer = Pacer(client, registry)
         self._slots = Slots(concurrency)
         self._thread = Threads("exchange", most=1)
@@ -65,6 +63,7 @@ class Turns:
         self._catching_up: list[Reply[int | None]] = []
         self._next_poll = 0.0
         self._is_over = False
+        self.start_timers = StartTimers(worker, client)
         self.runner = Runner(client, registry, concurrency, self._wake.set)
 
     async def work(self) -> None:
@@ -98,11 +97,6 @@ class Turns:
         elif ours := {name: at for name, at in times.items() if name in self._registry.by_name}:
             call_on(self._loop, self._expect, ours)
 
-    def owe(self, rows: list[TimerRow], started: int) -> None:
-        """Say, from any thread, which `@start` timers this worker has handlers for."""
-        call_on(self._loop, self._start_timers.learn, rows, started)
-        self.hint()
-
     def catch_up(self) -> Reply[int | None]:
         """Comes back when nothing is due or running, with the next instant when something is."""
         reply: Reply[int | None] = Reply()
@@ -123,23 +117,22 @@ class Turns:
 
     async def _turn(self) -> float:
         """Go to the store if there is cause to. Returns how long to sleep before the next turn."""
-        due_times, start_timers, surveys = self._due_times, self._start_timers, self._surveys
+        due_times, surveys = self._due_times, self._surveys
         if self._collect() or surveys.is_due or time.monotonic() >= self._next_poll:
             self._next_poll = time.monotonic() + POLL_SECONDS
             self._unsettled.recall()
             due_times.refresh()
         if due_times.is_stale:
             surveys.is_owed = True
-            start_timers.refresh()
         now = self._client.now()
         handlers = self._registry.by_name
         due = [name for name in due_times.due(now) if name in handlers and self.stop_by is None]
-        wants = start_timers.attach(self._slots.share(due, handlers), now)
+        wants = self._slots.share(due, handlers)
         if not (wants or due_times.is_stale):
             return self._rest(now)
         due_times.asking()
         concerned, self._released = self._released.union(want.handler for want in wants), set()
-        answer, rulings = await self._exchange(wants, surveys.choose(concerned, handlers))
+        answer, admissions = await self._exchange(wants, surveys.choose(concerned, handlers))
         due_times.learn(wants, answer, now, handlers)
         if answer.cancelled:
             self.runner.cancel(answer.cancelled)
@@ -150,24 +143,23 @@ class Turns:
         self._slots.note_turn(wants)
         for claim in answer.claims:
             self._slots.take(claim)
-            start_timers.began(claim)
-        rulings |= self._pacer.lapsed()
+        self.start_timers.note(answer.claims)
+        admissions |= self._pacer.lapsed()
         self.runner.start(
-            sorted(answer.claims, key=attrgetter("run_due", "order")),
+            sorted(answer.claims, key=attrgetter("due", "id")),
             handlers,
-            rulings,
+            admissions,
             answer.cancelled,
         )
-        due_times.expect(start_timers.times())
         await asyncio.sleep(0)  # Quick handlers end here, and are settled together.
         return 0
 
     async def _exchange(
         self, wants: list[Want], handlers: list[str]
-    ) -> tuple[Exchanged, dict[str, Ruling]]:
+    ) -> tuple[Exchanged, dict[int, Admission]]:
         turn = self._offer(list(self._unsettled.waiting), wants, handlers)
         try:
-            answer, rulings = await self._thread.run(self._exchange_and_judge, turn)
+            answer, admissions = await self._thread.run(self._exchange_and_admit, turn)
         except BaseException as error:
             if isinstance(error, Rejected) and turn.settlements:
                 await self._thread.run(self._unsettled.sift, self._settle)
@@ -180,14 +172,14 @@ class Turns:
         self._unsettled.keep_deferred(answer)
         if answer.deferred:
             self._next_poll = min(self._next_poll, time.monotonic() + RETRY_SECONDS)
-        return answer, rulings
+        return answer, admissions
 
-    def _exchange_and_judge(self, turn: Exchange) -> tuple[Exchanged, dict[str, Ruling]]:
+    def _exchange_and_admit(self, turn: Exchange) -> tuple[Exchanged, dict[int, Admission]]:
         answer = self._trade(turn)
         self._follower.look_over(turn.settlements)
         try:
-            rulings = self._follower.judge(answer.claims)
-            return self._pacer.pace(turn, answer, rulings), rulings
+            admissions = self._follower.admit(answer.claims)
+            return self._pacer.pace(turn, answer, admissions), admissions
         except StoreError as error:
             raise StoreError(str(error), maybe_stored=True) from error  # The claims are void.
 
@@ -195,9 +187,12 @@ class Turns:
         return self._trade(self._offer(settlements, [], []))
 
     def _trade(self, turn: Exchange) -> Exchanged:
-        answer = self._client.store.exchange(turn)
+        answer = workers.exchange(self._client.store, turn, self._steered)
+        if self._steered:
+            self._steered.difference_update(each.claim.id for each in turn.settlements)
+        self._steered.update(answer.deferred)
         if turn.settlements:
-            self._client.lookout.hint(owner_of(each.key) for each in turn.settlements)
+            self._client.waiters.hint(each.claim.key for each in turn.settlements)
         return answer
 
     def _offer(
@@ -219,12 +214,12 @@ class Turns:
         finished = self.runner.finished
         count = len(finished)
         for _ in range(count):
-            claim, settlement = finished.popleft()
+            settlement = finished.popleft()
+            claim = settlement.claim
             self._slots.release(claim)
             self._released.add(claim.handler)
-            self._start_timers.ended(claim, settlement)
             self._unsettled.waiting.append(settlement)
-            if claim.parent is not None:  # The next batch can come with the same exchange.
+            if claim.purpose == "batch":  # The next batch can come with the same exchange.
                 self._due_times.expect({claim.handler: 0})
         return count > 0
 

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 
 from fluentsched.runtime.log import log
-from fluentsched.stores.protocol import Rejected
-from fluentsched.stores.rows.turns import Exchanged, Settlement
+from fluentsched.stores.rows import Exchanged, Settlement
+from fluentsched.stores.store import Rejected
 
 ASIDE_SECONDS = 10.0
 
@@ -28,7 +28,7 @@ class Unsettled:
     def keep_deferred(self, answer: Exchanged) -> None:
         """All that waited have been offered."""
         deferred = set(answer.deferred)
-        self.waiting = [each for each in self.waiting if each.key in deferred]
+        self.waiting = [each for each in self.waiting if each.claim.id in deferred]
 
     def sift(self, offer: Offer) -> None:
         """The store rejected them together, so find the ones at fault and settle the rest. Blocks.
@@ -48,12 +48,12 @@ class Unsettled:
         for form in forms:
             try:
                 deferred = offer(form).deferred
-                return [each for each in form if each.key in deferred]
+                return [each for each in form if each.claim.id in deferred]
             except Rejected as error:
                 cause = error
         if half := len(batch) // 2:
             return self._sift(batch[:half], offer, aside) + self._sift(batch[half:], offer, aside)
-        log.error("the end of timer %r's run cannot be stored yet: %s", batch[0].key, cause)
+        log.error("the end of timer %r's run cannot be stored yet: %s", batch[0].claim.key, cause)
         aside += batch
         return []
 
@@ -66,5 +66,5 @@ def _plainer(settlement: Settlement) -> Iterator[Settlement]:
     if error := settlement.error:
         yield settlement._replace(error=error.encode("ascii", "backslashreplace").decode())
         yield settlement._replace(error="the store refused this error's text; see the worker's log")
-    log.warning("the store refuses to put timer %r's run in history", settlement.key)
-    yield settlement._replace(outcome=None, error=None, result=None)
+    log.warning("the store refuses to put timer %r's run in history", settlement.claim.key)
+    yield settlement._replace(outcome=None, error=None, result=None, missed=None)

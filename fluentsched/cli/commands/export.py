@@ -55,25 +55,23 @@ class _ProgressBar:
 
 def export(
     history: Annotated[bool, typer.Option("--history", help="The ended runs too.")] = False,
-    failures: Annotated[
-        bool, typer.Option("--failures", help="Open failures and requested runs too.")
-    ] = False,
+    _failures: Annotated[bool, typer.Option("--failures", hidden=True)] = True,
     url: Url = None,
 ) -> None:
-    """Write all timers, subscriptions and backlogs as JSON Lines.
+    """Write all that the store holds, but its history, as JSON Lines.
 
     Examples:
       fluentsched export > timers.jsonl
-      fluentsched export --failures --url old.db | fluentsched import - --url "$NEW"
+      fluentsched export --url old.db | fluentsched import - --url "$NEW"
     """
     # In a pipe, the terminal is left to the command at the other end.
     is_shown = sys.stderr.isatty() and sys.stdout.seekable() and not sys.stdout.isatty()
     with opened(url) as scheduler, _ProgressBar(is_shown=is_shown) as bar:
         if is_shown:
             health = scheduler.sync.health()
-            total = sum(health.timers.values()) + health.backlog
-            bar.begin("Exporting", None if history or failures else total)
-        count = scheduler.sync.export(_Lines(bar), history=history, failures=failures)
+            total = sum(health.timers.values()) + health.backlog + health.failures
+            bar.begin("Exporting", None if history else total)
+        count = scheduler.sync.export(_Lines(bar), history=history)
     if is_shown:
         output.remark(f"Exported {counted(count, 'line')} from {scheduler.location}")
 

@@ -1,4 +1,4 @@
-"""Hints of new work: hearing other processes', and sending those of the application's transactions.
+"""Hints of new work and of ended firings: hearing others', and sending the application's.
 
 A `NOTIFY` in the application's transaction would make its commits queue for one lock, and forbid
 two-phase commit. So we wait for that transaction to end, and notify from a session of our own.
@@ -7,7 +7,7 @@ two-phase commit. So we wait for that transaction to end, and notify from a sess
 import json
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from fluentsched.errors import StoreError
 from fluentsched.runtime.threads import Threads
 from fluentsched.stores.postgres.pool import Pool
 from fluentsched.stores.postgres.session import Session
-from fluentsched.stores.store import PATIENCE, Hint
+from fluentsched.stores.store import PATIENCE, EndHint, Hint
 
 CHANNEL = "fluentsched"
 
@@ -26,6 +26,11 @@ _LONGEST_PAYLOAD = 7_000
 _ENDED = """
 SELECT coalesce(json_agg(id), '[]')::text FROM unnest($1::text::bigint[]) id
 WHERE txid_visible_in_snapshot(id, txid_current_snapshot())
+"""
+# Workers tell of endings only while a listener holds this lock, which ends with its connection.
+_LISTEN_FOR_ENDINGS = f"""
+LISTEN {CHANNEL}; LISTEN fluentsched_ended;
+SELECT pg_advisory_lock_shared(hashtext('fluentsched listener'), 0)
 """
 _NOTIFY = f"SELECT pg_notify('{CHANNEL}', $1)"
 
@@ -49,19 +54,20 @@ class Hints:
         self._is_sending = False
 
     def watch(self, on_change: Hint, until: threading.Event) -> None:
+        def hear(sender: int, payload: str) -> None:
+            if all(sender != ours.pid for ours in list(self._pool.sessions)):
+                on_change(json.loads(payload) if payload.startswith("{") else None)
+
         self._watchers.append(on_change)
-        while not until.is_set():
-            with suppress(StoreError):  # The worker meets the same fault, and reports it.
-                session = self._pool.connect()
-                try:
-                    if not session.is_direct:
-                        break  # Behind a pooler, LISTEN would hear nothing.
-                    self._listen(session, on_change, until)
-                finally:
-                    self._pool.discard(session)
-            until.wait(_LISTEN_SECONDS)
-        until.wait()
+        self._listen(f"LISTEN {CHANNEL}", hear, until, when_deaf=lambda: None)
         self._watchers.remove(on_change)
+
+    def watch_endings(self, on_end: EndHint, until: threading.Event) -> None:
+        def hear(_: int, payload: str) -> None:
+            if not payload.startswith("{"):  # That kind tells of new timers.
+                on_end(json.loads(payload) if payload.startswith("[") else None)
+
+        self._listen(_LISTEN_FOR_ENDINGS, hear, until, when_deaf=lambda: on_end(None))
 
     def send_after(self, transaction: int, times: Times) -> None:
         """Does no I/O. If the transaction is rolled back, workers look once in vain."""
@@ -80,13 +86,26 @@ class Hints:
         with self._looking, self._lock:
             self._unsent.clear()
 
-    def _listen(self, session: Session, on_change: Hint, until: threading.Event) -> None:
-        session.execute(f"LISTEN {CHANNEL}")
-        on_change(None)
-        while not until.is_set() and session.is_usable:
-            for sender, payload in session.notifications(_LISTEN_SECONDS):
-                if all(sender != ours.pid for ours in list(self._pool.sessions)):
-                    on_change(json.loads(payload) if payload.startswith("{") else None)
+    def _listen(
+        self,
+        statement: str,
+        hear: Callable[[int, str], None],
+        until: threading.Event,
+        when_deaf: Callable[[], None],
+    ) -> None:
+        is_direct = True  # Behind a pooler, LISTEN would hear nothing.
+        while not until.is_set():
+            if is_direct:
+                with suppress(StoreError):  # The worker meets the same fault, and reports it.
+                    session = self._pool.connect()
+                    try:
+                        if is_direct := session.is_direct:
+                            session.execute(statement)
+                            _relay(session, hear, until)
+                    finally:
+                        self._pool.discard(session)
+            if not until.wait(_LISTEN_SECONDS):
+                when_deaf()
 
     def _send_all(self) -> None:
         while self._keep_recent():
@@ -116,6 +135,17 @@ class Hints:
                 on_change(times)
             payload = json.dumps(times)
             session.call(_NOTIFY, payload if len(payload) < _LONGEST_PAYLOAD else "")
+
+
+def _relay(session: Session, hear: Callable[[int, str], None], until: threading.Event) -> None:
+    # Twice, since a worker may have looked for our lock just too soon, and committed since.
+    unheard = 2
+    while not until.is_set() and session.is_usable:
+        if unheard:
+            unheard -= 1
+            hear(0, "")
+        for sender, payload in session.notifications(_LISTEN_SECONDS):
+            hear(sender, payload)
 
 
 def _merged(hints: Iterable[Times]) -> Times:

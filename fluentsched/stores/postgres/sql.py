@@ -10,7 +10,8 @@ from fluentsched.stores.postgres.pool import Pool
 from fluentsched.stores.rows import HEAVY, NewEvent, NewTimer, soonest
 from fluentsched.stores.statements import Parameters, Rows, Sql, Statements, change, fetch, to_json
 
-_NEW_IDS = "SELECT nextval('fluentsched_setting_order') FROM generate_series(1, CAST(:count AS int))"
+_NEW_IDS = """
+SELECT nextval('fluentsched_setting_order') FROM generate_series(1, CAST(:count AS int))"""
 _TELL = "SELECT CAST(fluentsched_tell(ARRAY(SELECT value FROM {} told)) AS text)"
 
 
@@ -74,7 +75,12 @@ def request(timers: Sequence[NewTimer], now: int, *, is_whole: bool) -> dict[str
     first = timers[0]
     shared: dict[str, Any] = {}
     own: dict[str, Any] | None = None
-    if len(timers) == 1 and first.kind == "timer" and not first.lane and len(first.context) <= HEAVY:
+    if (
+        len(timers) == 1
+        and first.kind == "timer"
+        and not first.lane
+        and len(first.context) <= HEAVY
+    ):
         shared = first._asdict()
     else:
         own = {}

@@ -10,7 +10,7 @@ import psycopg
 from fluentsched.runtime.clock import DAY, MINUTE
 from fluentsched.stores import timers
 from fluentsched.stores.external import Connection, ExternalTransaction
-from fluentsched.stores.postgres import endings, schema
+from fluentsched.stores.postgres import schema
 from fluentsched.stores.postgres.address import read_address
 from fluentsched.stores.postgres.bookmarks import Bookmarks
 from fluentsched.stores.postgres.external import PostgresTransaction
@@ -191,12 +191,13 @@ class PostgresStore(Store):
         self._hints.watch(on_change, until)
 
     def watch_endings(self, on_end: EndHint, until: threading.Event) -> None:
-        endings.watch(self._pool, on_end, until)
+        self._hints.watch_endings(on_end, until)
 
 
 def _answer(session: Session, timeout: float, statement: Statement) -> object:
     if statement.kind == "announce":
-        return session.execute(f"NOTIFY {CHANNEL}")
+        session.execute(f"NOTIFY {CHANNEL}")
+        return None
     run = session.fetch if statement.kind == "fetch" else session.count
     return run(statement.sql, statement.parameters, timeout)
 

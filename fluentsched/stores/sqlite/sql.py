@@ -118,7 +118,8 @@ def with_values(sql: str, rows: Rows) -> Iterator[Statement]:
         size = min(_LARGEST_STATEMENT, 1 << (left.bit_length() - 1))
         # SQLite stores NaN as null, and sqlite3 searches for an adapter whenever it binds None.
         values: list[Any] = [
-            nan if each is None else each for each in chain.from_iterable(rows[start : start + size])
+            nan if each is None else each
+            for each in chain.from_iterable(rows[start : start + size])
         ]
         yield Statement("change", _sized(sql, len(values) // size, size), tuple(values))
         start += size

@@ -184,11 +184,12 @@ def _settle(worker: str, settlements: Sequence[Settlement]) -> Statements[list[i
     by_token = defaultdict(list)
     for each in settlements:
         by_token[each.claim.token].append(each.claim.id)
-    refused = set()
+    refused: set[tuple[int, str]] = set()
     for token, ids in by_token.items():
         rows = yield from fetch(_NOT_PLAIN, {"ids": json.dumps(ids), "token": token})
         refused.update((id, token) for (id,) in rows)
-    entries, moves, ended, lanes, subscriptions = [], [], [], set(), set()
+    entries: list[history.Entry] = []
+    moves, ended, lanes, subscriptions = [], [], set(), set()
     for end in settlements:
         claim, _, started, finished, outcome, _, following, missed, result, _ = end
         id, token, key, run_id, purpose, handler, due, ready_at, attempt = claim[:9]

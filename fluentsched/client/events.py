@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from fluentsched.client.causes import note_cause
-from fluentsched.client.running import running_subscription
+from fluentsched.client.caller import note_cause, running_subscription
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.checks import check_name
 from fluentsched.codec.events import check_ancestors, read_events, write_event
 from fluentsched.model import Event
-from fluentsched.stores.rows.setting import NewEvent
+from fluentsched.stores.rows import NewEvent
 from fluentsched.syntax import topics
 
 
@@ -31,14 +30,14 @@ async def publish(
     ancestors = check_ancestors(draft.ancestors)
     if dedupe is not None:
         check_name(dedupe, "dedupe value")
-    visit = client.visit(connection)
+    external = client.external(connection)
     await client.ready_to_write()
     now = client.now()
     id = f"{now:x}{client.new_id()}"
     text = write_event(id, now, type, entity, ancestors, status, source, data)
     senders = [each for each in (source, running_subscription()) if each]
     event = NewEvent(text, now, topics(type, entity, ancestors), senders, dedupe)
-    is_new = await client.publish(event, visit)
+    is_new = await client.publish(event, external)
     published = read_events(f"[{text}]", zone)[0] if is_new else None
     note_cause(now)
     return published

@@ -15,14 +15,14 @@ from typing import Any, TypeVar, cast
 from fluentsched.stores.external import Connection, Execute, ExternalTransaction, driver_errors
 from fluentsched.stores.rows import Exchange, Exchanged
 from fluentsched.stores.sqlite.database import MEMORY, Database, Work
-from fluentsched.stores.sqlite.store import SqliteStore
 from fluentsched.stores.sqlite.external import SqliteTransaction
-from fluentsched.stores.watching import Watcher, Write
+from fluentsched.stores.sqlite.store import SqliteStore
+from fluentsched.testing.transactions import Watcher, Write
 
 T = TypeVar("T")
 
 
-class StandIn(SqliteStore):
+class MemoryStore(SqliteStore):
     def __init__(self, turnstile: AbstractContextManager[object]) -> None:
         super().__init__(MEMORY)
         self._turnstile = turnstile
@@ -38,7 +38,7 @@ class StandIn(SqliteStore):
 
 
 class _Transaction(SqliteTransaction):
-    def __init__(self, store: StandIn, connection: Connection) -> None:
+    def __init__(self, store: MemoryStore, connection: Connection) -> None:
         super().__init__(MEMORY, connection)
         self._store = store
 

@@ -1,35 +1,41 @@
-"""One lookout for all who wait for firings to end. It reads the store when it has cause to."""
+"""All who wait for runs or firings to end. They share one listener, and each look."""
 
 import threading
 import time
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fluentsched.errors import StoreError
 from fluentsched.runtime.threads import Reply, Threads, deliver
-from fluentsched.stores import firings
 from fluentsched.stores.store import Store
 
 SAFETY_NET_SECONDS = 5.0
-"""Hints get lost, and older releases send none."""
+"""Hints get lost, so everything is looked at this often."""
 
 _GATHER_SECONDS = 0.005
+_LONGEST_REST_SECONDS = 0.5
+_REST_PER_LOOK = 4
+"""A look is followed by a rest so many times as long, which bounds the cost of a busy store."""
+
+Check = Callable[[Store, Collection[tuple[str, Any]]], Collection[tuple[str, Any]]]
+"""It is given keys, each with what is awaited there, and returns those that have come."""
 
 
 class _Waiter(NamedTuple):
     key: str
-    run_id: str
+    awaited: Any
+    check: Check
     deadline: float
 
 
-class Lookout:
+class Waiters:
     """Its two threads, one to listen and one to look, work only while somebody waits."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._threads = Threads("lookout", most=2)
+        self._threads = Threads("waiters", most=2)
         self._changed = threading.Condition()
         self._waiters: dict[Reply[bool], _Waiter] = {}
         self._awaited: Counter[str] = Counter()
@@ -37,12 +43,12 @@ class Lookout:
         self._is_deserted = threading.Event()
         self._is_looking = self._is_listening = False
 
-    async def outlast(self, key: str, run_id: str, deadline: float) -> bool:
-        """Says whether the firing was over by the deadline, on the monotonic clock."""
+    async def until(self, check: Check, key: str, awaited: object, deadline: float) -> bool:
+        """Return whether the check passed by the deadline, which is on the monotonic clock."""
         reply: Reply[bool] = Reply()
         try:
             with self._changed:
-                self._waiters[reply] = _Waiter(key, run_id, deadline)
+                self._waiters[reply] = _Waiter(key, awaited, check, deadline)
                 self._awaited[key] += 1
                 self._is_deserted.clear()
                 if not self._is_looking:
@@ -89,19 +95,24 @@ class Lookout:
         while (waiters := self._worth_a_look(net_at)) is not None:
             if (now := time.monotonic()) >= net_at:
                 net_at = now + SAFETY_NET_SECONDS
-            over: set[tuple[str, str]] = set()
-            with suppress(StoreError):  # A wait outlasts an outage.
-                over = firings.over(
-                    self._store.fetch, list({each[:2] for each in waiters.values()})
-                )
+            come = self._check(waiters.values())
             answers = {
-                reply: each[:2] in over
+                reply: each[:3] in come
                 for reply, each in waiters.items()
-                if each[:2] in over or each.deadline <= now
+                if each[:3] in come or each.deadline <= now
             }
             self._dismiss(answers)
             deliver(answers.items())
-            time.sleep(_GATHER_SECONDS)
+            took = time.monotonic() - now
+            time.sleep(min(max(_REST_PER_LOOK * took, _GATHER_SECONDS), _LONGEST_REST_SECONDS))
+
+    def _check(self, waiters: Iterable[_Waiter]) -> set[tuple[str, Any, Check]]:
+        by_check = defaultdict(set)
+        for each in waiters:
+            by_check[each.check].add(each[:2])
+        with suppress(StoreError):  # A wait outlasts an outage.
+            return {(*it, check) for check, of in by_check.items() for it in check(self._store, of)}
+        return set()
 
     def _worth_a_look(self, net_at: float) -> dict[Reply[bool], _Waiter] | None:
         """Blocks until there are some. None once nobody waits."""

@@ -1,28 +1,34 @@
-"""Starting and stopping a scheduler's worker. Each start makes a new one."""
+"""Starting and stopping a scheduler's worker, on the caller's loop or on one of its own."""
 
 import asyncio
+import atexit
+import os
 import sys
 import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
 from functools import partial
 
-from fluentsched.client.causes import note_cause
+from fluentsched.client.caller import note_cause
 from fluentsched.client.store_client import StoreClient
+from fluentsched.codec.checks import check_count
 from fluentsched.errors import ChainError
 from fluentsched.handlers.registry import Registry
-from fluentsched.runtime.clock import SECOND
+from fluentsched.runtime.clock import MILLISECOND, SECOND
 from fluentsched.runtime.signals import on_signals
 from fluentsched.runtime.threads import follow, is_blocking
+from fluentsched.stores.store import PATIENCE
 from fluentsched.syntax import DurationLike, read_duration
-from fluentsched.worker.background import start_in_background
-from fluentsched.worker.lifecycle import Worker
-from fluentsched.worker.settings import Settings
+from fluentsched.worker.lifecycle import Settings, Worker
 
+SHORTEST_LEASE = 100 * MILLISECOND
+GRACE_AT_EXIT = 5.0
 _GRACE_SECONDS = 30
 
-_started_in_ipython: dict[str, "Serving"] = {}
+_started_in_ipython: dict[str, "Service"] = {}
 
 
-class Serving:
+class Service:
     def __init__(
         self, url: str, client: StoreClient, registry: Registry, settings: Settings
     ) -> None:
@@ -47,7 +53,7 @@ class Serving:
         with self._starting:
             worker = running = self.worker
             if worker is None or not worker.is_working:
-                worker = start_in_background(self._make) if is_blocking() else self._make()
+                worker = _start_in_background(self._make) if is_blocking() else self._make()
                 self.worker = worker
         await follow(worker.started)
         if worker is not running:
@@ -89,7 +95,7 @@ class Serving:
 
     def _is_left_to_the_test(self) -> bool:
         """An application that a test client starts and stops must not end `override`'s worker."""
-        if not (self._client.is_stand_in and self.worker and self.worker.is_working):
+        if not (self._client.is_overridden and self.worker and self.worker.is_working):
             return False
         if self._client.host is not None:
             return True
@@ -107,3 +113,40 @@ class Serving:
 def _is_in_ipython() -> bool:
     ipython = sys.modules.get("IPython")
     return ipython is not None and ipython.get_ipython() is not None
+
+
+def _start_in_background(make: Callable[[], Worker]) -> Worker:
+    made: Future[Worker] = Future()
+    process = os.getpid()
+
+    def stop_at_exit() -> None:
+        if os.getpid() == process:
+            made.result().stop(GRACE_AT_EXIT)
+            wait([made.result().stopped], GRACE_AT_EXIT + PATIENCE)
+
+    async def live() -> None:
+        try:
+            made.set_result(make())
+        except Exception as error:
+            made.set_exception(error)
+            return
+        # Otherwise its runs would wait out a lease, and count as deaths.
+        atexit.register(stop_at_exit)
+        try:
+            await made.result().task
+        finally:
+            atexit.unregister(stop_at_exit)
+
+    threading.Thread(target=asyncio.run, args=[live()], name="fluentsched", daemon=True).start()
+    return made.result()
+
+
+def read_settings(concurrency: int, lease: DurationLike, history: DurationLike) -> Settings:
+    settings = Settings(
+        concurrency=check_count(concurrency, "concurrency", least=1),
+        lease=read_duration(lease).nominal_micros,
+        history=read_duration(history).nominal_micros,
+    )
+    if settings.lease < SHORTEST_LEASE:
+        raise ChainError(f"a lease is at least 100ms, not {lease!r}")
+    return settings

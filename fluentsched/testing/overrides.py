@@ -14,12 +14,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from fluentsched.errors import ChainError
-from fluentsched.fake_clock import FakeClock
 from fluentsched.runtime.threads import HostThread
 from fluentsched.scheduler import Scheduler
-from fluentsched.stores.sqlite.stand_in import StandIn
 from fluentsched.sync import SyncScheduler
 from fluentsched.syntax import DurationLike, MomentLike
+from fluentsched.testing.fake_clock import FakeClock
+from fluentsched.testing.memory_store import MemoryStore
 from fluentsched.worker.lifecycle import Worker
 
 if TYPE_CHECKING:
@@ -40,7 +40,9 @@ def override(scheduler: Scheduler | SyncScheduler, now: MomentLike | None = None
 class SyncClock:
     """A `FakeClock` without `await`. Handlers run only while it moves, plain ones in its thread."""
 
-    def __init__(self, clock: FakeClock, host: HostThread, store: StandIn, worker: Worker) -> None:
+    def __init__(
+        self, clock: FakeClock, host: HostThread, store: MemoryStore, worker: Worker
+    ) -> None:
         self._clock = clock
         self._host = host
         self._store = store
@@ -135,11 +137,11 @@ async def _on_this_loop(scheduler: Scheduler, clock: FakeClock) -> AsyncIterator
 @contextmanager
 def _in_this_thread(scheduler: Scheduler, clock: FakeClock) -> Iterator[SyncClock]:
     host = HostThread()
-    store = StandIn(host.turnstile)
+    store = MemoryStore(host.turnstile)
     with scheduler._diverted(clock, store):
         scheduler._client.host = host
         scheduler.sync.start()
-        worker = scheduler._serving.worker
+        worker = scheduler._service.worker
         assert worker is not None
         sync_clock = SyncClock(clock, host, store, worker)
         scheduler._client.check_may_block = sync_clock._before_waiting

@@ -14,9 +14,8 @@ from fluentsched.codec.plan import Template
 from fluentsched.errors import ChainError, NeverFires
 from fluentsched.handlers.declarations import Declaration, fingerprint
 from fluentsched.runtime.log import log
-from fluentsched.stores.rows.kinds import NO_INSTANT, STANDING_DUES
-from fluentsched.stores.rows.reading import WorkerRow
-from fluentsched.stores.rows.setting import Declared, Revision
+from fluentsched.stores import declarations
+from fluentsched.stores.rows import LISTED_AT, NO_INSTANT, Declared, Revision, WorkerRow
 from fluentsched.timemath import series
 
 _VERSIONS_REMEMBERED = 8
@@ -42,7 +41,8 @@ class Declarer:
         def decide(stored: list[Declared], workers: list[WorkerRow]) -> Revision:
             return self._decide(mine, stored, workers, may_overrule)
 
-        self._client.store.revise(decide)
+        store, now = self._client.store, self._client.now
+        store.perform("declare", lambda: declarations.revise(store.sql, decide, now(), store.now()))
         self._offered |= {key: fingerprint(each.row) for key, each in mine.items()}
 
     def _find_calendars(self, mine: Mapping[str, Declaration]) -> None:
@@ -102,6 +102,7 @@ class Declarer:
             found
             and found.due
             and found.due <= now
+            and not found.has_begun
             and _fires_first_at(wanted, calendar, found.due)
         ):
             now = found.due - 1  # A firing that is overdue by both versions is still owed.
@@ -115,7 +116,7 @@ class Declarer:
                     revision.dropped.extend([found] if found else [])
                     anchor = NO_INSTANT  # It has not run out, so the next start tries again.
             else:
-                revision.timers.append(timer)
+                revision.timers.append(timer._replace(is_set_again=True))
         revision.declared.append(row._replace(anchor=anchor, superseded=json.dumps(superseded)))
 
 
@@ -124,7 +125,7 @@ def _fires_first_at(wanted: Declaration, calendar: Resolved, instant: int) -> bo
 
 
 def _next_firing(wanted: Declaration, calendar: Resolved, anchor: int, after: int) -> int | None:
-    if due := STANDING_DUES.get(wanted.plan.kind):
+    if due := LISTED_AT.get(wanted.plan.kind):
         return due
     try:
         firings = series(wanted.plan.expression, anchor, wanted.row.zone, None, calendar.value)

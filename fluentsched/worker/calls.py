@@ -1,9 +1,11 @@
-"""Calling a handler: with the arguments that it asks for, inside the `around` wrappers."""
+"""Calling a handler: inside the `around` wrappers, with the arguments that it asks for."""
 
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from contextlib import AsyncExitStack, ExitStack
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import AsyncExitStack, ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 from fluentsched.client.store_client import StoreClient
@@ -11,13 +13,12 @@ from fluentsched.codec.rebuilding import rebuild
 from fluentsched.errors import ChainError, ContextError, Fail
 from fluentsched.handlers.registry import Handler, Registry
 from fluentsched.handlers.signature import Argument, Provided
-from fluentsched.model import Run
+from fluentsched.model import Run, RunDetails
 from fluentsched.runtime.threads import run_blocking
-from fluentsched.stores.rows.reading import Selection
-from fluentsched.stores.rows.turns import Claim
+from fluentsched.stores import timers
+from fluentsched.stores.rows import Claim
 from fluentsched.timemath import to_datetime
 from fluentsched.worker.attempt import Attempt
-from fluentsched.worker.providing import enter_in_task, enter_in_thread
 
 Given = dict[Argument | Provided, Any]
 
@@ -55,7 +56,7 @@ class Caller:
             given: Given = {"context": _context(attempt)}
             for each in attempt.handler.binding.provided:
                 made = self._registry.providers[each.name]()
-                given[each] = enter_in_thread(stack, made, self._loop)
+                given[each] = _enter_in_thread(stack, made, self._loop)
             result = self._call(attempt, given)
             if inspect.isawaitable(result):  # A lambda or a decorator around an async function.
                 wait_for(attempt, result)
@@ -75,7 +76,7 @@ class Caller:
                     raise
             given: Given = {"context": _context(attempt)}
             for each in attempt.handler.binding.provided:
-                given[each] = await enter_in_task(stack, self._registry.providers[each.name]())
+                given[each] = await _enter_in_task(stack, self._registry.providers[each.name]())
             return await self._call(attempt, given)
         return None  # A wrapper has swallowed an exception.
 
@@ -106,19 +107,18 @@ class Caller:
             case "context":
                 return attempt.context
             case "run":
-                due = to_datetime(claim.run_due, claim.zone)
-                run = Run(claim.run_id, claim.name, claim.handler, due, claim.attempt)
-                return run._watching(lambda: attempt.interruption == "cancelled")
+                due, merged = to_datetime(claim.due, claim.zone), attempt.firing.missed
+                missed = merged.firings if merged else 0
+                run = Run(claim.run_id, claim.key, claim.handler, due, claim.attempt, missed=missed)
+                return run._with(RunDetails(None, lambda: attempt.interruption == "cancelled"))
             case "unschedule":
                 return lambda: _as_the_caller_can(self._unschedule(claim))
             case "events":
                 return attempt.events or []
 
     async def _unschedule(self, claim: Claim) -> bool:
-        fired = Selection(claim.key, token=claim.token)
-        if claim.parent is not None:
-            fired = Selection(claim.parent, batch=claim.key)
-        return bool(await self._client.control("remove", fired))
+        verb = partial(timers.remove_own, self._client.store.sql, claim, self._client.now())
+        return await self._client.perform(verb, claim.key)
 
 
 def _context(attempt: Attempt) -> Any:
@@ -150,3 +150,46 @@ def _as_the_caller_can(coroutine: Coroutine[Any, Any, bool]) -> Awaitable[bool] 
     else:
         return coroutine
     return run_blocking(coroutine)
+
+
+async def _enter_in_task(stack: AsyncExitStack, made: Any) -> Any:
+    # A manager first, since some can also be awaited, and would then be left open.
+    if hasattr(type(made), "__aenter__"):
+        return await stack.enter_async_context(made)
+    if hasattr(type(made), "__enter__"):
+        return stack.enter_context(made)
+    return await _enter_in_task(stack, await made) if inspect.isawaitable(made) else made
+
+
+def _enter_in_thread(stack: ExitStack, made: Any, loop: asyncio.AbstractEventLoop) -> Any:
+    if hasattr(type(made), "__enter__"):
+        return stack.enter_context(made)
+    if hasattr(type(made), "__aenter__") or inspect.isawaitable(made):
+        return stack.enter_context(_held_on(loop, made))
+    return made
+
+
+@contextmanager
+def _held_on(loop: asyncio.AbstractEventLoop, made: Any) -> Iterator[Any]:
+    """One task enters and leaves it, as some managers demand."""
+    entered: Future[Any] = Future()
+    ending: Future[BaseException | None] = Future()
+    ending.set_running_or_notify_cancel()
+
+    async def hold() -> None:
+        async with AsyncExitStack() as stack:
+            entered.set_result(await _enter_in_task(stack, made))
+            if (error := await asyncio.wrap_future(ending)) is not None:
+                raise error if isinstance(error, Exception) else asyncio.CancelledError()
+
+    holding = asyncio.run_coroutine_threadsafe(hold(), loop)
+    wait([entered, holding], return_when=FIRST_COMPLETED)
+    if not entered.done():
+        holding.result()  # It raises what kept it from entering.
+    try:
+        yield entered.result()
+    except BaseException as error:
+        ending.set_result(error)
+    else:
+        ending.set_result(None)
+    holding.result()

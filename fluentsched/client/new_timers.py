@@ -1,0 +1,202 @@
+"""Storing the timers and subscriptions that chains describe, and warning of likely mistakes."""
+
+import difflib
+import json
+import warnings
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+from fluentsched.client import listing
+from fluentsched.client.bulk_buffer import BulkBuffer
+from fluentsched.client.calendars import find, follow_calendar, for_setting
+from fluentsched.client.caller import as_set_by_caller, note_cause
+from fluentsched.client.store_client import StoreClient
+from fluentsched.codec import snapshots
+from fluentsched.codec.calendars import UNNAMED, Resolved, version_of
+from fluentsched.codec.plan import Plan, Template
+from fluentsched.errors import FluentschedError, StoreError
+from fluentsched.handlers.registry import Registry
+from fluentsched.handlers.signature import Function
+from fluentsched.model import Timer
+from fluentsched.runtime.log import depth_of_caller, log
+from fluentsched.runtime.threads import pause
+from fluentsched.stores import calendars, workers
+from fluentsched.stores.external import ExternalTransaction
+from fluentsched.stores.rows import NewTimer
+from fluentsched.syntax import warn_of_doubts
+from fluentsched.timemath import Expression
+from fluentsched.timemath.duration import DAY
+from fluentsched.timemath.expression import Date, Fixed, Moment
+from fluentsched.timemath.rhythms import START_GRACE
+from fluentsched.timemath.walls import midnight_on
+from fluentsched.timemath.zones import resolve
+
+_MOST_REMEMBERED = 10_000
+
+Wanted = tuple[Plan, str, str | Function, Any]
+"""A plan, its zone, a handler and a context."""
+
+
+class Setter:
+    def __init__(self, client: StoreClient, registry: Registry) -> None:
+        self.unknown_handlers = UnknownHandlers(client, registry)
+        self._client = client
+        self._registry = registry
+
+    async def set_one(
+        self, plan: Plan, zone: str, handler: str | Function, context: Any, connection: object
+    ) -> Timer:
+        client = self._client
+        name = self._name_for(plan, handler)
+        external = client.external(connection)
+        calendar = UNNAMED
+        if (calendar_name := plan.expression.calendar) is None:
+            await client.ready_to_write()
+        else:
+            calendar = await for_setting(client, calendar_name, external)
+        began = client.now()
+        new = Template(plan, zone, began, calendar).cast(name, context, client.new_id())
+        warn_of_doubts(plan.expression)
+        # Queued before any other wait, so that calls keep their order.
+        putting = client.put(as_set_by_caller(new), external)
+        remote = listing.remote(client)
+        timer = snapshots.timer_just_set(new, remote, calendar.value)  # While the writer wakes.
+        if kept := await putting:
+            timer = snapshots.timer(kept, remote, calendar.value)
+        if plan.expression.times and not kept:
+            warn_if_start_has_passed(plan.expression, zone, began)
+        if name not in self.unknown_handlers.checked:
+            await self.unknown_handlers.check(name, external)
+        if new.kind != "timer" or new.due <= client.now():  # A later one has set off nothing.
+            note_cause(began)
+        if calendar.key and await self._catch_up(calendar, external):
+            return await listing.get(client, new.key) or timer
+        return timer
+
+    async def set_all(
+        self, items: Iterable[object], unpack: Callable[[object], Wanted], connection: object
+    ) -> int:
+        client = self._client
+        external = client.external(connection)
+        await client.ready_to_write()
+        handlers: set[str] = set()
+        found: dict[str | None, Resolved] = {None: UNNAMED}
+        began = client.now()
+        template: Template | None = None
+        with closing(BulkBuffer(NewTimer._make)) as timers:
+            for index, item in enumerate(items):
+                try:
+                    plan, zone, handler, context = unpack(item)
+                    if not (isinstance(handler, str) and handler in handlers):
+                        handlers.add(handler := self._registry.name_of(handler))
+                    if template is None or template.plan is not plan:
+                        if (name := plan.expression.calendar) and name not in found:
+                            found[name] = await for_setting(client, name, external)
+                        template = Template(plan, zone, began, found[name])
+                        warn_of_doubts(plan.expression)
+                        if plan.expression.times:
+                            warn_if_start_has_passed(plan.expression, zone, began)
+                    timer = template.cast(handler, context, client.new_id())
+                except FluentschedError as error:
+                    raise _at_item(index, error) from None
+                if timers.add(as_set_by_caller(timer), len(timer.context)):
+                    await pause(0)
+            await client.put_all(timers, external)
+        for name in handlers - self.unknown_handlers.checked:
+            await self.unknown_handlers.check(name, external)
+        note_cause(began)
+        for calendar in filter(attrgetter("key"), found.values()):
+            await self._catch_up(calendar, external)
+        return timers.count
+
+    def rehearse(self, plan: Plan, zone: str, handler: str | Function, context: Any) -> None:
+        """Raise what `set_one` would raise for its arguments, and store nothing."""
+        client, name = self._client, self._name_for(plan, handler)
+        calendar = find(client.store, plan.expression.calendar)
+        Template(plan, zone, client.now(), calendar).cast(name, context, client.new_id())
+
+    async def _catch_up(self, used: Resolved, external: ExternalTransaction | None) -> bool:
+        """Follow a `set_calendar` that came between reading and writing. Says whether one did."""
+        client = self._client
+        with suppress(StoreError):  # The timers are stored, and a worker's next round finds them.
+            if external:
+                stored = await external.perform(partial(calendars.hold, external.sql, used.key))
+            else:
+                stored = await client.ask(calendars.definitions, client.store, used.key)
+            if version_of(stored.get(used.key)) != used.version:
+                await client.ask(follow_calendar, client, used.key)
+                return True
+        return False
+
+    def _name_for(self, plan: Plan, handler: str | Function) -> str:
+        name = self._registry.name_of(handler)
+        if plan.options.events and (registered := self._registry.by_name.get(name)):
+            registered.check_takes_events()
+        return name
+
+
+def _at_item(index: int, error: FluentschedError) -> FluentschedError:
+    ending = " Nothing" if str(error).endswith("?") else "; nothing"
+    return type(error)(f"item {index}: {error}{ending} was stored")
+
+
+class UnknownHandlers:
+    """It tells users, once, of a timer that is stored but may wait for ever."""
+
+    def __init__(self, client: StoreClient, registry: Registry) -> None:
+        self.checked: set[str] = set()
+        self._client = client
+        self._registry = registry
+        self._warns_of_no_worker = True
+
+    async def check(self, handler: str, external: ExternalTransaction | None) -> None:
+        """Callers skip this for a name in `checked`, so the hot path reads nothing."""
+        if len(self.checked) > _MOST_REMEMBERED:
+            self.checked.clear()
+        store = self._client.store
+        try:
+            if external:
+                roster = await external.perform(partial(workers.roster, store.now()))
+            else:
+                roster = await self._client.ask(workers.read_roster, store)
+        except StoreError:
+            return  # The timer is stored, and its caller must not be told otherwise.
+        if handler in self.checked:
+            return
+        self.checked.add(handler)
+        if self._warns_of_no_worker and not roster.ever_served:
+            self._warns_of_no_worker = False
+            log.warning(
+                "no worker has served %s yet, so its timers will not fire until one is started",
+                store.location,
+            )
+        known = set(self._registry.by_name)
+        known.update(*(json.loads(worker.handlers) for worker in roster.workers))
+        if known and handler not in known:
+            [nearest] = difflib.get_close_matches(handler, known, n=1, cutoff=0)
+            warnings.warn(
+                f"no handler is named {handler!r}, so its timers wait for a worker that has it; "
+                f"did you mean {nearest!r}?",
+                stacklevel=depth_of_caller(),
+            )
+
+
+def warn_if_start_has_passed(expression: Expression, zone: str, now: int) -> None:
+    match expression.start:
+        case Fixed(instant):
+            start = instant
+        case Moment(Date(int(year), month, day), time):
+            midnight = midnight_on(year, month or 1, day or 1) or 0
+            start = resolve(midnight + (DAY if time is None else time), zone)
+        case _:
+            return
+    if expression.repeats and start < now - START_GRACE:
+        warnings.warn(
+            "this timer's start has passed, and times() counts from now, so setting it again "
+            "after it has run out gives more runs. To stop at a fixed moment, use until(); "
+            "or declare it, with the chain as a decorator",
+            stacklevel=depth_of_caller(),
+        )

@@ -1,0 +1,187 @@
+"""Changing timers that are stored: steering, `reschedule`, `update` and `backfill`."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+from typing import Any, TypeVar
+
+from fluentsched.client import listing
+from fluentsched.client.calendars import find, hold
+from fluentsched.client.caller import note_cause
+from fluentsched.client.store_client import StoreClient
+from fluentsched.codec import snapshots
+from fluentsched.codec.calendars import Resolved
+from fluentsched.codec.context import to_json
+from fluentsched.codec.expression_text import read_stored
+from fluentsched.codec.options import Options, read_options
+from fluentsched.codec.plan import Plan, Template
+from fluentsched.codec.rulebook import read_stamp
+from fluentsched.codec.zone_changes import rezoned
+from fluentsched.errors import ChainError
+from fluentsched.model import Timer
+from fluentsched.stores import timers
+from fluentsched.stores.firings import Key
+from fluentsched.stores.rows import Schedule, Selection, TimerRow
+from fluentsched.stores.statements import Statements
+from fluentsched.stores.store import Store
+from fluentsched.syntax import MomentLike, ZoneLike, read_instant, read_last_instant, read_zone
+from fluentsched.timemath.backwards import firings_between
+
+T = TypeVar("T")
+
+MOST_FIRINGS = 10_000
+
+
+async def set_off(
+    client: StoreClient, verb: Callable[[int], Statements[T]], key: str | None, connection: object
+) -> T:
+    """Run a verb that takes the time and may set off a run, from which `wait` then counts."""
+    await client.ready_to_write()
+    now = client.now()
+    result = await client.perform(partial(verb, now), key, connection)
+    note_cause(now)
+    return result
+
+
+async def pause(client: StoreClient, key: str, connection: object) -> bool:
+    sql = client.store.sql
+    return await client.perform(
+        lambda: timers.steer(sql, key, client.now(), Key.pause), key, connection
+    )
+
+
+async def resume(client: StoreClient, key: str, connection: object) -> bool:
+    verb = partial(timers.steer, client.store.sql, key, step=Key.resume)
+    return await set_off(client, verb, key, connection)
+
+
+async def trigger(client: StoreClient, key: str, connection: object) -> bool:
+    verb = partial(timers.trigger, client.store.sql, key, id=client.new_id())
+    return await set_off(client, verb, key, connection)
+
+
+async def cancel(client: StoreClient, key: str, connection: object) -> bool:
+    return await set_off(client, partial(timers.cancel, client.store.sql, key), key, connection)
+
+
+async def remove_all(client: StoreClient, selection: Selection, connection: object) -> int:
+    verb = partial(timers.remove_all, client.store.sql, selection)
+    return await client.perform(verb, None, connection)
+
+
+async def reschedule(client: StoreClient, key: str, plan: Plan, connection: object) -> Timer | None:
+    if plan.key not in (None, key):
+        raise ChainError(f"this chain has the key {plan.key!r}, so it cannot reschedule {key!r}")
+    return await _amend(client, key, partial(_reschedule, client, plan), connection)
+
+
+async def update(
+    client: StoreClient, key: str, context: Any, timezone: ZoneLike | None, connection: object
+) -> Timer | None:
+    """A `context` of `...` stays as it is."""
+    if context is ... and timezone is None:
+        raise ChainError("say what to update: give context=, timezone= or both")
+    text = None if context is ... else to_json(context)
+    zone = None if timezone is None else read_zone(timezone)
+    return await _amend(client, key, partial(_update, client, text, zone), connection)
+
+
+async def backfill(
+    client: StoreClient, key: str, start: MomentLike, end: MomentLike, connection: object
+) -> int:
+    sql = client.store.sql
+    # The firings are worked out between two transactions, so that no lock is held meanwhile.
+    while seen := await client.perform(partial(timers.schedule, sql, key), key, connection):
+        dues = await client.ask(_dues, client.store, key, seen, start, end)
+        verb = partial(timers.backfill, sql, seen, dues, id=client.new_id())
+        if await set_off(client, verb, None, connection):
+            return len(dues)
+    return 0
+
+
+async def _amend(
+    client: StoreClient, name: str, edit: Callable[[Key], Statements[None]], connection: object
+) -> Timer | None:
+    sql = client.store.sql
+
+    def verb() -> Statements[tuple[TimerRow, Resolved] | None]:
+        if (row := (yield from timers.amend(sql, name, client.now(), edit))) is None:
+            return None
+        stamp = read_stamp(row.rules or "")
+        return row, (yield from hold(sql, stamp.calendar if stamp else None))
+
+    await client.ready_to_write()
+    began = client.now()
+    if (found := await client.perform(verb, name, connection)) is None:
+        return None
+    row, calendar = found
+    if row.due <= client.now():
+        note_cause(began)
+    return snapshots.timer(row, listing.remote(client), calendar.value)
+
+
+def _reschedule(client: StoreClient, plan: Plan, key: Key) -> Statements[None]:
+    was, options, lane = key.schedule, _amendable_options(key), key.record.lane
+    if was.kind == "subscription":
+        raise ChainError(f"{key.name!r} is a subscription, which has no schedule")
+    if plan.lane not in (None, lane):
+        raise ChainError("reschedule() keeps a timer's lane; to change that, set it with call()")
+    chosen = {name: getattr(plan.options, name) for name in plan.chosen}
+    plan = plan._replace(key=key.name, lane=lane, options=options._replace(**chosen)).checked()
+    calendar = yield from hold(client.store.sql, plan.expression.calendar)
+    zone = plan.expression.zone or was.zone
+    new = Template(plan, zone, key.now, calendar).cast("", None, client.new_id())
+    fields = {name: value for name, value in new._asdict().items() if name in Schedule._fields}
+    # A one-shot that waits for a retry is itself what is being moved.
+    key.reschedule(Schedule(**fields), carries=bool(was.repeats))
+
+
+def _update(
+    client: StoreClient, context: str | None, zone: str | None, key: Key
+) -> Statements[None]:
+    _amendable_options(key)
+    was, timer = key.schedule, key.record
+    if context is not None:
+        key.update(timer.handler, context, timer.options, timer.lane)
+    if zone is None or zone == was.zone:
+        return
+    if was.kind == "subscription":
+        new = was._replace(zone=zone)
+    else:
+        calendar = yield from hold(client.store.sql, read_stored(was.expression, was.zone).calendar)
+        new = rezoned(was, zone, calendar, client.new_id(), key.now)
+    key.reschedule(new, carries=True)
+
+
+def _amendable_options(key: Key) -> Options:
+    try:
+        options = read_options(key.record.options)
+    except (TypeError, ValueError) as error:
+        raise ChainError(f"the timer {key.name!r} is damaged; set it again with call()") from error
+    if options.declared:
+        raise ChainError(
+            f"the timer {key.name!r} is declared by a decorator, and the next start would undo "
+            "this; change its code, or set it with call()"
+        )
+    return options
+
+
+def _dues(
+    store: Store, key: str, schedule: Schedule, start: MomentLike, end: MomentLike
+) -> list[int]:
+    if schedule.kind != "timer":
+        raise ChainError(f"{key!r} does not fire by the clock, so it has no firings to backfill")
+    zone = schedule.zone
+    first, last = read_instant(start, zone), read_last_instant(end, zone)
+    if first > last:
+        raise ChainError(f"a backfill's start, {start!s:.60}, is later than its end, {end!s:.60}")
+    expression = read_stored(schedule.expression, zone)
+    calendar = find(store, expression.calendar).value
+    firings = firings_between(expression, schedule.anchor, zone, calendar, first, last)
+    dues = list(islice(firings, MOST_FIRINGS + 1))
+    if len(dues) > MOST_FIRINGS:
+        raise ChainError(
+            f"{key!r} has more than {MOST_FIRINGS:,} firings from {start!s:.60} to {end!s:.60}; "
+            "backfill a shorter span. Nothing was stored"
+        )
+    return dues
