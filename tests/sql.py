@@ -1,7 +1,7 @@
 """All that tests and benchmarks know of the store's tables, so that a new schema changes one file.
 
 Each function is one fact or one kind of damage that the public API cannot give. Only the tests of
-a schema's own migrations, triggers and plans, in tests/stores, have SQL of their own.
+a schema's own upgrades and plans, in tests/stores, have SQL of their own.
 """
 
 import json
@@ -10,17 +10,18 @@ from contextlib import closing, contextmanager
 
 # For tests that lock or measure a table, or put a trigger on it.
 META = "fluentsched_meta"
-TIMERS = "fluentsched_timers"
+TIMERS = "fluentsched_keys"
+FIRINGS = "fluentsched_firings"
 HISTORY = "fluentsched_runs"
 WORKERS = "fluentsched_workers"
 NOTES = "fluentsched_notes"
 EVENTS = "fluentsched_deliveries"
 DEDUPES = "fluentsched_dedupes"
-WRITTEN_BY_A_WORKER = TIMERS, "fluentsched_claims", WORKERS, HISTORY
+WRITTEN_BY_A_WORKER = TIMERS, FIRINGS, WORKERS, HISTORY
 MAIN_TABLES = META, *WRITTEN_BY_A_WORKER, "fluentsched_declarations", "fluentsched_tallies"
 
 NEXT_DUE_SECONDS = "due / 1e6"
-"""In `TIMERS`, the next firing in seconds since 1970."""
+"""In `FIRINGS`, a firing in seconds since 1970."""
 
 # One of each kind of object on PostgreSQL, for tests that alter any.
 AN_INDEX = "fluentsched_runs_key"
@@ -57,8 +58,8 @@ def _quoted(text):
     return "'" + text.replace("'", "''") + "'"
 
 
-def _set(url, key, assignments):
-    execute(url, f"UPDATE {TIMERS} SET {assignments} WHERE key = {_quoted(key)}")
+def _set(url, table, key, assignments):
+    execute(url, f"UPDATE {table} SET {assignments} WHERE key = {_quoted(key)}")
 
 
 # The store as a whole.
@@ -101,44 +102,37 @@ def out_of_reach(url, table):
 
 
 def timer_count(url):
-    """It includes the rows that users do not see, such as batches."""
+    """It includes the keys that have ended, and stay for their firings."""
     return _count(url, TIMERS)
 
 
 def timer_keys(url):
     """Of the timers and subscriptions that a user sees, in order."""
-    return sorted(_column(url, f"SELECT key FROM {TIMERS} WHERE parent IS NULL"))
+    return sorted(_column(url, f"SELECT key FROM {TIMERS} WHERE kind <> 'ended'"))
 
 
 def timer_rows(url, key):
     """All that is stored of a timer, to be compared and not to be read."""
-    return execute(url, f"SELECT * FROM {TIMERS} WHERE key = {_quoted(key)}")
+    query = f"SELECT * FROM {{}} WHERE key = {_quoted(key)}"
+    return execute(url, query.format(TIMERS)) + execute(url, query.format(FIRINGS))
 
 
 def timers_due_after(url, microseconds):
-    return _count(url, f"{TIMERS} WHERE due > {microseconds}")
+    return _count(url, f"{FIRINGS} WHERE due > {microseconds}")
 
 
 def corrupt(url, key, **texts):
     """Store any text as a timer's `expression`, `zone`, `options` or `context`."""
-    _set(url, key, ", ".join(f"{name} = {_quoted(text)}" for name, text in texts.items()))
+    _set(url, TIMERS, key, ", ".join(f"{name} = {_quoted(text)}" for name, text in texts.items()))
 
 
 def corrupt_due(url, key, microseconds):
-    _set(url, key, f"due = {microseconds}")
-
-
-def set_format(url, key, format):
-    _set(url, key, f"format = {format}")
+    _set(url, FIRINGS, key, f"due = {microseconds}")
 
 
 def make_suspect(url, key):
     """As if two workers had died under it."""
-    _set(url, key, "deaths = 2")
-
-
-def request_a_run(url, key):
-    _set(url, key, "extra_id = 'x', extra_due = 0, extra_at = 0")
+    _set(url, FIRINGS, key, "deaths = 2, begun = 1, alone = 0")
 
 
 @contextmanager
@@ -152,10 +146,8 @@ def one_timer_per_handler(url):
 def unfinished_keys(url, *, idle_handler):
     """Ten at most that have a run to come or under way. `idle_handler`'s series do not count."""
     sql = f"""
-        SELECT key FROM {TIMERS}
-        WHERE extra_id IS NOT NULL OR run_at IS NOT NULL AND handler <> {_quoted(idle_handler)}
-        UNION ALL SELECT key FROM fluentsched_requests
-        UNION ALL SELECT key FROM fluentsched_claims
+        SELECT key FROM {FIRINGS} WHERE state = 'running'
+        OR state <> 'failed' AND (purpose <> 'series' OR handler <> {_quoted(idle_handler)})
         LIMIT 10"""
     return _column(url, sql)
 
@@ -183,28 +175,25 @@ def drop_leases(url):
 
 
 def running_count(url):
-    return _count(url, "fluentsched_claims")
+    return _count(url, f"{FIRINGS} WHERE state = 'running'")
 
 
 def claiming_turns(url):
     """In how many turns the runs under way were claimed."""
-    return _value(url, "SELECT count(DISTINCT token) FROM fluentsched_claims")
+    return _value(url, f"SELECT count(DISTINCT token) FROM {FIRINGS}")
 
 
 def give_claims_to_a_dead_worker(url):
-    execute(url, "UPDATE fluentsched_claims SET worker = 'gone'")
+    execute(url, f"UPDATE {FIRINGS} SET worker = 'gone' WHERE state = 'running'")
 
 
 def prepare_to_claim(url, handler, count):
     """Give a made-up worker a lease on PostgreSQL, and return the statement by which it claims."""
-    from fluentsched.stores.postgres.routines import name_of
-    from fluentsched.stores.rows.kinds import FORMAT
-
     beat = {"worker": "w", "handlers": "[]", "declarations": "{}", "lease": 10**8}
-    turn = {"worker": "w", "token": "t", "format": FORMAT, "allowance": 2**30}
-    turn["wants"] = [[handler, count, count, [], True]]
-    execute(url, f"SELECT {name_of('heartbeat')}('{json.dumps(beat)}')")
-    return f"SELECT {name_of('exchange')}('{json.dumps(turn)}') FROM fluentsched_begin('5s')"
+    turn = {"worker": "w", "token": "t", "allowance": 2**30, "handlers": [], "settlements": []}
+    turn |= {"wants": [[handler, count, count, True]], "most_lines": 500, "takes_suspect": True}
+    execute(url, f"SELECT fluentsched_renew('{json.dumps(beat)}')")
+    return f"SELECT fluentsched_turn('{json.dumps(turn)}') FROM fluentsched_start('5s')"
 
 
 # History.
@@ -236,7 +225,7 @@ def delete_history(url):
 
 
 def waiting_hook_calls(url):
-    return _count(url, f"{TIMERS} WHERE kind = 'errand'")
+    return _count(url, f"{FIRINGS} WHERE purpose = 'hook'")
 
 
 def age_hooks(url, days):
@@ -246,7 +235,7 @@ def age_hooks(url, days):
 
 def lanes_to_look_at(url):
     """With a lane as often as it has been noted."""
-    return _column(url, "SELECT lane FROM fluentsched_stirred")
+    return _column(url, "SELECT lane FROM fluentsched_stirs")
 
 
 def rate_permits(url):
@@ -259,8 +248,8 @@ def rate_lines(url):
 
 def has_firings_outside_their_line(url, handler):
     """Whether the handler has any that its rate limit has yet to hold."""
-    waiting = f"handler = {_quoted(handler)} AND ready_at IS NOT NULL"
-    return bool(execute(url, f"SELECT 1 FROM {TIMERS} WHERE {waiting} LIMIT 1"))
+    waiting = f"handler = {_quoted(handler)} AND state = 'waiting'"
+    return bool(execute(url, f"SELECT 1 FROM {FIRINGS} WHERE {waiting} LIMIT 1"))
 
 
 # Events.
@@ -290,4 +279,4 @@ def copy_nudges(url, times):
 
 def gather_batches_once(url, handler):
     """On PostgreSQL, what one turn of a worker does about nudges."""
-    execute(url, f"SELECT fluentsched_gather({_quoted(handler)}, 1, 500, 99, 0)")
+    execute(url, f"SELECT fluentsched_gather({_quoted(handler)}, 1, 500, 0)")

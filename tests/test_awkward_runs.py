@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from fluentsched.worker.settlement import Firing
+from fluentsched.worker.firings import Firing
 from tests.waiting import until
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from fluentsched.admin import create_app, views
 from fluentsched.display.text import relative
-from fluentsched.stores import searching
+from fluentsched.stores import listing
 from tests import sql
 from tests.admin.helpers import HOSTILE, HOSTILE_SHOWN, keys_in, text_of
 
@@ -143,8 +143,8 @@ async def test_pages_hold_everything_once(view, client, scheduler, runs, clock, 
 
 
 async def test_a_search_that_runs_out_of_time_says_so(client, shop, monkeypatch):
-    monkeypatch.setattr(searching, "SECONDS", -1)
-    monkeypatch.setattr(searching, "STEP", 1)
+    monkeypatch.setattr(listing, "SEARCH_SECONDS", -1)
+    monkeypatch.setattr(listing, "SEARCH_STEP", 1)
     assert keys_in(await client.get("/timers?contains=IN")) == ["invoice:7", "index"]
     monkeypatch.setattr(views, "_SEARCH_SECONDS", -1)
     response = await client.get("/timers?contains=IN")

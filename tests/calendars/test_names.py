@@ -9,7 +9,7 @@ import holidays
 import pytest
 
 from fluentsched import ChainError, ParseError
-from fluentsched.client import calendars, setting
+from fluentsched.client import calendars, new_timers
 from fluentsched.codec import holiday_codes
 
 
@@ -158,7 +158,7 @@ async def test_a_calendar_set_in_the_middle_of_a_call_is_followed(
         await theirs.set_calendar("acme", closed="2027-01-01")
         return found
 
-    monkeypatch.setattr(setting, "for_setting", overtaken)
+    monkeypatch.setattr(new_timers, "for_setting", overtaken)
     assert days([(await daily(ours, "acme").call("note")).due]) == ["01-04"]
 
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from fluentsched.stores import searching
+from fluentsched.stores import listing
 from tests.waiting import until
 
 
@@ -76,8 +76,8 @@ async def test_history_has_a_range_and_any_failure(cli, billed, clock):
 
 
 async def test_a_search_goes_on_past_its_time_limit(cli, billed, monkeypatch):
-    monkeypatch.setattr(searching, "SECONDS", -1)
-    monkeypatch.setattr(searching, "STEP", 1)
+    monkeypatch.setattr(listing, "SEARCH_SECONDS", -1)
+    monkeypatch.setattr(listing, "SEARCH_STEP", 1)
     assert column(cli("ls", "--contains", ":1"), 0) == ["order:1", "plan:1"]
 
 

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 import pytest
 
 from fluentsched import ChainError, ParseError
-from fluentsched.stores import searching
+from fluentsched.stores import listing
 from tests.promises.processes import Processes
 from tests.waiting import until
 
@@ -92,8 +92,8 @@ async def test_any_part_of_a_key_is_found_literally(scheduler):
 
 
 async def test_a_search_that_is_cut_short_says_so_and_goes_on(scheduler, monkeypatch):
-    monkeypatch.setattr(searching, "SECONDS", -1)
-    monkeypatch.setattr(searching, "STEP", 7)
+    monkeypatch.setattr(listing, "SEARCH_SECONDS", -1)
+    monkeypatch.setattr(listing, "SEARCH_STEP", 7)
     await scheduler.call_many(
         (scheduler.after(f"{n % 3 + 1}h").with_key(f"user:{n}"), "note", None) for n in range(50)
     )

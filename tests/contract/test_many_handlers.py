@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from fluentsched.worker import surveys
+from fluentsched.worker import due_times
 from tests.waiting import until
 
 NAMES = [f"handler-{number}" for number in range(40)]
@@ -27,8 +27,8 @@ def register():
 
 @pytest.fixture
 def rare_surveys(monkeypatch):
-    monkeypatch.setattr(surveys, "_SECONDS_FOR_EACH_HANDLER", 3_600)
-    monkeypatch.setattr(surveys, "_LONGEST_SECONDS", 3_600)
+    monkeypatch.setattr(due_times, "_SECONDS_FOR_EACH_HANDLER", 3_600)
+    monkeypatch.setattr(due_times, "_LONGEST_SECONDS", 3_600)
 
 
 async def test_a_lane_passes_from_handler_to_handler_without_a_survey(

@@ -7,8 +7,8 @@ import pytest
 
 from fluentsched import ChainError
 from fluentsched.timemath.cron import CronRule
-from fluentsched.worker import settlement
-from fluentsched.worker.follower import Follower
+from fluentsched.worker import firings
+from fluentsched.worker.calendars import Follower
 
 
 async def test_a_year_of_half_past_two_runs_once_every_day(scheduler, clock, runs):
@@ -30,7 +30,7 @@ async def test_a_half_hour_stays_steady_through_a_change(scheduler, clock, runs,
 @pytest.mark.parametrize("policy", ["once", "skip"])
 async def test_ten_years_behind_costs_one_step(scheduler, clock, runs, monkeypatch, policy):
     await scheduler.cron("* * * * * *").if_missed(policy, grace="0s").with_key("k").call("note")
-    settlement._series.cache_clear()
+    firings._series.cache_clear()
     steps, step = [], CronRule.next_match
     monkeypatch.setattr(CronRule, "next_match", lambda *a, **k: steps.append(1) or step(*a, **k))
     await clock.jump("10years")
@@ -52,7 +52,7 @@ async def test_times_is_not_counted_one_by_one_after_downtime(scheduler, clock, 
 async def test_stored_text_is_not_read_on_the_loop(scheduler, clock, runs, monkeypatch):
     await scheduler.every("1day").at("9am").call("note")
     await scheduler.every("1day").at("9am").in_timezone("Asia/Tokyo").call("note")
-    settlement._series.cache_clear()
+    firings._series.cache_clear()
     threads, read = [], settlement.read_stored
     monkeypatch.setattr(
         settlement, "read_stored", lambda *a: threads.append(threading.get_ident()) or read(*a)

@@ -4,7 +4,7 @@ from contextvars import Context
 
 import pytest
 
-from fluentsched.client import causes
+from fluentsched.client import caller
 from fluentsched.runtime.clock import HOUR
 from tests.marks import also_pooled
 
@@ -61,7 +61,7 @@ def worker(open_scheduler, url):
 @pytest.fixture
 def _unhurried(monkeypatch):
     """Gives a blocking caller time to see the run end first."""
-    monkeypatch.setattr(causes, "_STRAIGHT_AFTER_SECONDS", 60)
+    monkeypatch.setattr(caller, "_STRAIGHT_AFTER_SECONDS", 60)
 
 
 def ended_run(scheduler, count=1):

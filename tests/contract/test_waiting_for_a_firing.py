@@ -5,13 +5,13 @@ import asyncio
 import pytest
 
 from fluentsched import ChainError, Retry
-from fluentsched.client import lookout
+from fluentsched.client import waiters
 from tests.waiting import until
 
 
 @pytest.fixture(autouse=True)
 def _no_safety_net(monkeypatch):
-    monkeypatch.setattr(lookout, "SAFETY_NET_SECONDS", 1_000)
+    monkeypatch.setattr(waiters, "SAFETY_NET_SECONDS", 1_000)
 
 
 @pytest.fixture(autouse=True)
@@ -25,9 +25,9 @@ def _work(scheduler):
 
 async def waiting(timer, scheduler):
     """A wait that has found the firing open."""
-    before = len(scheduler._client.lookout._waiters)
+    before = len(scheduler._client.waiters._waiters)
     task = asyncio.ensure_future(timer.wait(20))
-    await until(lambda: len(scheduler._client.lookout._waiters) > before)
+    await until(lambda: len(scheduler._client.waiters._waiters) > before)
     return task
 
 
@@ -140,7 +140,7 @@ async def test_many_wait_at_once(scheduler, clock):
     await scheduler.call_many((scheduler.after(f"{n % 3 + 1}h"), "work", None) for n in range(150))
     timers = await scheduler.timers(limit=150)
     tasks = asyncio.gather(*(timer.wait(20) for timer in timers))
-    await until(lambda: len(scheduler._client.lookout._waiters) == 150)
+    await until(lambda: len(scheduler._client.waiters._waiters) == 150)
     await clock.advance("3h")
     assert [run.key for run in await tasks] == [timer.key for timer in timers]
 

@@ -10,7 +10,7 @@ from fluentsched import StoreError
 from fluentsched.client import group_commit
 from fluentsched.client.group_commit import LARGEST_BATCH, GroupCommit
 from fluentsched.runtime.threads import run_blocking
-from fluentsched.stores.protocol import Blocked, Unavailable
+from fluentsched.stores.store import Blocked, Unavailable
 
 
 async def test_a_commit_of_unknown_fate_is_never_replayed():

@@ -1,10 +1,10 @@
 """Promise 10: old and new code share a store. The newer release is played by SQL."""
 
 import pytest
+from fluentsched.stores.rows.kinds import FORMAT
 
 from fluentsched import StoreError
 from fluentsched.runtime.clock import system_now
-from fluentsched.stores.rows.kinds import FORMAT
 from tests import sql
 from tests.marks import also_pooled
 from tests.promises.helpers import looked, outcomes

@@ -59,7 +59,7 @@ async def test_a_thread_keeps_its_claim_until_it_ends(open_scheduler, url, gate)
 
 
 async def test_claims_that_arrive_after_stop_are_not_run(scheduler, clock, runs, monkeypatch):
-    store, worker = scheduler._client.store, scheduler._serving.worker
+    store, worker = scheduler._client.store, scheduler._service.worker
     exchange = store.exchange
 
     def stop_meanwhile(turn):

@@ -2,7 +2,7 @@
 
 import tracemalloc
 
-from fluentsched.worker import pruner
+from fluentsched.worker import chores
 from tests.marks import also_pooled
 
 
@@ -19,7 +19,7 @@ async def test_history_is_pruned_by_age(open_scheduler, url, clock):
 
 
 async def test_history_is_pruned_by_a_row_cap(scheduler, clock, runs, monkeypatch):
-    monkeypatch.setattr(pruner, "MAX_HISTORY_ROWS", 5)
+    monkeypatch.setattr(chores, "MAX_HISTORY_ROWS", 5)
     await scheduler.every("1h").call("note")
     await clock.advance("12h")
     assert [run.due.hour for run in await scheduler.history()] == [12, 11, 10, 9, 8]

@@ -11,7 +11,7 @@ import pytest
 from fluentsched import Fail
 from fluentsched.stores.postgres import bookmarks
 from fluentsched.stores.postgres.routines import name_of
-from fluentsched.stores.rows.turns import Exchange, Heartbeat, Progress, Settlement, Want
+from fluentsched.stores.rows import Exchange, Heartbeat, Progress, Settlement, Want
 from tests.sql import execute
 
 ENTRIES_READ = """

@@ -3,8 +3,8 @@
 import pytest
 
 from fluentsched import StoreError
-from fluentsched.stores.postgres import PostgresStore
-from fluentsched.stores.protocol import Rejected
+from fluentsched.stores.postgres.store import PostgresStore
+from fluentsched.stores.store import Rejected
 from tests.applications.libraries import transact, with_asyncpg, with_psycopg
 from tests.sql import NOTES, execute
 from tests.waiting import until

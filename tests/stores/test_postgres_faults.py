@@ -8,9 +8,10 @@ import psycopg
 import pytest
 
 from fluentsched import StoreError
-from fluentsched.stores.postgres import PostgresStore, session
+from fluentsched.stores.postgres import session
 from fluentsched.stores.postgres.address import read_address
 from fluentsched.stores.postgres.connecting import Connector
+from fluentsched.stores.postgres.store import PostgresStore
 from tests.conftest import require
 from tests.promises.helpers import Gate, drained, outcomes
 from tests.servers import Postgres

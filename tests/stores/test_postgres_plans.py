@@ -1,6 +1,5 @@
 import psycopg
 import pytest
-
 from fluentsched.stores.queries import TIMER_COLUMNS
 
 FIRST_PAGE = f"SELECT {TIMER_COLUMNS} FROM fluentsched_timers t ORDER BY t.due, t.key LIMIT 100"

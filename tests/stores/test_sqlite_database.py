@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from fluentsched import StoreError
-from fluentsched.stores.protocol import Rejected
-from fluentsched.stores.sqlite import SqliteStore
 from fluentsched.stores.sqlite.database import Database
+from fluentsched.stores.sqlite.store import SqliteStore
+from fluentsched.stores.store import Rejected
 from tests.sql import execute
 from tests.waiting import until
 

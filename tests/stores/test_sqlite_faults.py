@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from fluentsched import StoreError
-from fluentsched.stores.rows.turns import Heartbeat
-from fluentsched.stores.sqlite import SqliteStore
+from fluentsched.stores.rows import Heartbeat
+from fluentsched.stores.sqlite.store import SqliteStore
 from tests.promises.helpers import Gate, drained, outcomes
 from tests.promises.processes import Processes
 from tests.sql import TIMERS, execute, known_workers

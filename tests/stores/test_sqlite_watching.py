@@ -3,7 +3,7 @@
 from contextlib import closing
 from types import SimpleNamespace
 
-from fluentsched.stores.sqlite import SqliteStore
+from fluentsched.stores.sqlite.store import SqliteStore
 from tests import sql
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from fluentsched.runtime.clock import SECOND
-from fluentsched.stores import rates
+from fluentsched.stores import rate_limits
 from tests.waiting import until
 from tests.workers.process import RATE, RATE_SECONDS
 
@@ -42,11 +42,11 @@ async def test_a_slow_turn_does_not_crowd_the_next_start(
     began, starts, pace = clock.instant, [], rates.pace
 
     def pace_slowly_once(*arguments):
-        monkeypatch.setattr(rates, "pace", pace)
+        monkeypatch.setattr(rate_limits, "pace", pace)
         clock.instant += delay * SECOND
         return pace(*arguments)
 
-    monkeypatch.setattr(rates, "pace", pace_slowly_once)
+    monkeypatch.setattr(rate_limits, "pace", pace_slowly_once)
 
     @scheduler.handler(rate="1/min")
     async def api():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from fluentsched.client import lookout
+from fluentsched.client import waiters
 from tests.waiting import until
 
 QUICK, ENDLESS = {"seconds": 0.05, "failures": 1}, {"seconds": 600, "failures": 0}
@@ -20,7 +20,7 @@ def url(request):
 
 @pytest.fixture(autouse=True)
 def _no_safety_net(monkeypatch):
-    monkeypatch.setattr(lookout, "SAFETY_NET_SECONDS", 1_000)
+    monkeypatch.setattr(waiters, "SAFETY_NET_SECONDS", 1_000)
 
 
 @pytest.fixture
