@@ -314,7 +314,9 @@ def _read_batch(events: Any) -> tuple[str | None, int | None]:
 
 
 def read_run(record: Record) -> RunRow:
-    _check_fields(record, {*_RUN_FIELDS, "result", "missed"}, required=_RUN_FIELDS[:-2])
+    _check_fields(
+        record, {*_RUN_FIELDS, "result", "missed"}, required=(*_RUN_FIELDS[:-2], "worker")
+    )
     check_choice(record["outcome"], get_args(Outcome), "outcome")
     zone = read_zone(record["timezone"])
     return RunRow(
@@ -329,7 +331,7 @@ def read_run(record: Record) -> RunRow:
         finished=_read_instant(record["finished"], zone),
         outcome=record["outcome"],
         error=storable(_text(record, "error")) or None,
-        worker=check_name(record["worker"], "worker") if record.get("worker") else "",
+        worker=check_name(record["worker"], "worker") if record["worker"] else "",
         result=to_json(record["result"], "result") if "result" in record else None,
         missed=check_count(record.get("missed", 0), "missed", least=0, most=NO_INSTANT),
     )

@@ -286,7 +286,8 @@ def _add(key: Key, each: ExportedFiring) -> FiringRecord:
     handler = each.handler or (timer.handler if timer else "")
     firing = FiringRecord(each.key, each.purpose, each.run_id, generation, handler, each.due, 0)
     firing.state, firing.zone, firing.context = "failed", each.zone, each.context
-    firing.size, firing.weight = each.size, weight_of(each.events or each.context or "")
+    firing.size = each.size if each.purpose == "batch" else None
+    firing.weight = weight_of(each.events or each.context or "")
     if each.purpose == "trigger" and each.generation is None and timer and not timer.repeats:
         key.drop_series()  # An older export has both a one-shot and the trigger that uses it up.
     key.firings.append(firing)

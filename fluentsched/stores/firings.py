@@ -460,8 +460,7 @@ class Key:
             firing.context = timer.context
         if firing.purpose == "start" and firing.state != "running":
             firing.worker = None
-        if firing.purpose != "batch":
-            firing.purpose, firing.place, firing.checkpoint = "retry", None, None
+        firing.purpose, firing.place, firing.checkpoint, firing.size = "retry", None, None, None
         firing.zone = firing.zone or timer.zone
         return firing
 
@@ -480,7 +479,7 @@ class Key:
         elif is_one_shot:
             self._supersede(firing)
         else:
-            self.give_up(firing, reason=REPLACED)
+            self.give_up(self._leave_behind(firing), reason=REPLACED)
 
     def _supersede(self, firing: FiringRecord) -> None:
         if firing.begun:

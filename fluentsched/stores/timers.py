@@ -20,7 +20,8 @@ _DROP_BACKFILLS = f"""
 DELETE FROM fluentsched_firings WHERE {_OF_KEYS} AND state = 'queued' AND purpose = 'backfill'"""
 _LEAVE_BATCHES = f"""
 UPDATE fluentsched_firings AS f
-SET context = (SELECT context FROM fluentsched_keys WHERE key = f.key),
+SET purpose = 'retry', size = NULL,
+    context = (SELECT context FROM fluentsched_keys WHERE key = f.key),
     zone = (SELECT zone FROM fluentsched_keys WHERE key = f.key)
 WHERE {_OF_KEYS} AND state = 'failed' AND context IS NULL"""
 _CARRY_OVER = """

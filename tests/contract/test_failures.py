@@ -143,7 +143,6 @@ async def test_dismissing_closes_without_a_run(scheduler, till):
     latest, *_ = await scheduler.failures("a")
     assert await scheduler.dismiss("a", latest.id)
     assert not await scheduler.dismiss("a", latest.id)
-    assert not await scheduler.retry("a")
     assert await hours(scheduler, "a") == [2, 1]
     assert await scheduler.dismiss_all(handler="bill") == 3
     till.error = None
@@ -214,7 +213,7 @@ async def test_a_subscriptions_batches_are_retried_and_dismissed_one_by_one(sche
     assert (await scheduler.get("k")).state == "scheduled"
 
 
-async def test_a_timer_keeps_its_newest_thousand(scheduler, till):
+async def test_past_its_newest_thousand_a_timer_drops_only_tracebacks(scheduler, till):
     await scheduler.every("1h").with_key("k").call("bill")
     await till.wait("70min")
     await scheduler.export(file := io.StringIO(), failures=True)
@@ -223,9 +222,11 @@ async def test_a_timer_keeps_its_newest_thousand(scheduler, till):
     await scheduler.restore([timer, *(failure.replace(first.id, f"r{n}") for n in range(999))])
     await till.wait("2h")
     timer = await scheduler.get("k")
-    assert (timer.failures, timer.dropped_failures) == (1000, 2)
-    kept = {run.id for run in await scheduler.failures(limit=2000)}
-    assert not kept & {first.id, "r0"}
+    assert (timer.failures, timer.dropped_failures) == (1002, 2)
+    brief = {
+        run.id: run.error for run in await scheduler.failures(limit=2000) if "\n" not in run.error
+    }
+    assert brief == dict.fromkeys([first.id, "r0"], first.error.splitlines()[-1])
 
     await scheduler.export(file := io.StringIO(), failures=True)
     await scheduler.dismiss("k")
@@ -234,9 +235,7 @@ async def test_a_timer_keeps_its_newest_thousand(scheduler, till):
     assert (await scheduler.get("k")).dropped_failures == 2
 
 
-async def test_failures_and_requests_move_to_another_store(
-    scheduler, till, open_scheduler, clock, caplog
-):
+async def test_failures_and_requests_move_to_another_store(scheduler, till, open_scheduler, clock):
     await scheduler.every("1h").with_key("repeat").call("bill", "r")
     await scheduler.after("1h").with_key("once").call("bill", "o")
     await scheduler.every("1h").times(2).with_key("gone").call("bill", "g")
@@ -247,9 +246,7 @@ async def test_failures_and_requests_move_to_another_store(
     await scheduler.retry_all(handler="bill", every_failure=True)
     await scheduler.backfill("repeat", "2026-12-31 22:00", "2026-12-31 23:00")
     await scheduler.trigger("repeat")
-    assert await scheduler.export(io.StringIO()) == 2
-    assert "open failures and requested runs (9 in all)" in caplog.text
-    count = await scheduler.export(file := io.StringIO(), failures=True)
+    count = await scheduler.export(file := io.StringIO())
     other = open_scheduler(":memory:", clock=clock)
     assert await other.restore(file.getvalue().splitlines()) == count
     assert await other.failures() == await scheduler.failures()
@@ -349,6 +346,7 @@ async def test_a_spent_timer_moves_for_its_requests_alone(scheduler, till):
     await scheduler.stop()
     await scheduler.export(file := io.StringIO(), failures=True)
     timer = json.loads(file.getvalue().splitlines()[0]) | {"spent": True}
+    del timer["firing"]
     await scheduler.unschedule("k")
     request = {"request_of": "k", "id": "r", "purpose": "backfill", "due": "2026-12-01 05:00"}
     with pytest.raises(ChainError, match="line 2: it has no 'at'; nothing was stored"):

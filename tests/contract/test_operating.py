@@ -33,7 +33,7 @@ async def test_a_move_keeps_every_timer_as_it_was(open_scheduler, scheduler, clo
     await old.stop()
 
     text = await exported(old)
-    assert await scheduler.restore(io.StringIO(text)) == 7
+    assert await scheduler.restore(io.StringIO(text)) == 8
     assert await exported(scheduler) == text
     assert await scheduler.timers() == await old.timers()
     assert [day.format("MM-DD") for day in (await scheduler.get("a")).preview(9)] == [
@@ -65,7 +65,7 @@ async def test_lines_may_be_written_by_hand(scheduler):
         ({"expression": "after 5mni"}, "did you mean 'min'"),
         ({"expression": 5}, "expression is a string"),
         ({"pasued": True}, "did you mean 'paused'. Nothing was stored"),
-        ({"zzz": True}, "unknown field 'zzz'; use context, due, "),
+        ({"zzz": True}, "unknown field 'zzz'; use context, counted, "),
         ({"jitter": 90}, "jitter is a duration such as '90s', not 90"),
         ({"paused": "no"}, "true or false"),
         ({"due": "soon"}, "soon"),

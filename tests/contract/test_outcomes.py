@@ -85,6 +85,7 @@ async def test_a_firing_postponed_past_the_next_stands_for_it(scheduler, clock):
     await clock.advance("4min")
     assert await story(scheduler) == [
         (1, "postponed", 0),
+        (0, "skipped", 150),
         (1, "succeeded", 150),
         (1, "succeeded", 180),
     ]

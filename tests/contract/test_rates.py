@@ -175,7 +175,8 @@ async def test_steering_reaches_those_who_wait(scheduler, clock, limit, starts):
 
 
 @pytest.mark.parametrize(
-    ("rate", "seconds"), [("2/min", [1, 61, 61, 121]), (None, [1, 61, 61, 61])]
+    ("rate", "seconds"),
+    [("2/min", [1, 1, 61, 61]), (None, [1, 1, 1, 1]), ("1/10min", [1, 601, 1201, 1801])],
 )
 async def test_a_line_follows_a_new_rate(scheduler, clock, limit, starts, rate, seconds):
     limit("1/min")

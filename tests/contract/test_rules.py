@@ -28,7 +28,9 @@ async def test_a_half_hour_stays_steady_through_a_change(scheduler, clock, runs,
 
 
 @pytest.mark.parametrize("policy", ["once", "skip"])
-async def test_ten_years_behind_costs_one_step(scheduler, clock, runs, monkeypatch, policy):
+async def test_ten_years_of_missed_firings_are_counted_by_the_day(
+    scheduler, clock, runs, monkeypatch, policy
+):
     await scheduler.cron("* * * * * *").if_missed(policy, grace="0s").with_key("k").call("note")
     firings._series.cache_clear()
     steps, step = [], CronRule.next_match
@@ -36,7 +38,9 @@ async def test_ten_years_behind_costs_one_step(scheduler, clock, runs, monkeypat
     await clock.jump("10years")
     assert len(runs) == 1
     assert (await scheduler.get("k")).due == clock.now().add(seconds=1)
-    assert 1 <= len(steps) <= 5
+    skipped = await scheduler.history(outcome="skipped")
+    assert [each.missed for each in skipped] == [3_653 * 86_400 - (1 if policy == "once" else 2)]
+    assert 1 <= len(steps) <= 3 * 3_653
 
 
 async def test_times_is_not_counted_one_by_one_after_downtime(scheduler, clock, runs, monkeypatch):
@@ -44,7 +48,8 @@ async def test_times_is_not_counted_one_by_one_after_downtime(scheduler, clock, 
     steps, step = [], CronRule.next_match
     monkeypatch.setattr(CronRule, "next_match", lambda *a: steps.append(1) or step(*a))
     await clock.jump("30days")
-    assert len(steps) <= 5
+    assert runs[0].missed == 30 * 288 - 1
+    assert len(steps) <= 3 * 30
     await clock.advance("1h")
     assert len(runs) == 3
 
@@ -53,9 +58,9 @@ async def test_stored_text_is_not_read_on_the_loop(scheduler, clock, runs, monke
     await scheduler.every("1day").at("9am").call("note")
     await scheduler.every("1day").at("9am").in_timezone("Asia/Tokyo").call("note")
     firings._series.cache_clear()
-    threads, read = [], settlement.read_stored
+    threads, read = [], firings.read_stored
     monkeypatch.setattr(
-        settlement, "read_stored", lambda *a: threads.append(threading.get_ident()) or read(*a)
+        firings, "read_stored", lambda *a: threads.append(threading.get_ident()) or read(*a)
     )
     await clock.advance("1day")
     assert len(runs) == len(threads) == 2
@@ -64,15 +69,15 @@ async def test_stored_text_is_not_read_on_the_loop(scheduler, clock, runs, monke
 
 async def test_a_run_stands_for_firings_since_its_claim(scheduler, clock, runs, monkeypatch):
     await scheduler.every("1min").with_key("k").call("note")
-    judge = Follower.judge
+    admit = Follower.admit
 
-    def judge_slowly(follower, claims):
-        rulings = judge(follower, claims)
+    def admit_slowly(follower, claims):
+        admissions = admit(follower, claims)
         if claims and not runs:
             monkeypatch.setattr(clock, "instant", clock.instant + 90_000_000)
-        return rulings
+        return admissions
 
-    monkeypatch.setattr(Follower, "judge", judge_slowly)
+    monkeypatch.setattr(Follower, "admit", admit_slowly)
     await clock.advance("1min")
     assert len(runs) == 1
     assert (await scheduler.get("k")).due == runs[0].due.add(minutes=2)

@@ -81,13 +81,18 @@ RETURNING handler"""
 # Claiming.
 
 _IS_CLAIMABLE = f"f.state = 'waiting' AND coalesce(f.worker, :worker) = :worker AND {IS_FREE}"
+_IS_FIRST_OF_KEY = """(f.alone OR f.purpose IN ('batch', 'hook') OR NOT EXISTS (
+    SELECT 1 FROM fluentsched_firings INDEXED BY fluentsched_firings_of_key
+    WHERE key = f.key AND alone = 0 AND state = 'waiting' AND handler = f.handler
+    AND coalesce(worker, :worker) = :worker AND (ready_at, id) < (f.ready_at, f.id)
+))"""
 _IS_TRUSTED = f"deaths < {SUSPECT_DEATHS}"
 _IS_SUSPECT = f"deaths >= {SUSPECT_DEATHS}"
 
 _DUE = f"""
 FROM fluentsched_firings f INDEXED BY fluentsched_firings_{{index}}
 WHERE handler = {{handler}} AND ready_at <= :now AND {{which}} AND {_IS_CLAIMABLE}
-ORDER BY ready_at, id LIMIT :room"""
+AND {_IS_FIRST_OF_KEY} ORDER BY ready_at, id LIMIT :room"""
 
 
 def _claim(which: str, index: str = "queue") -> str:

@@ -106,15 +106,17 @@ async def test_a_move_keeps_a_subscription_and_its_backlog(
     await scheduler.export(again := io.StringIO())
     assert again.getvalue() == exported.getvalue()
     await scheduler.resume("s")
-    await clock.advance("0s")
-    assert batches == [[0, 1], [2]]
+    await clock.advance("9s")
+    assert batches == []
+    await clock.advance("4s")
+    assert batches == [[0], [1, 2]]
 
 
 async def test_a_subscription_that_was_stored_is_not_reported_as_lost(scheduler, monkeypatch):
     def unreadable(*arguments):
         raise StoreError("the connection was lost")
 
-    monkeypatch.setattr(scheduler._client.store, "timers", unreadable)
+    monkeypatch.setattr(scheduler._client.store, "fetch", unreadable)
     assert (await scheduler.subscribe().with_key("s").call("take")).key == "s"
 
 
