@@ -244,8 +244,11 @@ class Key:
             self.hand_back(firing, end.again_at, end.error)
             return
         is_series, detached = firing.purpose == "series", firing.detached
-        if end.missed and end.step != "repeat" and end.outcome != "skipped":
-            self._note_missed(firing, end.missed, end)
+        firing.missed = None
+        if end.missed and end.outcome != "skipped":
+            firing.missed = json.dumps(missed_run(end, end.missed, firing.worker or ""))
+        if end.step != "repeat" or not is_series:  # Or else its next attempt may merge more.
+            self._note_missed(firing)
         if end.outcome:
             missed = end.missed.firings if end.missed else 0
             self._record(firing, end.outcome, end.error, end[2:4], end.result, missed)
@@ -434,7 +437,8 @@ class Key:
         timer = self.timer
         if timer is None:
             return
-        if timer.kind == "timer" and all(f.generation != timer.generation for f in self.firings):
+        is_needed = any(f.generation == timer.generation or f.context is None for f in self.firings)
+        if timer.kind == "timer" and not is_needed:
             self._end_timer()
         if timer.kind == "ended" and not self.firings:
             self.timer = None
@@ -456,6 +460,8 @@ class Key:
         timer = self.record
         if firing.purpose == "series":
             timer.due = firing.due
+        if firing.state != "running":
+            self._note_missed(firing)
         if firing.context is None:
             firing.context = timer.context
         if firing.purpose == "start" and firing.state != "running":
@@ -472,6 +478,8 @@ class Key:
             self._leave_behind(firing)
         elif firing.state == "running":
             self._leave_behind(firing).detached = "set_again" if new.is_set_again else "replaced"
+        elif not firing.begun and self._is_still_wanted(firing, new):
+            firing.generation = new.generation
         elif is_restored or (not firing.begun and firing.purpose != "retry"):
             self.firings.remove(firing)
         elif new.is_set_again:
@@ -481,7 +489,14 @@ class Key:
         else:
             self.give_up(self._leave_behind(firing), reason=REPLACED)
 
+    def _is_still_wanted(self, request: FiringRecord, new: NewTimer) -> bool:
+        """A trigger stays unless it would use up a one-shot, and a deploy keeps a backfill."""
+        if request.purpose == "trigger":
+            return bool(self.record.repeats and new.repeats) and new.kind != "subscription"
+        return request.purpose == "backfill" and new.is_set_again and new.kind == "timer"
+
     def _supersede(self, firing: FiringRecord) -> None:
+        self._note_missed(firing)
         if firing.begun:
             named = firing.run_id, self.name, firing.handler, self._zone(firing), firing.due
             run = RunRow(0, *named, 0, self.now, self.now, "skipped", SUPERSEDED, "")
@@ -551,8 +566,10 @@ class Key:
             firing.error = firing.error or (error if firing.detached else None)
         return run
 
-    def _note_missed(self, firing: FiringRecord, missed: Missed, end: Settlement) -> None:
-        self.history.append((missed_run(end, missed, firing.worker or ""), 0, 0))
+    def _note_missed(self, firing: FiringRecord) -> None:
+        if firing.missed:
+            self.history.append((RunRow(*json.loads(firing.missed)), 0, 0))
+            firing.missed = None
 
     def _notify(self, firing: FiringRecord, run: RunRow) -> None:
         if firing.purpose != "hook":

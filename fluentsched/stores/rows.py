@@ -100,6 +100,7 @@ class FiringRecord:
     cancel_requested: int = 0
     detached: Detached | None = None
     last_run: str | None = None
+    missed: str | None = None
     error: str | None = None
     failed_at: int | None = None
     failed_run: str | None = None
@@ -445,6 +446,7 @@ class TimerRow(NamedTuple):
     failures: int = 0
     requested: int = 0
     is_declared: int = False
+    has_series: int = True
     listed_at: int | None = None
     """The due time by which it was put on its page."""
 

@@ -209,7 +209,11 @@ def _is_same_series(key: Key, new: NewTimer) -> bool:
 
 def _clear_away(sql: Sql, replaced: Sequence[tuple[Key, NewTimer]]) -> Statements[None]:
     """Remove what a replaced timer has besides the firings that were read with it."""
-    if queued := [key.name for key, _ in replaced if any(map(_is_queued_request, key.firings))]:
+    if queued := [
+        key.name
+        for key, new in replaced
+        if not (new.is_set_again and new.kind == "timer") and any(map(_is_queued_request, key.firings))
+    ]:
         yield from change(_DROP_BACKFILLS.format(sql.among("keys")), {"keys": to_json(queued)})
     if ended := [
         key.name

@@ -155,12 +155,11 @@ class Firing:
         if self.purpose != other.purpose:
             order = [TRIGGER, RETRY, BACKFILL]
             return order.index(self.purpose) < order.index(other.purpose)
+        if self.purpose == BACKFILL:
+            return (self.asked, self.due) < (other.asked, other.due)
         if self.purpose == TRIGGER or self.due >= other.due:
             return False
-        if self.purpose == RETRY:
-            is_older = self.failure.number < other.failure.number
-            return is_older and self.asked[1] <= other.asked[0]
-        return True
+        return self.failure.number < other.failure.number and self.asked[1] <= other.asked[0]
 
 
 @dataclass
@@ -208,12 +207,12 @@ class Model(Undecided):
             key, plan, self.now, handler, context, lane, if_missed, self.calls, self.calls
         )
         for firing in self._of(key):
-            self._replace(firing, old, by_itself)
+            self._replace(firing, old, timer, by_itself)
         self.timers[key] = timer
         self._pass_on(timer)
         self._go_on(timer, self.now)
 
-    def _replace(self, firing, old, by_itself):
+    def _replace(self, firing, old, new, by_itself):
         firing.is_the_shot = False
         if firing.state == RUNNING:
             if not by_itself and firing.fate != "unscheduled":
@@ -224,9 +223,8 @@ class Model(Undecided):
         elif firing.state == FAILED or firing.purpose == RETRY:
             pass
         elif not firing.has_begun:
-            if firing.purpose == SERIES:
-                self._drop_unbegun(firing)
-            elif firing.purpose == BACKFILL:
+            stays = {TRIGGER: old.repeats and new.repeats, BACKFILL: by_itself}
+            if not stays.get(firing.purpose):
                 self.firings.remove(firing)
         elif firing.purpose != SERIES:
             if not by_itself and self.may():
@@ -455,7 +453,7 @@ class Model(Undecided):
         if not firing.is_apart and not (self._series(firing.key) or firing.is_the_shot):
             firing.is_apart = self.may()  # Its series has ended, though the timer is still listed.
         firing.handler, firing.takes_context = failed.handler, takes_context
-        if takes_context and timer and (timer.handler == failed.handler or self.may()):
+        if takes_context and timer and (timer.handler, timer.number) == (failed.handler, firing.timer):
             firing.context = timer.context
         elif firing.context != failed.context and self.may():
             firing.context = failed.context
@@ -803,7 +801,7 @@ class Model(Undecided):
             each.key == running.key or (each.lane and each.lane == running.lane)
             for each in self._live()
             if (each.purpose, each.state) == (SERIES, WAITING) and each.ready_at <= before
-            if not each.in_line
+            if not (each.in_line or each.is_triggered)
         )
 
     def _check_failures(self, shown):
@@ -941,8 +939,10 @@ class Model(Undecided):
         left = [each for each in self._of(key) if each.fate != "unscheduled"]
         if key not in self.timers:
             return
-        is_spent = all(each.state == FAILED or each.is_apart for each in left)
+        is_spent = all(each.purpose in (RETRY, LEFT_BEHIND) or each.has_begun for each in left)
         if not left and self._of(key, RUNNING) and self.may():
             return  # It goes when that run ends.
         if not left or (may_go and is_spent and not self._shot(key) and self.may()):
             del self.timers[key]
+            for each in self._of(key, WAITING):
+                each.is_apart, each.lane, each.holds_lane = True, None, False

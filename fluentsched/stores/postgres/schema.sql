@@ -82,6 +82,7 @@ CREATE TABLE fluentsched_firings (
     -- Its place in the series.
     place            text,              -- in terms that outlast a change of rules
     checkpoint       text,              -- how far `times` has counted
+    missed           text,              -- history's entry for the firings that it has merged so far
     -- It is an open failure while it has a failed_at, even during its retry.
     failed_at        bigint,
     failed_run       text,

@@ -72,6 +72,7 @@ CREATE TABLE fluentsched_firings (
     -- Its place in the series.
     place            TEXT,              -- in terms that outlast a change of rules
     checkpoint       TEXT,              -- how far `times` has counted
+    missed           TEXT,              -- history's entry for the firings that it has merged so far
     -- It is an open failure while it has a failed_at, even during its retry.
     failed_at        INTEGER,
     failed_run       TEXT,
