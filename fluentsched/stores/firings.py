@@ -104,7 +104,7 @@ class Key:
             if firing.context is None and firing.state != "running":
                 self._leave_rate_limit(firing)  # It may belong in another line now.
 
-    def replace(self, new: NewTimer) -> None:
+    def replace(self, new: NewTimer, id: int | None) -> None:
         """Set the key anew. Of the old timer's firings, only those that have begun stay."""
         old = self.record
         keeps_batches = old.kind == new.kind == "subscription"
@@ -113,7 +113,8 @@ class Key:
                 self._outlive(firing, new)
         self.timer = TimerRecord(*new[:12], due=LISTED_AT.get(new.kind))
         if new.kind == "timer":
-            self._add_series(Position(new.due, new.ready_at, None, new.place, new.checkpoint))
+            first = Position(new.due, new.ready_at, None, new.place, new.checkpoint)
+            self._add_series(first).id = id
         self.is_changed = True
 
     def reschedule(self, new: Schedule, *, carries: bool) -> None:

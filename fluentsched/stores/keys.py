@@ -119,7 +119,8 @@ class Keys(dict[str, Key]):
         calls = (yield from hooks.calls(notices, self._now)) if notices else []
         firings = [firing for key in changed for firing in key.firings] + calls
         if new := [firing for firing in firings if firing.id is None]:
-            for firing, id in zip(new, (yield from self._sql.new_ids(len(new))), strict=True):
+            ids = yield from self._sql.new_ids(len(new), max(each.id or 0 for each in firings))
+            for firing, id in zip(new, ids, strict=True):
                 firing.id = id
         has_work = yield from self._write_firings(changed, firings)
         yield from self._write_timers(changed)

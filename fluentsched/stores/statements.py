@@ -127,12 +127,18 @@ class Sql(ABC):
         """Insert any number of rows. `then` may say what to do on a conflict."""
 
     @abstractmethod
-    def new_ids(self, count: int) -> Statements[Sequence[int]]:
-        """Return rising ids for firings, which must be inserted before more are asked for."""
+    def new_ids(self, count: int, above: int) -> Statements[Sequence[int]]:
+        """Return rising ids for firings, which must be inserted before more are asked for.
+
+        Those up to `above` may have been drawn for firings that are not inserted yet.
+        """
 
     @abstractmethod
-    def add_timers(self, timers: Sequence[NewTimer], now: int) -> Statements[list[NewTimer]]:
-        """Store those whose key is free, each with its first firing, and return the others."""
+    def add_timers(self, timers: Sequence[NewTimer], now: int) -> Statements[dict[str, int | None]]:
+        """Store those whose key is free, each with its first firing, and return the other keys.
+
+        Each comes with the id that its firing needs, if any, to keep its place among the rest.
+        """
 
     @abstractmethod
     def publish(self, events: Sequence[NewEvent]) -> Statements[list[str]]:

@@ -46,7 +46,8 @@ def put(
         kept = [new.key for new in batch if new.kind == "subscription"] if report else []
         # A key may be removed between finding it taken and locking it.
         while batch and (taken := (yield from sql.add_timers(batch, now))):
-            batch = yield from _put_over(sql, taken, now, kept)
+            batch = [new for new in batch if new.key in taken]
+            batch = yield from _put_over(sql, batch, taken, now, kept)
         if report and kept:
             reported += yield from listing.read(sql, kept)
     return reported
@@ -177,7 +178,7 @@ def backfill(sql: Sql, seen: Schedule, dues: Sequence[int], now: int, id: str) -
 
 
 def _put_over(
-    sql: Sql, taken: Sequence[NewTimer], now: int, kept: list[str]
+    sql: Sql, taken: Sequence[NewTimer], ids: dict[str, int | None], now: int, kept: list[str]
 ) -> Statements[list[NewTimer]]:
     """Set keys that are in use, and add those that stay to `kept`. Return any that are free now."""
     found = keys.Keys(sql, now)
@@ -196,7 +197,7 @@ def _put_over(
             replaced.append((key, new))
     yield from _clear_away(sql, replaced)
     for key, new in replaced:
-        key.replace(new)
+        key.replace(new, ids[new.key])
     yield from found.save()
     return [new for new in taken if new.key not in found]
 

@@ -55,12 +55,11 @@ class PostgresSql(Sql):
         ]
         return (yield from change(statement, {"rows": to_json(records)}))
 
-    def new_ids(self, count: int) -> Statements[Sequence[int]]:
+    def new_ids(self, count: int, above: int) -> Statements[Sequence[int]]:
         return [id for (id,) in (yield from fetch(_NEW_IDS, {"count": count}))]
 
-    def add_timers(self, timers: Sequence[NewTimer], now: int) -> Statements[list[NewTimer]]:
-        taken = set((yield from _call("add", request(timers, now, is_whole=False))))
-        return [new for new in timers if new.key in taken]
+    def add_timers(self, timers: Sequence[NewTimer], now: int) -> Statements[dict[str, int | None]]:
+        return dict((yield from _call("add", request(timers, now, is_whole=False))))
 
     def publish(self, events: Sequence[NewEvent]) -> Statements[list[str]]:
         unseen: list[str] = yield from _call("deliver", events)

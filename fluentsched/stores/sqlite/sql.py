@@ -71,11 +71,11 @@ class SqliteSql(Sql):
             count += yield statement
         return count
 
-    def new_ids(self, count: int) -> Statements[Sequence[int]]:
-        [(last,)] = yield from fetch(_LAST_ID, {})
+    def new_ids(self, count: int, above: int) -> Statements[Sequence[int]]:
+        last = max((yield from fetch(_LAST_ID, {}))[0][0], above)
         return range(last + 1, last + 1 + count)
 
-    def add_timers(self, timers: Sequence[NewTimer], now: int) -> Statements[list[NewTimer]]:
+    def add_timers(self, timers: Sequence[NewTimer], now: int) -> Statements[dict[str, int | None]]:
         [(last, all_set_by)] = yield from fetch(_TAKE_STOCK, {})
         numbered = list(enumerate(timers, last + 1))
         rows = [
@@ -94,7 +94,7 @@ class SqliteSql(Sql):
             yield from keys.stir(self, lanes)
         if (anchor := max([new.anchor for new in timers])) > all_set_by:
             yield from change(keys.RAISE_MARK, {"anchor": anchor})
-        return [new for new in timers if new.key in taken] if taken else []
+        return {new.key: id for id, new in numbered if new.key in taken} if taken else {}
 
     def publish(self, events: Sequence[NewEvent]) -> Statements[list[str]]:
         return publish(events)

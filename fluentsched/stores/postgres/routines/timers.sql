@@ -41,14 +41,14 @@ CREATE FUNCTION fluentsched_new_timers(shared jsonb, own jsonb) RETURNS TABLE (
     ) listed
 $$;
 
--- Stores the timers whose key is free, each with its first firing, and returns the other keys.
--- It locks those, so that two callers with the same keys take all their locks in one order.
-CREATE FUNCTION fluentsched_add_many(shared jsonb, own jsonb) RETURNS text[] LANGUAGE plpgsql
+-- Stores the timers whose key is free, each with its first firing, and returns the other keys
+-- with the ids drawn for them. It locks those, so that all callers take their locks in one order.
+CREATE FUNCTION fluentsched_add_many(shared jsonb, own jsonb) RETURNS jsonb LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off
 SET enable_bitmapscan = off SET enable_sort = off SET enable_hashjoin = off SET enable_mergejoin = off
 AS $$
 DECLARE
-    taken text[];
+    taken jsonb;
 BEGIN
     WITH given AS MATERIALIZED (
         SELECT *, CASE WHEN kind = 'timer' THEN nextval('fluentsched_setting_order') END AS id
@@ -79,8 +79,8 @@ BEGIN
             OR key IN (SELECT key FROM added)
         )
     )
-    SELECT CASE WHEN (SELECT count(*) FROM added) < jsonb_array_length(own->'key') THEN ARRAY(
-        SELECT key FROM given WHERE key NOT IN (SELECT key FROM added)
+    SELECT CASE WHEN (SELECT count(*) FROM added) < jsonb_array_length(own->'key') THEN (
+        SELECT jsonb_object_agg(key, id) FROM given WHERE key NOT IN (SELECT key FROM added)
     ) END
     INTO taken;
     RETURN coalesce(taken, '{}');
@@ -91,7 +91,7 @@ END $$;
 CREATE FUNCTION fluentsched_add(given jsonb) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     shared jsonb := given->'shared';
-    taken text[] := '{}';
+    taken jsonb := '{}';
 BEGIN
     IF given->'own' = 'null' THEN  -- One plain timer, for which this is far cheaper to start.
         WITH added AS (
@@ -117,7 +117,7 @@ BEGIN
                shared->>'place', shared->>'checkpoint'
         FROM added;
         IF NOT FOUND THEN
-            RETURN json_build_array(shared->>'key');
+            RETURN json_build_object(shared->>'key', NULL);
         END IF;
     ELSIF given->'is_whole' = 'false' THEN
         taken := fluentsched_add_many(shared, given->'own');
