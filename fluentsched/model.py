@@ -72,8 +72,8 @@ class TimerDetails(NamedTuple):
     """That of the firing which runs next, if it is not the one at `due`."""
     checkpoint: timemath.Checkpoint | None = None
     is_declared: bool = False
-    has_series: bool = True
-    """False if it stays only for its failures or requested runs."""
+    has_run_out: bool = False
+    """Whether it is a repeat that stays only for its failures or requested runs."""
     requested_runs: tuple[Run, ...] = ()
 
 
@@ -168,7 +168,7 @@ class Timer(_Detailed[TimerDetails]):
 
     def preview(self, count: int = 5, *, after: datetime | None = None) -> list[DateTime]:
         """Return the firings from `due` on, or only those after `after`. A failed one has none."""
-        if self.due is None or self.state == "failed" or not self._details.has_series:
+        if self.due is None or self.state == "failed" or self._details.has_run_out:
             return []
         due = to_instant(self.due)
         last = due if after is None else max(due, to_instant(after))

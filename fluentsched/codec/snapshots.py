@@ -37,7 +37,7 @@ def timer(
         row.run_id,
         _checkpoint(row) if row.checkpoint else None,
         bool(row.is_declared),
-        bool(row.has_series),
+        bool(row.repeats and not row.has_series),
         tuple(_requested_run(row, each) for each in requested) if requested else (),
     )
     return Timer(

@@ -227,7 +227,10 @@ class Model(Undecided):
             if not stays.get(firing.purpose):
                 self.firings.remove(firing)
         elif firing.purpose != SERIES:
-            if not by_itself and self.may():
+            if firing.purpose == TRIGGER and not (by_itself or old.repeats):
+                self._note_skip(firing.key)
+                self.firings.remove(firing)
+            elif not by_itself:
                 self._give_up(firing)
         elif by_itself and self.may():
             self._leave_behind(firing)
@@ -476,7 +479,7 @@ class Model(Undecided):
             if self.may():  # If this run fails too, that may or may not be a new failure.
                 firing.fate = "unscheduled"
         for key in dict.fromkeys(firing.key for firing in failed):
-            self._tidy(key)
+            self._tidy(key, may_go=True)
         return len(failed)
 
     def _give_up(self, firing):
@@ -939,7 +942,8 @@ class Model(Undecided):
         left = [each for each in self._of(key) if each.fate != "unscheduled"]
         if key not in self.timers:
             return
-        is_spent = all(each.purpose in (RETRY, LEFT_BEHIND) or each.has_begun for each in left)
+        number = self.timers[key].number
+        is_spent = all(each.purpose in (RETRY, LEFT_BEHIND) or each.timer != number for each in left)
         if not left and self._of(key, RUNNING) and self.may():
             return  # It goes when that run ends.
         if not left or (may_go and is_spent and not self._shot(key) and self.may()):
