@@ -25,10 +25,12 @@ def scripts(package: str, version: int, schema: Sequence[str]) -> list[str]:
         steps = [
             own / "upgrade" / "lock.sql",
             *([shared / "upgrade" / "from_1.sql"] if version == 1 else []),
-            own / "upgrade" / "set_aside.sql",
+            own / "upgrade" / "prepare.sql",
+            shared / "upgrade" / "set_aside.sql",
             *steps,
             shared / "upgrade" / "from_2.sql",
             own / "upgrade" / "finish.sql",
+            shared / "upgrade" / "drop.sql",
         ]
     return [step.read_text("utf-8") for step in steps]
 

@@ -1,0 +1,7 @@
+-- These tables are made anew under their old names. No worker is live, so none is kept.
+CREATE TABLE fluentsched_old_notes AS SELECT * FROM fluentsched_notes;
+CREATE TABLE fluentsched_old_permits AS SELECT * FROM fluentsched_permits;
+DROP TABLE fluentsched_notes;
+DROP TABLE fluentsched_permits;
+DROP TABLE fluentsched_workers;
+DROP TABLE IF EXISTS fluentsched_limiters;
