@@ -7,13 +7,16 @@ from fluentsched.errors import ChainError, StoreError
 
 VERSION = 3
 
-LIVE_WORKERS = "SELECT id FROM fluentsched_workers WHERE expires > {now} ORDER BY id LIMIT 5"
+# It reads the version again, since another process may have upgraded the store and started on it.
+LIVE_WORKERS = f"""
+SELECT id FROM fluentsched_workers, fluentsched_meta
+WHERE expires > {{now}} AND version < {VERSION} ORDER BY id LIMIT 5"""
 
 
 def scripts(package: str, version: int, schema: Sequence[str]) -> list[str]:
     """Return what to run, in one transaction, on a store of this version, or with 0 on none.
 
-    An upgrade sets the old tables aside, makes the new ones as for a new store, and moves the rows.
+    An upgrade makes the new tables as for a new store, moves the rows, and drops the old tables.
     """
     if type(version) is not int or not 0 <= version <= VERSION:
         raise ChainError(f"a schema version is 0 to {VERSION}, not {version!r:.60}")

@@ -23,6 +23,10 @@ JOB_FILE = "/etc/shop/jobs.toml"
 _LONG_AGO = 10**15
 
 
+def version_of(pin):
+    return 1 if pin == "schema1" else 2
+
+
 def load_store(pin, url, job_file=JOB_FILE):
     """Put a pinned store, unmigrated, in a place that has none."""
     if url.startswith("postgresql://"):
@@ -53,3 +57,30 @@ def export_lines(pin):
 def recording(pin, source):
     """What was `shown` and then `fired`. The source is `sqlite`, `postgres` or `export`."""
     return json.loads((DATA / pin / f"{source}.json").read_text("utf-8"))
+
+
+def add_timers(url, count):
+    """Fill an unmigrated store. One in ten is paused, one is in a lane, and one has a failure."""
+    execute(
+        url,
+        f"""WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count})
+        INSERT INTO fluentsched_timers (
+            id, key, generation, format, expression, zone, anchor, repeats, handler, options, due,
+            run_at, context, paused, lane
+        )
+        SELECT 1000 + n, 'added-' || (n * CAST(7919 AS bigint) % 10000019), generation, format,
+               expression, zone, anchor, repeats, handler, options, due + n, due + n,
+               '"{"x" * 100}"', CAST(n % 10 = 0 AS integer),
+               CASE WHEN n % 10 = 1 THEN 'lane-' || n / 100 END
+        FROM numbers, fluentsched_timers WHERE key = 'calendar'""",
+    )
+    execute(
+        url,
+        """INSERT INTO fluentsched_failures (
+            key, run_id, generation, handler, zone, due, attempt, started, finished, outcome, worker,
+            error, context, is_restored
+        )
+        SELECT key, generation || '-' || anchor, generation, handler, zone, anchor, 1, anchor, anchor,
+               'failed', 'w', 'ValueError', context, 1
+        FROM fluentsched_timers WHERE id > 1000 AND id % 10 = 2""",
+    )

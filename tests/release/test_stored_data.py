@@ -1,9 +1,17 @@
 """What released code stored opens whole, and fires exactly as it would have under that code."""
 
+import signal
+import subprocess
+import sys
+from dataclasses import asdict
+
 import pytest
 
-from tests.release.pins import EXPORTS, STORES, export_lines, load_store, recording
+from fluentsched.stores import keys
+from fluentsched.stores.url import make_store
+from tests.release.pins import EXPORTS, STORES, add_timers, export_lines, load_store, recording, version_of
 from tests.release.shop import JOBS, open_shop
+from tests.sql import execute
 
 # In these, a key that was not recorded is a row too many, and not a snapshot's new field.
 EXACT = {"shown.timers", "shown.calendars", "shown.notes", "fired.runs", "fired.left"}
@@ -21,6 +29,15 @@ async def shop(pin, empty_url):
     shop = open_shop(pin, empty_url)
     yield shop
     await shop.scheduler.stop()
+
+
+def kind_of(url):
+    return "postgres" if url.startswith("postgresql://") else "sqlite"
+
+
+def upgrade_apart(url, *options):
+    command = sys.executable, "-m", "tests.release.upgrade", url, *options
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
 
 
 def differences(found, recorded, path):
@@ -49,8 +66,15 @@ async def assert_as_recorded(shop, job_file, recorded):
 @pytest.mark.parametrize("pin", STORES)
 async def test_a_pinned_store(pin, empty_url, shop, job_file):
     load_store(pin, empty_url, job_file)
-    kind = "postgres" if empty_url.startswith("postgresql://") else "sqlite"
-    await assert_as_recorded(shop, job_file, recording(pin, kind))
+    await assert_as_recorded(shop, job_file, recording(pin, kind_of(empty_url)))
+
+
+@pytest.mark.parametrize("pin", ["schema1", "schema2"])
+async def test_a_pinned_store_whose_upgrade_was_killed(pin, empty_url, shop, job_file):
+    load_store(pin, empty_url, job_file)
+    assert upgrade_apart(empty_url, "--die").returncode == -signal.SIGKILL
+    assert execute(empty_url, "SELECT version FROM fluentsched_meta") == [(version_of(pin),)]
+    await assert_as_recorded(shop, job_file, recording(pin, kind_of(empty_url)))
 
 
 @pytest.mark.parametrize("pin", EXPORTS)
@@ -58,3 +82,50 @@ async def test_a_pinned_export(pin, shop, job_file):
     lines = export_lines(pin)
     assert await shop.scheduler.restore(lines) == len(lines)
     await assert_as_recorded(shop, job_file, recording(pin, "export"))
+
+
+@pytest.mark.parametrize("pin", STORES)
+def test_upgraded_rows_are_as_the_store_would_arrange_them(pin, empty_url):
+    load_store(pin, empty_url)
+    store = make_store(empty_url, create=False)
+    names = [name for (name,) in store.fetch("SELECT key FROM fluentsched_keys", {})]
+    ids = [id for (id,) in store.fetch("SELECT id FROM fluentsched_firings", {})]
+    now = open_shop(pin, empty_url).clock.now().int_timestamp * 10**6
+    found = store.perform("many", lambda: keys.load(store.sql, names, now, ids))
+    store.close()
+    for key in found.values():
+        before = list(map(asdict, key.firings)), key.timer and asdict(key.timer)
+        key.arrange()
+        assert (list(map(asdict, key.firings)), key.timer and asdict(key.timer)) == before
+
+
+@pytest.mark.parametrize("pin", ["schema1"])
+@pytest.mark.parametrize("is_dismissed", [False, True])
+async def test_a_halted_series_goes_on_only_when_told_to(pin, empty_url, shop, is_dismissed):
+    load_store(pin, empty_url)
+    failed_id = "NULL" if is_dismissed else "generation || '-' || due"
+    execute(
+        empty_url,
+        f"""UPDATE fluentsched_timers SET run_at = NULL, failed_id = {failed_id}, failed_due = due,
+        error = 'its worker died during 5 runs in a row', handler = 'halted' WHERE key = 'calendar'
+        """,
+    )
+    scheduler, days = shop.scheduler, []
+    scheduler.handler(name="halted")(lambda run: days.append(run.due.day))
+    await scheduler.start()
+    await shop.clock.advance("3days")
+    timer = await scheduler.get("calendar")
+    assert (timer.state, days) == ("paused" if is_dismissed else "failed", [])
+    await (scheduler.resume if is_dismissed else scheduler.retry)("calendar")
+    await shop.clock.advance("4days")
+    assert days == ([28] if is_dismissed else [24, 28])
+
+
+@pytest.mark.slow
+def test_many_timers_are_upgraded_in_bounded_memory(empty_url):
+    """Holding these timers would take twice the bound, which a million keep too."""
+    load_store("schema2", empty_url)
+    add_timers(empty_url, 150_000)
+    assert int(upgrade_apart(empty_url).stdout) < 16 << 20
+    added = "FROM fluentsched_firings WHERE key LIKE 'added-%' AND purpose = 'series'"
+    assert execute(empty_url, f"SELECT count(*) {added}") == [(150_000,)]

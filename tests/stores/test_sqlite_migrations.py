@@ -1,51 +1,36 @@
-"""Old and new code on one file."""
+"""Making and upgrading a SQLite file."""
 
 import asyncio
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from fluentsched import StoreError
-from fluentsched.stores.schema import load_migrations
-from fluentsched.stores.sqlite import schema
+from fluentsched.stores.schema import VERSION
+from tests.release.pins import load_store
 from tests.sql import execute
 
-SCRIPTS = load_migrations("fluentsched.stores.sqlite")
-VERSION = "SELECT version FROM fluentsched_meta"
-FOLLOW_UP = "CREATE TABLE fluentsched_later (n INTEGER);\n"
-
-
-@pytest.fixture
-async def stored(open_scheduler, sqlite_url):
-    """A closed file that holds the timer "k"."""
-    scheduler = open_scheduler(sqlite_url)
-    await scheduler.after("1h").with_key("k").call("note")
-    await scheduler.stop()
-    return sqlite_url
+ITS_VERSION = "SELECT version FROM fluentsched_meta"
 
 
 async def test_many_can_make_one_new_file_at_once(open_scheduler, sqlite_url):
     await asyncio.gather(*(open_scheduler(sqlite_url).after("1h").call("note") for _ in range(8)))
-    assert execute(sqlite_url, VERSION) == [(len(SCRIPTS),)]
+    assert execute(sqlite_url, ITS_VERSION) == [(VERSION,)]
 
 
-async def test_a_follow_up_is_applied_once_and_old_code_goes_on(
-    open_scheduler, stored, monkeypatch
-):
-    with monkeypatch.context() as patch:
-        patch.setattr(schema, "load_migrations", lambda _: [*SCRIPTS, FOLLOW_UP])
-        assert all(await asyncio.gather(*(open_scheduler(stored).get("k") for _ in range(4))))
-    assert execute(stored, "SELECT * FROM fluentsched_later") == []
-    assert await open_scheduler(stored).get("k")
-    assert execute(stored, VERSION) == [(len(SCRIPTS) + 1,)]
-
-
-async def test_a_migration_that_fails_leaves_nothing(open_scheduler, stored, monkeypatch):
-    monkeypatch.setattr(schema, "load_migrations", lambda _: [*SCRIPTS, FOLLOW_UP * 2])
-    with pytest.raises(StoreError, match="already exists"):
-        await open_scheduler(stored).get("k")
-    assert execute(stored, "PRAGMA table_info(fluentsched_later)") == []
-    assert execute(stored, VERSION) == [(len(SCRIPTS),)]
+async def test_an_upgrade_in_the_applications_transaction(open_scheduler, sqlite_url):
+    load_store("schema2", sqlite_url)
+    scheduler = open_scheduler(sqlite_url)
+    scheduler.handler(name="note")(lambda: None)
+    with closing(sqlite3.connect(sqlite_url)) as connection:
+        for end, version in (connection.rollback, 2), (connection.commit, VERSION):
+            await scheduler.after("1h").with_key("k").call("note", connection=connection)
+            end()
+            assert execute(sqlite_url, ITS_VERSION) == [(version,)]
+    assert await scheduler.get("k")
+    assert await scheduler.get("paused")
 
 
 @pytest.mark.parametrize(
@@ -55,10 +40,11 @@ async def test_a_migration_that_fails_leaves_nothing(open_scheduler, stored, mon
         ("DELETE FROM fluentsched_meta", "fluentsched_meta is empty"),
     ],
 )
-async def test_a_store_of_unknown_version_is_left_alone(open_scheduler, stored, change, reason):
-    execute(stored, change)
-    execute(stored, "PRAGMA journal_mode = DELETE")
-    before = Path(stored).read_bytes()
+async def test_a_store_of_unknown_version_is_left_alone(open_scheduler, sqlite_url, change, reason):
+    load_store("schema2", sqlite_url)
+    execute(sqlite_url, change)
+    execute(sqlite_url, "PRAGMA journal_mode = DELETE")
+    before = Path(sqlite_url).read_bytes()
     with pytest.raises(StoreError, match=reason):
-        await open_scheduler(stored).after("1h").call("note")
-    assert Path(stored).read_bytes() == before
+        await open_scheduler(sqlite_url).after("1h").call("note")
+    assert Path(sqlite_url).read_bytes() == before

@@ -140,6 +140,8 @@ FROM (
     FROM fluentsched_timers t
     LEFT JOIN fluentsched_requests r ON r.key = t.key AND r.run_id = t.extra_id
     WHERE t.extra_id IS NOT NULL AND t.due <> 4611686018427387904
+      -- A change of handler could leave one run both in its timer and in an errand.
+      AND NOT EXISTS (SELECT 1 FROM fluentsched_timers WHERE key = t.parent AND extra_id = t.extra_id)
 ) AS t
 WHERE TRUE
 ON CONFLICT (key, run_id) WHERE alone = 0 DO UPDATE SET

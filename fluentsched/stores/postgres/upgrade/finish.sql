@@ -1,4 +1,4 @@
-SELECT fluentsched_mend_sequences();
+DO $$BEGIN PERFORM fluentsched_mend_sequences(); END$$;
 ANALYZE fluentsched_keys, fluentsched_firings;
 
 -- Whoever could read or change timers can do the same with all that is new.

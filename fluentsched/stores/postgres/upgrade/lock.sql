@@ -8,7 +8,7 @@ DECLARE
 BEGIN
     -- New tables are made in the first schema of the path, and must be beside those that stay.
     PERFORM set_config('search_path', concat(home, ', ', current_setting('search_path')), true);
-    SELECT string_agg(oid::regclass::text, ', ' ORDER BY relname DESC) INTO tables FROM pg_class
+    SELECT string_agg(oid::regclass::text, ', ') INTO tables FROM pg_class
     WHERE relnamespace = home AND relkind = 'r' AND starts_with(relname, 'fluentsched_');
 
     -- Autovacuum gives way only to a longer wait. It needs this lock, and writers do not.
@@ -25,6 +25,7 @@ BEGIN
                 RAISE 'the store cannot be upgraded while workers of an older fluentsched use it: %',
                     live USING HINT = 'Stop them, or use their release.';
             END IF;
+            LOCK fluentsched_meta, fluentsched_dedupes, fluentsched_timers;  -- in writers' order
             EXECUTE format('LOCK %s', tables);
             EXIT;
         EXCEPTION WHEN lock_not_available OR deadlock_detected THEN

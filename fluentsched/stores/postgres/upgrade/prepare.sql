@@ -1,3 +1,6 @@
+SET LOCAL client_min_messages = warning;  -- Each table that is kept would give a notice.
+SET LOCAL jit = off;  -- On most stores, compiling would take longer than the work.
+
 -- Each older release left a set of routines. Nothing cascades, so no object of the user's is lost.
 DO $$
 DECLARE
@@ -35,6 +38,3 @@ FROM fluentsched_runs;
 CREATE VIEW fluentsched_old_failures AS
 SELECT *, json_build_array(zone, attempt, started, finished, outcome, worker)::text AS summary
 FROM fluentsched_failures;
-
--- Compiling the statements that follow would take longer than running them on most stores.
-SET LOCAL jit = off;
