@@ -1,7 +1,6 @@
 """Promise 10: versions of the user's code share a store, and an older fluentsched keeps out."""
 
 import pytest
-from fluentsched.stores.rows.kinds import FORMAT
 
 from fluentsched import StoreError
 from fluentsched.runtime.clock import system_now

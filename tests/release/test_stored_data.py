@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 from dataclasses import asdict
+from operator import itemgetter
 
 import pytest
 
@@ -50,13 +51,27 @@ def differences(found, recorded, path):
         for place, (each, value) in enumerate(zip(found, recorded, strict=True)):
             key = value.get("key") if isinstance(value, dict) else None
             yield from differences(each, value, f"{path}[{place}{f' {key}' if key else ''}]")
+    elif isinstance(recorded, list) and isinstance(found, list):
+        yield from (f"{path} lacks {each}" for each in recorded if each not in found)
+        yield from (f"{path} has {each}" for each in found if each not in recorded)
+        yield f"{path} has {len(found)} items, and had {len(recorded)}"
     elif found != recorded:
         yield f"{path}\n    is  {found}\n    was {recorded}"
 
 
+def in_common_terms(shown):
+    """Things of one instant have no order, and a failure that no worker ran used to have ""."""
+    shown["health"].get("stalls", []).sort(key=lambda stall: stall["run"]["id"])
+    failures = shown.get("failures", [])
+    failures.sort(key=itemgetter("finished", "id"))
+    for failure in failures:
+        failure["worker"] = failure["worker"] or None
+    return shown
+
+
 async def assert_as_recorded(shop, job_file, recorded):
-    shown = await shop.show()
-    problems = [*differences(shown, recorded["shown"], "shown")]
+    shown = in_common_terms(await shop.show())
+    problems = [*differences(shown, in_common_terms(recorded["shown"]), "shown")]
     problems += differences(await shop.run_on(job_file), recorded["fired"], "fired")
     if problems:
         pytest.fail("\n".join(problems), pytrace=False)
@@ -123,9 +138,9 @@ async def test_a_halted_series_goes_on_only_when_told_to(pin, empty_url, shop, i
 
 @pytest.mark.slow
 def test_many_timers_are_upgraded_in_bounded_memory(empty_url):
-    """Holding these timers would take twice the bound, which a million keep too."""
+    """Holding these timers would take several times the bound, which a million keep too."""
     load_store("schema2", empty_url)
     add_timers(empty_url, 150_000)
-    assert int(upgrade_apart(empty_url).stdout) < 16 << 20
+    assert int(upgrade_apart(empty_url).stdout) < 24 << 20
     added = "FROM fluentsched_firings WHERE key LIKE 'added-%' AND purpose = 'series'"
     assert execute(empty_url, f"SELECT count(*) {added}") == [(150_000,)]

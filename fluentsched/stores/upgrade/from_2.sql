@@ -90,7 +90,6 @@ LEFT JOIN fluentsched_timers stopped
     ON stopped.key = failure.key AND stopped.failed_id = failure.run_id AND stopped.run_at IS NULL
 WHERE TRUE
 ON CONFLICT (key, run_id) WHERE alone = 0 DO UPDATE SET
-    id = CASE WHEN f.purpose = 'series' THEN f.id ELSE excluded.id END,
     failed_at = excluded.failed_at, failed_run = excluded.failed_run, failure = excluded.failure;
 
 -- Requests. A retry has all that it needs to run without its timer, and has begun unless it failed.
