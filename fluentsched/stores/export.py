@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from fluentsched.stores import calendars, declarations, history, keys, timers
 from fluentsched.stores.firings import Key
 from fluentsched.stores.rows import (
+    HOOK_MARK,
     Declared,
     FiringRecord,
     NewTimer,
@@ -245,6 +246,10 @@ def restore(sql: Sql, rows: Restoring, now: int) -> Statements[None]:
 
 def _restore_firings(sql: Sql, firings: Sequence[ExportedFiring], now: int) -> Statements[None]:
     """Add each, or merge it with the firing of the same run that its key has already."""
+    firings = [  # An older export gives a hook's call the purpose of a trigger or a retry.
+        each._replace(purpose="hook") if (each.handler or "").startswith(HOOK_MARK) else each
+        for each in firings
+    ]
     ended = {
         each.key: (each.key, "ended", "", each.handler, "", "UTC", 0, 0, "{}", None, None, "null")
         for each in firings

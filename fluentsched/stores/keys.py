@@ -37,6 +37,7 @@ _OF_KEY = "FROM fluentsched_firings WHERE key = t.key AND alone = 0"
 # For each key: the first request in its queue, and a failure, of its present timer if it has one.
 _SAMPLES = f"""
 SELECT coalesce(
+    (SELECT min(id) {_OF_KEY} AND state = 'queued' AND purpose = 'trigger'),
     (SELECT min(id) {_OF_KEY} AND state = 'queued' AND purpose = 'retry'),
     (SELECT min(id) {_OF_KEY} AND state = 'queued' AND purpose = 'backfill')
 ), coalesce(
