@@ -63,7 +63,9 @@ def add_timers(url, count):
     """Fill an unmigrated store. One in ten is paused, one is in a lane, and one has a failure."""
     execute(
         url,
-        f"""WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count})
+        f"""WITH RECURSIVE numbers (n) AS (
+            SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count}
+        )
         INSERT INTO fluentsched_timers (
             id, key, generation, format, expression, zone, anchor, repeats, handler, options, due,
             run_at, context, paused, lane
@@ -77,10 +79,10 @@ def add_timers(url, count):
     execute(
         url,
         """INSERT INTO fluentsched_failures (
-            key, run_id, generation, handler, zone, due, attempt, started, finished, outcome, worker,
-            error, context, is_restored
+            key, run_id, generation, handler, zone, due, attempt, started, finished, outcome,
+            worker, error, context, is_restored
         )
-        SELECT key, generation || '-' || anchor, generation, handler, zone, anchor, 1, anchor, anchor,
-               'failed', 'w', 'ValueError', context, 1
+        SELECT key, generation || '-' || anchor, generation, handler, zone, anchor, 1, anchor,
+               anchor, 'failed', 'w', 'ValueError', context, 1
         FROM fluentsched_timers WHERE id > 1000 AND id % 10 = 2""",
     )

@@ -32,6 +32,9 @@ handler = "note"
 enabled = false
 """
 
+HOOK_ORDER = itemgetter("hook", "key", "due", "at", "id")
+"""Calls of hooks do not wait for each other, so they have no order of their own."""
+
 _ALL = 1000
 
 
@@ -199,8 +202,7 @@ class GrownShop(Shop):
 
     async def run_on(self, job_file):
         fired = await super().run_on(job_file)
-        # Calls of hooks do not wait for each other, so they have no order.
-        told = sorted(plain(self.told), key=itemgetter("hook", "key", "due", "at"))
+        told = sorted(plain(self.told), key=HOOK_ORDER)
         return fired | {"hooks": told, "failures": plain(await self.scheduler.failures())}
 
     async def _put_right(self):

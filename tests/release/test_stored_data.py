@@ -10,8 +10,16 @@ import pytest
 
 from fluentsched.stores import keys
 from fluentsched.stores.url import make_store
-from tests.release.pins import EXPORTS, STORES, add_timers, export_lines, load_store, recording, version_of
-from tests.release.shop import JOBS, open_shop
+from tests.release.pins import (
+    EXPORTS,
+    STORES,
+    add_timers,
+    export_lines,
+    load_store,
+    recording,
+    version_of,
+)
+from tests.release.shop import HOOK_ORDER, JOBS, open_shop
 from tests.sql import execute
 
 # In these, a key that was not recorded is a row too many, and not a snapshot's new field.
@@ -60,7 +68,7 @@ def differences(found, recorded, path):
 
 
 def in_common_terms(shown):
-    """Things of one instant have no order, and a failure that no worker ran used to have ""."""
+    """Things of one instant have no order. The releases had "" for no worker, and not None."""
     shown["health"].get("stalls", []).sort(key=lambda stall: stall["run"]["id"])
     failures = shown.get("failures", [])
     failures.sort(key=itemgetter("finished", "id"))
@@ -72,6 +80,7 @@ def in_common_terms(shown):
 async def assert_as_recorded(shop, job_file, recorded):
     shown = in_common_terms(await shop.show())
     problems = [*differences(shown, in_common_terms(recorded["shown"]), "shown")]
+    recorded["fired"].get("hooks", []).sort(key=HOOK_ORDER)
     problems += differences(await shop.run_on(job_file), recorded["fired"], "fired")
     if problems:
         pytest.fail("\n".join(problems), pytrace=False)

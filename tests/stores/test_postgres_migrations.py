@@ -61,7 +61,8 @@ async def test_an_event_is_delivered_after_a_cut_over(open_scheduler, postgres_u
     async def publish(number):
         scheduler = open_scheduler(postgres_url, clock=clock)
         scheduler.handler(name="hear")(lambda events: heard.extend(each.data for each in events))
-        await scheduler.subscribe("sold").with_key("k").call("hear", if_exists="keep")
+        if not await scheduler.get("k"):
+            await scheduler.subscribe("sold").with_key("k").call("hear")
         await scheduler.after("1year").call("hear")
         async with scheduler:
             await scheduler.publish("sold", number)

@@ -227,6 +227,27 @@ GROUP BY key;
 
 -- Who may run next, as `Key.arrange` would have it.
 
+CREATE TABLE fluentsched_queues AS
+SELECT id, key, begun = 0 AND state <> 'running' AS is_fresh, row_number() OVER (
+    PARTITION BY key
+    ORDER BY purpose <> 'trigger' OR begun = 1 OR state = 'running', begun = 0 AND state <> 'running',
+             purpose = 'backfill', purpose = 'retry', id
+) AS nth
+FROM fluentsched_firings
+WHERE alone = 0 AND purpose IN ('trigger', 'retry', 'backfill') AND state <> 'failed';
+
+-- A series lets a fresh trigger or retry of its own timer go first.
+UPDATE fluentsched_firings SET state = 'queued'
+WHERE begun = 0 AND failed_at IS NULL AND state <> 'running' AND id IN (
+    SELECT t.firing FROM fluentsched_queues q
+    JOIN fluentsched_firings f ON f.id = q.id JOIN fluentsched_keys t ON t.key = q.key
+    WHERE q.nth = 1 AND q.is_fresh AND f.purpose <> 'backfill' AND f.handler = t.handler
+      AND (t.paused = 0 OR f.forced = 1)
+);
+
+UPDATE fluentsched_firings SET state = 'queued'
+WHERE id IN (SELECT id FROM fluentsched_queues WHERE nth > 1 AND is_fresh);
+
 -- A timer's pause and lane apply to the firings that call its handler.
 UPDATE fluentsched_firings AS f SET
     state = CASE
@@ -243,29 +264,8 @@ UPDATE fluentsched_firings AS f SET
         ELSE f.due
     END
 FROM fluentsched_keys t
-WHERE f.alone = 0 AND f.state NOT IN ('running', 'failed') AND t.key = f.key
+WHERE f.alone = 0 AND f.state NOT IN ('queued', 'running', 'failed') AND t.key = f.key
   AND (t.paused = 1 OR t.lane IS NOT NULL) AND (f.context IS NULL OR f.handler = t.handler);
-
-CREATE TABLE fluentsched_queues AS
-SELECT id, key, begun = 0 AND state <> 'running' AS is_fresh, row_number() OVER (
-    PARTITION BY key
-    ORDER BY purpose <> 'trigger' OR begun = 1 OR state = 'running', begun = 0 AND state <> 'running',
-             purpose = 'backfill', purpose = 'retry', id
-) AS nth
-FROM fluentsched_firings
-WHERE alone = 0 AND purpose IN ('trigger', 'retry', 'backfill') AND state <> 'failed';
-
--- A series lets a fresh trigger or retry of its own timer go first.
-UPDATE fluentsched_firings SET state = 'queued'
-WHERE begun = 0 AND failed_at IS NULL AND state <> 'running' AND id IN (
-    SELECT t.firing FROM fluentsched_queues q
-    JOIN fluentsched_firings f ON f.id = q.id JOIN fluentsched_keys t ON t.key = q.key
-    WHERE q.nth = 1 AND q.is_fresh AND f.purpose <> 'backfill' AND f.state <> 'paused'
-      AND f.handler = t.handler
-);
-
-UPDATE fluentsched_firings SET state = 'queued'
-WHERE id IN (SELECT id FROM fluentsched_queues WHERE nth > 1 AND is_fresh);
 
 UPDATE fluentsched_firings SET lane = NULL, turn = NULL, limiter = NULL, was_limited = 0
 WHERE state <> 'waiting' AND state IN ('queued', 'paused', 'failed')
