@@ -231,7 +231,10 @@ class Run(_Detailed[RunDetails]):
     due: DateTime
     """The scheduled time, in the timer's zone. Of several missed firings, it is the first."""
     attempt: int
-    """Attempts count from 1. A run that is repeated after its worker's death keeps its number."""
+    """Attempts count from 1. A run that is repeated after its worker's death keeps its number.
+
+    It is 0 in a `skipped` entry for firings that were merged into another run, or superseded.
+    """
     started: DateTime | None = None
     """When the attempt began."""
     finished: DateTime | None = None
@@ -242,13 +245,14 @@ class Run(_Detailed[RunDetails]):
     A run is `lost` if its worker died or was stopped under it.
     """
     error: str | None = None
-    """The traceback, or other cause, if it did not succeed."""
+    """The traceback, or other cause, if it did not succeed. If it is `skipped`, this is a note."""
     worker: str | None = None
     """The id of the worker that had it."""
     result: Any = field(default=None, hash=False)
     """What a handler with `keep_result` returned."""
     missed: int = 0
-    """How many missed firings were merged into it, besides its own."""
+    """How many missed firings were merged into it, besides its own. In the `skipped` entry that
+    tells of them, it is the same number."""
 
     @property
     def cancelled(self) -> bool:

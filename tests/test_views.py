@@ -16,6 +16,7 @@ from fluentsched.display.text import duration, line
 from fluentsched.testing import FakeClock
 from fluentsched.timemath import to_datetime
 from tests import sql
+from tests.admin.helpers import HELD_UP, lane_held_up
 from tests.timemath.strategies import quick, timers
 
 NASTY = "<script>alert(1)</script> & $x^2$ \x1b[31m\x9b\u202e\r"
@@ -326,6 +327,7 @@ async def test_to_pandas_has_the_same_types_for_any_page(scheduler):
     assert list(frame["context"]) == [[1, 2], None, None]
     assert frame["jitter"][1] == timedelta(seconds=1)
     assert list(frame["backlog"].isna()) == [True, True, False]
+    assert (frame["failures"].sum(), list(frame["paused"])) == (0, [False] * 3)
     for part in page[:0], page[:1], page[2:]:
         assert part.to_pandas().dtypes.equals(frame.dtypes)
 
@@ -341,6 +343,30 @@ async def test_history_goes_into_pandas(scheduler, clock, runs):
     plain = pandas.DataFrame(history)
     assert list(plain) == list(empty)
     assert list(plain["started"].dt.hour) == [3, 2]
+
+
+async def test_missed_firings_are_a_note_and_no_error(scheduler, clock, runs):
+    await scheduler.every("1h").with_key("tick").call("note")
+    await scheduler.pause("tick")
+    await clock.advance("4h")
+    await scheduler.resume("tick")
+    await clock.advance("0s")
+    run, skipped = history = await scheduler.history()
+    missed = "3 firings were missed, from 2027-01-01T02:00:00+00:00 to 2027-01-01T04:00:00+00:00"
+
+    assert dict(rows(shown(run)))["note"] == "it also stands for 3 missed firings"
+    assert dict(rows(shown(skipped)))["note"] == missed
+    assert shown(skipped).find(".//details") is None
+    heading, _, cells = rows(shown(history))
+    table = dict(zip(heading, cells, strict=True))
+    assert "error" not in table
+    assert (table["attempt"], table["took"], table["note"]) == ("", "", line(missed, 80))
+    assert list(history.to_pandas()["missed"]) == [3, 3]
+
+
+async def test_health_names_the_run_that_holds_up_a_lane(scheduler, clock):
+    async with lane_held_up(scheduler, clock):
+        assert f"first is held up: {HELD_UP}." in text(shown(await scheduler.health()))
 
 
 def test_importing_the_package_loads_no_view():

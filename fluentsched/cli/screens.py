@@ -18,6 +18,7 @@ from rich.text import Text
 from fluentsched import Health, Run, Timer
 from fluentsched.cli import output
 from fluentsched.display.health import Holdup, concern, stalled
+from fluentsched.display.runs import attempt_of, error_of, note_of, took
 from fluentsched.display.text import (
     counted,
     dated,
@@ -108,15 +109,16 @@ def _timer_row(timer: Timer) -> Row:
 
 def _run_row(run: Run) -> Row:
     started, finished = run.started or run.due, run.finished or run.due
+    error = error_of(run)
     return {
         "KEY": _text(name(run.key), "bold"),
         "HANDLER": _text(run.handler),
         "OUTCOME": _status(run.outcome),
         "ENDED": _text(relative(finished)),
         "STARTED": _text(moment(started), "dim"),
-        "TOOK": _text(elapsed(started, finished)),
-        "TRY": _text(run.attempt),
-        "ERROR": _text(headline(run.error), "red"),
+        "TOOK": _text(took(run)),
+        "TRY": _text(attempt_of(run)),
+        "DETAIL": _text(headline(error), "red") if error else _text(note_of(run), "dim"),
     }
 
 
@@ -204,7 +206,7 @@ def show_timer(timer: Timer, outlook: Outlook, runs: list[Run], *, is_served: bo
     parts: list[RenderableType] = [_facts(rows)]
     if runs:
         parts.append(_own_runs(runs))
-    if error := timer.error or (runs[0].error if runs else None):
+    if error := timer.error or (error_of(runs[0]) if runs else None):
         parts.append(Text(lines(error), "red"))
     _show(*parts)
 

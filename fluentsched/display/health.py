@@ -66,7 +66,7 @@ def concern(health: "Health") -> str | None:
     if any(each.silent for each in health.workers) or any(each.abandoned for each in health.stalls):
         return "a worker has stopped answering"
     if stalled(health):
-        return "a run is holding up its timer"
+        return f"a run is holding up its {'timer' if health.stalls[0].lane is None else 'lane'}"
     return "running behind" if is_behind(health) else None
 
 

@@ -15,7 +15,9 @@ from typing import Any, Generic, TypeVar
 from rich.cells import cell_len, set_cell_size
 
 from fluentsched import timemath
-from fluentsched.display.text import counted, elapsed, headline, line, lines, moment
+from fluentsched.display.health import stalled
+from fluentsched.display.runs import attempt_of, error_of, note_of, took
+from fluentsched.display.text import counted, headline, line, lines, moment
 from fluentsched.errors import FluentschedError
 from fluentsched.model import Health, Run, Timer
 from fluentsched.timemath import Expression, Series, series, to_datetime
@@ -44,8 +46,14 @@ _COLUMN_TYPES = {
     "finished": _INSTANT,
     "jitter": "timedelta64[us]",
     "attempt": "int64",
+    "missed": "int64",
+    "failures": "int64",
+    "dropped_failures": "int64",
+    "requested": "int64",
+    "paused": "bool",
     "backlog": "Int64",
     "context": "object",
+    "result": "object",
 }
 
 
@@ -113,13 +121,14 @@ def timer_card(timer: Timer) -> str:
 def run_card(run: Run) -> str:
     shown = {
         "handler": run.handler,
-        "attempt": str(run.attempt),
+        "attempt": attempt_of(run),
         "due": moment(run.due),
         "started": moment(run.started),
-        "took": elapsed(run.started, run.finished),
+        "took": took(run),
         "worker": run.worker,
+        "note": note_of(run),
     }
-    return card(run.key, facts(shown), _traceback(run.error), status=run.outcome or "running")
+    return card(run.key, facts(shown), _traceback(error_of(run)), status=run.outcome or "running")
 
 
 def health_card(health: Health) -> str:
@@ -134,7 +143,8 @@ def health_card(health: Health) -> str:
         "as of": moment(health.now),
     }
     columns = tag("div", facts(shown), _run_counts(health), kind="fs-columns")
-    return card("Health", columns, status="" if health.workers else "no_worker")
+    held_up = (note(f"{key} is held up: {cause}.") for key, cause in stalled(health)[:_MOST_LISTED])
+    return card("Health", columns, *held_up, status="" if health.workers else "no_worker")
 
 
 def _run_counts(health: Health) -> str:
@@ -281,7 +291,7 @@ class Table(Generic[T]):
 def _cell(column: str, text: str) -> Html:
     if column in ("state", "outcome"):
         return tag("td", badge(text))
-    return tag("td", text, kind="fs-wraps" if column in ("key", "when", "error") else "")
+    return tag("td", text, kind="fs-wraps" if column in ("key", "when", "error", "note") else "")
 
 
 def _aligned(cells: list[str]) -> list[str]:
@@ -310,10 +320,11 @@ _RUNS = Table[Run](
         "outcome": lambda run: run.outcome or "running",
         "due": lambda run: moment(run.due),
         "started": lambda run: moment(run.started),
-        "took": lambda run: elapsed(run.started, run.finished),
-        "attempt": lambda run: str(run.attempt),
+        "took": took,
+        "attempt": attempt_of,
         "handler": lambda run: run.handler,
-        "error": lambda run: headline(run.error),
+        "error": lambda run: headline(error_of(run)),
+        "note": note_of,
     },
 )
 

@@ -10,7 +10,7 @@ from fluentsched.admin import create_app, views
 from fluentsched.display.text import relative
 from fluentsched.stores import listing
 from tests import sql
-from tests.admin.helpers import HOSTILE, HOSTILE_SHOWN, keys_in, text_of
+from tests.admin.helpers import HELD_UP, HOSTILE, HOSTILE_SHOWN, keys_in, lane_held_up, text_of
 
 
 @pytest.mark.parametrize("store", ["sqlite_url", "postgres_url"])
@@ -245,3 +245,26 @@ async def test_a_group_of_errors_is_summed_up_by_its_cause(client, scheduler, cl
     response = await client.get("/history")
     assert "<summary>OSError: first (in a group)</summary>" in response.text
     assert "\\r" not in response.text
+
+
+async def test_missed_firings_are_a_note_and_no_error(client, scheduler, clock, runs):
+    await scheduler.every("1h").with_key("tick").call("note")
+    await scheduler.pause("tick")
+    await clock.advance("4h")
+    await scheduler.resume("tick")
+    await clock.advance("0s")
+    for path in "/history", "/timer?key=tick":
+        page = await client.get(path)
+        assert "It also stands for 3 missed firings" in text_of(page)
+        assert "3 firings were missed, from 2027-01-01T02:00:00+00:00" in text_of(page)
+        assert re.findall(r'data-label="Attempt"[^>]*>(.*?)<', page.text) == ["1", ""]
+        assert "<details>" not in page.text
+
+
+async def test_the_run_that_holds_up_a_lane_is_named(client, scheduler, clock):
+    async with lane_held_up(scheduler, clock):
+        overview = text_of(await client.get("/"))
+        assert "A run is holding up its lane" in overview
+        assert f"first is held up: {HELD_UP}." in overview
+        assert (await client.get("/healthz")).json()["held_up"] == ["first"]
+        assert "fluentsched_held_up_seconds 600.0" in (await client.get("/metrics")).text

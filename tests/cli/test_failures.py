@@ -93,7 +93,7 @@ async def test_a_run_that_hangs_is_named_and_cancelled(cli, store):
     await store.every("100ms").with_key("stuck").call(hang)
     assert "no run of 'stuck' is under way" in cli("cancel", "stuck").refusal(1)
     await store.start()
-    await until(lambda: "stuck: its run has lasted" in cli("health").out)
+    await until(lambda: "stuck: its run of 'hang' has lasted" in cli("health").out)
     assert cli("cancel", "stuck").out == "Cancelling stuck\n"
     await until(lambda: store.history(outcome="cancelled"))
     assert column(cli("history", "--outcome", "cancelled"), 0) == ["stuck"]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.admin.helpers import HELD_UP, lane_held_up
 from tests.cli.conftest import COMMAND
 from tests.waiting import until
 
@@ -125,3 +126,32 @@ def test_a_reader_may_leave(command):
         assert process.stdout.readline()
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+async def test_missed_firings_are_a_note_and_no_error(cli, open_scheduler, clock, monkeypatch):
+    async with open_scheduler("fluentsched.db", clock=clock) as scheduler:
+        scheduler.handler(name="note")(lambda: None)
+        for rule in "once", "skip":
+            await scheduler.every("1h").if_missed(rule).with_key(rule).call("note")
+            await scheduler.pause(rule)
+        await clock.advance("4h 30min")
+        for rule in "once", "skip":
+            await scheduler.resume(rule)
+        await clock.advance("0s")
+
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "200")
+    shown = cli("history", "once").out
+    assert "\x1b[31m" not in shown
+    _, run, skipped = COLOURS.sub("", shown).splitlines()
+    assert run.endswith("it also stands for 3 missed firings")
+    assert re.search(r"UTC +3 firings were missed, from ", skipped)
+    assert cli("show", "skip").out.count("firings were missed") == 1
+
+
+async def test_the_run_that_holds_up_a_lane_is_named(cli, open_scheduler, clock):
+    scheduler = open_scheduler("fluentsched.db", clock=clock)
+    async with scheduler, lane_held_up(scheduler, clock):
+        shown = cli("health").out
+    assert shown.startswith("Healthy, but a run is holding up its lane")
+    assert f"first: {HELD_UP}" in shown

@@ -6,7 +6,7 @@ import pytest
 
 from fluentsched import ChainError, NeverFires, ParseError, Scheduler
 from fluentsched.codec.expression_text import read_stored
-from fluentsched.syntax import format_of, read_expression
+from fluentsched.syntax import read_expression
 
 NOW = "2027-01-12 10:00"
 scheduler = Scheduler(":memory:", timezone="UTC")
@@ -75,12 +75,11 @@ scheduler = Scheduler(":memory:", timezone="UTC")
         ),
     ],
 )
-def test_new_words_are_stored_in_format_2(typed, stored, english):
+def test_words_have_one_stored_form_and_one_english(typed, stored, english):
     chain = scheduler.parse(typed)
     assert (str(chain), chain.explain()) == (stored, f"{english} (UTC)")
     assert str(scheduler.parse(stored)) == stored
     assert read_stored(stored, "UTC") == read_expression(stored)
-    assert format_of(read_expression(typed)) == 2
 
 
 @pytest.mark.parametrize(
@@ -94,9 +93,8 @@ def test_new_words_are_stored_in_format_2(typed, stored, english):
         ("every 1h excluding 1st, 3rd monday", "every 1h excluding 1st, 3rd monday"),
     ],
 )
-def test_new_spellings_of_old_meanings_stay_in_format_1(typed, stored):
+def test_spellings_of_one_meaning_are_stored_alike(typed, stored):
     assert str(scheduler.parse(typed)) == stored
-    assert format_of(read_expression(typed)) == 1
 
 
 @pytest.mark.parametrize(
