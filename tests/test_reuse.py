@@ -9,7 +9,7 @@ TRACES = f"""
 SELECT (SELECT count(*) FROM {sql.TIMERS}), nextval('{sql.A_SEQUENCE}'),
        (SELECT m::text FROM {sql.META} m), current_setting('lock_timeout'),
        (SELECT count(*) FROM pg_publication), (SELECT count(*) FROM pg_indexes),
-       (SELECT count(*) FROM pg_trigger WHERE tgenabled = 'D'),
+       (SELECT count(*) FROM pg_class WHERE relrowsecurity),
        (SELECT count(*) FROM pg_proc WHERE prosecdef)
 """
 
@@ -22,7 +22,7 @@ SELECT (SELECT count(*) FROM {sql.TIMERS}), nextval('{sql.A_SEQUENCE}'),
         ("ALTER DATABASE {} SET lock_timeout = 7", False),
         ("CREATE PUBLICATION everything FOR ALL TABLES", False),
         (f"DROP INDEX {sql.AN_INDEX}", False),
-        (f"ALTER TABLE {sql.TIMERS} DISABLE TRIGGER USER", False),
+        (f"ALTER TABLE {sql.TIMERS} ENABLE ROW LEVEL SECURITY", False),
         (f"ALTER FUNCTION {sql.A_FUNCTION} SECURITY DEFINER", False),
     ],
 )

@@ -43,12 +43,11 @@ def test_a_sqlite_option_that_would_change_the_store_is_refused(option):
     assert "secret" not in str(caught.value)
 
 
-@pytest.mark.parametrize("name", ["a.db?timeout=30", "a.db?uri=true"])
-async def test_a_store_with_the_query_in_its_name_stays_in_use(open_scheduler, caplog, name):
-    await open_scheduler(name).after("1h").with_key("old").call("h")
-    await open_scheduler("a.db").after("1h").with_key("other").call("h")
-    assert [timer.key for timer in await open_scheduler(f"sqlite:///{name}").timers()] == ["old"]
-    assert "query in its name" in caplog.text
+async def test_a_query_is_never_taken_for_part_of_a_name(open_scheduler):
+    await open_scheduler("a.db?timeout=30").after("1h").with_key("odd").call("h")
+    await open_scheduler("a.db").after("1h").with_key("plain").call("h")
+    [timer] = await open_scheduler("sqlite:///a.db?timeout=30").timers()
+    assert timer.key == "plain"
 
 
 def test_the_environment_names_the_default_store(monkeypatch):

@@ -4,11 +4,14 @@ import asyncio
 import io
 import sqlite3
 from contextlib import closing
+from functools import partial
 
 import psycopg
 import pytest
 
 from fluentsched.codec import calendars, holiday_codes
+from fluentsched.stores.calendars import put
+from fluentsched.stores.rows import StoredCalendar
 
 DAILY = "every business day at 9am"
 
@@ -27,6 +30,12 @@ async def office(open_scheduler, url, clock):
 
 def acme(scheduler, text):
     return scheduler.parse(text).in_calendar("acme").with_key("k")
+
+
+def close_and_move_nothing(office, day):
+    """As a setter that dies after its first commit."""
+    calendar = StoredCalendar(*calendars.define("acme", None, day, (), None))
+    office._client.store.perform("many", partial(put, calendar))
 
 
 async def due(scheduler):
@@ -127,7 +136,7 @@ async def test_a_series_with_no_firing_left_fails(office, scheduler, runs, clock
     if found_by == "its setter":
         await office.set_calendar("acme", closed="2027-01-01")
     else:
-        office._client.store.set_calendar(*calendars.define("acme", None, "2027-01-01", (), None))
+        close_and_move_nothing(office, "2027-01-01")
         clock.instant += 9 * 3600 * 10**6
         await clock.followers[0].catch_up()
     [failure] = await office.failures()
@@ -167,7 +176,7 @@ async def test_a_run_under_way_and_its_retry_keep_their_firing(office, scheduler
 async def test_a_claim_sees_a_change_whose_setter_died(office, scheduler, runs, clock):
     await acme(scheduler, DAILY).call("note")
     await clock.advance("1h")
-    office._client.store.set_calendar(*calendars.define("acme", None, "2027-01-01", (), None))
+    close_and_move_nothing(office, "2027-01-01")
     clock.instant += 9 * 3600 * 10**6  # With no round of upkeep in between.
     await clock.followers[0].catch_up()
     assert (runs, await due(office)) == ([], "01-04")

@@ -2,9 +2,10 @@
 
 import pytest
 
-from fluentsched.client.calendars import Labels
 from fluentsched.codec import calendars
 from fluentsched.codec.rulebook import stamp_of
+from fluentsched.stores.calendars import definitions
+from fluentsched.worker.calendars import Labels
 
 
 class Shelf:
@@ -14,9 +15,9 @@ class Shelf:
         self.definitions = dict(calendars.define(f"c{n}", None, (), (), None) for n in range(count))
         self.asked = []
 
-    def calendar(self, key):
-        self.asked.append(key)
-        return self.definitions.get(key)
+    def fetch(self, _query, given):
+        self.asked.append(key := given["key"])
+        return [(key, self.definitions[key])] if key in self.definitions else []
 
     def stamps(self):
         return [stamp_of("UTC", calendars.label(*each)) for each in self.definitions.items()]
@@ -82,9 +83,11 @@ async def test_an_idle_worker_reads_few_calendars(open_scheduler, clock, monkeyp
         await scheduler.after("100 business days").in_calendar(name).call("note")
     await scheduler.start()
     await clock.advance("1s")
-    store, asked = scheduler._client.store, []
-    read, misses = store.calendar, calendars.resolve.cache_info().misses
-    monkeypatch.setattr(store, "calendar", lambda key: asked.append(key) or read(key))
+    asked, misses = [], calendars.resolve.cache_info().misses
+    monkeypatch.setattr(
+        "fluentsched.worker.calendars.definitions",
+        lambda store, key: asked.append(key) or definitions(store, key),
+    )
     await clock.advance("1s")
     assert 0 < len(asked) < 100
     assert calendars.resolve.cache_info().misses == misses

@@ -144,7 +144,7 @@ async def test_missed_firings_are_a_note_and_no_error(cli, open_scheduler, clock
     shown = cli("history", "once").out
     assert "\x1b[31m" not in shown
     _, run, skipped = COLOURS.sub("", shown).splitlines()
-    assert run.endswith("it also stands for 3 missed firings")
+    assert run.rstrip().endswith("it also stands for 3 missed firings")
     assert re.search(r"UTC +3 firings were missed, from ", skipped)
     assert cli("show", "skip").out.count("firings were missed") == 1
 

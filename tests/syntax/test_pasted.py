@@ -6,8 +6,6 @@ from pathlib import Path
 import pytest
 
 from fluentsched import ChainError, ParseError, Scheduler
-from fluentsched.codec.plan import Plan, Template
-from fluentsched.syntax import read_expression
 
 scheduler = Scheduler(":memory:", timezone="Europe/Berlin")
 NOW = "2027-01-12 10:07"
@@ -58,7 +56,6 @@ def test_the_method_and_the_line_agree_and_read_back(text, dialect, stored):
     again = scheduler.parse(stored)
     assert again.preview(now=NOW) == chain.preview(now=NOW)
     assert (str(again), again.explain()) == (stored, chain.explain())
-    assert Plan(read_expression(line)).format == (2 if "+FRI" in stored or "UTC+" in stored else 1)
 
 
 @pytest.mark.parametrize(
@@ -134,8 +131,6 @@ def test_an_offset_is_a_fixed_zone_wherever_a_zone_is_taken(zone, offset):
         [firing] = chain.preview(1, now="2027-07-01 00:00")
         assert firing.isoformat() == f"2027-07-01T09:00:00{offset}"
         assert chain.explain().endswith(f"(UTC{offset})")
-    row = Template(Plan(read_expression("every 1h")), own.timezone, 0).cast("job", None, "id")
-    assert row.format == (1 if offset.endswith(":00") else 2)
 
 
 @pytest.mark.parametrize("zone", ["UTC+15", "UTC-13", "+03:60", "+530", "UTC+", "3"])

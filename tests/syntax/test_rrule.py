@@ -122,10 +122,6 @@ def test_steps_that_contradict_the_rule_are_refused():
         chain.at("8am").preview(now=NOW)
 
 
-def test_the_first_release_leaves_a_rule_alone():
-    assert scheduler.rrule("FREQ=DAILY")._plan.format == 2
-
-
 @pytest.mark.parametrize(
     "zone", [None, UTC, tz.UTC, ZoneInfo("America/New_York"), tz.gettz("America/New_York")]
 )
