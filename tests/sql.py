@@ -183,6 +183,12 @@ def claiming_turns(url):
     return _value(url, f"SELECT count(DISTINCT token) FROM {FIRINGS}")
 
 
+def add_dead_worker(url):
+    """One whose lease has run out, and that has not been written off yet."""
+    columns = "id, handlers, declarations, started, expected, expires"
+    execute(url, f"INSERT INTO {WORKERS} ({columns}) VALUES ('gone', '[]', '{{}}', 0, 0, 0)")
+
+
 def give_claims_to_a_dead_worker(url):
     execute(url, f"UPDATE {FIRINGS} SET worker = 'gone' WHERE state = 'running'")
 

@@ -28,7 +28,16 @@ _ORPHANS = f"""
 SELECT id, token, key FROM fluentsched_firings f
 WHERE {RUNNING} AND (SELECT 1 FROM fluentsched_workers WHERE id = f.worker) IS NULL"""
 
-_START_TIMERS = "SELECT key, handler FROM fluentsched_keys WHERE kind <> 'timer' AND kind = 'start'"
+_START_TIMERS = """
+SELECT key, handler FROM fluentsched_keys t WHERE kind <> 'timer' AND kind = 'start'
+"""
+
+_DESERTED_STARTS = f"""{_START_TIMERS} AND (
+    SELECT 1 FROM fluentsched_firings f
+    WHERE f.key = t.key AND alone = 0 AND state IN {keys.ACTIVE} AND purpose = 'start'
+      AND token IS NULL AND (SELECT 1 FROM fluentsched_workers WHERE id = f.worker) IS NULL
+    LIMIT 1
+) = 1"""
 
 _Step = Callable[[Key, FiringRecord], None]
 
@@ -74,15 +83,8 @@ def end_claims(sql: Sql, steps: Sequence[tuple[Held, _Step]], now: int) -> State
     names, ids = {claim.key for claim, _ in steps}, [claim.id for claim, _ in steps]
     found = keys.Keys(sql, now)
     yield from found.lock(names, waits=False)
-    skipped = [claim for claim, _ in steps if claim.key not in found]
-    if skipped:  # A hook's call has no key to lock, and a claim that was lost has no firing.
-        query = f"""
-            SELECT id FROM fluentsched_firings
-            WHERE id {sql.among("ids", "bigint")} AND purpose <> 'hook' AND token IS NOT NULL"""
-        rows = yield from fetch(query, {"ids": to_json([claim.id for claim in skipped])})
-        locked = [id for (id,) in rows]
-    else:
-        locked = []
+    skipped = [claim.id for claim, _ in steps if claim.key not in found]
+    locked = (yield from _locked(sql, skipped)) if skipped else []
     yield from found.read(set(ids).difference(locked))
     for claim, step in steps:
         if (key := found.get(claim.key)) and (firing := key.claimed(claim.id, claim.token)):
@@ -95,8 +97,8 @@ def reap(sql: Sql, now: int, real_now: int) -> Statements[int]:
     """Drop workers whose lease has run out, record their runs as lost, and count those."""
     expired = f"SELECT id FROM fluentsched_workers WHERE expires <= :now {sql.lock_free}"
     drop = f"DELETE FROM fluentsched_workers WHERE id IN ({expired})"
-    if (yield from change(drop, {"now": real_now})):
-        yield from _abandon_starts(sql, now)
+    yield from change(drop, {"now": real_now})
+    yield from _abandon_starts(sql, now)
     if not (orphans := [Held(*row) for row in (yield from fetch(_ORPHANS, {}))]):
         return 0
     locked = yield from end_claims(sql, [(claim, Key.lose) for claim in orphans], now)
@@ -144,10 +146,28 @@ def read_roster(store: Store) -> Roster:
     return read(store.fetch, roster(store.now()))
 
 
+def _locked(sql: Sql, ids: Sequence[int]) -> Statements[list[int]]:
+    """Of the firings whose key could not be had, return those that are worth another try.
+
+    A hook's call has no key, and a claim that was lost has no firing. A batch has no key either if
+    its subscription was ended from a snapshot that hid it, and then it is dropped.
+    """
+    among = sql.among("ids", "bigint")
+    query = f"""
+        SELECT id, (SELECT 1 FROM fluentsched_keys WHERE key = f.key) FROM fluentsched_firings f
+        WHERE id {among} AND purpose <> 'hook' AND token IS NOT NULL"""
+    rows = yield from fetch(query, {"ids": to_json(ids)})
+    if stray := [id for id, has_key in rows if not has_key]:
+        drop = f"DELETE FROM fluentsched_firings WHERE id {among}"
+        yield from change(drop, {"ids": to_json(stray)})
+    return [id for id, has_key in rows if has_key]
+
+
 def _abandon_starts(sql: Sql, now: int) -> Statements[None]:
-    if not (rows := (yield from fetch(_START_TIMERS, {}))):
+    """End the `@start` firings of workers that are gone. A locked key waits for the next round."""
+    if not (rows := (yield from fetch(_DESERTED_STARTS, {}))):
         return
-    found = yield from keys.load(sql, [name for name, _ in rows], now)
+    found = yield from keys.load(sql, [name for name, _ in rows], now, waits=False)
     workers = {id for (id,) in (yield from fetch("SELECT id FROM fluentsched_workers", {}))}
     for key in found.values():
         for firing in list(key.firings):

@@ -88,7 +88,10 @@ async def test_a_late_event_for_a_subscription_that_ended_is_freed(url, schedule
 
 
 @pytest.mark.parametrize("url", ["postgres"], indirect=True)
-async def test_an_unschedule_from_an_old_snapshot_leaves_nothing(url, scheduler, clock):
+@pytest.mark.parametrize("is_tidied_first", [False, True])
+async def test_an_unschedule_from_an_old_snapshot_leaves_nothing(
+    url, scheduler, clock, is_tidied_first
+):
     runs = []
     scheduler.handler(name="fail")(lambda events: runs.append(events) or 1 / 0)
     await scheduler.subscribe().with_key("s").call("fail")
@@ -98,9 +101,10 @@ async def test_an_unschedule_from_an_old_snapshot_leaves_nothing(url, scheduler,
             await scheduler.publish("t")
         await clock.advance("0s", raise_errors=False)
         await scheduler.unschedule("s", connection=connection)
-    await clock.advance("1s")
+    if is_tidied_first:
+        await clock.advance("1s")
     await clock.advance("1min")
-    assert (len(runs), (await scheduler.health()).backlog) == (1, 0)
+    assert (len(runs), leftovers(url), sql.unfinished_keys(url, idle_handler="")) == (1, [], [])
 
 
 @pytest.mark.parametrize("url", ["postgres"], indirect=True)

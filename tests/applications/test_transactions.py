@@ -83,6 +83,21 @@ async def test_rows_held_open_delay_no_other_timer_and_cost_no_lease(url, open_s
     assert caplog.messages == []
 
 
+async def test_a_snapshot_that_hides_a_firing_cannot_steer_its_timer(
+    postgres_url, open_scheduler, clock
+):
+    scheduler = open_scheduler(postgres_url, clock=clock)
+    await scheduler.every("1day").with_key("k").call("note")
+    await scheduler.pause("k")
+    async with with_asyncpg(postgres_url) as connection:
+        await connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        await scheduler.backfill("k", "2026-12-30T00:00Z", "2026-12-31T00:00Z")
+        with pytest.raises(StoreError, match="could not serialize"):
+            await scheduler.unschedule("k", connection=connection)
+    assert await scheduler.unschedule("k")
+    assert sql.unfinished_keys(postgres_url, idle_handler="") == []
+
+
 @pytest.mark.parametrize("is_new", [False, True])
 async def test_deferred_transactions_wait_their_turn_on_sqlite(is_new, sqlite_url, open_scheduler):
     """One that read before it wrote would be turned away at once while another is writing."""

@@ -86,8 +86,9 @@ async def test_emptying_a_lane_leaves_workers_nothing_to_wade_through(open_sched
     scheduler = open_scheduler(postgres_url)
     waiting = scheduler.after("1day").in_lane("long")
     await scheduler.call_many((waiting, "work", None) for _ in range(1_000))
-    assert await scheduler.unschedule_all(handler="work") == 1_000
     assert sql.lanes_to_look_at(postgres_url) == ["long"]
+    assert await scheduler.unschedule_all(handler="work") == 1_000
+    assert sql.lanes_to_look_at(postgres_url) == ["long"] * 2  # Once for each call.
 
 
 async def test_two_loads_of_the_same_keys_do_not_deadlock(open_scheduler, postgres_url):
@@ -108,6 +109,27 @@ async def test_a_lock_on_a_declared_timer_does_not_stop_a_start(open_scheduler, 
         await scheduler.unschedule("k", connection=connection)
         await scheduler.start()
     await until(lambda: scheduler.get("k"))
+
+
+async def test_a_lock_on_a_start_timer_delays_no_takeover(open_scheduler, postgres_url):
+    scheduler, gate = open_scheduler(postgres_url, lease="600ms"), Gate()
+    scheduler.handler(gate.task)
+    await scheduler.start()
+    await scheduler.cron("@start+3600").with_key("warm").call("task")
+    await scheduler.now().with_key("orphan").call("task", "hold")
+    await gate.reached()
+    await until(lambda: "warm" in sql.unfinished_keys(postgres_url, idle_handler=""))
+    with psycopg.connect(postgres_url) as application:
+        await scheduler.pause("warm", connection=application)
+        sql.add_dead_worker(postgres_url)
+        sql.give_claims_to_a_dead_worker(postgres_url)
+        await gate.reached(2)
+        gate.open()
+        await scheduler.stop()
+        assert sql.known_workers(postgres_url) == []
+        application.rollback()
+    await open_scheduler(postgres_url, lease="600ms").start()
+    await until(lambda: sql.unfinished_keys(postgres_url, idle_handler="") == [])
 
 
 async def test_the_default_isolation_does_not_matter(
