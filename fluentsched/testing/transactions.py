@@ -125,9 +125,9 @@ class Watcher:
 
 
 def _listen_to_django(connection: Any, heard: Transactions, undo: ExitStack) -> None:
+    # Django names no two savepoints alike, so one that is released need not be heard of.
     for method, listener in {
         "_savepoint": heard.savepoint,
-        "_savepoint_commit": heard.release,
         "_savepoint_rollback": heard.roll_back_to,
         "_commit": heard.commit,
         "_rollback": heard.roll_back,
