@@ -106,3 +106,24 @@ async def test_a_worker_with_no_lease_claims_nothing(scheduler, clock, url, runs
     assert runs == []
     await clock.advance("1s")  # It renews first.
     assert len(runs) == 1
+
+
+@pytest.mark.parametrize("is_running", [False, True])
+async def test_a_start_firing_outlives_its_rule_and_its_worker(scheduler, clock, is_running):
+    attempts = []
+
+    @scheduler.handler(backoff="1min")
+    async def warm(run):
+        attempts.append(run.attempt)
+        if run.attempt == 1:
+            if is_running:
+                await scheduler.every("1day").reschedule("k")
+            raise OSError
+
+    await scheduler.cron("@start").with_key("k").call(warm)
+    await clock.advance("1s", raise_errors=False)
+    await scheduler.every("1day").reschedule("k")
+    await scheduler.stop()
+    await scheduler.start()
+    await clock.advance("1h")
+    assert attempts == [1, 2]

@@ -22,14 +22,18 @@ async def test_a_one_shot_runs_however_late(scheduler, clock, runs):
 
 
 @pytest.mark.parametrize(
-    ("policy", "expected"),
-    [("once", ["01:00"]), ("all", ["01:00", "02:00", "03:00"]), ("skip", ["03:00"])],
+    ("policy", "expected", "history"),
+    [
+        ("once", ["01:00"], ["skipped", "succeeded"]),
+        ("all", ["01:00", "02:00", "03:00"], ["succeeded"] * 3),
+        ("skip", ["03:00"], ["skipped", "succeeded"]),
+    ],
 )
-async def test_missed_firings(scheduler, clock, runs, policy, expected):
+async def test_missed_firings(scheduler, clock, runs, policy, expected, history):
     await scheduler.every("1h").if_missed(policy).with_key("k").call("note")
     await clock.jump("3h 30s")
     assert times(runs) == expected
-    assert ("skipped" in await outcomes(scheduler, "k")) == (policy == "skip")
+    assert await outcomes(scheduler, "k") == history
     assert times([await scheduler.get("k")]) == ["04:00"]
 
 

@@ -39,7 +39,7 @@ async def test_a_slow_turn_does_not_crowd_the_next_start(
     scheduler, clock, monkeypatch, delay, seconds
 ):
     """A start counts from when it happens. Past five seconds, its permit is not used."""
-    began, starts, pace = clock.instant, [], rates.pace
+    began, starts, pace = clock.instant, [], rate_limits.pace
 
     def pace_slowly_once(*arguments):
         monkeypatch.setattr(rate_limits, "pace", pace)
