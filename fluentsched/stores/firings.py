@@ -367,13 +367,14 @@ class Key:
             firing.alone = int(self._is_alone(firing))
 
     def _requests(self) -> list[FiringRecord]:
-        """Return them in order: a fresh trigger, those that have begun, then the rest."""
+        """Return them in order: a fresh trigger, those that have begun, then the oldest."""
         return sorted(
             (f for f in self.firings if f.purpose in _REQUESTS and f.state != "failed"),
             key=lambda f: (
                 f.purpose != "trigger" or f.has_begun,
                 not f.has_begun,
                 _REQUESTS[f.purpose],
+                f.due,
                 f.id or NO_INSTANT,
             ),
         )

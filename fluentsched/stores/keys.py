@@ -34,12 +34,16 @@ LAST_LINE = f"ltrim(substr({_TEXT}, length(rtrim({_TEXT}, replace({_TEXT}, '\n',
 
 _OF_KEY = "FROM fluentsched_firings WHERE key = t.key AND alone = 0"
 
+_FIRST_QUEUED = f"""(
+    SELECT id {_OF_KEY} AND state = 'queued' AND purpose = '{{}}' ORDER BY due, id LIMIT 1
+)"""
+
 # For each key: the first request in its queue, and a failure, of its present timer if it has one.
 _SAMPLES = f"""
 SELECT coalesce(
-    (SELECT min(id) {_OF_KEY} AND state = 'queued' AND purpose = 'trigger'),
-    (SELECT min(id) {_OF_KEY} AND state = 'queued' AND purpose = 'retry'),
-    (SELECT min(id) {_OF_KEY} AND state = 'queued' AND purpose = 'backfill')
+    {_FIRST_QUEUED.format("trigger")},
+    {_FIRST_QUEUED.format("retry")},
+    {_FIRST_QUEUED.format("backfill")}
 ), coalesce(
     (SELECT id {_OF_KEY} AND state = 'failed' AND generation = t.generation LIMIT 1),
     (SELECT id {_OF_KEY} AND state = 'failed' LIMIT 1)

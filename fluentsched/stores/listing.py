@@ -104,7 +104,7 @@ FROM {TIMERS} WHERE t.kind <> 'ended' AND t.key """
 _REQUESTED = f"""
 SELECT run_id, handler, due, attempts FROM fluentsched_firings
 WHERE key = :key AND alone = 0 AND {_IS_REQUESTED}
-ORDER BY purpose <> 'trigger' OR begun = 1, begun = 0, purpose = 'backfill', id LIMIT :most"""
+ORDER BY purpose <> 'trigger' OR begun = 1, begun = 0, purpose = 'backfill', due, id LIMIT :most"""
 
 _FILTERS = name_filters("t") | {
     "state": f"{STATE} = :state",

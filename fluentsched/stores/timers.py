@@ -213,7 +213,8 @@ def _clear_away(sql: Sql, replaced: Sequence[tuple[Key, NewTimer]]) -> Statement
     if queued := [
         key.name
         for key, new in replaced
-        if not (new.is_set_again and new.kind == "timer") and any(map(_is_queued_request, key.firings))
+        if not (new.is_set_again and new.kind == "timer")
+        and any(map(_is_queued_request, key.firings))
     ]:
         yield from change(_DROP_BACKFILLS.format(sql.among("keys")), {"keys": to_json(queued)})
     if ended := [

@@ -132,6 +132,8 @@ class Firing:
     """What befell its timer during the run: `replaced`, `set by itself` or `unscheduled`."""
     is_the_shot: bool = False
     """Whether it is the one firing of the one-shot that now has its key."""
+    was_left: bool = False
+    """Whether its key has been set anew during one of its runs."""
     is_triggered: bool = False
     takes_context: bool = False
     """Whether it is a retry that was given the timer's context."""
@@ -155,11 +157,7 @@ class Firing:
         if self.purpose != other.purpose:
             order = [TRIGGER, RETRY, BACKFILL]
             return order.index(self.purpose) < order.index(other.purpose)
-        if self.purpose == BACKFILL:
-            return (self.asked, self.due) < (other.asked, other.due)
-        if self.purpose == TRIGGER or self.due >= other.due:
-            return False
-        return self.failure.number < other.failure.number and self.asked[1] <= other.asked[0]
+        return self.purpose != TRIGGER and self.due < other.due
 
 
 @dataclass
@@ -215,11 +213,14 @@ class Model(Undecided):
     def _replace(self, firing, old, new, by_itself):
         firing.is_the_shot = False
         if firing.state == RUNNING:
-            if not by_itself and firing.fate != "unscheduled":
+            if firing.failure:
+                pass  # Its retry was asked for, and goes on.
+            elif not by_itself and firing.fate != "unscheduled":
                 firing.fate = "replaced"
             elif not firing.fate or (firing.fate == "replaced" and self.may()):
                 firing.fate = "set by itself"
             self._leave_behind(firing)
+            firing.was_left = True
         elif firing.state == FAILED or firing.purpose == RETRY:
             pass
         elif not firing.has_begun:
@@ -227,7 +228,7 @@ class Model(Undecided):
             if not stays.get(firing.purpose):
                 self.firings.remove(firing)
         elif firing.purpose != SERIES:
-            if firing.purpose == TRIGGER and not (by_itself or old.repeats):
+            if firing.purpose == TRIGGER and not (by_itself or firing.was_left or old.repeats):
                 self._note_skip(firing.key)
                 self.firings.remove(firing)
             elif not by_itself:
@@ -456,7 +457,11 @@ class Model(Undecided):
         if not firing.is_apart and not (self._series(firing.key) or firing.is_the_shot):
             firing.is_apart = self.may()  # Its series has ended, though the timer is still listed.
         firing.handler, firing.takes_context = failed.handler, takes_context
-        if takes_context and timer and (timer.handler, timer.number) == (failed.handler, firing.timer):
+        if (
+            takes_context
+            and timer
+            and (timer.handler, timer.number) == (failed.handler, firing.timer)
+        ):
             firing.context = timer.context
         elif firing.context != failed.context and self.may():
             firing.context = failed.context
@@ -943,7 +948,9 @@ class Model(Undecided):
         if key not in self.timers:
             return
         number = self.timers[key].number
-        is_spent = all(each.purpose in (RETRY, LEFT_BEHIND) or each.timer != number for each in left)
+        is_spent = all(
+            each.purpose in (RETRY, LEFT_BEHIND) or each.timer != number for each in left
+        )
         if not left and self._of(key, RUNNING) and self.may():
             return  # It goes when that run ends.
         if not left or (may_go and is_spent and not self._shot(key) and self.may()):

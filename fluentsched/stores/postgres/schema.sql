@@ -107,7 +107,7 @@ CREATE INDEX fluentsched_firings_listed ON fluentsched_firings (due, key)
     WHERE purpose = 'series' AND due IS NOT NULL;
 
 -- A firing that is alone and in no lane is in none of the others.
-CREATE INDEX fluentsched_firings_of_key ON fluentsched_firings (key, state, purpose, id)
+CREATE INDEX fluentsched_firings_of_key ON fluentsched_firings (key, state, purpose, due, id)
     WHERE alone = 0;
 CREATE INDEX fluentsched_firings_of_run ON fluentsched_firings (run_id)
     WHERE alone = 0 AND run_id IS NOT NULL;

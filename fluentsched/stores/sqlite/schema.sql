@@ -94,7 +94,8 @@ CREATE INDEX fluentsched_firings_listed ON fluentsched_firings (due, key, handle
     WHERE purpose = 'series';
 
 -- A firing that is alone, in no lane and of a common size is in none of the others.
-CREATE INDEX fluentsched_firings_of_key ON fluentsched_firings (key, state, purpose) WHERE alone = 0;
+CREATE INDEX fluentsched_firings_of_key ON fluentsched_firings (key, state, purpose, due)
+    WHERE alone = 0;
 CREATE INDEX fluentsched_firings_of_run ON fluentsched_firings (run_id) WHERE alone = 0;
 CREATE UNIQUE INDEX fluentsched_firings_one_run ON fluentsched_firings (key)
     WHERE alone = 0 AND token IS NOT NULL AND purpose <> 'batch' AND purpose <> 'hook'
