@@ -131,6 +131,9 @@ class Key:
                 self._supersede(series)
         if new.kind != "start":
             self.firings = [f for f in self.firings if f.purpose != "start" or f.has_begun]
+            for firing in self.firings:
+                if firing.purpose == "start":  # Any worker may go on with it now.
+                    self._leave_behind(firing)
         timer.kind, timer.generation, timer.expression = new.kind, new.generation, new.expression
         timer.zone, timer.anchor, timer.repeats = new.zone, new.anchor, new.repeats
         timer.options, timer.rules = new.options, new.rules

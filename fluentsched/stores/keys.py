@@ -177,7 +177,9 @@ class Keys(dict[str, Key]):
                 gone += [key.name] if key.name in self._timers else []
                 continue
             timer.firing = series.id if (series := key.series) else None
-            if (row := _timer_values(timer)) != self._timers.get(key.name):
+            # A transaction whose snapshot hides a new firing must fail when it locks the key.
+            has_grown = any(each.id not in self._firings[key.name] for each in key.firings)
+            if (row := _timer_values(timer)) != self._timers.get(key.name) or has_grown:
                 rows.append(row)
                 anchor = max(timer.anchor, anchor or timer.anchor)
             if timer.kind == "subscription":

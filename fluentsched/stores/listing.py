@@ -5,7 +5,7 @@ In these queries `t` is a key's row, and `s` the firing that its series has come
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fluentsched.stores import statements
@@ -135,6 +135,8 @@ _LISTS = {
 Place = tuple[int, str]
 """A timer's place in a list: its due time and its key."""
 
+_Find = Callable[["Store", Parameters, Place, Place], list[Place]]
+
 
 class Requested(NamedTuple):
     run_id: str
@@ -182,16 +184,9 @@ def matching_keys(sql: Sql, selection: Selection, after: str, most: int) -> Stat
 def page(store: "Store", selection: Selection, limit: int, after: Place | None) -> list[TimerRow]:
     """Return timers in order of due time, then of key."""
     given = store.sql.bind(selection, limit=limit)
-    few = statements.read(store.fetch, _few_keys(selection, given))
-    if few is None:
-        return _read_at(store, _walk(store, given, after or _FIRST, _LAST))
-    given |= {"keys": to_json(few)} | _bounds(after or _FIRST, _LAST)
-    query = f"""
-        SELECT coalesce(s.due, t.due), t.key FROM {TIMERS}
-        WHERE t.key {store.sql.among("keys")} {conditions(_filters_after_lookup(), given)}
-          AND (coalesce(s.due, t.due), t.key) > (:from_due, :from_key)
-        ORDER BY 1, 2 LIMIT :limit"""
-    return _read_at(store, store.fetch(query, given))
+    if (few := statements.read(store.fetch, _few_keys(selection, given))) is None:
+        return _fill(store, _walk, given, after or _FIRST, _LAST)
+    return _fill(store, _sort, given | {"keys": to_json(few)}, after or _FIRST, _LAST)
 
 
 def search(
@@ -208,7 +203,7 @@ def search(
     start, step = after or _FIRST, _FIRST_STEP
     while True:
         end = min(_step_ends(store, start, min(step, SEARCH_STEP)), default=_LAST)
-        rows += _read_at(store, _walk(store, given | {"limit": limit - len(rows)}, start, end))
+        rows += _fill(store, _walk, given | {"limit": limit - len(rows)}, start, end)
         if len(rows) >= limit or end is _LAST:
             return Found(rows)
         if time.monotonic() > deadline and (last := _read_at(store, [end])):
@@ -233,6 +228,32 @@ def _few_keys(selection: Selection, given: Parameters) -> Statements[list[str] |
 def _filters_after_lookup() -> dict[str, str]:
     """Return the filters, so spelled that no planner takes another index for one of them."""
     return {name: f"({sql}) IS TRUE" for name, sql in _FILTERS.items()}
+
+
+def _fill(
+    store: "Store", find: _Find, given: Parameters, start: Place, end: Place
+) -> list[TimerRow]:
+    """Find timers and read them. A short page ends a list, so any that go meanwhile are made up."""
+    rows: dict[str, TimerRow] = {}
+    while wanted := given["limit"] - len(rows):
+        places = find(store, given | {"limit": wanted}, start, end)
+        for row in _read_at(store, places):
+            if given.get("state", row.state) == row.state:
+                rows.setdefault(row.key, row)
+        if len(places) < wanted:
+            break
+        start = places[-1]
+    return list(rows.values())
+
+
+def _sort(store: "Store", given: Parameters, start: Place, end: Place) -> list[Place]:
+    """Like `_walk` to the end of the list, among a few given keys."""
+    query = f"""
+        SELECT coalesce(s.due, t.due), t.key FROM {TIMERS}
+        WHERE t.key {store.sql.among("keys")} {conditions(_filters_after_lookup(), given)}
+          AND (coalesce(s.due, t.due), t.key) > (:from_due, :from_key)
+        ORDER BY 1, 2 LIMIT :limit"""
+    return [(due, key) for due, key in store.fetch(query, given | _bounds(start, end))]
 
 
 def _walk(store: "Store", given: Parameters, start: Place, end: Place) -> list[Place]:

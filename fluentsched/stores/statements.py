@@ -99,6 +99,9 @@ class Sql(ABC):
     share = ""
     """Likewise, against writers alone."""
 
+    has_old_snapshot = "FALSE"
+    """Whether rows may have been committed that this transaction cannot see."""
+
     run_of_key: str
     """The condition by which history's index finds the runs of the key `{}`."""
 

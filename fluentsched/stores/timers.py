@@ -231,6 +231,13 @@ def _is_queued_request(firing: FiringRecord) -> bool:
 
 
 def _drop_backlogs(sql: Sql, subscriptions: Sequence[str]) -> Statements[None]:
-    for table in ("fluentsched_deliveries", "fluentsched_nudges") if subscriptions else ():
-        statement = f"DELETE FROM {table} WHERE subscription {sql.among('keys')}"
-        yield from change(statement, {"keys": to_json(subscriptions)})
+    if not subscriptions:
+        return
+    given = {"keys": to_json(subscriptions)}
+    for table in "fluentsched_deliveries", "fluentsched_nudges":
+        yield from change(f"DELETE FROM {table} WHERE subscription {sql.among('keys')}", given)
+    # A nudge for no handler has a worker drop the events and batches that we could not see.
+    nudge = f"""
+        INSERT INTO fluentsched_nudges (subscription, handler, at)
+        SELECT value, '', 0 FROM {sql.each("keys")} given WHERE {sql.has_old_snapshot}"""
+    yield from change(nudge, given)

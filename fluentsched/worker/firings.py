@@ -90,7 +90,8 @@ class Firing:
             return None
         if not claim.begun:
             self._pass_to(now - options.grace - options.jitter - 1)
-            return self._settle("finish", now, "skipped", self.missed and self.missed.note)
+            note = self.missed and f"it was too late, and after it {self.missed.note}"
+            return self._settle("finish", now, "skipped", note)
         was_postponed = claim.ready_at > claim.due + options.delay(claim.generation, claim.due)
         return self._given_up("it was postponed, and then missed") if was_postponed else None
 

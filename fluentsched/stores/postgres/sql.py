@@ -19,6 +19,7 @@ class PostgresSql(Sql):
     lock = "FOR UPDATE"
     lock_free = "FOR UPDATE SKIP LOCKED"
     share = "FOR SHARE"
+    has_old_snapshot = "current_setting('transaction_isolation') <> 'read committed'"
     run_of_key = "key = {}"
     newest_run_of_key = "id DESC"
     same_tally = "ON CONFLICT ON CONSTRAINT fluentsched_tallies_pkey"

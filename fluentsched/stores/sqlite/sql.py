@@ -82,7 +82,8 @@ class SqliteSql(Sql):
             (*new[:12], id, None) if new.kind == "timer" else (*new[:12], None, LISTED_AT[new.kind])
             for id, new in numbered
         ]
-        added = yield from self.insert("fluentsched_keys", _NEW_KEY, rows, "ON CONFLICT DO NOTHING")
+        unless_taken = "ON CONFLICT (key) DO NOTHING"
+        added = yield from self.insert("fluentsched_keys", _NEW_KEY, rows, unless_taken)
         taken = (yield from self._taken(timers, added)) if added < len(timers) else set()
         firings = [
             _first_firing(id, new)

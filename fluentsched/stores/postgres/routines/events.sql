@@ -208,6 +208,7 @@ BEGIN
 END $$;
 
 -- Publishers take no lock, so one may commit after its subscription has changed or gone.
+-- And an application that ends a subscription from an old snapshot may leave batches behind.
 CREATE FUNCTION fluentsched_mend_nudges() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     name text := '';
@@ -225,6 +226,11 @@ BEGIN
         DELETE FROM fluentsched_deliveries WHERE subscription = name AND NOT EXISTS (
             SELECT FROM fluentsched_keys WHERE key = name AND (kind = 'subscription') IS TRUE
         );
+        DELETE FROM fluentsched_firings
+        WHERE key = name AND alone = 0 AND (purpose = 'batch' AND detached IS NULL) IS TRUE
+          AND NOT EXISTS (
+              SELECT FROM fluentsched_keys WHERE key = name AND (kind = 'subscription') IS TRUE
+          );
         INSERT INTO fluentsched_nudges (subscription, handler, at)
         SELECT key, handler, 0 FROM fluentsched_keys
         WHERE key = name AND (kind = 'subscription') IS TRUE;
