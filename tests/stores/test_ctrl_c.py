@@ -45,6 +45,8 @@ def is_interrupted(call, nth):
         if frame.f_code is GroupCommit.submit.__code__:
             depth += {"call": 1, "return": -1}.get(event, 0)
         is_ours = "fluentsched" in frame.f_globals["__name__"]
+        # Discarding a generator counts as a call of it, where Python drops any exception.
+        is_ours &= not (event == "call" and frame.f_code.co_name == "<genexpr>")
         if depth and is_ours and event in ("call", "c_return") and next(places) == nth:
             raise KeyboardInterrupt
 

@@ -9,22 +9,14 @@ import psycopg
 import pytest
 
 from fluentsched import Fail
+from fluentsched.stores import workers
 from fluentsched.stores.postgres import bookmarks
-from fluentsched.stores.postgres.routines import name_of
-from fluentsched.stores.rows import Exchange, Heartbeat, Progress, Settlement, Want
-from tests.sql import execute
+from fluentsched.stores.rows import Exchange, Heartbeat, Position, Settlement, Want
+from tests.sql import FIRINGS, TIMERS, execute
 
 ENTRIES_READ = """
 SELECT relname, pg_stat_get_xact_tuples_returned(oid) FROM pg_class
 WHERE relkind = 'i' AND starts_with(relname, 'fluentsched_')
-"""
-
-CLAIM_AS_SCHEMA_1_DOES = """
-INSERT INTO fluentsched_claims (
-    key, token, worker, generation, handler, is_limited, zone, run_id, due, attempt,
-    ready_at, claimed
-)
-VALUES ('k', 'old', '', '', '', false, '', '', 0, 0, 0, 0) ON CONFLICT DO NOTHING RETURNING key
 """
 
 
@@ -49,24 +41,24 @@ class Turns:
 
     def take(self, *handlers, settling=()):
         store, now = self._client.store, self._client.now()
-        store.heartbeat(Heartbeat("w", 10**8, "[]", "{}", []))
+        store.heartbeat(Heartbeat("w", 10**8, "[]", "{}"))
         wants = [Want(handler, 10, None) for handler in handlers]
+        again = Position(now, now, None, None, None)
         ended = [
-            Settlement(each.key, each.token, now, now, "succeeded", None, Progress(now, now))
-            for each in settling
+            Settlement(each, "finish", now, now, "succeeded", None, again) for each in settling
         ]
         fake_now = now if self._client.clock else None
         turn = Exchange("w", self._client.new_id(), fake_now, list(handlers), ended, wants, True, 0)
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(store._pool, "call", self._call)
-            claims, self.outlooks, *_ = store.exchange(turn)
+            claims, self.outlooks, *_ = workers.exchange(store, turn, set())
         return claims
 
     def _call(self, routine, argument):
         run = self._connection.execute
         with self._connection.transaction():
             before = Counter(dict(run(ENTRIES_READ)))
-            [(answer,)] = run(f"SELECT {name_of(routine)}(%s)", [json.dumps(argument)])
+            [(answer,)] = run(f"SELECT fluentsched_{routine}(%s)", [json.dumps(argument)])
             self.read = Counter(dict(run(ENTRIES_READ))) - before
         return answer
 
@@ -77,37 +69,36 @@ def turns(scheduler, url):
         yield Turns(scheduler, connection)
 
 
-async def test_a_firing_reads_none_of_its_timers_earlier_claims(scheduler, turns):
+async def test_a_firing_reads_none_of_its_series_earlier_rows(scheduler, turns):
     await scheduler.now().with_key("k").call("tick")
     claims, reads = turns.take("tick"), []
     for _ in range(8):
         claims = turns.take("tick", settling=claims)
         assert len(claims) == 1
+        del turns.read["fluentsched_firings_queue"]  # Bookmarks see to that one.
         reads.append(
-            {name: turns.read[f"fluentsched_{name}_pkey"] for name in ("claims", "timers")}
+            {name: n for name, n in turns.read.items() if "firings" in name or "keys" in name}
         )
-    assert reads[0]["claims"] > 0
+    assert reads[0]["fluentsched_keys_pkey"] > 0
     assert reads[-1] == reads[0]
 
 
-async def test_a_released_worker_cannot_claim_a_later_lap_twice(scheduler, turns, url):
+@pytest.mark.parametrize("table", [TIMERS, FIRINGS])
+async def test_a_firing_is_settled_though_a_row_has_moved(scheduler, turns, url, table):
     await scheduler.now().with_key("k").call("tick")
-    claims = turns.take("tick", settling=turns.take("tick"))
-    assert execute(url, CLAIM_AS_SCHEMA_1_DOES) == []
-    turns.take(settling=claims)
-    assert execute(url, CLAIM_AS_SCHEMA_1_DOES) == [("k",)]
-    assert turns.take("tick") == []
+    [claim] = turns.take("tick")
+    execute(url, f"UPDATE {table} SET key = key")
+    now, store = scheduler._client.now(), scheduler._client.store
+    turn = Exchange(
+        "w", "t", now, [], [Settlement(claim, "finish", now, now, "succeeded")], [], 0, 0
+    )
+    deferred = workers.exchange(store, turn, set()).deferred
+    assert workers.exchange(store, turn, set(deferred)).deferred == []
+    assert [run.outcome for run in await scheduler.history("k")] == ["succeeded"]
+    assert await scheduler.get("k") is None
 
 
-async def test_a_timer_is_settled_though_its_row_has_moved(scheduler, turns, url):
-    await scheduler.now().with_key("k").call("tick")
-    claims = turns.take("tick")
-    execute(url, "UPDATE fluentsched_timers SET context = '2'")
-    assert [claim.context for claim in turns.take("tick", settling=claims)] == ["2"]
-    assert execute(url, "SELECT lap FROM fluentsched_timers") == [(1,)]
-
-
-async def test_an_errand_is_kept_apart_from_a_timer_on_a_later_lap(scheduler, clock, turns, url):
+async def test_a_retry_is_kept_apart_from_the_timer_that_has_its_key(scheduler, clock, turns, url):
     @scheduler.handler(name="old")
     async def fail():
         raise Fail("no")
@@ -120,9 +111,9 @@ async def test_an_errand_is_kept_apart_from_a_timer_on_a_later_lap(scheduler, cl
     turns.take(settling=turns.take("new"))
     assert await scheduler.retry_all(prefix="k", every_failure=True) == 1
     with psycopg.connect(url) as application:
-        application.execute("SELECT FROM fluentsched_timers WHERE key = 'k' FOR UPDATE")
+        application.execute(f"SELECT FROM {TIMERS} WHERE key = 'k' FOR UPDATE")
         assert turns.take("old") == []
-    assert [claim.kind for claim in turns.take("old", "new")] == ["errand"]
+    assert [claim.purpose for claim in turns.take("old", "new")] == ["retry"]
 
 
 class TestAfterADearSearch:
@@ -135,31 +126,31 @@ class TestAfterADearSearch:
         time = SimpleNamespace(monotonic=lambda: 0)
         monkeypatch.setattr(bookmarks, "time", time)
         await scheduler.call_many((scheduler.after("1h"), "tick", None) for _ in range(100))
-        execute(url, "UPDATE fluentsched_timers SET run_at = 1")
-        execute(url, "UPDATE fluentsched_timers SET run_at = run_at + 1;" * 15)
-        execute(url, "UPDATE fluentsched_timers SET run_at = due")
+        execute(url, f"UPDATE {FIRINGS} SET ready_at = 1")
+        execute(url, f"UPDATE {FIRINGS} SET ready_at = ready_at + 1;" * 15)
+        execute(url, f"UPDATE {FIRINGS} SET ready_at = due")
         assert turns.take("tick") == []
-        assert turns.read["fluentsched_timers_ready"] > 1_500
+        assert turns.read["fluentsched_firings_queue"] > 1_500
         return time
 
     async def test_it_is_not_made_again_for_a_while(self, scheduler, turns, url, time):
         await scheduler.after("1h").with_key("behind").call("tick")
-        execute(url, "UPDATE fluentsched_timers SET run_at = 1 WHERE key = 'behind'")
+        execute(url, f"UPDATE {FIRINGS} SET ready_at = 1 WHERE key = 'behind'")
         await scheduler.now().with_key("fresh").call("tick")
         assert [claim.key for claim in turns.take("tick")] == ["fresh"]
-        assert turns.read["fluentsched_timers_ready"] < 20
+        assert turns.read["fluentsched_firings_queue"] < 20
         assert turns.outlooks[0].next_at < scheduler._client.now() + 100_000
         time.monotonic = lambda: 1
         assert [claim.key for claim in turns.take("tick")] == ["behind"]
 
     async def test_the_head_of_a_lane_does_not_wait(self, scheduler, turns, url):
         await scheduler.after("1h").in_lane("l").with_key("head").call("tick")
-        execute(url, "UPDATE fluentsched_timers SET run_at = 1 WHERE key = 'head'")
+        execute(url, f"UPDATE {FIRINGS} SET ready_at = 1 WHERE key = 'head'")
         assert [claim.key for claim in turns.take("tick")] == ["head"]
 
-    async def test_nor_does_one_that_another_handlers_turn_unparked(self, scheduler, turns, url):
+    async def test_nor_does_one_that_another_handlers_turn_let_through(self, scheduler, turns, url):
         await scheduler.after("1h").in_lane("l").with_key("head").call("tick")
-        execute(url, "UPDATE fluentsched_timers SET run_at = 1 WHERE key = 'head'")
+        execute(url, f"UPDATE {FIRINGS} SET ready_at = 1 WHERE key = 'head'")
         assert turns.take("other") == []
         assert [claim.key for claim in turns.take("tick")] == ["head"]
 
@@ -174,7 +165,7 @@ async def test_a_backlog_is_marked_as_drained_but_not_past_a_late_event(
     async def deliver(numbers):
         await asyncio.gather(*(scheduler.publish("t", number) for number in numbers))
         await clock.advance("1s")
-        return execute(url, "SELECT drained_to FROM fluentsched_timers")[0][0]
+        return execute(url, f"SELECT drained_to FROM {TIMERS}")[0][0]
 
     with psycopg.connect(url) as application:
         await scheduler.publish("t", "late", connection=application)

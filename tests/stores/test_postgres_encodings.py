@@ -3,6 +3,7 @@
 import pytest
 
 from fluentsched import StoreError
+from fluentsched.stores import declarations
 from fluentsched.stores.postgres.store import PostgresStore
 from fluentsched.stores.store import Rejected
 from tests.applications.libraries import transact, with_asyncpg, with_psycopg
@@ -110,7 +111,7 @@ def test_a_fault_of_the_data_is_told_from_one_of_the_server(postgres_url, state,
     )
     store = PostgresStore(postgres_url)
     with pytest.raises(StoreError, match=state) as caught:
-        store.note("name", "body")
+        store.perform("one", lambda: declarations.set_note("name", "body"))
     store.close()
     assert isinstance(caught.value, Rejected) == is_rejection
     assert not caught.value.maybe_stored

@@ -148,7 +148,7 @@ async def test_a_worker_frozen_amid_its_declarations_costs_the_others_no_lease(
     open_scheduler, postgres_url, gate
 ):
     scheduler, *_ = await busy_workers(open_scheduler, postgres_url, gate)
-    its_lock = "SELECT pg_advisory_xact_lock(hashtext('fluentsched declarations'), 0)"
+    its_lock = "SELECT pg_advisory_xact_lock(hashtext('fluentsched declare'), 0)"
     with holding(postgres_url, its_lock):
         await asyncio.sleep(1.8)
         assert len((await scheduler.health()).workers) == 3
@@ -200,7 +200,7 @@ async def test_connections_that_went_silent_together_cost_one_wait(
         await reads
         relay.lose_replies()
         with monkeypatch.context() as patch:
-            patch.setattr(session, "LENGTHY", 3.0)
+            patch.setattr(session, "READ_SECONDS", 0.3)
             with pytest.raises(StoreError, match=r"no answer in 0\.3 s"):
                 await scheduler.timers()
         assert len(await asyncio.wait_for(scheduler.timers(), 20)) == 1

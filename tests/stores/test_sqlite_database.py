@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from fluentsched import StoreError
+from fluentsched.stores import export, workers
 from fluentsched.stores.sqlite.database import Database
 from fluentsched.stores.sqlite.store import SqliteStore
 from fluentsched.stores.store import Rejected
@@ -30,7 +31,7 @@ async def keys(scheduler):
 
 @pytest.fixture
 def sqlite_database(sqlite_url):
-    with closing(Database(sqlite_url, "PRAGMA foreign_keys = ON", create=True)) as database:
+    with closing(Database(sqlite_url, create=True)) as database:
         database.glance(lambda db: None)
         yield database
 
@@ -93,13 +94,13 @@ async def test_a_slow_export_holds_up_no_read(open_scheduler, sqlite_url):
         may_end.wait()
 
     with closing(SqliteStore(sqlite_url)) as store:
-        export = asyncio.create_task(asyncio.to_thread(store.dump, take, history=False))
+        dump = asyncio.create_task(asyncio.to_thread(export.dump, store, take, with_history=False))
         try:
             await until(began.is_set)
-            assert not store.roster().workers
+            assert not workers.read_roster(store).workers
         finally:
             may_end.set()
-            await export
+            await dump
 
 
 @pytest.mark.parametrize(
@@ -121,6 +122,7 @@ def test_data_that_sqlite_refuses_is_rejected(sqlite_database, value, cause):
         )
 
     script = """
+        PRAGMA foreign_keys = ON;
         CREATE TABLE parent (name PRIMARY KEY);
         INSERT INTO parent VALUES ('good');
         CREATE TABLE child (name NOT NULL REFERENCES parent DEFERRABLE INITIALLY DEFERRED);

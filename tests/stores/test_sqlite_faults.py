@@ -14,7 +14,8 @@ import pytest
 
 from fluentsched import StoreError
 from fluentsched.stores.rows import Heartbeat
-from fluentsched.stores.sqlite.store import SqliteStore
+from fluentsched.stores.workers import read_roster
+from fluentsched.worker import chores
 from tests.promises.helpers import Gate, drained, outcomes
 from tests.promises.processes import Processes
 from tests.sql import TIMERS, execute, known_workers
@@ -119,13 +120,15 @@ async def test_a_lock_longer_than_the_lease_loses_no_run(open_scheduler, sqlite_
     assert [await outcomes(workers[0], f"k{n}") for n in range(3)] == [["succeeded"]] * 3
 
 
-async def test_a_reap_spares_leases_that_ran_out_while_it_was_locked_out(sqlite_url):
-    with closing(SqliteStore(sqlite_url)) as store:
-        store.heartbeat(Heartbeat("w", 1_000_000, "[]", "{}", []))
-        with locked(sqlite_url):
-            reaping = asyncio.create_task(asyncio.to_thread(store.reap, 0))
-            await until(lambda: not store.roster().workers)
-        await reaping
+async def test_a_reap_spares_leases_that_ran_out_while_it_was_locked_out(
+    open_scheduler, sqlite_url
+):
+    client = open_scheduler(sqlite_url)._client
+    client.store.heartbeat(Heartbeat("w", 1_000_000, "[]", "{}"))
+    with locked(sqlite_url):
+        reaping = asyncio.create_task(asyncio.to_thread(chores.reap, client))
+        await until(lambda: not read_roster(client.store).workers)
+    await reaping
     assert known_workers(sqlite_url) == ["w"]
 
 
@@ -135,7 +138,7 @@ async def test_what_users_write_is_synced(open_scheduler, sqlite_url, clock, mon
 
     class Watched(sqlite3.Connection):
         def execute(self, sql, *parameters):
-            if sql.lstrip().startswith(f"INSERT INTO {TIMERS}") or "RETURNING key" in sql:
+            if sql.lstrip().startswith((f"INSERT INTO {TIMERS}", f"DELETE FROM {TIMERS}")):
                 levels.extend(super().execute("PRAGMA synchronous").fetchone())
             return super().execute(sql, *parameters)
 

@@ -44,4 +44,4 @@ async def test_handlers_share_the_statements_of_a_claim(scheduler, clock):
     await clock.advance("1h")
 
     assert sorted(ran) == list(range(80))
-    assert 0 < sum("INSERT INTO fluentsched_claims" in each for each in statements) <= 4
+    assert 0 < sum("SET state = 'running'" in each for each in statements) <= 4

@@ -74,9 +74,9 @@ class Session:
         self._ask(lambda: self._connection.send_query(script.encode()), commits, timeout)
 
     def fetch(
-        self, sql: str, parameters: Parameters, timeout: float = READ_SECONDS
+        self, sql: str, parameters: Parameters, timeout: float | None = None
     ) -> Sequence[Sequence[Any]]:
-        return self._rows(self._query(sql, parameters, timeout))
+        return self._rows(self._query(sql, parameters, timeout or READ_SECONDS))
 
     def fetch_last(self, script: str) -> Sequence[Sequence[Any]]:
         """Run statements as one transaction, and return the rows of the last."""

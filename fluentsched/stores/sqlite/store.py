@@ -51,14 +51,14 @@ _FOLD_TALLIES = (
     ON CONFLICT {ADD_TO_TALLY}""",
     "DELETE FROM fluentsched_tallies WHERE minute BETWEEN 1 AND ?",
 )
-_PRUNE = f"""
+_PRUNE = """
 DELETE FROM fluentsched_runs WHERE id IN (
-    SELECT id FROM (SELECT id, finished FROM fluentsched_runs ORDER BY id LIMIT {SWEEP_STEP})
+    SELECT id FROM (SELECT id, finished FROM fluentsched_runs ORDER BY id LIMIT ?)
     WHERE finished < ? OR id <= (SELECT max(id) FROM fluentsched_runs) - ?
 )"""
-_FORGET = f"""
+_FORGET = """
 DELETE FROM fluentsched_dedupes WHERE value IN (
-    SELECT value FROM fluentsched_dedupes WHERE at <= ? LIMIT {SWEEP_STEP}
+    SELECT value FROM fluentsched_dedupes WHERE at <= ? LIMIT ?
 )"""
 
 
@@ -128,8 +128,8 @@ class SqliteStore(Store):
         def work(db: Connection) -> bool:
             for statement in _FOLD_TALLIES:
                 db.execute(statement, ((now - DAY) // MINUTE,))
-            pruned = db.execute(_PRUNE, (now - max_age, max_rows)).rowcount
-            forgotten = db.execute(_FORGET, (now - DEDUPE_SPAN,)).rowcount
+            pruned = db.execute(_PRUNE, (SWEEP_STEP, now - max_age, max_rows)).rowcount
+            forgotten = db.execute(_FORGET, (now - DEDUPE_SPAN, SWEEP_STEP)).rowcount
             return SWEEP_STEP in (pruned, forgotten)
 
         return self._database.write(work, synced=False)
