@@ -193,7 +193,7 @@ class StoreClient:
         return [kept.get(timer.key) for timer in new]
 
     def _remove(self, keys: list[str]) -> list[bool]:
-        removed = set(self.store.perform("one", partial(timers.remove, self.store.sql, keys)))
+        removed = set(self.store.remove(keys))
         self.announce(None)
         return [key in removed for key in keys]
 

@@ -60,6 +60,8 @@ class _Traits(NamedTuple):
     options: str
     has_rules: bool
     is_only_a_start: bool
+    text: str | None
+    """None if it depends on that moment."""
 
 
 _ANY_START: dict[object, Start] = {Fixed: Fixed(0), Moment: Moment(Date(2000, 1, 1))}
@@ -76,6 +78,7 @@ def _traits(start: Any, steps: tuple[Any, ...], options: Options, zone: str) -> 
         write_options(options),
         has_rules(expression, zone),
         expression == Expression(expression.start, zone=expression.zone),
+        None if start in _ANY_START else plan.text,
     )
 
 
@@ -112,12 +115,12 @@ class Template:
         self.plan = plan
         self._due = due
         self._now = now
-        self._text = plan.text
+        self._text = traits.text or plan.text
         self._zone = zone
 
     def cast(self, handler: str, context: Any, generation: str) -> NewTimer:
         _, key, if_exists, options, lane, _ = self.plan
-        kind, repeats, options_text, _, _ = self._traits
+        kind, repeats, options_text = self._traits[:3]
         due = self._due
         context_json = to_json(context)
         if not repeats:

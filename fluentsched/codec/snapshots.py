@@ -16,10 +16,32 @@ from fluentsched.stores.rows import NewTimer, RunRow, TimerRow
 from fluentsched.timemath import Calendar, Checkpoint, to_datetime
 
 _LAST_SHOWN = 253_402_300_799_000_000  # The end of the year 9999.
+_read_json = json.JSONDecoder().raw_decode
 
 
 def timer_just_set(new: NewTimer, remote: Remote, calendar: Calendar) -> Timer:
-    return timer(TimerRow(*new[:13]), remote, calendar)
+    key, kind, generation, handler, expression, zone, anchor, _, text, lane, _, context, due = new[
+        :13
+    ]
+    options, jitter = shown_options(text)
+    events = options.events
+    return Timer(
+        key=key,
+        handler=handler,
+        context=_read_json(context)[0],
+        expression=expression,
+        timezone=zone,
+        due=shown_time(due, zone) if kind == "timer" else None,
+        state="scheduled",
+        paused=False,
+        error=None,
+        retry_at=None,
+        lane=lane,
+        if_missed=options.if_missed,
+        jitter=jitter,
+        event_type=events.type if events else None,
+        backlog=None,
+    )._with(TimerDetails(generation, anchor, due, events, calendar, remote))
 
 
 def timer(

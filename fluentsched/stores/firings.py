@@ -266,7 +266,7 @@ class Key:
             self._rest_as_failure(firing)
         elif end.step == "finish" or (firing.purpose == "start" and end.outcome == "lost"):
             self._finish(firing, following)
-        elif end.step == "repeat" and detached != "replaced":
+        elif detached != "replaced" and (end.step == "repeat" or (end.again_at and not is_series)):
             self._repeat(firing, end)
         else:
             # A run that was postponed has no error to show for it.

@@ -113,14 +113,14 @@ SELECT id FROM fluentsched_limiters l WHERE call_at <= :now AND {_IS_EMPTY} LIMI
 _RATES_IN_USE = "SELECT DISTINCT handler, most, period FROM fluentsched_limiters"
 _CHANGE_RATE = (
     """
-    UPDATE fluentsched_permits SET expires = started + :period
-    WHERE started IS NOT NULL
-      AND limiter IN (SELECT id FROM fluentsched_limiters WHERE handler = :handler)""",
-    """
     UPDATE fluentsched_limiters
     SET most = :most, period = :period,
         call_at = CASE WHEN call_at < :now THEN call_at ELSE :now END
     WHERE handler = :handler""",
+    """
+    UPDATE fluentsched_permits SET expires = started + :period
+    WHERE started IS NOT NULL
+      AND limiter IN (SELECT id FROM fluentsched_limiters WHERE handler = :handler)""",
 )
 
 

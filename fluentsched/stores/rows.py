@@ -143,6 +143,14 @@ class NewTimer(NamedTuple):
     """Whether the key's own handler or declaration sets it, so that begun firings go on."""
 
 
+def sole_plain_timer(batches: object) -> NewTimer | None:
+    """Return the timer, if there is just one, of the commonest kind. Each store is quick at it."""
+    match batches:
+        case [[NewTimer(kind="timer", lane=None) as new]] if len(new.context) <= HEAVY:
+            return new
+    return None
+
+
 def soonest(timers: Iterable[NewTimer], now: int) -> dict[str, int]:
     """Say when each handler has work among these. A poll finds in time what is further off."""
     horizon = now + 2 * SECOND
@@ -318,6 +326,7 @@ class Settlement(NamedTuple):
     missed: Missed | None = None
     result: str | None = None
     again_at: int | None = None
+    """With `give_up`, it gives up only because the next firing comes first."""
 
     @property
     def is_plain(self) -> bool:

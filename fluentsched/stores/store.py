@@ -122,6 +122,10 @@ class Store(ABC):
         verb = partial(timers.put, self.sql, batches, now, report=report)
         return self.perform("one" if report else "load", verb)
 
+    def remove(self, keys: Sequence[str]) -> list[str]:
+        """Run `timers.remove` as a transaction."""
+        return self.perform("one", partial(timers.remove, self.sql, keys))
+
     def publish(self, events: Sequence[NewEvent]) -> list[str]:
         return self.perform("one", partial(self.sql.publish, events))
 

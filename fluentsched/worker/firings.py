@@ -106,12 +106,12 @@ class Firing:
         self, now: int, outcome: Outcome, error: str | None, limits: Limits, decision: RetryDecision
     ) -> Settlement:
         claim, following = self.claim, self.following
-        can_be_overtaken = self.options.if_missed != "all" and not claim.is_requested
-        next_firing = following.due if following and can_be_overtaken else None
-        again_at = next_attempt(decision, limits, claim.attempt, now, next_firing)
-        if again_at is None:
+        if (again_at := next_attempt(decision, limits, claim.attempt, now)) is None:
             return self._settle("give_up", now, outcome, error)
-        return self._settle("repeat", now, outcome, error)._replace(again_at=again_at)
+        # A retry never runs past the next firing, which takes its place. A postponement does.
+        yields = decision.counts and self.options.if_missed != "all" and not claim.is_requested
+        step: Step = "give_up" if yields and following and following.due <= again_at else "repeat"
+        return self._settle(step, now, outcome, error)._replace(again_at=again_at)
 
     def cut_off(self, now: int) -> Settlement:
         return self._settle("repeat", now, "lost", "cut off because its worker was stopped")

@@ -35,18 +35,11 @@ def decide(error: BaseException, limits: Limits) -> RetryDecision:
     return RetryDecision(is_final=isinstance(error, Fail) or not isinstance(error, limits.retry_on))
 
 
-def next_attempt(
-    decision: RetryDecision, limits: Limits, attempt: int, now: int, next_firing: int | None
-) -> int | None:
-    """Return when a failed attempt is made again, or None if its firing gives up.
-
-    A retry never runs past `next_firing`, which takes its place. A postponement always goes on.
-    """
-    again_at = now + (_backoff(limits, attempt) if decision.wait is None else decision.wait)
-    is_overtaken = next_firing is not None and next_firing <= again_at
-    if decision.is_final or (decision.counts and (attempt > limits.retries or is_overtaken)):
+def next_attempt(decision: RetryDecision, limits: Limits, attempt: int, now: int) -> int | None:
+    """Return when a failed attempt is made again, or None if its firing gives up."""
+    if decision.is_final or (decision.counts and attempt > limits.retries):
         return None
-    return again_at
+    return now + (_backoff(limits, attempt) if decision.wait is None else decision.wait)
 
 
 def _of_group(group: BaseExceptionGroup[BaseException], limits: Limits) -> RetryDecision:

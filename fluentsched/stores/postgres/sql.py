@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, Literal
 
 from fluentsched.stores.postgres.pool import Pool
-from fluentsched.stores.rows import HEAVY, NewEvent, NewTimer, soonest
+from fluentsched.stores.rows import NewEvent, NewTimer, sole_plain_timer, soonest
 from fluentsched.stores.statements import Parameters, Rows, Sql, Statements, change, fetch, to_json
 
 _NEW_IDS = """
@@ -72,16 +72,10 @@ class PostgresSql(Sql):
 
 def request(timers: Sequence[NewTimer], now: int, *, is_whole: bool) -> dict[str, Any]:
     """Lay out new timers for the routine `add`: by column, and what they all share only once."""
-    first = timers[0]
     shared: dict[str, Any] = {}
     own: dict[str, Any] | None = None
-    if (
-        len(timers) == 1
-        and first.kind == "timer"
-        and not first.lane
-        and len(first.context) <= HEAVY
-    ):
-        shared = first._asdict()
+    if plain := sole_plain_timer([timers]):
+        shared = plain._asdict()
     else:
         own = {}
         for name, values in zip(NewTimer._fields, zip(*timers, strict=True), strict=True):

@@ -144,6 +144,10 @@ class PostgresStore(Store):
             return []
         return self.perform(scope, partial(timers.put, self.sql, [batch], now, report=report))
 
+    def remove(self, keys: Sequence[str]) -> list[str]:
+        removed: list[str] | None = self._pool.call("remove", self._pool.holdable(keys), _HASTY)
+        return super().remove(keys) if removed is None else removed
+
     def publish(self, events: Sequence[NewEvent]) -> list[str]:
         try:
             unseen: list[str] = self._pool.call("deliver", events, _HASTY)

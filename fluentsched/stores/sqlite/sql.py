@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
 from math import nan
+from sqlite3 import Connection
 from typing import Any, Literal
 
 from fluentsched.stores import keys
@@ -41,6 +42,17 @@ _NEW_FIRING = (
     *("id", "key", "run_id", "generation", "handler", "due", "ready_at", "place", "checkpoint"),
     *("weight", "lane", "turn", "state", "purpose", "alone"),
 )
+_ADD_KEY = f"""
+INSERT INTO fluentsched_keys (
+    key, kind, generation, handler, expression, zone, anchor, repeats, options, rules, context,
+    firing
+)
+VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ({_LAST_ID}) + 1) ON CONFLICT (key) DO NOTHING"""
+_ADD_FIRING = """
+INSERT INTO fluentsched_firings (
+    state, purpose, alone, run_id, key, generation, handler, due, ready_at, place, checkpoint
+)
+VALUES ('waiting', 'series', 1, ?2 || '-' || ?4, ?1, ?2, ?3, ?4, ?5, ?6, ?7)"""
 _TAKEN = "SELECT key FROM fluentsched_keys WHERE +rowid <= :last AND key {}"
 
 
@@ -106,6 +118,16 @@ class SqliteSql(Sql):
         given = {"keys": to_json([new.key for new in timers]), "last": last - added}
         query = _TAKEN.format(self.among("keys"))
         return {key for (key,) in (yield from fetch(query, given))}
+
+
+def add_plain_timer(db: Connection, new: NewTimer) -> bool:
+    """Do what `add_timers` does for one, in half the time. Return whether its key was free."""
+    if not db.execute(_ADD_KEY, (*new[:9], new.rules or nan, new.context)).rowcount:
+        return False
+    position = new.due, new.ready_at, new.place or nan, new.checkpoint or nan
+    db.execute(_ADD_FIRING, (new.key, new.generation, new.handler, *position))
+    db.execute(keys.RAISE_MARK, {"anchor": new.anchor})
+    return True
 
 
 def with_values(sql: str, rows: Rows) -> Iterator[Statement]:

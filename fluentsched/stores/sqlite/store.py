@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing, nullcontext, suppress
 from functools import partial
 from sqlite3 import Connection
@@ -10,14 +10,22 @@ from typing import Any, TypeVar
 
 from fluentsched.errors import StoreError
 from fluentsched.runtime.clock import DAY, MINUTE, system_now
-from fluentsched.stores import external
+from fluentsched.stores import external, timers
 from fluentsched.stores.history import ADD_TO_TALLY
 from fluentsched.stores.listing import RUNNING
-from fluentsched.stores.rows import Exchange, Exchanged, Heartbeat, Held
+from fluentsched.stores.rows import (
+    Exchange,
+    Exchanged,
+    Heartbeat,
+    Held,
+    NewTimer,
+    TimerRow,
+    sole_plain_timer,
+)
 from fluentsched.stores.sqlite import schema, turns
 from fluentsched.stores.sqlite.database import Database, answer, room_for_a_load
 from fluentsched.stores.sqlite.external import SqliteTransaction
-from fluentsched.stores.sqlite.sql import SqliteSql
+from fluentsched.stores.sqlite.sql import SqliteSql, add_plain_timer
 from fluentsched.stores.statements import Parameters, Verb, drive
 from fluentsched.stores.store import DEDUPE_SPAN, SWEEP_STEP, Dump, Hint, Scope, Store
 
@@ -108,6 +116,20 @@ class SqliteStore(Store):
 
     def external(self, connection: external.Connection) -> external.ExternalTransaction:
         return SqliteTransaction(self.location, connection)
+
+    def put(
+        self, batches: Iterable[Sequence[NewTimer]], now: int, *, report: bool
+    ) -> list[TimerRow]:
+        if (new := sole_plain_timer(batches)) is None:
+            return super().put(batches, now, report=report)
+
+        def work(db: Connection) -> list[TimerRow]:
+            if add_plain_timer(db, new):
+                return []
+            verb = timers.put(self.sql, batches, now, report=report)
+            return drive(verb, partial(answer, db.execute))
+
+        return self._database.write(work, synced=True)
 
     def exchange(self, turn: Exchange) -> Exchanged:
         is_idle = not (turn.settlements or turn.wants)

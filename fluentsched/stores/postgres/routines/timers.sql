@@ -86,6 +86,37 @@ BEGIN
     RETURN coalesce(taken, '{}');
 END $$;
 
+-- Does in one trip what `timers.remove` does, if no timer has more than one untouched firing.
+-- Otherwise it changes nothing, and returns null.
+CREATE FUNCTION fluentsched_remove(given jsonb) RETURNS json LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off
+SET enable_bitmapscan = off AS $$
+DECLARE
+    timer record;
+    its_lane text;
+    removed text[] := '{}';
+BEGIN
+    FOR timer IN
+        SELECT ctid, key, firing FROM fluentsched_keys
+        WHERE key = ANY (ARRAY(SELECT jsonb_array_elements_text(given))) ORDER BY key FOR UPDATE
+    LOOP
+        DELETE FROM fluentsched_firings WHERE id = timer.firing AND (alone = 1 AND token IS NULL) IS TRUE
+        RETURNING lane INTO its_lane;
+        IF NOT FOUND THEN
+            RAISE SQLSTATE 'FS001';
+        END IF;
+        DELETE FROM fluentsched_keys WHERE ctid = timer.ctid;
+        removed := removed || timer.key;
+        IF its_lane IS NOT NULL THEN
+            INSERT INTO fluentsched_stirs (lane) VALUES (its_lane);
+        END IF;
+    END LOOP;
+    PERFORM fluentsched_tell(removed);
+    RETURN to_json(removed);
+EXCEPTION WHEN SQLSTATE 'FS001' THEN
+    RETURN 'null';
+END $$;
+
 -- `given` is what `PostgresSql.request` makes. Returns the keys that were taken. With `is_whole`,
 -- it stores nothing if there are any, so that it can be a transaction by itself.
 CREATE FUNCTION fluentsched_add(given jsonb) RETURNS json LANGUAGE plpgsql AS $$
@@ -117,6 +148,12 @@ BEGIN
                shared->>'place', shared->>'checkpoint'
         FROM added;
         IF NOT FOUND THEN
+            -- A debounce replaces an untouched timer, of which nothing need be kept.
+            IF shared->>'if_exists' = 'restart'
+                AND json_typeof(fluentsched_remove(jsonb_build_array(shared->'key'))) = 'array'
+            THEN
+                RETURN fluentsched_add(given);
+            END IF;
             RETURN json_build_object(shared->>'key', NULL);
         END IF;
     ELSIF given->'is_whole' = 'false' THEN
