@@ -145,7 +145,8 @@ class PostgresStore(Store):
         return self.perform(scope, partial(timers.put, self.sql, [batch], now, report=report))
 
     def remove(self, keys: Sequence[str]) -> list[str]:
-        removed: list[str] | None = self._pool.call("remove", self._pool.holdable(keys), _HASTY)
+        storable = list(filter(self._pool.can_hold, keys))
+        removed: list[str] | None = self._pool.call("remove", storable, _HASTY)
         return super().remove(keys) if removed is None else removed
 
     def publish(self, events: Sequence[NewEvent]) -> list[str]:
