@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fluentsched.choices import Outcome, State
 from fluentsched.runtime.clock import DAY, HOUR, MINUTE
 from fluentsched.stores.keys import ACTIVE
-from fluentsched.stores.listing import FAILED, IS_FREE, RUNNING, STATE, TIMERS
+from fluentsched.stores.listing import ANY_FAILURE, FAILED, IS_FREE, RUNNING, STATE, TIMERS
 from fluentsched.stores.rows import HOOK_MARK
 from fluentsched.stores.statements import Statements, change
 from fluentsched.stores.store import Store
@@ -20,7 +20,7 @@ SELECT 'all', count(*) FROM fluentsched_keys
 UNION ALL
 SELECT 'ended', count(*) FROM fluentsched_keys WHERE kind <> 'timer' AND kind = 'ended'
 UNION ALL
-SELECT 'failures', count(*) FROM fluentsched_firings WHERE failed_at IS NOT NULL
+SELECT 'failures', count(*) FROM fluentsched_firings f WHERE {ANY_FAILURE}
 UNION ALL
 SELECT 'backlog', count(*) FROM fluentsched_deliveries
 UNION ALL
@@ -59,8 +59,11 @@ SELECT min(coalesce((
 ), at))
 FROM oldest
 UNION ALL
-SELECT min(call_at) FROM fluentsched_limiters l
-WHERE (SELECT 1 FROM fluentsched_firings WHERE limiter = l.id LIMIT 1) = 1"""
+SELECT (
+    SELECT call_at FROM fluentsched_limiters l
+    WHERE (SELECT 1 FROM fluentsched_firings WHERE limiter = l.id LIMIT 1) = 1
+    ORDER BY call_at + 0 LIMIT 1
+)"""
 
 _OLDEST_EVENT = """(
     SELECT at FROM fluentsched_deliveries WHERE subscription = t.key ORDER BY id LIMIT 1
@@ -111,7 +114,7 @@ SELECT DISTINCT r.key FROM fluentsched_runs r WHERE r.finished > {{horizon:d}} A
 ) = 1"""
 _LOWER_MARK = """
 UPDATE fluentsched_meta SET all_set_by = (SELECT coalesce(max(anchor), 0) FROM fluentsched_keys)
-WHERE all_set_by > :now"""
+WHERE all_set_by > :horizon"""
 
 
 class Count(NamedTuple):
@@ -189,7 +192,9 @@ def under_way(store: Store) -> list[UnderWay]:
 def ahead(store: Store, now: int, limit: int) -> list[str]:
     """Return the keys of timers that were set, or last fired, far ahead of the present."""
     horizon = now + _LEEWAY
-    searches = [] if store.scan(_NONE_SET_AHEAD.format(horizon=horizon)) else [_SET_AHEAD]
+    searches = []
+    if not store.scan(_NONE_SET_AHEAD.format(horizon=horizon)):
+        searches.append(store.sql.by_index + _SET_AHEAD)
     if store.scan(_ANY_RUN_AHEAD.format(minute=horizon // MINUTE)):
         searches.append(_FIRED_AHEAD)
     found = (store.scan(f"{each.format(horizon=horizon)} LIMIT {limit:d}") for each in searches)
@@ -198,4 +203,4 @@ def ahead(store: Store, now: int, limit: int) -> list[str]:
 
 def lower_mark(now: int) -> Statements[None]:
     """Make `ahead` quick again, after a recount."""
-    yield from change(_LOWER_MARK, {"now": now})
+    yield from change(_LOWER_MARK, {"horizon": now + _LEEWAY})

@@ -1,6 +1,7 @@
 """Runs that have ended, and the tallies that outlive them."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fluentsched.choices import Outcome
@@ -66,7 +67,11 @@ def record(sql: Sql, entries: Sequence[Entry]) -> Statements[None]:
 
 def runs(store: "Store", selection: Selection, limit: int, before: int | None) -> list[RunRow]:
     """Return a page of history, newest first."""
-    sql = store.sql
+    sql, outcomes = store.sql, set(selection.outcomes or ())
+    if len(outcomes) > 1 and "succeeded" not in outcomes and selection.key is None:
+        # Their index has each outcome in order, but not several together.
+        pages = (runs(store, selection._replace(outcomes=(o,)), limit, before) for o in outcomes)
+        return sorted(chain.from_iterable(pages), reverse=True)[:limit]
     given = sql.bind(selection, limit=limit, before=before)
     wanted = {f"outcome_{nth}": name for nth, name in enumerate(selection.outcomes or ())}
     is_wanted = f"outcome IN (:{', :'.join(wanted)})" if wanted else "TRUE"

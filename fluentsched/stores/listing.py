@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fluentsched.stores import statements
 from fluentsched.stores.keys import ACTIVE
-from fluentsched.stores.rows import NO_INSTANT, Selection, TimerRow
+from fluentsched.stores.rows import LISTED_AT, NO_INSTANT, Selection, TimerRow
 from fluentsched.stores.statements import (
     Parameters,
     Sql,
@@ -37,8 +37,11 @@ _FIRST, _LAST = (-NO_INSTANT, ""), (2**63 - 1, "")
 TIMERS = "fluentsched_keys t LEFT JOIN fluentsched_firings s ON s.id = t.firing"
 
 # The first test of each is the condition of the partial index that serves it.
-RUNNING = "state <> 'waiting' AND state = 'running'"
-FAILED = "state <> 'waiting' AND state = 'failed'"
+RUNNING = "(state <> 'waiting') IS TRUE AND state = 'running'"
+FAILED = "(state <> 'waiting') IS TRUE AND state = 'failed'"
+
+ANY_FAILURE = "f.failed_at IS NOT NULL AND f.failed_at + 0 IS NOT NULL"
+"""The conditions of both databases' index of all failures, which no narrower query should use."""
 
 IS_FREE = """(f.alone = 1 OR f.purpose IN ('batch', 'hook') OR (
     SELECT 1 FROM fluentsched_firings WHERE key = f.key AND alone = 0 AND state = 'running' LIMIT 1
@@ -116,21 +119,34 @@ _KEYS = "SELECT key FROM fluentsched_firings WHERE"
 _CANDIDATES = {
     "running": f"{_KEYS} {RUNNING}",
     "failed": f"{_KEYS} {FAILED}",
-    "paused": "SELECT key FROM fluentsched_keys WHERE paused = 1",
-    "subscription": "SELECT key FROM fluentsched_keys WHERE kind <> 'timer' AND kind = :kind",
 }
 _OF_HANDLER = f"""
 {_KEYS} state = 'waiting' AND handler = :handler
 UNION ALL {_KEYS} {RUNNING}
-UNION ALL {_KEYS} state <> 'waiting' AND handler = :handler AND purpose = 'series'
+UNION ALL {_KEYS} (state <> 'waiting') IS TRUE AND handler = :handler AND purpose = 'series'
     AND state IN ('queued', 'paused', 'in_lane', 'limited', 'failed')
 UNION ALL SELECT key FROM fluentsched_keys WHERE firing IS NULL AND handler = :handler"""
+
+_IS_HALTED = "(purpose = 'series' AND state = 'failed') IS TRUE"
+_IS_HELD = """(
+    purpose = 'series' AND (state IN ('paused', 'queued', 'failed') OR forced = 1)
+) IS TRUE"""
 
 # Timers stand in the order of a list in two indexes: that of series, and that of the others.
 _LISTS = {
     "s": "fluentsched_firings s WHERE s.purpose = 'series'",
     "t": "fluentsched_keys t WHERE t.firing IS NULL",
 }
+# Smaller indexes have the timers in these states. Each condition is spelled as its index has it.
+_LISTS_BY_STATE = {
+    "failed": _LISTS | {"s": f"fluentsched_firings s WHERE {_IS_HALTED}"},
+    "paused": {
+        "s": f"fluentsched_firings s WHERE {_IS_HELD}",
+        "t": "fluentsched_keys t WHERE t.paused = 1 AND (t.firing IS NULL) IS TRUE",
+    },
+}
+_SUBSCRIPTIONS = LISTED_AT["subscription"], ""
+"""Where subscriptions begin in a list, after every timer."""
 
 Place = tuple[int, str]
 """A timer's place in a list: its due time and its key."""
@@ -170,13 +186,14 @@ def requested(store: "Store", names: Sequence[str], most: int) -> dict[str, list
 
 def matching_keys(sql: Sql, selection: Selection, after: str, most: int) -> Statements[list[str]]:
     """Return the next keys, in order, that have a prefix or a handler. Ended timers count."""
-    given = sql.bind(selection, after=after, most=most)
+    given = sql.bind(selection, after=after or None, most=most)
     among = ""
     if not selection.prefix and (few := (yield from _few_keys(selection, given))) is not None:
         among, given["keys"] = f"AND t.key {sql.among('keys')}", to_json(few)
+    # Of two lower bounds SQLite seeks by the first, so the higher one comes first.
+    filters = {"after": "t.key > :after"} | name_filters("t")
     query = f"""
-        SELECT key FROM fluentsched_keys t
-        WHERE t.key > :after {among} {conditions(name_filters("t"), given)}
+        SELECT key FROM fluentsched_keys t WHERE TRUE {among} {conditions(filters, given)}
         ORDER BY t.key LIMIT :most"""
     return [key for (key,) in (yield from fetch(query, given))]
 
@@ -213,7 +230,7 @@ def search(
 
 def _few_keys(selection: Selection, given: Parameters) -> Statements[list[str] | None]:
     """Return keys among which are all that pass the filters, if some index finds few enough."""
-    queries = [_CANDIDATES.get(selection.state or ""), _CANDIDATES.get(selection.kind or "")]
+    queries = [_CANDIDATES.get(selection.state or "")]
     if names := conditions(name_filters("t"), _without(given, "handler")):
         queries.append(f"SELECT key FROM fluentsched_keys t WHERE TRUE {names}")
     if "handler" in given:
@@ -258,8 +275,12 @@ def _sort(store: "Store", given: Parameters, start: Place, end: Place) -> list[P
 
 def _walk(store: "Store", given: Parameters, start: Place, end: Place) -> list[Place]:
     """Return the places of the first timers between two places that pass the filters."""
-    found = []
-    for table, listed in _LISTS.items():
+    found: list[Place] = []
+    if given.get("kind") == "subscription":
+        start = max(start, _SUBSCRIPTIONS)
+    elif "kind" in given:
+        end = min(end, _SUBSCRIPTIONS)
+    for table, listed in _LISTS_BY_STATE.get(given.get("state", ""), _LISTS).items():
         by_name = {name: f"({sql}) IS TRUE" for name, sql in name_filters(table).items()}
         by_name["part"] = f"lower({table}.key) LIKE :part ESCAPE '!'"
         is_wanted = conditions(by_name, given)
@@ -267,13 +288,15 @@ def _walk(store: "Store", given: Parameters, start: Place, end: Place) -> list[P
             other = (
                 "fluentsched_keys t WHERE t.key = s.key"
                 if table == "s"
-                else "(SELECT 1) AS one LEFT JOIN fluentsched_firings s ON FALSE WHERE TRUE"
+                else "(SELECT 1) AS one LEFT JOIN fluentsched_firings s ON s.id = t.firing WHERE TRUE"
             )
-            is_wanted += f" AND (SELECT 1 FROM {other} {rest}) = 1"
+            is_wanted += f" AND (SELECT 1 FROM {other} AND (TRUE {rest}) IS TRUE) = 1"
         query = f"""
             SELECT {table}.due, {table}.key FROM {listed} AND {_is_between(table)} {is_wanted}
             ORDER BY {table}.due, {table}.key LIMIT :limit"""
         found += [(due, key) for due, key in store.fetch(query, given | _bounds(start, end))]
+        if len(found) >= given["limit"]:  # Nothing later can be on the page.
+            end = found[-1]
     return sorted(found)[: given["limit"]]
 
 

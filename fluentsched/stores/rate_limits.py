@@ -108,9 +108,10 @@ _EXPIRED = f"""
 SELECT limiter, token FROM fluentsched_permits WHERE expires <= :now LIMIT {SWEEP_STEP}"""
 # Lines that have been unscheduled, and that no worker may ever visit again.
 _DESERTED = f"""
-SELECT id FROM fluentsched_limiters l WHERE call_at <= :now AND {_IS_EMPTY} LIMIT {SWEEP_STEP}"""
+SELECT id FROM fluentsched_limiters l WHERE call_at + 0 <= :now AND {_IS_EMPTY}
+ORDER BY call_at + 0 LIMIT {SWEEP_STEP}"""
 
-_RATES_IN_USE = "SELECT DISTINCT handler, most, period FROM fluentsched_limiters"
+_RATES_IN_USE = "SELECT DISTINCT handler, most, period FROM fluentsched_limiters WHERE handler {}"
 _CHANGE_RATE = (
     """
     UPDATE fluentsched_limiters
@@ -156,8 +157,9 @@ def pace(sql: Sql, pacing: Pacing) -> Statements[Paced]:
 
 def apply_rates(store: Store, rates: Mapping[str, Allowance], now: int) -> bool:
     """Have the lines of these handlers move by these rates, and return whether any had another."""
-    rows = store.scan(_RATES_IN_USE)
-    changed = {name for name, *rate in rows if name in rates and rates[name] != tuple(rate)}
+    served = {"handlers": to_json(list(filter(store.sql.can_hold, rates)))}
+    rows = store.fetch(_RATES_IN_USE.format(store.sql.among("handlers")), served)
+    changed = {name for name, *rate in rows if rates[name] != tuple(rate)}
 
     def verb() -> Statements[None]:
         for handler in sorted(changed):

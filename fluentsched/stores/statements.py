@@ -99,6 +99,9 @@ class Sql(ABC):
     share = ""
     """Likewise, against writers alone."""
 
+    by_index = ""
+    """What goes before a `scan` that must use an index, even one that only knows ranges."""
+
     has_old_snapshot = "FALSE"
     """Whether rows may have been committed that this transaction cannot see."""
 

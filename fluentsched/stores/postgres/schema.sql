@@ -1,5 +1,9 @@
 -- Instants are UTC microseconds, flags are 0 or 1, and JSON is text, since jsonb refuses some of it.
 -- Names are compared byte by byte, as on SQLite, whatever the database's own collation.
+--
+-- A partial index that was empty at the last ANALYZE looks free, and the planner would read it whole
+-- for any query that meets its condition. So only the queries that an index is for can meet that:
+-- it names the first column, or has an `IS TRUE`, `+ 0` or `|| ''` that a query must repeat.
 
 CREATE TABLE IF NOT EXISTS fluentsched_meta (
     store_id    text PRIMARY KEY,
@@ -37,13 +41,15 @@ CREATE TABLE fluentsched_keys (
 
 CREATE INDEX fluentsched_keys_listed ON fluentsched_keys (due, key)
     WHERE firing IS NULL AND due IS NOT NULL;
-CREATE INDEX fluentsched_keys_of_handler ON fluentsched_keys (handler) WHERE firing IS NULL;
+CREATE INDEX fluentsched_keys_of_handler ON fluentsched_keys (handler)
+    WHERE firing IS NULL AND handler IS NOT NULL;
 CREATE INDEX fluentsched_keys_of_kind ON fluentsched_keys (kind) WHERE kind <> 'timer';
-CREATE INDEX fluentsched_keys_paused ON fluentsched_keys (paused) WHERE paused = 1;
+CREATE INDEX fluentsched_keys_paused ON fluentsched_keys (due, key) WHERE paused = 1;
 CREATE INDEX fluentsched_keys_ruled ON fluentsched_keys (rules, firing) WHERE rules IS NOT NULL;
 -- It goes by hash, since a topic can be longer than a B-tree's entry.
 CREATE INDEX fluentsched_keys_topic ON fluentsched_keys (hashtext(expression))
-    WHERE kind = 'subscription';
+    WHERE kind || '' = 'subscription';
+CREATE INDEX fluentsched_keys_drained ON fluentsched_keys (drained_to) WHERE drained_to > 0;
 -- It finds timers that were set under a wrong clock, and has no entry for each row.
 CREATE INDEX fluentsched_keys_set ON fluentsched_keys USING brin (anchor) WITH (autosummarize = on);
 
@@ -102,13 +108,19 @@ ALTER TABLE fluentsched_firings ALTER events SET STORAGE EXTERNAL;
 CREATE INDEX fluentsched_firings_queue ON fluentsched_firings (handler, ready_at, id)
     WHERE state = 'waiting' AND handler IS NOT NULL;
 CREATE INDEX fluentsched_firings_state ON fluentsched_firings (state, handler)
-    WHERE state <> 'waiting';
+    WHERE (state <> 'waiting') IS TRUE;
 CREATE INDEX fluentsched_firings_listed ON fluentsched_firings (due, key)
     WHERE purpose = 'series' AND due IS NOT NULL;
 
+-- These list the failed timers and the paused ones.
+CREATE INDEX fluentsched_firings_halted ON fluentsched_firings (due, key)
+    WHERE (purpose = 'series' AND state = 'failed') IS TRUE;
+CREATE INDEX fluentsched_firings_held ON fluentsched_firings (due, key)
+    WHERE (purpose = 'series' AND (state IN ('paused', 'queued', 'failed') OR forced = 1)) IS TRUE;
+
 -- A firing that is alone and in no lane is in none of the others.
 CREATE INDEX fluentsched_firings_of_key ON fluentsched_firings (key, state, purpose, due, id)
-    WHERE alone = 0;
+    WHERE alone = 0 AND key IS NOT NULL;
 CREATE INDEX fluentsched_firings_of_run ON fluentsched_firings (run_id)
     WHERE alone = 0 AND run_id IS NOT NULL;
 CREATE INDEX fluentsched_firings_lane ON fluentsched_firings (lane, turn, id) WHERE lane IS NOT NULL;
@@ -119,11 +131,11 @@ CREATE INDEX fluentsched_firings_limited ON fluentsched_firings (limiter, state,
 CREATE INDEX fluentsched_firings_suspect ON fluentsched_firings (handler, ready_at) WHERE deaths >= 2;
 CREATE INDEX fluentsched_firings_cancelled ON fluentsched_firings (worker) WHERE cancel_requested = 1;
 CREATE INDEX fluentsched_failures_by_time ON fluentsched_firings (failed_at, id)
-    WHERE failed_at IS NOT NULL;
+    WHERE failed_at + 0 IS NOT NULL;
 CREATE INDEX fluentsched_failures_by_key ON fluentsched_firings (key, failed_at, id)
-    WHERE failed_at IS NOT NULL;
+    WHERE failed_at IS NOT NULL AND key IS NOT NULL;
 CREATE INDEX fluentsched_failures_by_handler ON fluentsched_firings (handler, failed_at, id)
-    WHERE failed_at IS NOT NULL;
+    WHERE failed_at IS NOT NULL AND handler IS NOT NULL;
 
 -- Lanes whose first firing may have changed. Writers only append, so none waits for another.
 CREATE TABLE fluentsched_stirs (
@@ -141,6 +153,7 @@ CREATE TABLE fluentsched_limiters (
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
 
 CREATE INDEX fluentsched_limiters_calling ON fluentsched_limiters (handler, call_at);
+CREATE INDEX fluentsched_limiters_due ON fluentsched_limiters ((call_at + 0));
 
 -- The starts that one turn was allowed under a rate limit.
 CREATE TABLE fluentsched_permits (
@@ -212,6 +225,9 @@ CREATE TABLE IF NOT EXISTS fluentsched_deliveries (
     PRIMARY KEY (subscription, id)
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
 
+-- It tells whether the sequence has fallen behind.
+CREATE INDEX IF NOT EXISTS fluentsched_deliveries_last ON fluentsched_deliveries ((id + 0));
+
 -- When a subscription may have a batch to give. Publishers only append, so none waits for another.
 CREATE TABLE IF NOT EXISTS fluentsched_nudges (
     id           bigint GENERATED ALWAYS AS IDENTITY,
@@ -222,6 +238,7 @@ CREATE TABLE IF NOT EXISTS fluentsched_nudges (
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
 
 CREATE INDEX IF NOT EXISTS fluentsched_nudges_of ON fluentsched_nudges (subscription, handler);
+CREATE INDEX IF NOT EXISTS fluentsched_nudges_last ON fluentsched_nudges ((id + 0));
 
 CREATE TABLE IF NOT EXISTS fluentsched_dedupes (
     value text COLLATE "C" PRIMARY KEY,

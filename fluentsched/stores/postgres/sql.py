@@ -19,6 +19,7 @@ class PostgresSql(Sql):
     lock = "FOR UPDATE"
     lock_free = "FOR UPDATE SKIP LOCKED"
     share = "FOR SHARE"
+    by_index = "SET LOCAL enable_seqscan = off;"
     has_old_snapshot = "current_setting('transaction_isolation') <> 'read committed'"
     run_of_key = "key = {}"
     newest_run_of_key = "id DESC"

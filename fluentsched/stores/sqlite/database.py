@@ -10,7 +10,7 @@ from typing import TypeVar
 from fluentsched.errors import StoreError
 from fluentsched.stores.external import Execute
 from fluentsched.stores.schema import no_store
-from fluentsched.stores.sqlite import schema
+from fluentsched.stores.sqlite import schema, statistics
 from fluentsched.stores.sqlite.connections import SharedConnection
 from fluentsched.stores.sqlite.files import Files, first_lost, folder_mark, folders_of, open_files
 from fluentsched.stores.statements import Statement
@@ -198,6 +198,9 @@ class Database:
             connection.execute("PRAGMA fullfsync = ON")  # On macOS a plain fsync stops short.
             if outdated:  # It sorts whole tables, which must not be done in memory.
                 self._transact(connection, lambda db: schema.migrate(db.execute, self.path))
+            if statistics.find(connection):
+                with suppress(sqlite3.Error, StoreError):  # Or else a worker's sweep will do it.
+                    self._transact(connection, statistics.forget)
             connection.execute("PRAGMA temp_store = MEMORY")
             return connection, {} if self.path == MEMORY else open_files(connection, self.path)
         except BaseException:

@@ -1,4 +1,5 @@
 -- Instants are UTC microseconds, flags are 0 or 1, and JSON is text.
+-- An index has `IS TRUE` or `+ 0` where the queries that are shared with PostgreSQL need it there.
 
 CREATE TABLE IF NOT EXISTS fluentsched_meta (
     store_id    TEXT NOT NULL,
@@ -35,7 +36,7 @@ CREATE TABLE fluentsched_keys (
 CREATE INDEX fluentsched_keys_listed ON fluentsched_keys (due, key) WHERE firing IS NULL;
 CREATE INDEX fluentsched_keys_of_handler ON fluentsched_keys (handler) WHERE firing IS NULL;
 CREATE INDEX fluentsched_keys_of_kind ON fluentsched_keys (kind) WHERE kind <> 'timer';
-CREATE INDEX fluentsched_keys_paused ON fluentsched_keys (paused) WHERE paused = 1;
+CREATE INDEX fluentsched_keys_paused ON fluentsched_keys (due, key) WHERE paused = 1;
 CREATE INDEX fluentsched_keys_ruled ON fluentsched_keys (rules, firing) WHERE rules IS NOT NULL;
 CREATE INDEX fluentsched_keys_topic ON fluentsched_keys (expression) WHERE kind = 'subscription';
 
@@ -89,9 +90,15 @@ CREATE TABLE fluentsched_firings (
 CREATE INDEX fluentsched_firings_queue ON fluentsched_firings (handler, ready_at)
     WHERE state = 'waiting';
 CREATE INDEX fluentsched_firings_state ON fluentsched_firings (state, handler)
-    WHERE state <> 'waiting';
+    WHERE (state <> 'waiting') IS TRUE;
 CREATE INDEX fluentsched_firings_listed ON fluentsched_firings (due, key, handler)
     WHERE purpose = 'series';
+
+-- These list the failed timers and the paused ones.
+CREATE INDEX fluentsched_firings_halted ON fluentsched_firings (due, key)
+    WHERE (purpose = 'series' AND state = 'failed') IS TRUE;
+CREATE INDEX fluentsched_firings_held ON fluentsched_firings (due, key)
+    WHERE (purpose = 'series' AND (state IN ('paused', 'queued', 'failed') OR forced = 1)) IS TRUE;
 
 -- A firing that is alone, in no lane and of a common size is in none of the others.
 CREATE INDEX fluentsched_firings_of_key ON fluentsched_firings (key, state, purpose, due)
@@ -128,6 +135,7 @@ CREATE TABLE fluentsched_limiters (
 ) STRICT, WITHOUT ROWID;
 
 CREATE INDEX fluentsched_limiters_calling ON fluentsched_limiters (handler, call_at);
+CREATE INDEX fluentsched_limiters_due ON fluentsched_limiters ((call_at + 0));
 
 -- The starts that one turn was allowed under a rate limit.
 CREATE TABLE fluentsched_permits (

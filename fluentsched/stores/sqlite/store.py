@@ -22,7 +22,7 @@ from fluentsched.stores.rows import (
     TimerRow,
     sole_plain_timer,
 )
-from fluentsched.stores.sqlite import schema, turns
+from fluentsched.stores.sqlite import schema, statistics, turns
 from fluentsched.stores.sqlite.database import Database, answer, room_for_a_load
 from fluentsched.stores.sqlite.external import SqliteTransaction
 from fluentsched.stores.sqlite.sql import SqliteSql, add_plain_timer
@@ -148,6 +148,7 @@ class SqliteStore(Store):
 
     def sweep(self, now: int, max_age: int, max_rows: int) -> bool:
         def work(db: Connection) -> bool:
+            statistics.forget(db)
             for statement in _FOLD_TALLIES:
                 db.execute(statement, ((now - DAY) // MINUTE,))
             pruned = db.execute(_PRUNE, (SWEEP_STEP, now - max_age, max_rows)).rowcount

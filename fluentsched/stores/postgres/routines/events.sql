@@ -22,7 +22,7 @@ BEGIN
         FROM jsonb_array_elements(given) e, LATERAL (
             SELECT t.* FROM jsonb_array_elements_text(e->2) topic, LATERAL (
                 SELECT key, handler, options FROM fluentsched_keys
-                WHERE kind = 'subscription' AND hashtext(expression) = hashtext(topic)
+                WHERE kind || '' = 'subscription' AND hashtext(expression) = hashtext(topic)
                   AND expression = topic
                 ORDER BY hashtext(expression) OFFSET 0
             ) t

@@ -65,14 +65,12 @@ BEGIN
         UNION ALL
         SELECT pg_get_serial_sequence('fluentsched_stirs', 'id'), max(id) FROM fluentsched_stirs
         UNION ALL
-        SELECT pg_get_serial_sequence('fluentsched_deliveries', 'id'), max(greatest(
-            drained_to, (SELECT max(id) FROM fluentsched_deliveries WHERE subscription = key)
-        ))
-        FROM fluentsched_keys WHERE kind = 'subscription'
+        SELECT pg_get_serial_sequence('fluentsched_deliveries', 'id'), greatest(
+            (SELECT max(id + 0) FROM fluentsched_deliveries),
+            (SELECT max(drained_to) FROM fluentsched_keys WHERE drained_to > 0)
+        )
         UNION ALL
-        SELECT pg_get_serial_sequence('fluentsched_nudges', 'id'),
-               max((SELECT max(id) FROM fluentsched_nudges WHERE subscription = key))
-        FROM fluentsched_keys WHERE kind = 'subscription'
+        SELECT pg_get_serial_sequence('fluentsched_nudges', 'id'), max(id + 0) FROM fluentsched_nudges
     LOOP
         CONTINUE WHEN highest IS NULL OR NOT has_sequence_privilege(name, 'USAGE')
             OR highest <= coalesce(pg_sequence_last_value(name), 0);

@@ -192,7 +192,7 @@ CREATE FUNCTION fluentsched_is_free(name text, why text) RETURNS boolean LANGUAG
 BEGIN
     RETURN why IN ('batch', 'hook') OR NOT EXISTS (
         SELECT FROM fluentsched_firings f
-        WHERE key = name AND alone = 0 AND state = ANY (ARRAY(SELECT 'running'))
+        WHERE key = name AND alone = 0 AND state = 'running'
     );
 END $$;
 
@@ -388,7 +388,8 @@ BEGIN
         room := want.room;
         IF want.most IS NOT NULL THEN
             SELECT least(room, want.most - count(*)) INTO room
-            FROM fluentsched_firings WHERE state = 'running' AND handler = name;
+            FROM fluentsched_firings
+            WHERE (state <> 'waiting') IS TRUE AND state = 'running' AND handler = name;
         END IF;
         CONTINUE WHEN room <= 0;
 

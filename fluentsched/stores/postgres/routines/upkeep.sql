@@ -16,7 +16,7 @@ BEGIN
     UPDATE fluentsched_meta SET ever_served = 1 WHERE ever_served = 0;
     RETURN (
         SELECT coalesce(json_agg(json_build_array(id, token, key)), '[]') FROM fluentsched_firings
-        WHERE state = 'running' AND worker = given->>'worker'
+        WHERE (state <> 'waiting') IS TRUE AND state = 'running' AND worker = given->>'worker'
     );
 END $$;
 
@@ -46,9 +46,10 @@ BEGIN
         runs = t.runs + excluded.runs, late_sum = t.late_sum + excluded.late_sum,
         time_sum = t.time_sum + excluded.time_sum, events = t.events + excluded.events;
 
-    DELETE FROM fluentsched_runs WHERE id = ANY (ARRAY(
-        SELECT id
-        FROM (SELECT id, finished FROM fluentsched_runs ORDER BY id LIMIT (given->'step')::int) oldest
+    DELETE FROM fluentsched_runs WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM (
+            SELECT ctid, id, finished FROM fluentsched_runs ORDER BY id LIMIT (given->'step')::int
+        ) oldest
         WHERE finished < (given->'before')::bigint
            OR id <= (SELECT max(id) FROM fluentsched_runs) - (given->'max_rows')::bigint
     ));
