@@ -145,8 +145,20 @@ _LISTS_BY_STATE = {
         "t": "fluentsched_keys t WHERE t.paused = 1 AND (t.firing IS NULL) IS TRUE",
     },
 }
-_SUBSCRIPTIONS = LISTED_AT["subscription"], ""
-"""Where subscriptions begin in a list, after every timer."""
+
+# Subscriptions stand together, between the timers that have a due time and the `@start` ones.
+_SUBSCRIPTIONS, _STARTS = (LISTED_AT["subscription"], ""), (LISTED_AT["start"], "")
+_SPANS = {
+    None: [(_FIRST, _LAST)],
+    "timer": [(_FIRST, _SUBSCRIPTIONS), (_STARTS, _LAST)],
+    "subscription": [(_SUBSCRIPTIONS, _STARTS)],
+}
+
+# Each adds the other row of a timer to that of a list, so that its state can be told.
+_OTHER_ROW = {
+    "s": "fluentsched_keys t WHERE t.key = s.key",
+    "t": "(SELECT 1) AS one LEFT JOIN fluentsched_firings s ON s.id = t.firing WHERE TRUE",
+}
 
 Place = tuple[int, str]
 """A timer's place in a list: its due time and its key."""
@@ -276,28 +288,24 @@ def _sort(store: "Store", given: Parameters, start: Place, end: Place) -> list[P
 def _walk(store: "Store", given: Parameters, start: Place, end: Place) -> list[Place]:
     """Return the places of the first timers between two places that pass the filters."""
     found: list[Place] = []
-    if given.get("kind") == "subscription":
-        start = max(start, _SUBSCRIPTIONS)
-    elif "kind" in given:
-        end = min(end, _SUBSCRIPTIONS)
     for table, listed in _LISTS_BY_STATE.get(given.get("state", ""), _LISTS).items():
         by_name = {name: f"({sql}) IS TRUE" for name, sql in name_filters(table).items()}
         by_name["part"] = f"lower({table}.key) LIKE :part ESCAPE '!'"
         is_wanted = conditions(by_name, given)
-        if rest := conditions({name: _FILTERS[name] for name in ("state", "kind")}, given):
-            other = (
-                "fluentsched_keys t WHERE t.key = s.key"
-                if table == "s"
-                else "(SELECT 1) AS one LEFT JOIN fluentsched_firings s ON s.id = t.firing WHERE TRUE"
-            )
-            is_wanted += f" AND (SELECT 1 FROM {other} AND (TRUE {rest}) IS TRUE) = 1"
+        if "state" in given:
+            is_wanted += f" AND (SELECT {STATE} FROM {_OTHER_ROW[table]}) = :state"
         query = f"""
             SELECT {table}.due, {table}.key FROM {listed} AND {_is_between(table)} {is_wanted}
             ORDER BY {table}.due, {table}.key LIMIT :limit"""
-        found += [(due, key) for due, key in store.fetch(query, given | _bounds(start, end))]
-        if len(found) >= given["limit"]:  # Nothing later can be on the page.
-            end = found[-1]
-    return sorted(found)[: given["limit"]]
+        for first, last in _SPANS[given.get("kind")]:
+            if (first := max(first, start)) < (last := min(last, end)):
+                found += [
+                    (due, key) for due, key in store.fetch(query, given | _bounds(first, last))
+                ]
+                found = sorted(found)[: given["limit"]]
+                if len(found) == given["limit"]:  # Nothing later can be on the page.
+                    end = found[-1]
+    return found
 
 
 def _step_ends(store: "Store", start: Place, step: int) -> Iterator[Place]:

@@ -9,7 +9,7 @@ import logging
 import os
 import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
@@ -148,7 +148,7 @@ class Pool:
         self._sample(sent, int(their_now))
         return json.loads(answer)
 
-    def holdable(self, handlers: list[str]) -> list[str]:
+    def holdable(self, handlers: Sequence[str]) -> list[str]:
         """Those whose names the database's encoding can hold. No timer can name another."""
         for name in set(handlers) - self._holds.keys():
             self._holds[name] = self.can_hold(name)

@@ -1,7 +1,7 @@
 -- Instants are UTC microseconds, flags are 0 or 1, and JSON is text, since jsonb refuses some of it.
 -- Names are compared byte by byte, as on SQLite, whatever the database's own collation.
 --
--- A partial index that was empty at the last ANALYZE looks free, and the planner would read it whole
+-- A partial index that was empty at the last ANALYZE looks free, and the planner would read it all
 -- for any query that meets its condition. So only the queries that an index is for can meet that:
 -- it names the first column, or has an `IS TRUE`, `+ 0` or `|| ''` that a query must repeat.
 

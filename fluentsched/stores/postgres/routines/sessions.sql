@@ -70,7 +70,8 @@ BEGIN
             (SELECT max(drained_to) FROM fluentsched_keys WHERE drained_to > 0)
         )
         UNION ALL
-        SELECT pg_get_serial_sequence('fluentsched_nudges', 'id'), max(id + 0) FROM fluentsched_nudges
+        SELECT pg_get_serial_sequence('fluentsched_nudges', 'id'), max(id + 0)
+        FROM fluentsched_nudges
     LOOP
         CONTINUE WHEN highest IS NULL OR NOT has_sequence_privilege(name, 'USAGE')
             OR highest <= coalesce(pg_sequence_last_value(name), 0);
