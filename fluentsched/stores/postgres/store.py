@@ -65,6 +65,9 @@ _ONE_AT_A_TIME: dict[Scope, str] = {
     for scope, wait in cast(dict[Scope, str], {"load": "0", "declare": PATIENT}).items()
 }
 
+_MOST_MENDED = 200
+"""How many subscriptions' nudges a sweep checks. The next goes on from there."""
+
 _FREELY = "".join(f"SET LOCAL {setting} = on;" for setting in BY_INDEX)
 
 # It holds no lock, so a slow reader may take its time.
@@ -80,6 +83,7 @@ class PostgresStore(Store):
         self._pool = Pool(read_address(url), create=create)
         self._hints = Hints(self._pool)
         self._bookmarks = Bookmarks()
+        self._mended_to = ""
         self.location = self._pool.address.location
         self.sql = PostgresSql(self._pool)
 
@@ -189,8 +193,11 @@ class PostgresStore(Store):
             "seen_by": now - DEDUPE_SPAN,
             "max_rows": max_rows,
             "step": SWEEP_STEP,
+            "mended_to": self._mended_to,
+            "most_mended": _MOST_MENDED,
         }
-        return bool(self._pool.call("prune", given))
+        has_more, self._mended_to = self._pool.call("prune", given)
+        return bool(has_more)
 
     def watch(self, on_change: Hint, until: threading.Event) -> None:
         self._hints.watch(on_change, until)

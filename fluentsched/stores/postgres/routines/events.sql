@@ -209,13 +209,13 @@ END $$;
 
 -- Publishers take no lock, so one may commit after its subscription has changed or gone.
 -- And an application that ends a subscription from an old snapshot may leave batches behind.
-CREATE FUNCTION fluentsched_mend_nudges() RETURNS void LANGUAGE plpgsql AS $$
+-- It looks at so many subscriptions from `name` on, and returns where to go on next time.
+CREATE FUNCTION fluentsched_mend_nudges(name text, most integer) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
-    name text := '';
     nudged text := '';
     served text;
 BEGIN
-    LOOP
+    FOR looked IN 1 .. most LOOP
         SELECT subscription, handler INTO name, nudged FROM fluentsched_nudges
         WHERE (subscription, handler) > (name, nudged) ORDER BY 1, 2 LIMIT 1;
         EXIT WHEN NOT FOUND;
@@ -235,4 +235,5 @@ BEGIN
         SELECT key, handler, 0 FROM fluentsched_keys
         WHERE key = name AND (kind = 'subscription') IS TRUE;
     END LOOP;
+    RETURN coalesce(name, '');
 END $$;

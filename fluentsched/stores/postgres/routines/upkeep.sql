@@ -20,7 +20,7 @@ BEGIN
     );
 END $$;
 
--- Prunes one step of history, and says whether there may be more.
+-- Prunes one step of history, and says whether there may be more and how far it has mended.
 CREATE FUNCTION fluentsched_prune(given jsonb) RETURNS json LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off
 SET enable_bitmapscan = off SET enable_sort = off SET enable_hashjoin = off SET enable_mergejoin = off
@@ -30,7 +30,7 @@ DECLARE
     forgotten bigint;
 BEGIN
     IF NOT pg_try_advisory_xact_lock(hashtext('fluentsched sweep'), 0) THEN
-        RETURN 'false';
+        RETURN json_build_array(false, given->'mended_to');
     END IF;
     WITH old AS (
         DELETE FROM fluentsched_tallies WHERE minute BETWEEN 1 AND (given->'last_minute')::bigint
@@ -60,6 +60,8 @@ BEGIN
         LIMIT (given->'step')::int FOR UPDATE SKIP LOCKED
     ));
     GET DIAGNOSTICS forgotten = ROW_COUNT;
-    PERFORM fluentsched_mend_nudges();
-    RETURN to_json((given->'step')::int IN (pruned, forgotten));
+    RETURN json_build_array(
+        (given->'step')::int IN (pruned, forgotten),
+        fluentsched_mend_nudges(given->>'mended_to', (given->'most_mended')::int)
+    );
 END $$;
