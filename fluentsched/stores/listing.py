@@ -114,8 +114,8 @@ _FILTERS = name_filters("t") | {
     "kind": "(t.kind = 'subscription') = (:kind = 'subscription')",
 }
 
-# Each finds, by an index, at least the keys that pass one filter.
-_KEYS = "SELECT key FROM fluentsched_firings WHERE"
+# Each finds, by an index, at least the keys that pass one filter. Counting them needs no column.
+_KEYS = "SELECT {0} FROM fluentsched_firings WHERE"
 _CANDIDATES = {
     "running": f"{_KEYS} {RUNNING}",
     "failed": f"{_KEYS} {FAILED}",
@@ -125,7 +125,7 @@ _OF_HANDLER = f"""
 UNION ALL {_KEYS} {RUNNING}
 UNION ALL {_KEYS} (state <> 'waiting') IS TRUE AND handler = :handler AND purpose = 'series'
     AND state IN ('queued', 'paused', 'in_lane', 'limited', 'failed')
-UNION ALL SELECT key FROM fluentsched_keys WHERE firing IS NULL AND handler = :handler"""
+UNION ALL SELECT {{0}} FROM fluentsched_keys WHERE firing IS NULL AND handler = :handler"""
 
 _IS_HALTED = "(purpose = 'series' AND state = 'failed') IS TRUE"
 _IS_HELD = """(
@@ -244,13 +244,13 @@ def _few_keys(selection: Selection, given: Parameters) -> Statements[list[str] |
     """Return keys among which are all that pass the filters, if some index finds few enough."""
     queries = [_CANDIDATES.get(selection.state or "")]
     if names := conditions(name_filters("t"), _without(given, "handler")):
-        queries.append(f"SELECT key FROM fluentsched_keys t WHERE TRUE {names}")
+        queries.append(f"SELECT {{0}} FROM fluentsched_keys t WHERE TRUE {names}")
     if "handler" in given:
         queries.append(_OF_HANDLER)
     for query in filter(None, queries):
-        counted = f"SELECT count(*) FROM ({query} LIMIT {_MOST_SORTED + 1}) AS few"
+        counted = f"SELECT count(*) FROM ({query.format(1)} LIMIT {_MOST_SORTED + 1}) AS few"
         if (yield from fetch(counted, given))[0][0] <= _MOST_SORTED:
-            return [key for (key,) in (yield from fetch(query, given))]
+            return [key for (key,) in (yield from fetch(query.format("key"), given))]
     return None
 
 
