@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from functools import partial
+from io import IOBase
 from typing import Any, Protocol
 
 from fluentsched.client.bulk_buffer import BulkBuffer
@@ -40,6 +41,8 @@ async def write(client: StoreClient, file: Writable, history: bool) -> int:
             count += 1
 
     await client.read(partial(export.dump, client.store, take, with_history=history))
+    if isinstance(file, IOBase):  # A file that is never closed may not be flushed at exit.
+        await client.ask(file.flush)
     return count
 
 

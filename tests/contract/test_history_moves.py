@@ -63,3 +63,10 @@ async def test_a_bad_run_is_named_and_nothing_is_stored(open_scheduler, change, 
     with pytest.raises(FluentschedError, match=f"line 2: {cause}"):
         await new.restore(map(json.dumps, [good, good | change]))
     assert await new.history() == []
+
+
+async def test_an_export_is_in_its_file_when_the_call_returns(scheduler, tmp_path):
+    await scheduler.after("1h").with_key("k").call("note")
+    with (path := tmp_path / "timers.jsonl").open("w") as file:
+        await scheduler.export(file)
+        assert json.loads(path.read_text())["key"] == "k"
