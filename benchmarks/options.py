@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from benchmarks.stores import TITLES
 
 
-def common_parser(program: str, description: str | None) -> ArgumentParser:
+def common_parser(program: str, description: str | None, rounds: int = 3) -> ArgumentParser:
     parser = ArgumentParser(
         f"python -m {program}", description=description, formatter_class=RawDescriptionHelpFormatter
     )
     add_choice(parser, "--store", TITLES)
-    parser.add_argument("--rounds", type=count, default=3, help="default: 3")
+    parser.add_argument("--rounds", type=count, default=rounds, help=f"default: {rounds}")
     return parser
 
 
