@@ -184,7 +184,7 @@ WHERE fluentsched_dedupes.at < excluded.at"""
 
 _NUDGE = """
 INSERT INTO fluentsched_nudges (subscription, handler, at)
-SELECT key, handler, 0 FROM fluentsched_keys WHERE kind <> 'timer' AND kind = 'subscription'
+SELECT key, handler, 0 FROM fluentsched_keys WHERE key {} AND (kind = 'subscription') IS TRUE
 ON CONFLICT DO NOTHING"""
 
 
@@ -228,6 +228,8 @@ def restore(sql: Sql, rows: Restoring, now: int) -> Statements[None]:
     for deliveries in rows.deliveries:
         sized = [(*each, len(each.event)) for each in deliveries]
         yield from sql.insert("fluentsched_deliveries", (*Delivery._fields, "bytes"), sized)
+        names = to_json(list({each.subscription for each in deliveries}))
+        yield from change(_NUDGE.format(sql.among("keys")), {"keys": names})
     for declared in rows.declarations:
         yield from declarations.record(sql, declared)
     for dedupes in rows.dedupes:
@@ -240,7 +242,6 @@ def restore(sql: Sql, rows: Restoring, now: int) -> Statements[None]:
         yield from declarations.set_note(*note)
     for runs in rows.runs:
         yield from sql.insert("fluentsched_runs", history.COLUMNS, [run[1:] for run in runs])
-    yield from change(_NUDGE, {})
     yield from announce()
 
 
@@ -345,7 +346,7 @@ def _load_with_runs(
     """Load these keys, with the firings of these runs."""
     query = f"""
         SELECT id FROM fluentsched_firings
-        WHERE alone = 0 AND run_id {sql.among("runs")} AND key || '' {sql.among("keys")}"""
+        WHERE alone = 0 AND run_id {sql.among("runs")} AND (key {sql.among("keys")}) IS TRUE"""
     names = list({name for name, _ in runs})
     given = {"keys": to_json(names), "runs": to_json([run_id for _, run_id in runs])}
     ids = [id for (id,) in (yield from fetch(query, given))]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from fluentsched.stores import keys
 from fluentsched.stores.firings import Key, failed_run
 from fluentsched.stores.keys import LAST_LINE
+from fluentsched.stores.listing import ANY_FAILURE
 from fluentsched.stores.rows import FiringRecord, RunRow, Selection
 from fluentsched.stores.statements import (
     Parameters,
@@ -163,4 +164,10 @@ def _of_keys(sql: Sql, given: Parameters) -> str:
 
 
 def _matching(given: Parameters) -> str:
-    return f"FROM fluentsched_firings f WHERE f.failed_at IS NOT NULL {conditions(_FILTERS, given)}"
+    """Spell the filters so that only the index of the narrowest one fits."""
+    filters, is_open = conditions(_FILTERS, given), "f.failed_at IS NOT NULL"
+    if "keys" in given:
+        filters = f"AND (TRUE {filters}) IS TRUE"
+    elif not given.keys() & {"key", "prefix", "handler"}:
+        is_open = ANY_FAILURE
+    return f"FROM fluentsched_firings f WHERE {is_open} {filters}"
