@@ -185,7 +185,9 @@ def read_record(line: str) -> dict[str, Any]:
     try:
         record = json.loads(line)
     except json.JSONDecodeError as error:
-        raise ParseError(f"it is not JSON: {error.msg} at column {error.pos + 1}") from None
+        raise ParseError(
+            f"it is not JSON: {error.msg.removesuffix(' at')} at column {error.pos + 1}"
+        ) from None
     except (RecursionError, ValueError):
         raise ParseError("its JSON is nested too deep, or has too long a number") from None
     if not isinstance(record, dict):

@@ -7,12 +7,12 @@ from fluentsched.stores.rows import NO_FIRING, Edition, Position, Schedule, Stor
 from fluentsched.stores.statements import Sql, Statements, change, fetch
 from fluentsched.stores.store import Store
 
-ALL = "SELECT key, definition FROM fluentsched_calendars ORDER BY key"
-_ONE = "SELECT key, definition FROM fluentsched_calendars WHERE key = :key"
+ALL = "SELECT key, days FROM fluentsched_calendars ORDER BY key"
+_ONE = "SELECT key, days FROM fluentsched_calendars WHERE key = :key"
 
 _SET = """
-INSERT INTO fluentsched_calendars (key, definition) VALUES (:key, :definition)
-ON CONFLICT (key) DO UPDATE SET definition = excluded.definition"""
+INSERT INTO fluentsched_calendars (key, days) VALUES (:key, :definition)
+ON CONFLICT (key) DO UPDATE SET days = excluded.days"""
 
 # A stamp begins with the calendar's key and a tab, and a line break is the next character.
 _A_USER = "SELECT key FROM fluentsched_keys WHERE rules >= :first AND rules < :past LIMIT 1"
@@ -21,10 +21,10 @@ _EDITIONS = """
 SELECT subject, data, since, EXISTS (
     SELECT 1 FROM fluentsched_workers w WHERE w.id = e.worker AND w.expires > :now
 )
-FROM fluentsched_editions e"""
+FROM fluentsched_data_versions e"""
 
 _UPHOLD = """
-INSERT INTO fluentsched_editions (subject, data, since, worker)
+INSERT INTO fluentsched_data_versions (subject, data, since, worker)
 VALUES (:subject, :data, :since, :worker)
 ON CONFLICT (subject, data) DO UPDATE SET since = excluded.since, worker = excluded.worker"""
 

@@ -38,7 +38,8 @@ FROM (
 GROUP BY 1"""
 
 # It hops from handler to handler along the queue. Neither a pause nor a wait for a rate limit is
-# lateness, and the first firing that was held so stands for all the others.
+# lateness, and the first firing that was held so stands for all the others. Only a worker lets a
+# lane's first firing through, so the lanes that wait for that count too.
 _QUEUED = "FROM fluentsched_firings f WHERE state = 'waiting'"
 _OLDEST_READY = f"""
 WITH RECURSIVE handlers (name) AS (
@@ -63,7 +64,17 @@ SELECT (
     SELECT call_at FROM fluentsched_limiters l
     WHERE (SELECT 1 FROM fluentsched_firings WHERE limiter = l.id LIMIT 1) = 1
     ORDER BY call_at + 0 LIMIT 1
-)"""
+)
+UNION ALL
+SELECT min((
+    SELECT CASE WHEN late_from > ready_at THEN late_from ELSE ready_at END FROM fluentsched_firings
+    WHERE lane = changed.lane ORDER BY turn, id LIMIT 1
+))
+FROM (SELECT lane FROM fluentsched_stirs ORDER BY id LIMIT 1000) AS changed
+WHERE (
+    SELECT 1 FROM fluentsched_firings WHERE lane = changed.lane AND state <> 'in_lane'
+    ORDER BY lane LIMIT 1
+) IS NULL"""
 
 _OLDEST_EVENT = """(
     SELECT at FROM fluentsched_deliveries WHERE subscription = t.key ORDER BY id LIMIT 1
@@ -71,11 +82,15 @@ _OLDEST_EVENT = """(
 
 _OF_KEY = "FROM fluentsched_firings WHERE key = t.key AND alone = 0"
 
+# Events behind a batch that waits for a rate limit or a retry are not late.
 _OLDEST_EVENTS = f"""
 SELECT t.options, min({_OLDEST_EVENT}), t.resumed
 FROM {TIMERS} WHERE t.kind <> 'timer' AND t.kind = 'subscription'
   AND {STATE} IN ('scheduled', 'running')
-  AND (SELECT 1 {_OF_KEY} AND state IN {ACTIVE} AND was_limited = 1 LIMIT 1) IS NULL
+  AND (
+      SELECT 1 {_OF_KEY} AND state IN {ACTIVE}
+      AND (was_limited = 1 OR begun = 1 AND token IS NULL) LIMIT 1
+  ) IS NULL
 GROUP BY t.options, t.resumed"""
 
 _TALLIES = """

@@ -8,6 +8,7 @@ from fluentsched.stores import keys
 from fluentsched.stores.firings import Key
 from fluentsched.stores.listing import RUNNING
 from fluentsched.stores.rows import (
+    HOOK_MARK,
     Exchange,
     Exchanged,
     FiringRecord,
@@ -80,12 +81,12 @@ def hand_back(sql: Sql, claims: Iterable[Held], now: int) -> Statements[None]:
 
 def end_claims(sql: Sql, steps: Sequence[tuple[Held, _Step]], now: int) -> Statements[list[int]]:
     """Take a step for each claim that still stands. Return the ids of those that are locked."""
-    names, ids = {claim.key for claim, _ in steps}, [claim.id for claim, _ in steps]
     found = keys.Keys(sql, now)
-    yield from found.lock(names, waits=False)
+    yield from found.lock({claim.key for claim, _ in steps}, waits=False)
     skipped = [claim.id for claim, _ in steps if claim.key not in found]
     locked = (yield from _locked(sql, skipped)) if skipped else []
-    yield from found.read(set(ids).difference(locked))
+    free = [claim for claim, _ in steps if claim.key in found or claim.key.startswith(HOOK_MARK)]
+    yield from found.read({claim.id for claim in free}.difference(locked))
     for claim, step in steps:
         if (key := found.get(claim.key)) and (firing := key.claimed(claim.id, claim.token)):
             step(key, firing)

@@ -36,7 +36,7 @@ async def test_a_timers_life(cli, url, open_scheduler, monkeypatch):
     assert shown | expected == shown
     assert [day[10:] for day in shown["next"]] == ["T09:00:00+09:00"] * 5
     assert cli("resume", "k").status == 0
-    assert "no failed firing" in cli("retry", "k").refusal(1)
+    assert "no open failure" in cli("retry", "k").refusal(1)
 
     worker = open_scheduler(url)
     worker.handler(name="note", retries=0)(lambda: 1 / 0)

@@ -123,3 +123,10 @@ def test_a_lane_refuses_what_has_no_order(open_scheduler):
         scheduler.in_lane("a").cron("@start")
     with pytest.raises(ChainError, match="lane is a string"):
         scheduler.in_lane(7)
+
+
+async def test_a_lane_that_no_worker_moves_is_late(scheduler, clock, put):
+    await scheduler.stop()
+    await put("a1")
+    await clock.jump("3min")
+    assert (await scheduler.health()).late.total_seconds() == 120

@@ -79,6 +79,8 @@ def in_common_terms(shown):
 
 async def assert_as_recorded(shop, job_file, recorded):
     shown = in_common_terms(await shop.show())
+    if spent := recorded["shown"]["timers"].get("spent"):
+        spent["next"] = []  # The releases previewed the firing that had ended its series.
     problems = [*differences(shown, in_common_terms(recorded["shown"]), "shown")]
     recorded["fired"].get("hooks", []).sort(key=HOOK_ORDER)
     problems += differences(await shop.run_on(job_file), recorded["fired"], "fired")

@@ -110,6 +110,7 @@ def test_an_old_writer_that_is_still_connected_gets_an_error(empty_url):
     # Setting, publishing and steering all name the first table.
     writes = ["DELETE FROM fluentsched_timers WHERE key = ''"]
     writes.append("UPDATE fluentsched_notes SET body = body")
+    writes.append("UPDATE fluentsched_calendars SET definition = definition")
     if is_postgres(empty_url):
         names = "SELECT proname FROM pg_proc WHERE proname ~ '^fluentsched_publish'"
         writes += [f"SELECT {name}('[]')" for (name,) in execute(empty_url, names)]

@@ -112,7 +112,7 @@ def retry(
                 return no_such_timer(key)
             if timer.retry_at:
                 return f"{key!r} is waiting for a retry already; `trigger` runs it now"
-            return f"{key!r} has no failed firing to retry"
+            return f"{key!r} has no open failure to retry"
 
         if keys:
             for_each_key(keys, retry_key, "Retrying", why_not)

@@ -177,6 +177,22 @@ CREATE TABLE fluentsched_workers (
     expires      bigint NOT NULL
 );
 
+CREATE TABLE fluentsched_notes (name text COLLATE "C" PRIMARY KEY, value text NOT NULL);
+
+CREATE TABLE fluentsched_calendars (
+    key  text COLLATE "C" PRIMARY KEY,
+    days text NOT NULL
+);
+
+-- The zone and holiday data that workers have come with. The latest to arrive governs.
+CREATE TABLE fluentsched_data_versions (
+    subject text NOT NULL,
+    data    text NOT NULL,
+    since   bigint NOT NULL,
+    worker  text COLLATE "C" NOT NULL,  -- one that has it
+    PRIMARY KEY (subject, data)
+);
+
 -- An upgrade keeps the tables from here on.
 
 CREATE TABLE IF NOT EXISTS fluentsched_runs (
@@ -259,26 +275,10 @@ CREATE TABLE IF NOT EXISTS fluentsched_declarations (
     superseded text NOT NULL
 );
 
-CREATE TABLE IF NOT EXISTS fluentsched_notes (name text COLLATE "C" PRIMARY KEY, value text NOT NULL);
-
 -- The `on_failure` hooks that workers have had of late.
 CREATE TABLE IF NOT EXISTS fluentsched_hooks (
     name    text COLLATE "C" NOT NULL,
     handler text COLLATE "C" NOT NULL,  -- whose failures it hears of; empty for all
     seen    bigint NOT NULL,
     PRIMARY KEY (name, handler)
-);
-
-CREATE TABLE IF NOT EXISTS fluentsched_calendars (
-    key        text COLLATE "C" PRIMARY KEY,
-    definition text NOT NULL
-);
-
--- The zone and holiday data that workers have come with. The latest to arrive governs.
-CREATE TABLE IF NOT EXISTS fluentsched_editions (
-    subject text NOT NULL,
-    data    text NOT NULL,
-    since   bigint NOT NULL,
-    worker  text COLLATE "C" NOT NULL,  -- one that has it
-    PRIMARY KEY (subject, data)
 );

@@ -28,6 +28,7 @@ _BUSY_NAP = 0.003
 # A commit logs each page that it touches whole, and a timer touches one of every table and index.
 _PAGE_BYTES = 1_024
 _LOG_BYTES = 4 << 20
+_CACHE_KIB = 8 << 10
 _LOAD_CACHE_KIB = 24 << 10
 
 _CAUSES = {
@@ -145,6 +146,8 @@ class Database:
             if other.files is files:  # Else it has closed meanwhile, which removes the log.
                 self._refuse_if_lost(lost)
         shared.connection, shared.files = self._connect()
+        if shared is self._writer:
+            shared.connection.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
         shared.folders = folders_of(shared.files)
         self._file = {name: file for name, file in shared.files.items() if name == self.path}
         return shared.connection

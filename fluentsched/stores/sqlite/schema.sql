@@ -159,6 +159,22 @@ CREATE TABLE fluentsched_workers (
     expires      INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
+CREATE TABLE fluentsched_notes (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;
+
+CREATE TABLE fluentsched_calendars (
+    key  TEXT PRIMARY KEY,
+    days TEXT NOT NULL
+) STRICT;
+
+-- The zone and holiday data that workers have come with. The latest to arrive governs.
+CREATE TABLE fluentsched_data_versions (
+    subject TEXT NOT NULL,
+    data    TEXT NOT NULL,
+    since   INTEGER NOT NULL,
+    worker  TEXT NOT NULL,  -- one that has it
+    PRIMARY KEY (subject, data)
+) STRICT, WITHOUT ROWID;
+
 -- An upgrade keeps the tables from here on.
 
 CREATE TABLE IF NOT EXISTS fluentsched_runs (
@@ -237,8 +253,6 @@ CREATE TABLE IF NOT EXISTS fluentsched_declarations (
     superseded TEXT NOT NULL
 ) STRICT, WITHOUT ROWID;
 
-CREATE TABLE IF NOT EXISTS fluentsched_notes (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;
-
 -- The `on_failure` hooks that workers have had of late.
 CREATE TABLE IF NOT EXISTS fluentsched_hooks (
     name    TEXT NOT NULL,
@@ -246,17 +260,3 @@ CREATE TABLE IF NOT EXISTS fluentsched_hooks (
     seen    INTEGER NOT NULL,
     PRIMARY KEY (name, handler)
 ) STRICT;
-
-CREATE TABLE IF NOT EXISTS fluentsched_calendars (
-    key        TEXT PRIMARY KEY,
-    definition TEXT NOT NULL
-) STRICT;
-
--- The zone and holiday data that workers have come with. The latest to arrive governs.
-CREATE TABLE IF NOT EXISTS fluentsched_editions (
-    subject TEXT NOT NULL,
-    data    TEXT NOT NULL,
-    since   INTEGER NOT NULL,
-    worker  TEXT NOT NULL,  -- one that has it
-    PRIMARY KEY (subject, data)
-) STRICT, WITHOUT ROWID;

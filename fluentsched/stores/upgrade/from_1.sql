@@ -18,6 +18,8 @@ CREATE TABLE fluentsched_requests (
     handler text, zone text, context text, PRIMARY KEY (key, run_id)
 );
 CREATE TABLE fluentsched_cancels (key text, run_id text);
+CREATE TABLE fluentsched_calendars (key text, definition text);
+CREATE TABLE fluentsched_editions (subject text, data text, since bigint, worker text);
 CREATE TABLE fluentsched_permits (limiter text, token text, starts integer, expires bigint);
 
 -- Schema 1 knows the latest failure of each timer. History may still have its details.

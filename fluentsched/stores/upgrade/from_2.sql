@@ -301,6 +301,11 @@ SELECT key, handler, 0 FROM fluentsched_keys WHERE kind = 'subscription';
 INSERT INTO fluentsched_permits (limiter, token, starts, expires)
 SELECT limiter, token, starts, expires FROM fluentsched_old_permits;
 
+INSERT INTO fluentsched_calendars (key, days) SELECT key, definition FROM fluentsched_old_calendars;
+
+INSERT INTO fluentsched_data_versions (subject, data, since, worker)
+SELECT subject, data, since, worker FROM fluentsched_editions;
+
 -- Any note but a job file's was named `note:...`, and wrapped as that of a file with no jobs.
 INSERT INTO fluentsched_notes (name, value)
 SELECT 'fluentsched:file:' || name, body FROM fluentsched_old_notes WHERE substr(name, 1, 5) <> 'note:'

@@ -1,6 +1,8 @@
 -- These tables are made anew under their old names. No worker is live, so none is kept.
 CREATE TABLE fluentsched_old_notes AS SELECT * FROM fluentsched_notes;
 CREATE TABLE fluentsched_old_permits AS SELECT * FROM fluentsched_permits;
+CREATE TABLE fluentsched_old_calendars AS SELECT * FROM fluentsched_calendars;
+DROP TABLE fluentsched_calendars;
 DROP TABLE fluentsched_notes;
 DROP TABLE fluentsched_permits;
 DROP TABLE fluentsched_workers;

@@ -140,3 +140,11 @@ async def test_events_that_nobody_serves_are_late(scheduler, clock, publish):
     assert (await scheduler.health()).late.total_seconds() == 120
     await scheduler.pause("s")
     assert (await scheduler.health()).late.total_seconds() == 0
+
+
+async def test_events_behind_a_retry_are_not_late(scheduler, clock, publish):
+    scheduler.handler(name="fail", backoff="1h")(lambda events: 1 / 0)
+    await scheduler.subscribe().with_key("s").call("fail")
+    await publish(1, 2)
+    await clock.advance("3min", raise_errors=False)
+    assert (await scheduler.health()).late.total_seconds() == 0
