@@ -21,6 +21,7 @@ from fluentsched.client import (
     waits,
 )
 from fluentsched.client.new_timers import Setter, Wanted
+from fluentsched.client.recount import recount
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.checks import check_name
 from fluentsched.codec.plan import Plan
@@ -283,7 +284,7 @@ class Scheduler(Steps[Chain]):
         self._setter.rehearse(when._plan, self._zone_of(when._plan), handler, context)
 
     async def call_many(self, items: Iterable[Item], *, connection: object = None) -> int:
-        """Store every `(chain, handler, context)`, or none of them. Returns how many."""
+        """Store every `(chain, handler, context)`, or none of them. Return how many."""
         return await self._setter.set_all(items, self._unpacked, connection)
 
     # Calendars
@@ -497,7 +498,7 @@ class Scheduler(Steps[Chain]):
         self, key: str, start: MomentLike, end: MomentLike, *, connection: object = None
     ) -> int:
         """Run each firing that a timer's schedule has from `start` to `end`, oldest first, beside
-        its series. Returns how many: at most 10,000, and none if there is no such timer.
+        its series. Return how many: at most 10,000, and none if there is no such timer.
         """
         key = check_name(key, "key")
         return await timers.backfill(self._client, key, start, end, connection)
@@ -509,7 +510,7 @@ class Scheduler(Steps[Chain]):
         handler: str | Function | None = None,
         connection: object = None,
     ) -> int:
-        """End the timers that pass the filters, of which one is required. Returns how many."""
+        """End the timers that pass the filters, of which one is required. Return how many."""
         return await timers.remove_all(self._client, self._some(prefix, handler), connection)
 
     async def retry_all(
@@ -521,7 +522,7 @@ class Scheduler(Steps[Chain]):
         error: str | None = None,
         connection: object = None,
     ) -> int:
-        """`retry` the timers that pass the filters, of which one is required. Returns how many.
+        """`retry` the timers that pass the filters, of which one is required. Return how many.
 
         With `every_failure` it retries and counts open failures, each timer's oldest first.
         """
@@ -573,7 +574,7 @@ class Scheduler(Steps[Chain]):
         error: str | None = None,
         connection: object = None,
     ) -> int:
-        """Close the failures that pass the filters, of which one is required. Returns how many."""
+        """Close the failures that pass the filters, of which one is required. Return how many."""
         selection = self._some_failures(prefix, handler, error)
         return await failures.dismiss(self._client, selection, connection)
 
@@ -588,7 +589,7 @@ class Scheduler(Steps[Chain]):
         over a day ahead. Returns their keys. Make sure first that the clock is right now.
         """
         await self._client.ready_to_write()
-        return await self._client.write_alone(partial(health.recount, self._client))
+        return await self._client.write_alone(partial(recount, self._client))
 
     async def tallies(
         self,
@@ -614,7 +615,7 @@ class Scheduler(Steps[Chain]):
     async def export(
         self, file: export.Writable, *, history: bool = False, failures: bool = True
     ) -> int:
-        """Write all that the store holds as lines of JSON, from another thread. Returns how many.
+        """Write all that the store holds as lines of JSON, from another thread. Return how many.
 
         `history` adds every ended run. Open failures are always written, whatever `failures` says.
         """

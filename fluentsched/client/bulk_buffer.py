@@ -27,7 +27,7 @@ class BulkBuffer(Generic[R]):
         self._file: IO[bytes] | None = None
 
     def add(self, row: R, characters: int = 0) -> bool:
-        """Says whether a batch was just closed: a good moment to let other tasks run."""
+        """Return whether a batch was just closed: a good moment to let other tasks run."""
         name = row[0] if self._is_keyed else self.count
         closes = (
             len(self._batch) == _BATCH_ROWS

@@ -67,7 +67,7 @@ async def delete(client: StoreClient, name: str) -> bool:
 
 
 def find(store: Store, name: str | None) -> Resolved:
-    """Blocks. Raises ChainError if there is no such calendar, and makes no store to find out."""
+    """Return a calendar, or raise ChainError. This blocks, but makes no store to find out."""
     if name is None:
         return UNNAMED
     key = key_of(name)
@@ -78,7 +78,7 @@ def find(store: Store, name: str | None) -> Resolved:
 
 
 def find_all(store: Store, names: Iterable[str]) -> dict[str, Resolved]:
-    """Blocks. Leaves out those that this process cannot make sense of."""
+    """Return those of the calendars that this process can make sense of. This blocks."""
     found = {}
     for name in set(names):
         with suppress(TypeError, ValueError):

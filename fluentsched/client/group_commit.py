@@ -77,13 +77,13 @@ class GroupCommit:
         return reply
 
     async def flushed(self) -> None:
-        """Comes back once what was submitted before has had its turn."""
+        """Return once what was submitted before has had its turn."""
         if self._is_busy:
             with suppress(StoreError):
                 await self.submit(lambda nothing: nothing, "", None)
 
     def _write_in_place(self, request: _Request) -> bool:
-        """Says whether the writer was idle.
+        """Write on the caller's thread if the writer is idle, and return whether it was.
 
         Those who come meanwhile wake the thread themselves, so a Ctrl-C here strands none of them.
         """

@@ -119,7 +119,7 @@ class Setter:
         Template(plan, zone, client.now(), calendar).cast(name, context, client.new_id())
 
     async def _catch_up(self, used: Resolved, external: ExternalTransaction | None) -> bool:
-        """Follow a `set_calendar` that came between reading and writing. Says whether one did."""
+        """Follow a `set_calendar` that came between reading and writing. Return whether one did."""
         client = self._client
         with suppress(StoreError):  # The timers are stored, and a worker's next round finds them.
             if external:

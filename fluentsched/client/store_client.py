@@ -121,7 +121,7 @@ class StoreClient:
     def put(
         self, timer: NewTimer, external: ExternalTransaction | None
     ) -> Awaitable[TimerRow | None]:
-        """Gives the timer that stays under this key, if the new one did not take its place."""
+        """Return the timer that stays under this key, if the new one did not take its place."""
         if external:
             return _put_through(external, timer, self.now())
         return self._group_commit.submit(self._put, timer.key, timer)
@@ -143,7 +143,7 @@ class StoreClient:
         return was_there
 
     async def publish(self, event: NewEvent, external: ExternalTransaction | None) -> bool:
-        """Says whether it was new."""
+        """Store an event, and return whether it was new."""
         if external:
             return bool(await external.publish(event)) or event.dedupe is None
         # No timer's key has a NUL. Events with the same dedupe value go in separate batches.

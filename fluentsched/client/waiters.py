@@ -115,7 +115,7 @@ class Waiters:
         return set()
 
     def _worth_a_look(self, net_at: float) -> dict[Reply[bool], _Waiter] | None:
-        """Blocks until there are some. None once nobody waits."""
+        """Block until there are some and return them, or return None once nobody waits."""
         with self._changed:
             while self._waiters:
                 now, hinted, self._hinted = time.monotonic(), self._hinted, set()

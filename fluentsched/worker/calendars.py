@@ -41,7 +41,7 @@ class Follower:
         self.chore = Chore("follow", "follow the rules", self._round, outage)
 
     def look_over(self, settled: Iterable[Settlement]) -> None:
-        """Blocks. A calendar may have been set while these ran, and have passed them by."""
+        """This blocks. A calendar may have been set while these ran, and have passed them by."""
         stamps = {
             each.following.rules for each in settled if each.following and each.following.rules
         }
@@ -51,7 +51,7 @@ class Follower:
                     self.chore.request()
 
     def admit(self, claims: list[Claim]) -> dict[int, Admission]:
-        """Read ahead each claim that repeats, or that rules bear on. Blocks."""
+        """Read ahead each claim that repeats, or that rules bear on. This blocks."""
         now = self._client.now()
         ruled = [claim for claim in claims if _may_have_rules(claim)]
         admissions = {
@@ -134,7 +134,7 @@ class Labels:
         """The one that was read longest ago is first."""
 
     def of(self, stamps: Iterable[Stamp], *, is_round: bool) -> dict[str, Resolved]:
-        """Blocks. A round gives all the stamps in use. Otherwise, each is looked up in the store.
+        """This blocks. A round gives all the stamps in use. Otherwise, each is looked up in the store.
 
         Leaves out those that this process cannot make sense of.
         """

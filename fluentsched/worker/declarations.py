@@ -31,7 +31,7 @@ class Declarer:
         self._missing: set[str] = set()
 
     def reconcile(self, mine: Mapping[str, Declaration], *, may_overrule: bool) -> None:
-        """Store what is new. Blocks.
+        """Store what is new. This blocks.
 
         With `may_overrule`, also remove or take over what has lost all who declared it.
         """

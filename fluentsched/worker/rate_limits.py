@@ -25,7 +25,7 @@ class Pacer:
     def pace(
         self, turn: Exchange, answer: Exchanged, admissions: dict[int, Admission]
     ) -> Exchanged:
-        """Take the claims that now wait in line out of the answer. Blocks."""
+        """Take the claims that now wait in line out of the answer. This blocks."""
         now, handlers = self._client.now(), self._registry.by_name
         applicants = [
             (claim, limiter)

@@ -20,7 +20,7 @@ class StartTimers:
         self._claimed.update(claim.key for claim in claims if claim.purpose == "start")
 
     def request(self, handlers: Container[str], started: int) -> None:
-        """Blocks."""
+        """Store the firings that this worker still owes. This blocks."""
         store = self._client.store
         timers = workers.start_timers(store).items()
         if keys := [key for key, name in timers if name in handlers and key not in self._claimed]:

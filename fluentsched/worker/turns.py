@@ -98,13 +98,13 @@ class Turns:
             call_on(self._loop, self._expect, ours)
 
     def catch_up(self) -> Reply[int | None]:
-        """Comes back when nothing is due or running, with the next instant when something is."""
+        """Return when nothing is due or running, with the next instant when something is."""
         reply: Reply[int | None] = Reply()
         call_on(self._loop, self._await_quiet, reply)
         return reply
 
     def drained(self) -> Reply[None]:
-        """Comes back once no exchange is in flight, even one whose turn was cancelled."""
+        """Return once no exchange is in flight, even one whose turn was cancelled."""
         return self._thread.run(lambda: None)
 
     def settle_the_rest(self) -> None:
@@ -116,7 +116,7 @@ class Turns:
             time.sleep(RETRY_SECONDS if self._unsettled.waiting else 0)
 
     async def _turn(self) -> float:
-        """Go to the store if there is cause to. Returns how long to sleep before the next turn."""
+        """Go to the store if there is cause to. Return how long to sleep before the next turn."""
         due_times, surveys = self._due_times, self._surveys
         if self._collect() or surveys.is_due or time.monotonic() >= self._next_poll:
             self._next_poll = time.monotonic() + POLL_SECONDS

@@ -31,7 +31,7 @@ class Unsettled:
         self.waiting = [each for each in self.waiting if each.claim.id in deferred]
 
     def sift(self, offer: Offer) -> None:
-        """The store rejected them together, so find the ones at fault and settle the rest. Blocks.
+        """The store rejected them together, so find the ones at fault and settle the rest.
 
         One that it takes in no form keeps its claim, so its timer neither runs again nor is lost.
         """
@@ -43,7 +43,7 @@ class Unsettled:
     def _sift(
         self, batch: list[Settlement], offer: Offer, aside: list[Settlement]
     ) -> list[Settlement]:
-        """Returns those that were deferred."""
+        """Return those that were deferred."""
         forms = [batch] if len(batch) > 1 else ([form] for form in _plainer(batch[0]))
         for form in forms:
             try:

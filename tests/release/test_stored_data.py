@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 from dataclasses import asdict
+from datetime import datetime
 from operator import itemgetter
 
 import pytest
@@ -77,11 +78,23 @@ def in_common_terms(shown):
     return shown
 
 
+def as_mended(recorded):
+    """The releases previewed a series that had ended, and took events behind a retry for late."""
+    timers, health = recorded["timers"], recorded["health"]
+    if "spent" in timers:
+        timers["spent"]["next"] = []
+    elif timers["batch-retry"]["retry_at"]:
+        now, due = (
+            datetime.fromisoformat(each.split()[0])
+            for each in (health["now"], timers["missed-once"]["due"])
+        )
+        health["late"] = (now - due).total_seconds()
+    return recorded
+
+
 async def assert_as_recorded(shop, job_file, recorded):
     shown = in_common_terms(await shop.show())
-    if spent := recorded["shown"]["timers"].get("spent"):
-        spent["next"] = []  # The releases previewed the firing that had ended its series.
-    problems = [*differences(shown, in_common_terms(recorded["shown"]), "shown")]
+    problems = [*differences(shown, as_mended(in_common_terms(recorded["shown"])), "shown")]
     recorded["fired"].get("hooks", []).sort(key=HOOK_ORDER)
     problems += differences(await shop.run_on(job_file), recorded["fired"], "fired")
     if problems:

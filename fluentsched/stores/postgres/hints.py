@@ -82,7 +82,7 @@ class Hints:
                 self._is_sending = True
 
     def drop_unsent(self) -> None:
-        """Comes back once no session is in use for them."""
+        """Return once no session is in use for them."""
         with self._looking, self._lock:
             self._unsent.clear()
 
@@ -116,7 +116,7 @@ class Hints:
                         self._send_ended(session)
 
     def _keep_recent(self) -> bool:
-        """What a long transaction wrote is left to polling. Says whether any hint remains."""
+        """What a long transaction wrote is left to polling. Return whether any hint remains."""
         oldest = time.monotonic() - PATIENCE
         with self._lock:
             self._unsent = {key: each for key, each in self._unsent.items() if each.since > oldest}
