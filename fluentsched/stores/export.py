@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from fluentsched.stores import calendars, declarations, history, keys, timers
-from fluentsched.stores.firings import Key
+from fluentsched.stores.firings import HOLDS_LANE, Key
 from fluentsched.stores.rows import (
     HOOK_MARK,
     Declared,
@@ -338,6 +338,8 @@ def _halt(key: Key, series: FiringRecord, reason: str) -> None:
 def _set_attempts(firing: FiringRecord, attempts: tuple[Any, ...]) -> None:
     for name, value in zip(Attempts._fields, attempts, strict=True):
         setattr(firing, name, value)
+    if firing.begun:
+        firing.turn = HOLDS_LANE
 
 
 def _load_with_runs(

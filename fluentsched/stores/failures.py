@@ -40,7 +40,7 @@ WHERE token IS NULL AND failed_at IS NOT NULL AND id {}"""
 _TAKE_TIMERS_CONTEXT = """
 UPDATE fluentsched_firings AS f SET context = coalesce((
     SELECT context FROM fluentsched_keys
-    WHERE key = f.key AND generation = f.generation AND handler = f.handler
+    WHERE key = f.key AND generation = f.generation AND handler = f.handler AND kind <> 'ended'
 ), context)
 WHERE token IS NULL AND context IS NOT NULL AND id {}"""
 

@@ -30,6 +30,9 @@ LOST = "its worker died or lost its lease"
 REPLACED = "its timer was replaced before it was tried again"
 LEFT = "its worker stopped before it was tried again"
 
+HOLDS_LANE = -NO_INSTANT
+"""The turn of a firing that has run in its lane, and has not stepped aside since."""
+
 # The order in which a key's requests run.
 _REQUESTS: dict[Purpose, int] = {"trigger": 0, "retry": 1, "backfill": 2}
 
@@ -124,11 +127,12 @@ class Key:
         """
         timer, series, former = self.record, self.series, self.record.generation
         is_new = new.generation != former
-        if is_new and series:
-            if series.is_failure or series.state == "running" or (carries and series.begun):
-                self._leave_behind(series)
-            else:
-                self._supersede(series)
+        for firing in list(self.firings) if is_new else ():
+            if firing is series or (firing.purpose == "trigger" and firing.has_begun):
+                if firing.is_failure or firing.state == "running" or (carries and firing.begun):
+                    self._leave_behind(firing)
+                else:
+                    self._supersede(firing)
         if new.kind != "start":
             self.firings = [f for f in self.firings if f.purpose != "start" or f.has_begun]
             for firing in self.firings:
@@ -183,28 +187,26 @@ class Key:
 
     def trigger(self, id: str) -> None:
         """Run the timer now, even if it is paused."""
-        timer, series = self.record, self.series
+        timer, run_id = self.record, f"{self.record.generation}+{id}"
         self.is_changed = True
-        own = [f for f in self.firings if f.generation == timer.generation and f.state != "running"]
         if timer.kind == "subscription":
             timer.triggered = 1
             hurried = [f for f in self.firings if f.purpose == "batch" and f.state != "running"]
-        elif timer.repeats or timer.kind == "start":
-            hurried = [f for f in own if f.purpose == "trigger" or (f is series and f.is_failure)]
-        elif series and series.state != "running":
-            # A one-shot is used up, so its own firing becomes the triggered one.
-            hurried = [series]
-            series.purpose, timer.due = "trigger", series.due
-            if not series.begun:
-                series.run_id, series.due = f"{timer.generation}+{id}", self.now
         else:
-            hurried = [f for f in own if f.purpose in ("trigger", "retry")][:1]
+            hurried = [self._next_attempt() or self.request("trigger", run_id, self.now, self.now)]
         for firing in hurried:
-            if firing.state == "failed":
-                firing.state = "waiting" if firing.purpose == "batch" else "queued"
-            firing.ready_at, firing.forced = self.now, 1
-        if not hurried and timer.kind != "subscription":
-            self.request("trigger", f"{timer.generation}+{id}", self.now, self.now).forced = 1
+            if firing.purpose == "series" and not (firing.begun or firing.is_failure):
+                # A one-shot is used up, so its own firing becomes the triggered one.
+                timer.due = firing.due
+                firing.purpose, firing.run_id, firing.due = "trigger", run_id, self.now
+            # One that is overdue keeps its place in a line. A series' firing must not look missed.
+            is_in_line = firing.state not in ("paused", "failed") and firing.purpose != "series"
+            firing.ready_at = min(firing.ready_at, self.now) if is_in_line else self.now
+            firing.forced = 1
+            if firing.state == "failed" and firing.purpose == "batch":
+                firing.state = "waiting"
+            elif firing.state == "failed":
+                firing.state, firing.context = "queued", timer.context
 
     def request(self, purpose: Purpose, run_id: str, due: int, ready_at: int) -> FiringRecord:
         """Add a firing that calls whatever the timer calls when its turn comes."""
@@ -218,7 +220,7 @@ class Key:
 
     def force_first_retry(self) -> None:
         """Let the first retry run although its timer is paused, as a trigger would."""
-        first = self._requests()[:1]
+        first = [firing for firing in self._requests() if firing.purpose != "trigger"][:1]
         for firing in self.firings if self.record.paused else ():
             if firing.is_failure and firing.state not in ("failed", "running"):
                 firing.forced |= firing.purpose != "retry" or firing in first
@@ -248,6 +250,8 @@ class Key:
             self.hand_back(firing, end.again_at, end.error)
             return
         is_series, detached = firing.purpose == "series", firing.detached
+        if firing.context is not None:  # Its timer may have changed before it was left behind.
+            firing.context = end.claim.context
         firing.missed = None
         if end.missed and end.outcome != "skipped":
             firing.missed = json.dumps(missed_run(end, end.missed, firing.worker or ""))
@@ -289,11 +293,9 @@ class Key:
 
     def hold_for(self, firing: FiringRecord, limiter: str) -> None:
         """Undo a claim, and put its firing in a rate limit's line."""
-        lane = firing.lane
         self.hand_back(firing)
         if firing.state != "failed":
             firing.state, firing.limiter, firing.was_limited = "limited", limiter, 1
-            firing.lane = lane
 
     def lose(self, firing: FiringRecord) -> None:
         """Take back the claim of a dead worker. A death costs no attempt."""
@@ -360,14 +362,13 @@ class Key:
         behind = {firing for firing in requests[1:] if not firing.has_begun}
         if series and requests and self._goes_before(requests[0], series):
             behind.add(series)
-        live = [f for f in self.firings if f.state != "failed"]
-        holds_lane = any(firing.begun for firing in live)
         for firing in self.firings:
             if firing.state == "failed" or firing in behind:
                 self._hold(firing, "failed" if firing.state == "failed" else "queued")
             elif firing.state != "running":
-                self._let_through(firing, holds_lane)
+                self._let_through(firing)
             firing.alone = int(self._is_alone(firing))
+        self._take_turns()
 
     def _requests(self) -> list[FiringRecord]:
         """Return them in order: a fresh trigger, those that have begun, then the oldest."""
@@ -393,7 +394,7 @@ class Key:
             and not (series.begun or series.is_failure)
         )
 
-    def _let_through(self, firing: FiringRecord, holds_lane: bool) -> None:
+    def _let_through(self, firing: FiringRecord) -> None:
         timer = self.timer
         if timer and firing.context is None:
             firing.handler = timer.handler
@@ -407,15 +408,31 @@ class Key:
         lane = timer.lane if timer and self._is_the_timers(firing) else None
         if lane != firing.lane or firing.state not in ("waiting", "limited"):
             firing.state, firing.limiter = "in_lane" if lane else "waiting", None
-        firing.lane, firing.turn = lane, None
-        if lane and holds_lane:  # No firing that has not begun has a turn this early.
-            firing.turn = firing.ready_at - NO_INSTANT
-        elif lane:
-            firing.turn = firing.ready_at if firing.purpose == "backfill" else firing.due
+        if not lane or firing.lane not in (None, lane):
+            firing.turn = None
+        firing.lane = lane
+
+    def _take_turns(self) -> None:
+        """The key has one place in its lane, and whichever firing is ready first takes it."""
+        waiting = [f for f in self.firings if f.lane and f.state != "running"]
+        if not waiting:
+            return
+        if any(f.begun and (f.turn or 0) < HOLDS_LANE // 2 for f in waiting):
+            turn = HOLDS_LANE
+        else:
+            queued = [f for f in self.firings if f.purpose == "series" and f.state == "queued"]
+            turn = min(
+                f.ready_at if f.purpose == "backfill" else min(f.due, f.ready_at)
+                for f in waiting + queued
+            )
+        waiting.sort(key=lambda f: (f.ready_at, f.id or NO_INSTANT))
+        for place, firing in enumerate(waiting):
+            firing.turn = turn + place
 
     def _hold(self, firing: FiringRecord, state: FiringState) -> None:
         firing.state, firing.lane, firing.turn, firing.limiter = state, None, None, None
-        firing.was_limited = 0
+        if state != "queued":  # A request that goes first must not make it a missed firing.
+            firing.was_limited = 0
 
     def _is_the_timers(self, firing: FiringRecord) -> bool:
         """Whether the timer's pause and lane apply. They do not, if it calls something else now."""
@@ -450,6 +467,27 @@ class Key:
 
     # The pieces of those steps.
 
+    def _next_attempt(self) -> FiringRecord | None:
+        """Return the firing that a trigger runs sooner, if it is not to add one."""
+        timer, series = self.record, self.series
+        own = [
+            f
+            for f in self.firings
+            if (f.generation, f.handler) == (timer.generation, timer.handler)
+            and f.state != "running"
+        ]
+        requests = [f for f in self._requests() if f in own]
+        trigger = next((f for f in requests if f.purpose == "trigger"), None)
+        if trigger and not trigger.begun:
+            return trigger
+        if series and series.state != "running":
+            return series if series.is_failure or not timer.repeats else trigger
+        if trigger or not self._is_used_up or any(f.state == "running" for f in self.firings):
+            return trigger
+        failed = (f for f in own if f.state == "failed")
+        newest = max(failed, key=lambda f: (f.failed_at, f.id), default=None)
+        return next((f for f in requests if f.purpose == "retry"), newest)
+
     def _end_timer(self) -> None:
         timer = self.record
         timer.kind, timer.due, timer.rules, timer.paused = "ended", None, None, 0
@@ -479,7 +517,7 @@ class Key:
         """Decide what becomes of a firing whose timer is being replaced."""
         is_one_shot = firing.purpose in ("series", "trigger") and not self.record.repeats
         is_restored = firing.purpose == "series" and firing.run_id == f"{new.generation}-{new.due}"
-        if firing.is_failure or firing.detached:
+        if firing.is_failure or firing.detached in ("unscheduled", "replaced"):
             self._leave_behind(firing)
         elif firing.state == "running":
             self._leave_behind(firing).detached = "set_again" if new.is_set_again else "replaced"
@@ -508,14 +546,19 @@ class Key:
             self.history.append((run, 0, 0))
         self.firings.remove(firing)
 
+    @property
+    def _is_used_up(self) -> bool:
+        return self.record.kind == "timer" and not (self.record.repeats or self.series)
+
     def _finish(self, firing: FiringRecord, following: Position | None) -> None:
         self.firings.remove(firing)
         if following:
             moved_on = self._add_series(following)
             moved_on.id, moved_on.late_from = firing.id, firing.late_from
             self.record.rules = following.rules
-        elif firing.purpose == "series":
-            self.record.due = firing.due
+        elif firing.purpose == "series" or (firing.purpose == "trigger" and self._is_used_up):
+            if firing.purpose == "series":
+                self.record.due = firing.due
             if all(other.context is not None for other in self.firings):
                 self._end_timer()  # No trigger or backfill needs it any more.
 
@@ -535,7 +578,7 @@ class Key:
         if firing.purpose != "start":  # That is for one worker alone.
             firing.worker = None
         firing.token = firing.claimed = firing.detached = firing.limiter = None
-        firing.state, firing.lane = "waiting", None
+        firing.state, firing.turn = ("in_lane", HOLDS_LANE) if firing.lane else ("waiting", None)
         self.is_changed = True
 
     def _leave_rate_limit(self, firing: FiringRecord) -> None:

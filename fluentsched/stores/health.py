@@ -98,7 +98,8 @@ SELECT outcome, sum(CASE WHEN minute > {hour_ago:d} THEN runs ELSE 0 END),
        sum(CASE WHEN minute > {day_ago:d} THEN runs ELSE 0 END), sum(runs)
 FROM fluentsched_tallies GROUP BY outcome"""
 
-# The longest runs. Each may cost a search for its next firing.
+# The longest runs. Each may cost a search for its next firing. A request that is first in a lane
+# may be new, so the next few count too, and so does a series that is queued behind one.
 _UNDER_WAY = f"""
 SELECT f.run_id, f.key, f.handler, coalesce(f.zone, t.zone), f.due, f.attempts + 1, f.claimed,
        f.worker,
@@ -108,8 +109,15 @@ SELECT f.run_id, f.key, f.handler, coalesce(f.zone, t.zone), f.due, f.attempts +
            AND purpose <> 'batch'
        ) END,
        (
-           SELECT ready_at FROM fluentsched_firings WHERE lane = f.lane AND id <> f.id
-           ORDER BY turn, id LIMIT 1
+           SELECT min(coalesce((
+               SELECT min(ready_at) FROM fluentsched_firings
+               WHERE key = n.key AND alone = 0 AND state = 'queued' AND purpose = 'series'
+               AND ready_at < n.ready_at
+           ), n.ready_at))
+           FROM (
+               SELECT key, ready_at FROM fluentsched_firings WHERE lane = f.lane AND id <> f.id
+               ORDER BY turn, id LIMIT 10
+           ) AS n
        ), f.lane,
        CASE WHEN t.paused = 0 THEN {_OLDEST_EVENT} END,
        f.purpose = 'series' AND t.repeats = 1 AND t.paused = 0, t.resumed,

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from fluentsched.runtime.clock import SECOND
 from fluentsched.stores import workers
 from fluentsched.stores.firings import Key
+from fluentsched.stores.listing import IS_FREE
 from fluentsched.stores.rows import Claim, Held
 from fluentsched.stores.statements import Sql, Statements, announce, change, fetch, to_json
 from fluentsched.stores.store import SWEEP_STEP, Store
@@ -88,10 +89,11 @@ _PERMIT = ("limiter", "token", "starts", "started", "expires")
 # A permit counts by the period in force. One from an older store knows only when it expires.
 _EXPIRY = "coalesce(started + :period, expires)"
 _STANDS = f"FROM fluentsched_permits WHERE limiter = given.value AND {_EXPIRY} > :now"
-_IN_LINE = "FROM fluentsched_firings WHERE limiter = given.value AND state"
+_IN_LINE = "FROM fluentsched_firings f WHERE limiter = given.value AND state"
+# No permit is kept for one who was called, but must wait for another run under its key.
 _LINES = f"""
 SELECT value, (SELECT CAST(coalesce(sum(starts), 0) AS bigint) {_STANDS}),
-       (SELECT min({_EXPIRY}) {_STANDS}), (SELECT count(*) {_IN_LINE} = 'waiting'),
+       (SELECT min({_EXPIRY}) {_STANDS}), (SELECT count(*) {_IN_LINE} = 'waiting' AND {IS_FREE}),
        (SELECT min(ready_at) {_IN_LINE} = 'limited')
 FROM {{}} given"""
 

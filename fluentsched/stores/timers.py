@@ -30,8 +30,16 @@ WHERE key = :key AND alone = 0 AND generation = :former"""
 
 _IS_ITS_OWN = """
 SELECT 1 FROM fluentsched_firings f
-WHERE id = :id AND token = :token
-  AND generation = (SELECT generation FROM fluentsched_keys WHERE key = f.key)"""
+WHERE id = :id AND token = :token AND generation = (
+    SELECT generation FROM fluentsched_keys WHERE key = f.key AND kind <> 'ended'
+)"""
+
+_FAILED_BATCHES = f"""
+SELECT id FROM fluentsched_firings
+WHERE {_OF_KEYS.format("= :key")} AND state = 'failed' AND purpose = 'batch'"""
+_NEWEST_FAILURE = """
+SELECT id FROM fluentsched_firings WHERE key = :key AND failed_at IS NOT NULL
+ORDER BY failed_at DESC, id DESC LIMIT 1"""
 
 
 def put(
@@ -126,9 +134,7 @@ def trigger(sql: Sql, name: str, now: int, id: str) -> Statements[bool]:
     yield from found.lock([name])
     if not (name in found and found[name].is_set):
         return False
-    failed = f"""
-        SELECT id FROM fluentsched_firings
-        WHERE {_OF_KEYS.format("= :key")} AND state = 'failed' AND purpose = 'batch'"""
+    failed = _FAILED_BATCHES if found[name].record.kind == "subscription" else _NEWEST_FAILURE
     yield from found.read(id for (id,) in (yield from fetch(failed, {"key": name})))
     found[name].trigger(id)
     yield from found.save()

@@ -23,7 +23,8 @@ WAIT = 170
 """What a handler gives to `Retry(after=)`."""
 PREVIEW = 4
 
-SERIES, TRIGGER, RETRY, BACKFILL, LEFT_BEHIND = "series", "trigger", "retry", "backfill", "left"
+SERIES, TRIGGER, RETRY, BACKFILL = "series", "trigger", "retry", "backfill"
+"""A retry is any firing that has given up or left its timer. It keeps its handler and context."""
 WAITING, RUNNING, FAILED = "waiting", "running", "failed"
 
 
@@ -53,11 +54,9 @@ class Run(NamedTuple):
 
 
 class Failure(NamedTuple):
-    run: Run
     at: int
     ran_at: int
-    """When that run ended. A failure that came about later may be dated by either."""
-    number: int
+    """When its last run ended. A failure that came about later may be dated by either."""
 
 
 class Start(NamedTuple):
@@ -109,18 +108,14 @@ class Firing:
     lane: str | None
     timer: int
     """The number of the timer that it came from."""
-    asked: tuple = (0, 0)
-    """When it was first and last asked for, in the order of calls."""
     state: str = WAITING
     attempt: int = 1
     id: str | None = None
     """Unknown until it first runs."""
-    run: Run | None = None
-    """Its latest attempt."""
+    has_begun: bool = False
+    was_cut_off: bool = False
     ran_at: int | None = None
-    """When that began or, once it has, ended."""
-    waits_after: str | None = None
-    """How that attempt ended, if it is to have another."""
+    """When its latest attempt began or, once it has, ended."""
     failure: Failure | None = None
     """It stays open while a retry waits or runs."""
     covers: int | None = None
@@ -130,34 +125,17 @@ class Firing:
     """Whether history must say that it merged others, by the time that it is over."""
     fate: str | None = None
     """What befell its timer during the run: `replaced`, `set by itself` or `unscheduled`."""
-    is_the_shot: bool = False
-    """Whether it is the one firing of the one-shot that now has its key."""
-    was_left: bool = False
-    """Whether its key has been set anew during one of its runs."""
-    is_triggered: bool = False
-    takes_context: bool = False
-    """Whether it is a retry that was given the timer's context."""
-    is_apart: bool = False
-    """Whether it is a retry whose timer is gone, or calls another handler."""
     ignores_pause: bool = False
     holds_lane: bool = False
     in_line: str | None = None
     """Whether it has joined a rate limit's line: `surely` or `maybe`."""
 
     @property
-    def has_begun(self):
-        return self.state == RUNNING or self.waits_after is not None
-
-    def goes_before(self, other):
-        """Of two requests of one key. Where neither goes before the other, either may be first."""
-        if LEFT_BEHIND in (self.purpose, other.purpose):
-            return False
-        if other.has_begun or (other.in_line and other.asked[0] < self.asked[1]):
-            return self.purpose == TRIGGER != other.purpose and not self.has_begun
-        if self.purpose != other.purpose:
-            order = [TRIGGER, RETRY, BACKFILL]
-            return order.index(self.purpose) < order.index(other.purpose)
-        return self.purpose != TRIGGER and self.due < other.due
+    def rank(self):
+        """Among its key's requests: a fresh trigger, those that have begun, then the oldest."""
+        is_fresh_trigger = self.purpose == TRIGGER and not self.has_begun
+        purpose = [TRIGGER, RETRY, BACKFILL].index(self.purpose)
+        return not is_fresh_trigger, not self.has_begun, purpose, self.due
 
 
 @dataclass
@@ -176,6 +154,8 @@ class Model(Undecided):
     is_serving: bool = False
     knows_hook: bool = False
     timers: dict = field(default_factory=dict)
+    last_handlers: dict = field(default_factory=dict)
+    """Those of timers that have ended."""
     firings: list = field(default_factory=list)
     hook_calls: list = field(default_factory=list)
     rates: dict = field(default_factory=dict)
@@ -185,178 +165,117 @@ class Model(Undecided):
     """Bounds on each key's `skipped` entries in history."""
     used_ids: list = field(default_factory=list, repr=False)
     calls: int = 0
-    failed: int = 0
 
     # Setting and changing timers
 
     def set(self, key, plan, handler, context, lane, if_missed, if_exists, by_itself=False):
         self.calls += 1
         old = self.timers.get(key)
-        if old and if_exists != "restart":
-            is_same = old.repeats and (old.plan, old.zone) == (plan, "UTC")
-            has_ended = not (self._series(key) or self._shot(key))
-            if (if_exists == "keep" or is_same) and not (has_ended and self.may()):
-                if if_exists == "update":
-                    old.handler, old.context, old.lane = handler, context, lane
-                    old.if_missed, old.amended = if_missed, self.calls
-                    self._pass_on(old)
-                return
+        if old and if_exists == "keep":
+            return
+        is_same = old and old.repeats and (old.plan, old.zone) == (plan, "UTC")
+        if is_same and if_exists == "update" and self._series(key):
+            old.handler, old.context, old.lane = handler, context, lane
+            old.if_missed, old.amended = if_missed, self.calls
+            self._pass_on(key)
+            return
         timer = Timer(
             key, plan, self.now, handler, context, lane, if_missed, self.calls, self.calls
         )
-        for firing in self._of(key):
-            self._replace(firing, old, timer, by_itself)
-        self.timers[key] = timer
-        self._pass_on(timer)
+        self._replace(timer, by_itself)
         self._go_on(timer, self.now)
 
-    def _replace(self, firing, old, new, by_itself):
-        firing.is_the_shot = False
-        if firing.state == RUNNING:
-            if firing.failure:
-                pass  # Its retry was asked for, and goes on.
-            elif not by_itself and firing.fate != "unscheduled":
-                firing.fate = "replaced"
-            elif not firing.fate or (firing.fate == "replaced" and self.may()):
-                firing.fate = "set by itself"
-            self._leave_behind(firing)
-            firing.was_left = True
-        elif firing.state == FAILED or firing.purpose == RETRY:
-            pass
-        elif not firing.has_begun:
-            stays = {TRIGGER: old.repeats and new.repeats, BACKFILL: by_itself}
-            if not stays.get(firing.purpose):
+    def _replace(self, new, by_itself):
+        old = self.timers.get(new.key)
+        for firing in self._of(new.key):
+            if firing.failure or firing.fate in ("replaced", "unscheduled"):
+                pass
+            elif firing.state == RUNNING:
+                firing.purpose, firing.fate = RETRY, "set by itself" if by_itself else "replaced"
+            elif firing.purpose == TRIGGER and not firing.has_begun and old.repeats and new.repeats:
+                firing.timer = new.number
+            elif firing.purpose == BACKFILL and not firing.has_begun and by_itself:
+                firing.timer = new.number
+            elif not firing.has_begun:
                 self.firings.remove(firing)
-        elif firing.purpose != SERIES:
-            if firing.purpose == TRIGGER and not (by_itself or firing.was_left or old.repeats):
-                self._note_skip(firing.key)
-                self.firings.remove(firing)
-            elif not by_itself:
+            elif by_itself:
+                firing.purpose = RETRY
+            elif firing.purpose in (SERIES, TRIGGER) and not old.repeats:
+                self._supersede(firing)
+            else:
                 self._give_up(firing)
-        elif by_itself and self.may():
-            self._leave_behind(firing)
-        elif old.repeats or (firing.waits_after != "failed" and self.may()):
-            self._give_up(firing)
-        else:
-            self._note_skip(firing.key)  # It is superseded, as a debounce needs.
-            self.firings.remove(firing)
+        self.timers[new.key] = new
+        self._pass_on(new.key)
+
+    def _supersede(self, firing):
+        if firing.has_begun:
+            self._note_skip(firing.key)
+        self.firings.remove(firing)
 
     def reschedule(self, key, plan):
         if not (timer := self.timers.get(key)):
             return False
-        firing, kept_id = self._series(key), None
-        # A one-shot that waits for a retry is moved. One that did not fail may go on instead.
-        is_retrying = firing and not timer.repeats and firing.state == WAITING and firing.has_begun
-        if is_retrying and (firing.waits_after == "failed" or self.may()):
-            self.firings.remove(firing)
-            self.most_skips[key] += 1
-            kept_id = firing.id if self.may() else None
-        self._start_over(timer, plan, self.now)
+        for firing in self._of(key):
+            if firing.purpose == SERIES or (firing.purpose == TRIGGER and firing.has_begun):
+                if firing.state == RUNNING or (firing.has_begun and timer.repeats):
+                    firing.purpose = RETRY
+                else:
+                    self._supersede(firing)
+        self.calls += 1
+        timer.plan, timer.anchor, timer.amended = plan, self.now, self.calls
         self._go_on(timer, self.now)
-        self._series(key).id = kept_id
         return True
 
     def update(self, key, context=None, timezone=None):
         if not (timer := self.timers.get(key)):
             return False
-        self.calls += 1
-        timer.amended = self.calls
-        if context is not None:
-            timer.context = context
-        if timezone and timezone != timer.zone:
-            timer.zone = timezone  # These schedules count from an instant, so no firing moves.
-            if (firing := self._series(key)) and firing.has_begun and self.may():
-                self._leave_behind(firing)
-                self._go_on(timer, firing.covers)
-        self._pass_on(timer)
+        timer.context = context or timer.context
+        timer.zone = timezone or timer.zone  # These schedules count from an instant, so none moves.
+        self._pass_on(key)
         return True
 
     def _declare(self, key, plan):
-        if not (timer := self.timers.get(key)):
-            self.calls += 1
-            timer = Timer(key, plan, 0, key, None, None, "once", self.calls, self.calls)
-            self.timers[key] = timer
-            self._go_on(timer, self.now)
-        elif timer.plan != plan:
-            firing = self._series(key)
-            overdue = timer.firings((firing.covers or firing.due - 1) + 1, self.now)
-            self._start_over(timer, plan, 0)
-            shared = [due for due in overdue if timer.firings(due, due)]
-            is_kept = shared and (shared[0] == firing.due or self.may())
-            self._go_on(timer, shared[0] - 1 if is_kept else self.now)
-            timer.is_paused = timer.is_paused and self.may()
-
-    def _start_over(self, timer, plan, anchor):
+        old, since = self.timers.get(key), self.now
+        if old and old.plan == plan:
+            return
         self.calls += 1
-        timer.plan, timer.anchor, timer.amended = plan, anchor, self.calls
-        for firing in self._of(timer.key):
-            firing.is_the_shot = False
-            if firing.has_begun:
-                self._leave_behind(firing)
-            elif firing.purpose == SERIES:
-                self._drop_unbegun(firing)
+        timer = Timer(key, plan, 0, key, None, None, "once", self.calls, self.calls)
+        if old:
+            firing = self._series(key)
+            overdue = old.firings((firing.covers or firing.due - 1) + 1, self.now)
+            shared = [due for due in overdue if timer.firings(due, due)]
+            if shared and (shared[0] == firing.due or self.may()):
+                since = shared[0] - 1
+        self._replace(timer, by_itself=True)
+        self._go_on(timer, since)
 
-    def _leave_behind(self, firing):
-        if firing.purpose == SERIES:
-            firing.purpose = LEFT_BEHIND
-
-    def _drop_unbegun(self, firing):
-        if firing.is_triggered and self.may():  # The trigger counts as a request, and stays.
-            firing.purpose = TRIGGER
-        else:
-            self.most_skips[firing.key] += firing.due <= self.now
-            self.firings.remove(firing)
-
-    def _pass_on(self, timer):
-        """What has not begun takes the timer's handler, context and lane as they are now."""
-        for firing in self._of(timer.key):
-            if firing.state == FAILED or firing.fate in ("replaced", "unscheduled"):
-                continue
+    def _pass_on(self, key):
+        """What waits takes the timer's handler, context and lane as they are now."""
+        timer = self.timers.get(key)
+        for firing in self._of(key, WAITING):
             self._doubt_line(firing)
-            is_new = not firing.has_begun and firing.purpose != RETRY
-            call = timer.handler, timer.context
-            if firing.purpose == RETRY:
-                if firing.handler != timer.handler:
-                    firing.is_apart = firing.is_apart or self.may()
-                else:
-                    firing.is_apart = firing.is_apart and self.may()
-                    if firing.takes_context and firing.context != timer.context and self.may():
-                        firing.context = timer.context
-            elif firing.purpose == LEFT_BEHIND or (firing.handler, firing.context) == call:
-                pass
-            elif is_new or self.may():
-                firing.handler, firing.context = call
-            if firing.lane != timer.lane and firing.state == WAITING and (is_new or self.may()):
-                firing.lane, firing.holds_lane = timer.lane, False
+            if firing.purpose != RETRY:
+                firing.handler, firing.context = timer.handler, timer.context
+            lane = None if self._is_apart(firing) else timer.lane
+            if lane != firing.lane or self._is_paused(firing):
+                firing.lane, firing.holds_lane = lane, False
 
     def unschedule(self, key):
-        had_firings = any(each.fate != "unscheduled" for each in self._of(key))
         for firing in self._of(key):
             if firing.state == RUNNING:
-                firing.fate, firing.failure, firing.is_the_shot = "unscheduled", None, False
-                firing.purpose = LEFT_BEHIND
+                firing.purpose, firing.fate, firing.failure = RETRY, "unscheduled", None
             else:
                 self.firings.remove(firing)
-        return self.timers.pop(key, None) is not None or (had_firings and self.may())
+        return self.timers.pop(key, None) is not None
 
     def unschedule_all(self, prefix="", handler=None):
-        count = 0
-        for key in self._keys(prefix):
-            if timer := self.timers.get(key):
-                count += handler in (None, timer.handler) and self.unschedule(key)
-            elif handler is None:
-                count += self.unschedule(key)
-            # What is left of that handler's earlier timers may go too.
-            left = [each for each in self._of(key, WAITING, FAILED) if each.handler == handler]
-            if left and self.may():
-                self.firings = [each for each in self.firings if each not in left]
-                self._tidy(key)
-        return count
+        handlers = self.last_handlers | {key: each.handler for key, each in self.timers.items()}
+        keys = [key for key in self._keys(prefix) if handler in (None, handlers.get(key))]
+        return sum(map(self.unschedule, keys))
 
     def unschedule_itself(self, key):
         [firing], timer = self._of(key, RUNNING), self.timers.get(key)
-        is_its_own = timer and timer.number == firing.timer
-        if is_its_own or (not firing.fate and self.may()):  # It leaves a replacement alone.
+        if timer and timer.number == firing.timer:  # It leaves a replacement alone.
             self.unschedule(key)
 
     # Steering
@@ -364,55 +283,48 @@ class Model(Undecided):
     def pause(self, key):
         if not (timer := self.timers.get(key)):
             return False
-        for firing in self._of(key):
-            firing.ignores_pause = firing.ignores_pause and timer.is_paused and self.may()
-            firing.holds_lane = False
-            self._doubt_line(firing)
         timer.is_paused = True
+        for firing in self._of(key):
+            firing.ignores_pause = False
+        self._pass_on(key)
         return True
 
     def resume(self, key):
-        if not (timer := self.timers.get(key)):
-            return False
-        timer.is_paused = False
-        for firing in self._of(key):
-            firing.ignores_pause = False
-        return True
+        if timer := self.timers.get(key):
+            timer.is_paused = False
+        return bool(timer)
 
     def trigger(self, key):
         if not (timer := self.timers.get(key)):
             return False
-        shot, waiting = self._shot(key), self._of(key, WAITING)
-        asked = [each for each in waiting if each.purpose == TRIGGER and not each.has_begun]
-        retrying = [each for each in waiting if each.has_begun]
-        if shot and shot.state == FAILED:
-            self._retry(shot, takes_context=self.may())
-            return True
-        if shot and shot.state == WAITING and not (asked and self.may()):
-            firing = shot
-            if shot.has_begun:
-                shot.attempt = 1 if shot.attempt > 1 and self.may() else shot.attempt
-            elif shot.purpose == SERIES and (not shot.is_triggered or self.may()):
-                shot.due = self.now
-            shot.is_triggered = True
-        elif asked:
-            firing = asked[0]
-            firing.due = self.now if firing.due != self.now and self.may() else firing.due
-        elif retrying and self.may():  # The docs say that a trigger runs a retry sooner.
-            firing = self.any_of(retrying)
-        else:
-            firing = self._add(timer, TRIGGER, self.now)
-        firing.ready_at, firing.ignores_pause = min(firing.ready_at, self.now), timer.is_paused
+        firing = self._hurried(timer) or self._add(timer, TRIGGER, self.now)
+        if firing.state == FAILED:
+            self._retry(firing, takes_context=True)
+        elif firing.purpose == SERIES and not firing.has_begun:
+            firing.purpose, firing.due = TRIGGER, self.now  # A one-shot is used up.
+        is_in_line = firing.purpose != SERIES and not self._is_paused(firing)
+        firing.ready_at = min(firing.ready_at, self.now) if is_in_line else self.now
+        firing.ignores_pause = True
         self._doubt_line(firing)
         return True
 
+    def _hurried(self, timer):
+        """The firing that a trigger runs sooner, if it adds none."""
+        own = [each for each in self._of(timer.key, WAITING, FAILED) if self._is_own(each)]
+        waiting, series = [each for each in own if each.state == WAITING], self._series(timer.key)
+        triggers = [each for each in waiting if each.purpose == TRIGGER]
+        if series in waiting and not timer.repeats and all(each.has_begun for each in triggers):
+            return series
+        if triggers or timer.repeats or self._of(timer.key, RUNNING):
+            return self._first(triggers)
+        retries = [each for each in waiting if each.purpose == RETRY]
+        return self._first(retries) or self._newest([each for each in own if each.failure])
+
     def backfill(self, key, start, end):
-        self.calls += 1
         timer = self.timers.get(key)
         days = timer.firings(start, end) if timer else []
         for due in days:
-            day = self._add(timer, BACKFILL, due)
-            day.ready_at, day.asked = self.now, (self.calls, self.calls)
+            self._add(timer, BACKFILL, due).ready_at = self.now
         return len(days)
 
     def cancel(self, key):
@@ -423,50 +335,35 @@ class Model(Undecided):
     # Failures
 
     def retry(self, key, run_id=None):
-        self.calls += 1
-        failed = self._open(key=key, run_id=run_id)
-        if failed:
-            latest = max(each.failure.ran_at for each in failed)
-            newest = self.any_of([each for each in failed if each.failure.at >= latest])
+        if newest := self._newest(self._open(key=key, run_id=run_id)):
             self._retry(newest, takes_context=run_id is None)
-        return bool(failed)
+            self._let_first_retry_run(key)
+        return bool(newest)
 
     def retry_all(self, prefix="", handler=None, every_failure=False):
         if not every_failure:
-            keys = [key for key in self._keys(prefix) if self._open(key=key)]
-            return sum(self.retry(key) for key in keys if key in self.timers or self.may())
-        self.calls += 1
+            return sum(map(self.retry, self._keys(prefix)))
         failed = self._open(prefix=prefix, handler=handler)
         for firing in failed:
             self._retry(firing, takes_context=False)
+        for key in dict.fromkeys(firing.key for firing in failed):
+            self._let_first_retry_run(key)
         return len(failed)
 
     def _retry(self, firing, takes_context):
         if firing.state == RUNNING:
             return
-        timer, failed = self.timers.get(firing.key), firing.failure.run
-        is_paused = bool(timer and timer.is_paused)
-        firing.asked = firing.asked[0] if firing.state == WAITING else self.calls, self.calls
-        if firing.state == WAITING and self.may():  # Asking twice runs it once.
-            firing.ignores_pause = firing.ignores_pause or (is_paused and self.may())
-            return
-        firing.purpose, firing.state = RETRY, WAITING
-        firing.attempt, firing.waits_after, firing.ready_at = 1, None, self.now
-        firing.ignores_pause, firing.holds_lane = is_paused, False
-        firing.is_apart = not timer or timer.handler != failed.handler
-        if not firing.is_apart and not (self._series(firing.key) or firing.is_the_shot):
-            firing.is_apart = self.may()  # Its series has ended, though the timer is still listed.
-        firing.handler, firing.takes_context = failed.handler, takes_context
-        if (
-            takes_context
-            and timer
-            and (timer.handler, timer.number) == (failed.handler, firing.timer)
-        ):
-            firing.context = timer.context
-        elif firing.context != failed.context and self.may():
-            firing.context = failed.context
-        lanes = [firing.lane, timer and timer.lane] + [None] * firing.is_apart
-        firing.lane = self.any_of(dict.fromkeys(lanes))
+        firing.state, firing.attempt, firing.ready_at = WAITING, 1, self.now
+        firing.has_begun = firing.holds_lane = False
+        if takes_context and self._is_own(firing):
+            firing.context = self.timers[firing.key].context
+        self._pass_on(firing.key)
+
+    def _let_first_retry_run(self, key):
+        """On a paused timer, the rest wait for `resume`."""
+        first = self._first([each for each in self._requests(key) if each.purpose != TRIGGER])
+        if first and first.failure and first.state == WAITING:
+            first.ignores_pause = True
 
     def dismiss(self, key, run_id=None):
         return bool(self._dismiss(self._open(key=key, run_id=run_id)))
@@ -477,31 +374,20 @@ class Model(Undecided):
     def _dismiss(self, failed):
         for firing in failed:
             firing.failure = None
-            if firing.state != RUNNING:
+            if firing.state != RUNNING:  # A run under way goes on, and may fail anew.
                 self.firings.remove(firing)
-                continue
-            firing.purpose = LEFT_BEHIND
-            if self.may():  # If this run fails too, that may or may not be a new failure.
-                firing.fate = "unscheduled"
-        for key in dict.fromkeys(firing.key for firing in failed):
-            self._tidy(key, may_go=True)
+            self._tidy(firing.key)
         return len(failed)
 
     def _give_up(self, firing):
-        self.failed += 1
-        run = firing.run
-        as_waiting = run._replace(handler=firing.handler, context=firing.context)
-        if firing.state == WAITING and as_waiting != run and self.may():
-            run = as_waiting
-        firing.failure = Failure(run, self.now, firing.ran_at, self.failed)
-        firing.context = run.context
+        firing.failure = Failure(self.now, firing.ran_at)
         self._shelve(firing)
         if self.knows_hook or self.may():
-            self.hook_calls.append(HookCall(firing.key, firing.id, run.context, self.now))
+            self.hook_calls.append(HookCall(firing.key, firing.id, firing.context, self.now))
 
     def _shelve(self, firing):
-        firing.purpose, firing.state, firing.waits_after, firing.fate = RETRY, FAILED, None, None
-        firing.holds_lane, firing.in_line = False, None
+        firing.purpose, firing.state, firing.fate, firing.in_line = RETRY, FAILED, None, None
+        firing.has_begun = firing.holds_lane = firing.ignores_pause = False
 
     # Workers and the clock
 
@@ -524,8 +410,15 @@ class Model(Undecided):
         self.is_serving = False
 
     def restore(self, has_history):
-        """Nothing that follows is changed by a move to another store."""
+        """An export has no word of ended timers, nor of which begun firing has the lane."""
         self.knows_hook = False
+        for key in sorted({*self._keys("")} - {*self.timers}):
+            self.last_handlers[key] = self.any_of(sorted({each.handler for each in self._of(key)}))
+        begun = [each for each in self._live() if each.has_begun]
+        for firing in begun:
+            firing.holds_lane = all(
+                each.key == firing.key for each in begun if each.lane == firing.lane
+            )
         if not has_history:
             self.fewest_skips.clear()
             self.most_skips = Counter(each.key for each in self.firings if each.missed)
@@ -557,18 +450,13 @@ class Model(Undecided):
         require(self._is_ready(firing), "it ran ahead of its time")
         require(not self._is_paused(firing), "it ran during a pause")
         require(not self._must_lapse(firing), "it ran later than its grace")
-        self._check_turn_in_key(firing)
+        require(not self._is_queued(firing), "it overtook an earlier request of its key")
         self._check_turn_in_lane(firing)
         self._check_rate(firing)
         self._merge(firing, run)
 
-        if firing.purpose == RETRY and firing.ignores_pause:
-            # On a paused timer the first retry runs, and the rest wait for `resume`.
-            for other in self._of(run.key, WAITING):
-                if other is not firing and other.purpose == RETRY and other.ignores_pause:
-                    other.ignores_pause = other.asked != firing.asked and self.may()
-        firing.state, firing.id, firing.run, firing.ran_at = RUNNING, run.id, run, self.now
-        firing.in_line = None
+        firing.state, firing.id, firing.ran_at = RUNNING, run.id, self.now
+        firing.has_begun, firing.in_line = True, None
         self.used_ids.append(run.id)
         if run.handler in self.rates:
             rate = self.rates[run.handler]
@@ -576,11 +464,11 @@ class Model(Undecided):
                 Start(run.handler, self.now, self.now + (rate.period if rate else 0))
             )
 
-    def _check_turn_in_key(self, firing):
-        if firing.purpose != SERIES:
-            ahead = [each for each in self._requests(firing.key) if each.goes_before(firing)]
-            is_excused = firing.is_apart or all(each.is_apart for each in ahead)
-            require(is_excused, "it overtook an earlier request of its key")
+    def _is_queued(self, firing, or_level=False):
+        if firing.purpose == SERIES or firing.has_begun:
+            return False
+        ranks = [each.rank for each in self._requests(firing.key) if each is not firing]
+        return any(rank < firing.rank or (or_level and rank == firing.rank) for rank in ranks)
 
     def _check_turn_in_lane(self, firing):
         if not firing.lane:
@@ -588,7 +476,7 @@ class Model(Undecided):
         lane = [each for each in self._live() if each.lane == firing.lane]
         require(all(each.state != RUNNING for each in lane), "two runs of one lane overlap")
         own = [each for each in lane if each.key == firing.key]
-        if any(each.has_begun or each.in_line for each in own):
+        if any(each.holds_lane or each.in_line for each in own):
             return  # The lane may be its timer's already.
         turn = min(self._turn(each)[0] for each in own)
         for key in sorted({each.key for each in lane} - {firing.key}):
@@ -602,7 +490,7 @@ class Model(Undecided):
 
     def _turn(self, firing):
         """The earliest and the latest place that it may have in its lane."""
-        if firing.purpose == SERIES and not firing.is_triggered:
+        if firing.purpose == SERIES:
             timer = self.timers[firing.key]
             return (firing.due, timer.number), (firing.due, timer.amended)
         latest = firing.due if firing.purpose == RETRY else max(firing.due, self.now)
@@ -614,7 +502,7 @@ class Model(Undecided):
         if firing.purpose == SERIES and not (firing.has_begun or firing.lane):
             for other in self.firings:
                 if other.in_line == "surely" and other.handler == firing.handler:
-                    is_first = other.due < firing.due and not firing.is_triggered
+                    is_first = other.due < firing.due
                     is_alone = len(self._of(other.key, WAITING, RUNNING)) == 1
                     require(not (is_first and is_alone), f"{other.key} is ahead in the line")
 
@@ -627,12 +515,13 @@ class Model(Undecided):
             if passed := timer.firings(since + 1, firing.covers):
                 firing.missed, firing.owes_entry = firing.missed + len(passed), True
                 self.most_skips[firing.key] += 1
-        allowed = range(firing.missed + 1) if firing.run else [firing.missed]
+        allowed = range(firing.missed + 1) if firing.id else [firing.missed]
         require(run.missed in allowed, f"run.missed should be {firing.missed}")
 
     def end(self, key, ending):
         [firing], timer = self._of(key, RUNNING), self.timers.get(key)
         is_series, firing.ran_at = firing.purpose == SERIES, self.now
+        is_last = is_series or (firing.purpose == TRIGGER and not timer.repeats)
         if firing.fate == "unscheduled" or ending == "succeeds":
             self.firings.remove(firing)
         elif ending == "cancelled":
@@ -642,10 +531,12 @@ class Model(Undecided):
                 self.firings.remove(firing)
         elif self._has_another_attempt(firing, ending):
             firing.state, firing.fate = WAITING, None
-            firing.ignores_pause = firing.ignores_pause and ending == "cut off" and self.may()
-            firing.holds_lane = ending != "cut off" and not self._is_paused(firing)
-            if timer and firing.lane != timer.lane:
-                firing.lane, firing.holds_lane = self.any_of([firing.lane, timer.lane]), False
+            firing.was_cut_off = ending == "cut off"
+            firing.ignores_pause &= firing.was_cut_off
+            firing.holds_lane = True
+            self._pass_on(key)
+            for other in self._live():
+                other.holds_lane |= firing.holds_lane and other.has_begun and other.key == key
             return
         else:
             self._give_up(firing)
@@ -654,19 +545,18 @@ class Model(Undecided):
         firing.owes_entry = False
         if is_series:
             self._go_on(timer, firing.covers if timer.repeats else None)
-        self._tidy(key, may_go=firing.state != FAILED)
+        self._tidy(key, has_finished=is_last and firing.state != FAILED)
 
     def _has_another_attempt(self, firing, ending):
         if ending == "gives up" or firing.fate == "replaced":
             return False
         if ending == "cut off":
-            firing.waits_after = "lost"
-            return not (firing.fate == "set by itself" and self.may())
+            return True
         if ending == "postpones":
-            firing.waits_after, firing.ready_at = "postponed", self.now + WAIT
+            firing.ready_at = self.now + WAIT
             return True
         wait = WAIT if ending == "asks for a retry" else BACKOFF * 2 ** (firing.attempt - 1)
-        firing.waits_after, firing.ready_at = "failed", self.now + wait
+        firing.ready_at = self.now + wait
         firing.attempt += 1
         return firing.attempt <= RETRIES + 1 and not self._is_overtaken(firing, firing.ready_at)
 
@@ -704,10 +594,10 @@ class Model(Undecided):
                     self._note_skip(key)
                     self.firings.remove(firing)
                 self._go_on(timer, since if timer.repeats else None)
-                self._tidy(key, may_go=firing.state != FAILED)
+                self._tidy(key, has_finished=firing.state != FAILED)
 
     def _is_past_grace(self, firing):
-        if firing.purpose != SERIES or (firing.is_triggered and not firing.has_begun):
+        if firing.purpose != SERIES:
             return False
         return self.timers[firing.key].if_missed == "skip" and self.now - firing.ready_at > GRACE
 
@@ -718,7 +608,7 @@ class Model(Undecided):
         return is_overtaken or (self._is_past_grace(firing) and firing.in_line != "surely")
 
     def _must_lapse(self, firing):
-        is_spared = firing.in_line or firing.is_triggered or firing.waits_after == "lost"
+        is_spared = firing.in_line or firing.was_cut_off
         return self._is_past_grace(firing) and not is_spared
 
     def _note_skip(self, key):
@@ -772,16 +662,9 @@ class Model(Undecided):
                     return True
             elif other.has_begun and (other.key != firing.key or other.lane):
                 return True
-        if firing.purpose == SERIES or (firing.purpose == TRIGGER and not firing.has_begun):
-            return False
-        requests = self._requests(firing.key)
-        if any(each.lane and each.due > self.now for each in requests):
-            return True  # A day that is still to come may take its turn in the lane by that date.
-        held = [each for each in self._of(firing.key, WAITING) if self._is_paused(each)]
-        if any(each.purpose != SERIES for each in held):
-            return True  # It is not the first, and so waits for `resume` with the rest.
-        backing_off = [each for each in requests if not self._is_ready(each)]
-        return any(not firing.goes_before(each) for each in backing_off)
+        # The first of its key's requests answers for those behind it.
+        level = [each for each in self._requests(firing.key) if each not in live]
+        return self._is_queued(firing) or bool(level and self._is_queued(firing, or_level=True))
 
     def _has_just_moved(self, firing):
         """A permit that is offered to one who has lost its lane may take a moment to come back."""
@@ -790,7 +673,7 @@ class Model(Undecided):
 
     def _join_line(self, firing):
         is_alone = not firing.lane and len(self._of(firing.key, WAITING, RUNNING)) == 1
-        is_plain = firing.purpose == SERIES and not (firing.has_begun or firing.is_triggered)
+        is_plain = firing.purpose == SERIES and not firing.has_begun
         is_sure = is_alone and is_plain and self._is_at_limit(firing, surely=True)
         firing.in_line = "surely" if is_sure else firing.in_line or "maybe"
 
@@ -809,12 +692,12 @@ class Model(Undecided):
             each.key == running.key or (each.lane and each.lane == running.lane)
             for each in self._live()
             if (each.purpose, each.state) == (SERIES, WAITING) and each.ready_at <= before
-            if not (each.in_line or each.is_triggered)
+            if not each.in_line
         )
 
     def _check_failures(self, shown):
         failures = {each.id: each.failure for each in self.firings if each.failure}
-        expected = sorted((run.key, run.id, run.due) for run, *_ in failures.values())
+        expected = sorted((each.key, each.id, each.due) for each in self._open())
         found = sorted((run.key, run.id, run.due) for run in shown)
         require(found == expected, f"the open failures are {found}, not {expected}")
         for newer, older in pairwise(failures[run.id] for run in shown):
@@ -822,7 +705,7 @@ class Model(Undecided):
 
     def _check_timer(self, shown):
         key = shown.key
-        timer, series, shot = self.timers[key], self._series(key), self._shot(key)
+        timer, series = self.timers[key], self._series(key)
         waiting, running = self._of(key, WAITING), self._of(key, RUNNING)
 
         def check(name, *allowed):
@@ -835,18 +718,9 @@ class Model(Undecided):
         check("declared", timer.plan.kind == "cron")
         check("failures", len(self._open(key=key)))
 
-        states = ["paused" if timer.is_paused else "scheduled" if waiting else "failed"]
-        if all(each.is_apart for each in waiting) and not timer.is_paused:
-            states.append("failed")
-        if running:
-            is_its_own = running[0].timer == timer.number and not running[0].is_apart
-            states = ["running"] if is_its_own and not running[0].fate else ["running", *states]
-        check("state", *states)
-
-        requests = [each for each in waiting + running if each.purpose != SERIES]
-        sure = [each for each in requests if each in waiting and not each.is_apart]
-        most = len(requests) + bool(series and series.is_triggered)
-        check("requested", *range(len(sure) - (shot in sure), most + 1))
+        state = "paused" if timer.is_paused else "scheduled" if waiting else "failed"
+        check("state", "running" if running and not running[0].fate else state)
+        check("requested", sum(each.purpose != SERIES for each in waiting))
 
         if series and timer.repeats:
             onward = timer.following(series.covers or series.due, PREVIEW)
@@ -854,7 +728,7 @@ class Model(Undecided):
             rest = timer.following(shown.due, PREVIEW - 1)
             check("preview", [shown.due, *rest], [shown.due, *onward[: PREVIEW - 1]])
         elif series:
-            check("due", series.due, timer.anchor + timer.plan.span)
+            check("due", series.due)
             check("preview", [shown.due], [shown.due, *timer.following(shown.due)])
         elif shown.state == "failed":
             check("preview", [])
@@ -877,7 +751,7 @@ class Model(Undecided):
             first, *others = sorted(waiting, key=lambda each: each.ready_at)
             is_next = all(each.ready_at >= first.ready_at + BACKOFF / 2 for each in others)
             is_next = is_next and not any(each.purpose != SERIES for each in others)
-            is_plain = first.waits_after == "failed" and not (first.is_apart or first.in_line)
+            is_plain = first.attempt > 1 and not first.in_line
             is_due = is_next and is_plain and not self._is_ready(first)
             require(not is_due, f"{shown.key}.retry_at is None, not about {first.ready_at}")
 
@@ -893,8 +767,13 @@ class Model(Undecided):
     def _series(self, key):
         return next((each for each in self._of(key) if each.purpose == SERIES), None)
 
-    def _shot(self, key):
-        return next((each for each in self._of(key) if each.is_the_shot), None)
+    def _first(self, requests):
+        rank = min((each.rank for each in requests), default=None)
+        return self.any_of([each for each in requests if each.rank == rank] or [None])
+
+    def _newest(self, failed):
+        latest = max((each.failure.ran_at for each in failed), default=None)
+        return self.any_of([each for each in failed if each.failure.at >= latest] or [None])
 
     def _live(self):
         """Those that run, or wait for anything but `resume`."""
@@ -905,22 +784,30 @@ class Model(Undecided):
         ]
 
     def _requests(self, key):
-        return [each for each in self._live() if each.key == key and each.purpose != SERIES]
+        return [each for each in self._of(key, WAITING, RUNNING) if each.purpose != SERIES]
 
     def _open(self, key=None, run_id=None, prefix="", handler=None):
         return [
             each
             for each in self.firings
             if each.failure and each.key.startswith(prefix) and key in (None, each.key)
-            if run_id in (None, each.id) and handler in (None, each.failure.run.handler)
+            if run_id in (None, each.id) and handler in (None, each.handler)
         ]
 
     def _is_ready(self, firing):
         return firing.ready_at <= self.now
 
-    def _is_paused(self, firing):
+    def _is_apart(self, firing):
+        """Whether its timer is gone, or calls another handler. No pause or lane holds it then."""
         timer = self.timers.get(firing.key)
-        return bool(timer and timer.is_paused) and not (firing.ignores_pause or firing.is_apart)
+        return not timer or timer.handler != firing.handler
+
+    def _is_own(self, firing):
+        return not self._is_apart(firing) and firing.timer == self.timers[firing.key].number
+
+    def _is_paused(self, firing):
+        is_free = firing.ignores_pause or self._is_apart(firing)
+        return not is_free and self.timers[firing.key].is_paused
 
     def _is_at_limit(self, firing, surely=False, at=None):
         if not (rate := self.rates.get(firing.handler)):
@@ -937,23 +824,18 @@ class Model(Undecided):
     def _go_on(self, timer, since):
         """Gives a timer its next firing, if it has one."""
         for due in [] if since is None else timer.following(since):
-            self._add(timer, SERIES, due).is_the_shot = not timer.repeats
+            self._add(timer, SERIES, due)
 
-    def _tidy(self, key, may_go=False):
+    def _tidy(self, key, has_finished=False):
         """A timer that has run out goes with its last request or failure.
 
-        The docs also let it go when a run ends well, and leave older failures to outlive it.
+        If its last firing ends well, it goes at once, and older failures outlive it.
         """
-        left = [each for each in self._of(key) if each.fate != "unscheduled"]
-        if key not in self.timers:
+        if not (timer := self.timers.get(key)):
             return
-        number = self.timers[key].number
-        is_spent = all(
-            each.purpose in (RETRY, LEFT_BEHIND) or each.timer != number for each in left
-        )
-        if not left and self._of(key, RUNNING) and self.may():
-            return  # It goes when that run ends.
-        if not left or (may_go and is_spent and not self._shot(key) and self.may()):
-            del self.timers[key]
-            for each in self._of(key, WAITING):
-                each.is_apart, each.lane, each.holds_lane = True, None, False
+        if not any(
+            each.purpose != RETRY or (each.timer == timer.number and not has_finished)
+            for each in self._of(key)
+        ):
+            self.last_handlers[key] = self.timers.pop(key).handler
+            self._pass_on(key)
