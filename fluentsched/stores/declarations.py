@@ -59,7 +59,7 @@ def revise(sql: Sql, decide: Decide, now: int, real_now: int) -> Statements[None
         if (key := found.get(each.key)) and key.timer and key.timer.options == each.options
     ]
     if dropped:
-        yield from timers.remove(sql, dropped)
+        yield from timers.retire(sql, dropped, now)
     among = sql.among("keys")
     given = {"keys": to_json([each.key for each in revision.dropped])}
     yield from change(f"DELETE FROM fluentsched_declarations WHERE key {among}", given)

@@ -110,14 +110,26 @@ class Key:
     def replace(self, new: NewTimer, id: int | None) -> None:
         """Set the key anew. Of the old timer's firings, only those that have begun stay."""
         old = self.record
-        keeps_batches = old.kind == new.kind == "subscription"
+        kept = ["hook", "batch"] if old.kind == new.kind == "subscription" else ["hook"]
+        if old.generation == new.generation:  # An import has brought the same timer again.
+            kept += _REQUESTS
         for firing in list(self.firings):
-            if not (firing.purpose == "hook" or (keeps_batches and firing.purpose == "batch")):
+            if firing.purpose not in kept:
                 self._outlive(firing, new)
         self.timer = TimerRecord(*new[:12], due=LISTED_AT.get(new.kind))
         if new.kind == "timer":
             first = Position(new.due, new.ready_at, None, new.place, new.checkpoint)
             self._add_series(first).id = id
+        self.is_changed = True
+
+    def retire(self) -> None:
+        """End a timer that is no longer declared. What has begun goes on, and failures stay."""
+        for firing in list(self.firings):
+            if firing.has_begun or firing.is_failure or firing.purpose == "retry":
+                self._leave_behind(firing)
+            else:
+                self.firings.remove(firing)
+        self._end_timer()
         self.is_changed = True
 
     def reschedule(self, new: Schedule, *, carries: bool) -> None:
@@ -283,7 +295,7 @@ class Key:
         """Undo a claim whose run never started."""
         detached = firing.detached
         self._release(firing)
-        if detached == "unscheduled" or (detached and not firing.begun):
+        if detached == "unscheduled" or (detached == "replaced" and not firing.begun):
             self.firings.remove(firing)
         elif detached == "replaced":
             self.give_up(firing, reason=REPLACED)
@@ -481,7 +493,7 @@ class Key:
         if trigger and not trigger.begun:
             return trigger
         if series and series.state != "running":
-            return series if series.is_failure or not timer.repeats else trigger
+            return series if series.begun or series.is_failure or not timer.repeats else trigger
         if trigger or not self._is_used_up or any(f.state == "running" for f in self.firings):
             return trigger
         failed = (f for f in own if f.state == "failed")
@@ -509,6 +521,8 @@ class Key:
             firing.context = timer.context
         if firing.purpose == "start" and firing.state != "running":
             firing.worker = None
+        if firing.purpose == "batch" and firing.state == "running":  # Several may be under way.
+            firing.detached = firing.detached or "set_again"
         firing.purpose, firing.place, firing.checkpoint, firing.size = "retry", None, None, None
         firing.zone = firing.zone or timer.zone
         return firing
@@ -518,6 +532,8 @@ class Key:
         is_one_shot = firing.purpose in ("series", "trigger") and not self.record.repeats
         is_restored = firing.purpose == "series" and firing.run_id == f"{new.generation}-{new.due}"
         if firing.is_failure or firing.detached in ("unscheduled", "replaced"):
+            self._leave_behind(firing)
+        elif firing.has_begun and new.is_declared:
             self._leave_behind(firing)
         elif firing.state == "running":
             self._leave_behind(firing).detached = "set_again" if new.is_set_again else "replaced"

@@ -38,13 +38,11 @@ _FIRST_QUEUED = f"""(
     SELECT id {_OF_KEY} AND state = 'queued' AND purpose = '{{}}' ORDER BY due, id LIMIT 1
 )"""
 
-# For each key: the first request in its queue, and a failure, of its present timer if it has one.
+# For each key: its first request, its first backfill, and a failure, of its timer if it has one.
 _SAMPLES = f"""
-SELECT coalesce(
-    {_FIRST_QUEUED.format("trigger")},
-    {_FIRST_QUEUED.format("retry")},
-    {_FIRST_QUEUED.format("backfill")}
-), coalesce(
+SELECT coalesce({_FIRST_QUEUED.format("trigger")}, {_FIRST_QUEUED.format("retry")}),
+{_FIRST_QUEUED.format("backfill")},
+coalesce(
     (SELECT id {_OF_KEY} AND state = 'failed' AND generation = t.generation LIMIT 1),
     (SELECT id {_OF_KEY} AND state = 'failed' LIMIT 1)
 )

@@ -17,7 +17,7 @@ FiringState = Literal["queued", "paused", "in_lane", "limited", "waiting", "runn
 """The first four are held: by an earlier request, a pause, a lane or a rate limit."""
 
 Detached = Literal["unscheduled", "replaced", "set_again"]
-"""What became of a timer during its run. Only its own handler or declaration can `set_again`."""
+"""What became of a timer during its run. Only its own handler can `set_again`."""
 
 HOOK_MARK = "on_failure:"
 """What the handler and the key of a hook's calls start with."""
@@ -141,6 +141,8 @@ class NewTimer(NamedTuple):
     checkpoint: str | None = None
     is_set_again: bool = False
     """Whether the key's own handler or declaration sets it, so that begun firings go on."""
+    is_declared: bool = False
+    """Whether a declaration sets it, so that they go on even if their worker dies."""
 
 
 def sole_plain_timer(batches: object) -> NewTimer | None:

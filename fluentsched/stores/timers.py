@@ -18,6 +18,9 @@ WHERE key {}"""
 # Only a few of a key's firings are read with it, so these statements see to the rest.
 _DROP_BACKFILLS = f"""
 DELETE FROM fluentsched_firings WHERE {_OF_KEYS} AND state = 'queued' AND purpose = 'backfill'"""
+_KEEP_BACKFILLS = """
+UPDATE fluentsched_firings SET generation = :generation
+WHERE key = :key AND alone = 0 AND state = 'queued' AND purpose = 'backfill'"""
 _LEAVE_BATCHES = f"""
 UPDATE fluentsched_firings AS f
 SET purpose = 'retry', size = NULL,
@@ -99,6 +102,18 @@ def remove(sql: Sql, names: Sequence[str]) -> Statements[list[str]]:
     yield from keys.stir(sql, (lane for _, _, _, lane, _ in firings))
     yield from sql.tell(key for key, _, _ in rows)
     return [key for key, kind, _ in rows if kind != "ended"]
+
+
+def retire(sql: Sql, names: Sequence[str], now: int) -> Statements[None]:
+    """End timers, but keep their failures and the firings that have begun."""
+    found = yield from keys.load(sql, names, now)
+    ending = list(found.that_are_set())
+    given = {"keys": to_json([key.name for key in ending])}
+    yield from change(_DROP_BACKFILLS.format(sql.among("keys")), given)
+    yield from _end_subscriptions(sql, ending)
+    for key in ending:
+        key.retire()
+    yield from found.save()
 
 
 def remove_all(sql: Sql, selection: Selection) -> Statements[int]:
@@ -216,20 +231,23 @@ def _is_same_series(key: Key, new: NewTimer) -> bool:
 
 def _clear_away(sql: Sql, replaced: Sequence[tuple[Key, NewTimer]]) -> Statements[None]:
     """Remove what a replaced timer has besides the firings that were read with it."""
-    if queued := [
-        key.name
-        for key, new in replaced
-        if not (new.is_set_again and new.kind == "timer")
-        and any(map(_is_queued_request, key.firings))
-    ]:
-        yield from change(_DROP_BACKFILLS.format(sql.among("keys")), {"keys": to_json(queued)})
-    if ended := [
-        key.name
-        for key, new in replaced
-        if key.timer and key.timer.kind == "subscription" and new.kind != "subscription"
-    ]:
-        yield from change(_LEAVE_BATCHES.format(sql.among("keys")), {"keys": to_json(ended)})
-        yield from _drop_backlogs(sql, ended)
+    dropped = []
+    for key, new in replaced:
+        if not any(map(_is_queued_request, key.firings)):
+            continue
+        if new.kind == "timer" and (new.is_set_again or new.generation == key.record.generation):
+            yield from change(_KEEP_BACKFILLS, {"key": key.name, "generation": new.generation})
+        else:
+            dropped.append(key.name)
+    if dropped:
+        yield from change(_DROP_BACKFILLS.format(sql.among("keys")), {"keys": to_json(dropped)})
+    yield from _end_subscriptions(sql, [key for key, new in replaced if new.kind != "subscription"])
+
+
+def _end_subscriptions(sql: Sql, ending: Sequence[Key]) -> Statements[None]:
+    if names := [key.name for key in ending if key.record.kind == "subscription"]:
+        yield from change(_LEAVE_BATCHES.format(sql.among("keys")), {"keys": to_json(names)})
+        yield from _drop_backlogs(sql, names)
 
 
 def _is_queued_request(firing: FiringRecord) -> bool:

@@ -134,7 +134,7 @@ class Labels:
         """The one that was read longest ago is first."""
 
     def of(self, stamps: Iterable[Stamp], *, is_round: bool) -> dict[str, Resolved]:
-        """This blocks. A round gives all the stamps in use. Otherwise, each is looked up in the store.
+        """This blocks. A round gives all the stamps in use. Otherwise, each is looked up.
 
         Leaves out those that this process cannot make sense of.
         """

@@ -116,7 +116,7 @@ class Declarer:
                     revision.dropped.extend([found] if found else [])
                     anchor = NO_INSTANT  # It has not run out, so the next start tries again.
             else:
-                revision.timers.append(timer._replace(is_set_again=True))
+                revision.timers.append(timer._replace(is_set_again=True, is_declared=True))
         revision.declared.append(row._replace(anchor=anchor, superseded=json.dumps(superseded)))
 
 

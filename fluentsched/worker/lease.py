@@ -81,7 +81,7 @@ class Lease:
         return is_woken or left <= at_most
 
     def begin_round(self) -> bool:
-        """Return whether this is one of the regular renewals, rather than one that was asked for."""
+        """Return whether this renewal is a regular one, rather than one that was asked for."""
         is_regular = time.monotonic() >= self._next_round
         if is_regular:
             self._next_round = time.monotonic() + self.interval

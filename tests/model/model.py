@@ -190,6 +190,8 @@ class Model(Undecided):
         for firing in self._of(new.key):
             if firing.failure or firing.fate in ("replaced", "unscheduled"):
                 pass
+            elif firing.has_begun and new.plan.kind == "cron":
+                firing.purpose = RETRY
             elif firing.state == RUNNING:
                 firing.purpose, firing.fate = RETRY, "set by itself" if by_itself else "replaced"
             elif firing.purpose == TRIGGER and not firing.has_begun and old.repeats and new.repeats:
@@ -313,7 +315,8 @@ class Model(Undecided):
         own = [each for each in self._of(timer.key, WAITING, FAILED) if self._is_own(each)]
         waiting, series = [each for each in own if each.state == WAITING], self._series(timer.key)
         triggers = [each for each in waiting if each.purpose == TRIGGER]
-        if series in waiting and not timer.repeats and all(each.has_begun for each in triggers):
+        is_next = series in waiting and (series.has_begun or not timer.repeats)
+        if is_next and all(each.has_begun for each in triggers):
             return series
         if triggers or timer.repeats or self._of(timer.key, RUNNING):
             return self._first(triggers)
