@@ -11,7 +11,7 @@ from datetime import date
 import holidays
 
 from fluentsched.syntax import read_expression, read_instant
-from fluentsched.timemath import Calendar, series
+from fluentsched.timemath import BusinessCalendar, series
 from fluentsched.timemath.calendars import Year
 from fluentsched.timemath.duration import DAY
 
@@ -43,7 +43,7 @@ TURNS = 7
 
 
 def main() -> None:
-    calendar = Calendar(base=market_holidays)
+    calendar = BusinessCalendar(base=market_holidays)
     anchor = read_instant("2027-01-12 10:00", ZONE)
     print(f"{'µs':58}{'at first':>10}{'10 years on':>13}{'mark':>8}")
     for text in FORMS:

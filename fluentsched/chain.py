@@ -27,7 +27,7 @@ from fluentsched.syntax import (
     warn_of_doubts,
     write_expression,
 )
-from fluentsched.timemath import Calendar, Duration, Expression, series, to_datetime
+from fluentsched.timemath import BusinessCalendar, Duration, Expression, series, to_datetime
 
 if TYPE_CHECKING:
     from pendulum import DateTime
@@ -47,7 +47,7 @@ class Owner(Protocol):
 
     def _now(self) -> int: ...
 
-    def _calendar(self, name: str | None) -> Calendar:
+    def _calendar(self, name: str | None) -> BusinessCalendar:
         """Return the named calendar. This may read the store."""
 
     def _declare(self, plan: Plan, function: Function) -> None: ...

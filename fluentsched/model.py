@@ -66,7 +66,7 @@ class TimerDetails(NamedTuple):
     position: int | None = None
     """Where the page after it starts."""
     interest: Interest | None = None
-    calendar: timemath.Calendar | None = None
+    calendar: timemath.BusinessCalendar | None = None
     remote: Remote | None = None
     run_id: str | None = None
     """That of the firing which runs next, if it is not the one at `due`."""

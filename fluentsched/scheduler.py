@@ -641,7 +641,7 @@ class Scheduler(Steps[Chain]):
     def _now(self) -> int:
         return self._client.now()
 
-    def _calendar(self, name: str | None) -> timemath.Calendar:
+    def _calendar(self, name: str | None) -> timemath.BusinessCalendar:
         return calendars.find(self._client.store, name).value
 
     def _set(

@@ -16,7 +16,7 @@ from fluentsched import FluentschedError, Health, Run, Scheduler, Timer
 from fluentsched.admin.filters import identity
 from fluentsched.admin.site import Fields, Refusal, Site, View
 from fluentsched.display.health import FAILED, SUSPECTS, holdup, is_behind, served
-from fluentsched.display.timers import outlook
+from fluentsched.display.timers import forecast
 from fluentsched.model import FailureGroup
 
 T = TypeVar("T")
@@ -132,7 +132,7 @@ async def timer(site: Site, query: Fields) -> View:
         page=page,
         failed=await site.scheduler.failures(key, limit=_SHORT_LIST),
         job=site.jobs.describe(key) if site.jobs else {},
-        outlook=found and await asyncio.to_thread(outlook, found, health.now, _NEXT_FIRINGS),
+        forecast=found and await asyncio.to_thread(forecast, found, health.now, _NEXT_FIRINGS),
         health=health,
     )
 

@@ -43,7 +43,7 @@ Zone = Annotated[
 Prefix = Annotated[
     str | None, typer.Option("--prefix", metavar="TEXT", help="Those whose key begins with this.")
 ]
-Handler = Annotated[
+HandlerOption = Annotated[
     str | None, typer.Option("--handler", metavar="NAME", help="Those of this handler.")
 ]
 

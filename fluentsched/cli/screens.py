@@ -31,7 +31,7 @@ from fluentsched.display.text import (
     name,
     relative,
 )
-from fluentsched.display.timers import Outlook, next_run
+from fluentsched.display.timers import Forecast, next_run
 from fluentsched.model import FailureGroup
 
 T = TypeVar("T")
@@ -177,11 +177,11 @@ def _table(rows: list[Row], without: set[str]) -> Table:
     return table
 
 
-def show_timer(timer: Timer, outlook: Outlook, runs: list[Run], *, is_served: bool) -> None:
+def show_timer(timer: Timer, forecast: Forecast, runs: list[Run], *, is_served: bool) -> None:
     handler = _text(timer.handler)
     if not is_served:
         handler.append("  (no live worker has it)", "yellow")
-    firings = outlook.firings
+    firings = forecast.firings
     is_timed = timer.backlog is None
     rows: dict[str, RenderableType | None] = {
         "Key": _text(name(timer.key), "bold"),
@@ -200,7 +200,7 @@ def show_timer(timer: Timer, outlook: Outlook, runs: list[Run], *, is_served: bo
         "Jitter": _text(duration(timer.jitter.total_seconds())) if timer.jitter else None,
         "Lane": _text(timer.lane) if timer.lane else None,
         "Context": None if timer.context is None else _json(timer.context),
-        "On resuming": _text(outlook.missed) if outlook.missed else None,
+        "On resuming": _text(forecast.missed) if forecast.missed else None,
         "Once resumed" if timer.paused else "Next": _firing_list(firings) if firings else None,
     }
     parts: list[RenderableType] = [_facts(rows)]

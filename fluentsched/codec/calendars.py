@@ -16,7 +16,7 @@ from fluentsched.errors import ChainError, FluentschedError
 from fluentsched.syntax import DaysLike, read_calendar_name, read_days
 from fluentsched.syntax.format.days import write_days
 from fluentsched.syntax.limits import MAX_EXCLUDED
-from fluentsched.timemath import MONDAY_TO_FRIDAY, Calendar
+from fluentsched.timemath import MONDAY_TO_FRIDAY, BusinessCalendar
 from fluentsched.timemath.days import DayPattern, Days
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -25,12 +25,12 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 class Resolved(NamedTuple):
     """What a calendar's name stands for at present. The default is that of a chain with none."""
 
-    value: Calendar = MONDAY_TO_FRIDAY
+    value: BusinessCalendar = MONDAY_TO_FRIDAY
     key: str = ""
     version: str = ""
     """Of its stored definition, if it has one."""
     code: str = ""
-    edition: str = ""
+    data_version: str = ""
     """Of the holidays that this process has for the code."""
 
 
@@ -89,7 +89,7 @@ def label(key: str, definition: str | None) -> Resolved | None:
     if code is None:
         return named
     base = holiday_codes.find(code)
-    return None if base is None else named._replace(code=base.code, edition=base.edition)
+    return None if base is None else named._replace(code=base.code, data_version=base.data_version)
 
 
 @lru_cache(maxsize=256)
@@ -98,14 +98,14 @@ def resolve(key: str, definition: str | None) -> Resolved:
     days = _read(stored.closed, "closed"), _read(stored.opened, "opened")
     weekend = None if stored.weekend is None else _weekend(stored.weekend)
     if stored.base is None:
-        value = Calendar(MONDAY_TO_FRIDAY.weekend if weekend is None else weekend, *days)
+        value = BusinessCalendar(MONDAY_TO_FRIDAY.weekend if weekend is None else weekend, *days)
         return Resolved(value, key, version_of(definition))
     base = _base(stored.base)
     if weekend is None:
-        value = Calendar(base.weekend, *days, base.with_weekends)
+        value = BusinessCalendar(base.weekend, *days, base.with_weekends)
     else:
-        value = Calendar(weekend, *days, base.holidays)
-    return Resolved(value, key, version_of(definition), base.code, base.edition)
+        value = BusinessCalendar(weekend, *days, base.holidays)
+    return Resolved(value, key, version_of(definition), base.code, base.data_version)
 
 
 def _base(code: str) -> holiday_codes.Holidays:

@@ -12,7 +12,7 @@ from fluentsched.syntax import read_expression
 from fluentsched.syntax.parse.cron import read_plain_cron
 from fluentsched.timemath import Expression, to_instant
 from fluentsched.timemath.expression import After, Date, Fixed, Matching, Moment
-from fluentsched.timemath.rrule import Recurrence, Stamp
+from fluentsched.timemath.rrule import Recurrence, RuleTime
 from fluentsched.timemath.walls import time_of, wall_of
 
 _CLOCK = r"\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?"
@@ -97,17 +97,17 @@ def _read_recurrence_apart(text: str, zone: str) -> Expression:
     if clock:
         rule = rule._replace(byhour=(int(clock[1]),), byminute=(int(clock[2]),))
     if end:
-        rule = rule._replace(until=_stamp(*end.groups("")))
+        rule = rule._replace(until=_rule_time(*end.groups("")))
     if begins:
-        start, tzid = _stamp(begins[2][:8], begins[2][8:], ""), begins[1]
+        start, tzid = _rule_time(begins[2][:8], begins[2][8:], ""), begins[1]
         steps = steps._replace(zone=zone, zone_is_pinned=True) if tzid else steps
     recurrence = Recurrence(rule, start, tzid, added, removed)
     return steps._replace(repeat=Matching(recurrence, repeat.shifts))
 
 
-def _stamp(day: str, clock: str, utc: str) -> Stamp:
+def _rule_time(day: str, clock: str, utc: str) -> RuleTime:
     wall = wall_of(datetime.fromisoformat(day + clock))
-    return Stamp(wall, "utc" if utc else "local" if clock else "date")
+    return RuleTime(wall, "utc" if utc else "local" if clock else "date")
 
 
 def _with(text: str, part: re.Match[str], stand_in: str) -> str:

@@ -18,9 +18,9 @@ from fluentsched.runtime.clock import MINUTE, SECOND
 from fluentsched.stores.health import Stats, UnderWay
 from fluentsched.stores.history import TallyRow
 from fluentsched.stores.rows import Roster
-from fluentsched.timemath import Calendar, series, to_datetime
+from fluentsched.timemath import BusinessCalendar, series, to_datetime
 
-FindCalendar = Callable[[str | None], Calendar]
+FindCalendar = Callable[[str | None], BusinessCalendar]
 
 _OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 _ASKED_FOR = "cancelled", "postponed"

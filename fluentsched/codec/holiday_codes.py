@@ -39,7 +39,7 @@ class Holidays:
         self.weekend = self._weekend_in(self._years[-1])
         weekends = [sorted(self._weekend_in(year)) for year in self._years]
         days = sorted(self._source), sorted(self._source.weekend_workdays)
-        self.edition = digest(repr((weekends, days)))[:8]
+        self.data_version = digest(repr((weekends, days)))[:8]
 
     def holidays(self, year: int) -> Year:
         """For use with a weekend other than the place's own."""

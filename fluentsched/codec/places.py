@@ -15,7 +15,7 @@ from fluentsched.timemath.days import is_monthly, needs_calendar
 from fluentsched.timemath.expression import DayRule
 from fluentsched.timemath.zones import resolve, to_wall
 
-# By how much two editions of a zone are taken to differ, where a row does not say which it had.
+# By how much two versions of a zone are taken to differ, where a row does not say which it had.
 _LARGEST_CHANGE = 3 * HOUR
 _LIKELY_CHANGES = sorted(range(-_LARGEST_CHANGE, _LARGEST_CHANGE + 1, 15 * MINUTE), key=abs)
 _HALF_A_MONTH = 14 * DAY

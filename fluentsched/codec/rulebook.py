@@ -5,13 +5,13 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from fluentsched.codec.calendars import Resolved
-from fluentsched.runtime.clock import zone_edition
+from fluentsched.runtime.clock import zone_data_version
 from fluentsched.timemath import Expression
 from fluentsched.timemath.expression import After, Fixed, Interval, Now
 
 
 class Stamp(NamedTuple):
-    """The first three say which rules are meant, and the others which edition was at hand."""
+    """The first three say which rules are meant, and the others which versions were at hand."""
 
     calendar: str
     code: str
@@ -27,7 +27,7 @@ class Stamp(NamedTuple):
 
     @property
     def subject(self) -> str:
-        """What `data` is an edition of."""
+        """What `data` is a version of."""
         return f"{self.zone} {self.code}"
 
 
@@ -39,7 +39,7 @@ def read_stamp(text: str) -> Stamp | None:
 
 
 def stamp_of(zone: str, calendar: Resolved) -> Stamp:
-    data = zone_edition(zone) + calendar.edition
+    data = zone_data_version(zone) + calendar.data_version
     return Stamp(calendar.key, calendar.code, zone, calendar.version, data)
 
 

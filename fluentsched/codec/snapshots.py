@@ -13,13 +13,13 @@ from fluentsched.model import Remote, Run, RunDetails, Timer, TimerDetails
 from fluentsched.stores.keys import TRACEBACKS_KEPT
 from fluentsched.stores.listing import Requested
 from fluentsched.stores.rows import NewTimer, RunRow, TimerRow
-from fluentsched.timemath import Calendar, Checkpoint, to_datetime
+from fluentsched.timemath import BusinessCalendar, Checkpoint, to_datetime
 
 _LAST_SHOWN = 253_402_300_799_000_000  # The end of the year 9999.
 _read_json = json.JSONDecoder().raw_decode
 
 
-def timer_just_set(new: NewTimer, remote: Remote, calendar: Calendar) -> Timer:
+def timer_just_set(new: NewTimer, remote: Remote, calendar: BusinessCalendar) -> Timer:
     key, kind, generation, handler, expression, zone, anchor, _, text, lane, _, context, due = new[
         :13
     ]
@@ -45,7 +45,10 @@ def timer_just_set(new: NewTimer, remote: Remote, calendar: Calendar) -> Timer:
 
 
 def timer(
-    row: TimerRow, remote: Remote, calendar: Calendar | None, requested: Iterable[Requested] = ()
+    row: TimerRow,
+    remote: Remote,
+    calendar: BusinessCalendar | None,
+    requested: Iterable[Requested] = (),
 ) -> Timer:
     (options, jitter), zone = shown_options(row.options), row.zone
     retry_at = row.retry_at if row.state in ("scheduled", "paused") else None

@@ -13,7 +13,7 @@ from fluentsched import Scheduler
 from fluentsched.jobfiles.disk import LARGEST_FILE
 from fluentsched.jobfiles.tomlfile import MOST_JOBS
 
-_SETTING = re.compile(r"""("[^"=]+"|'[^'=]+'|[^ \t=]+)[ \t]*=[ \t]*(.*)""")
+_VARIABLE = re.compile(r"""("[^"=]+"|'[^'=]+'|[^ \t=]+)[ \t]*=[ \t]*(.*)""")
 _ENTRY = re.compile(r"(@[^ \t]+|[-*0-9][^ \t]*(?:[ \t]+[^ \t]+){4})[ \t]+([^ \t].*)")
 _COMMAND = re.compile(r"((?:\\.?|[^\\%])*)%?(.*)")
 
@@ -32,12 +32,12 @@ class Comment(NamedTuple):
     """It is empty for an empty line."""
 
 
-class Setting(NamedTuple):
+class Variable(NamedTuple):
     name: str
     value: str
 
 
-class Entry(NamedTuple):
+class CronJob(NamedTuple):
     rule: str
     rest: str
     """This is the command, after the user if this is a system crontab."""
@@ -81,7 +81,7 @@ def _names_users(lines: Iterable[str]) -> bool:
     words = set()
     for line in lines:
         with suppress(ValueError):
-            if isinstance(entry := _read_line(line), Entry):
+            if isinstance(entry := _read_line(line), CronJob):
                 words.update(entry.rest.split()[:1])
     if words and "root" not in words and all(map(_is_user, words)):
         raise ValueError(f"{min(words)!r} may be a user or a program; add --system or --no-system")
@@ -104,11 +104,11 @@ class _Jobs:
         self._env = {"SHELL": _SH, "PATH": "/usr/bin:/bin", "HOME": account.pw_dir}
         self._scheduler = Scheduler(":memory:", timezone="UTC")
 
-    def take(self, line: Comment | Setting | Entry) -> str:
+    def take(self, line: Comment | Variable | CronJob) -> str:
         """Return a line's part of the job file. Raise ValueError if it cannot be carried over."""
-        if isinstance(line, Entry):
+        if isinstance(line, CronJob):
             return self._job(line)
-        if isinstance(line, Setting):
+        if isinstance(line, Variable):
             self._set(*line)
         elif line.text:
             return _toml_comment(line.text)
@@ -123,7 +123,7 @@ class _Jobs:
         if value and name == "CRON_TZ":
             self._scheduler.in_timezone(value)
 
-    def _job(self, entry: Entry) -> str:
+    def _job(self, entry: CronJob) -> str:
         values: dict[str, str | int] = {**self._when(entry.rule)}
         command, given = _command_and_input(self._without_user(entry.rest))
         if not command.strip():
@@ -176,17 +176,17 @@ class _Jobs:
         return name
 
 
-def _read_line(line: str) -> Comment | Setting | Entry:
+def _read_line(line: str) -> Comment | Variable | CronJob:
     """Read one line as cron does, or raise ValueError."""
     if not line.strip() or line.lstrip().startswith("#"):
         return Comment(line.strip())
     if re.search("[\udc80-\udcff]", line):
         raise ValueError("it is not UTF-8, which a job file must be")
     line = line.lstrip(" \t")
-    if setting := _SETTING.fullmatch(line):
-        return Setting(_unquoted(setting[1]), _unquoted(setting[2].rstrip(" \t")))
+    if variable := _VARIABLE.fullmatch(line):
+        return Variable(_unquoted(variable[1]), _unquoted(variable[2].rstrip(" \t")))
     if entry := _ENTRY.fullmatch(line):
-        return Entry(" ".join(entry[1].split()), entry[2])
+        return CronJob(" ".join(entry[1].split()), entry[2])
     raise ValueError("expected five time fields or an @ name and then a command, or NAME=value")
 
 

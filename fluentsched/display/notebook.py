@@ -175,7 +175,7 @@ def chain_card(
     expression: Expression,
     zone: str,
     now: int,
-    find: Callable[[str | None], timemath.Calendar],
+    find: Callable[[str | None], timemath.BusinessCalendar],
 ) -> str:
     named = "" if key is None else note(f"Key: {key}")
     if expression.start_delay is not None:

@@ -17,20 +17,20 @@ _IF_MISSED = {
 }
 
 
-class Outlook(NamedTuple):
+class Forecast(NamedTuple):
     missed: str | None
     """This says what becomes of the firings that passed during a pause."""
     firings: list[datetime]
 
 
-def outlook(timer: "Timer", now: datetime, count: int) -> Outlook:
+def forecast(timer: "Timer", now: datetime, count: int) -> Forecast:
     if not (timer.state == "paused" and timer.due and between(timer.due, now) > 0):
-        return Outlook(None, after_retry(timer, timer.preview(count)))
+        return Forecast(None, after_retry(timer, timer.preview(count)))
     firings = timer.preview(count) if timer.if_missed == "all" else timer.preview(count, after=now)
     if timer.repeats:
-        return Outlook(_IF_MISSED.get(timer.if_missed), list(firings))
+        return Forecast(_IF_MISSED.get(timer.if_missed), list(firings))
     fate = "is skipped" if timer.if_missed == "skip" else "runs at once"
-    return Outlook(f"Its time has passed, so it {fate}.", [])
+    return Forecast(f"Its time has passed, so it {fate}.", [])
 
 
 def after_retry(timer: "Timer", firings: Sequence[datetime]) -> list[datetime]:

@@ -52,7 +52,7 @@ def decode(content: bytes, encoding: str, remedy: str) -> str:
 
 
 @dataclass(frozen=True)
-class Command:
+class ShellCommand:
     script: str
     cwd: Path
     interpreter: tuple[str, ...]
@@ -68,7 +68,7 @@ class Job:
     key: str
     path: Path
     when: Chain | Subscription
-    action: Command | str
+    action: ShellCommand | str
     """This is a command, or the name of a registered handler."""
     context: Any
     enabled: bool

@@ -16,7 +16,7 @@ from defusedxml.ElementTree import DefusedXMLParser, ParseError
 
 from fluentsched import FluentschedError, Scheduler, Subscription
 from fluentsched.jobfiles import references
-from fluentsched.jobfiles.model import Command, Invalid, Job, JobFile, Problem, decode, unknown
+from fluentsched.jobfiles.model import Invalid, Job, JobFile, Problem, ShellCommand, decode, unknown
 from fluentsched.jobfiles.shell import notification_variables, read_interpreter
 
 # The longer come first, since UTF-32 begins as UTF-16 does.
@@ -273,7 +273,7 @@ def _subscription(scheduler: Scheduler, terms: _Settings) -> Subscription:
         return subscription.ack_limit(terms.number("ackLimit"))
 
 
-def _action(job: _Settings, folder: Path) -> tuple[Command | str, dict[str, str] | None]:
+def _action(job: _Settings, folder: Path) -> tuple[ShellCommand | str, dict[str, str] | None]:
     kind = job.required("class").rpartition(".")[2]
     if kind not in _CLASSES:
         raise Invalid(unknown("job class", kind, _CLASSES), job.part("class").line)
@@ -285,12 +285,12 @@ def _action(job: _Settings, folder: Path) -> tuple[Command | str, dict[str, str]
     return handler, _variables(job.part("variables")) if job.has("variables") else {}
 
 
-def _command(job: _Settings, folder: Path) -> Command:
+def _command(job: _Settings, folder: Path) -> ShellCommand:
     with job.blaming("interpreter"):
         interpreter = read_interpreter(job.text("interpreter"))
     with job.blaming("command"):
         script = references.as_expansions(job.required("command"), interpreter)
-    return Command(
+    return ShellCommand(
         script,
         folder / (job.text("workingDir") or ""),
         interpreter,

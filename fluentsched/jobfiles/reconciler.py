@@ -26,11 +26,11 @@ from fluentsched import (
 from fluentsched.jobfiles import disk
 from fluentsched.jobfiles.disk import WatchedFile
 from fluentsched.jobfiles.model import (
-    Command,
     Invalid,
     Job,
     JobFile,
     Problem,
+    ShellCommand,
     job_title,
     names_one_of,
 )
@@ -123,7 +123,7 @@ class Registrar:
         """At each run, `lookup` says what the job is by then."""
         key, command = job.key, job.action
         self._lookups[key] = lookup
-        if not isinstance(command, Command):
+        if not isinstance(command, ShellCommand):
             if job.fill and job.context:
                 self._scheduler.around(self._fill)
         elif self._limits.get(key) != command.limits:  # Each time costs the worker a heartbeat.
@@ -214,7 +214,7 @@ class Reconciler:
         before = self.ledger.of(holders[0])[job.key] if holders else None
         served = self._current(job.key)
         try:
-            if isinstance(job.action, Command):  # Its timer may fire as soon as it is stored.
+            if isinstance(job.action, ShellCommand):  # Its timer may fire as soon as it is stored.
                 self.served[job.key] = file, job
             self._registrar.register(job, self._current)
             entry = await _store_job(self._scheduler, job, before)
@@ -244,7 +244,7 @@ class Reconciler:
 
 def _is_timer_of(job: Job, timer: Timer) -> bool:
     """Return whether a timer that the ledger lacks is this job's, from another worker."""
-    is_alike = isinstance(job.action, Command) or timer.expression == str(job.when)
+    is_alike = isinstance(job.action, ShellCommand) or timer.expression == str(job.when)
     return timer.handler == _NOBODY or (timer.handler == job.handler and is_alike)
 
 

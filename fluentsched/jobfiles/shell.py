@@ -17,7 +17,7 @@ from typing import Any
 
 from fluentsched import Event, FluentschedError, Run, Scheduler
 from fluentsched.display.text import line, lines
-from fluentsched.jobfiles.model import Command, Job
+from fluentsched.jobfiles.model import Job, ShellCommand
 
 TAIL_BYTES = 3_000
 _KILL_AFTER_SECONDS = 0.5
@@ -129,7 +129,7 @@ def shell_handler(
 
     async def shell_job(run: Run, context: Any, events: list[Event]) -> None:
         found = current(key)
-        if found is None or not isinstance(found.action, Command):
+        if found is None or not isinstance(found.action, ShellCommand):
             raise FluentschedError(f"no job file has a command for {key!r} any more")
         command = replace(
             found.action, env={**_store_variables(scheduler.location), **found.action.env}
@@ -139,7 +139,9 @@ def shell_handler(
     return shell_job
 
 
-async def _run(job: Job, command: Command, run: Run, context: Any, events: list[Event]) -> None:
+async def _run(
+    job: Job, command: ShellCommand, run: Run, context: Any, events: list[Event]
+) -> None:
     variables = {**_run_variables(run, context, events), **command.more_variables(events)}
     level = logging.INFO if command.logs_start_and_stop else logging.DEBUG
     output, subject = Tail(), f"the command in {line(job.path.name)}"
@@ -166,7 +168,9 @@ async def _run(job: Job, command: Command, run: Run, context: Any, events: list[
         log.info("%s printed: %s", job.title, text)
 
 
-def _prepare(command: Command, variables: Mapping[str, str], script: Path) -> dict[bytes, bytes]:
+def _prepare(
+    command: ShellCommand, variables: Mapping[str, str], script: Path
+) -> dict[bytes, bytes]:
     """Write the script, and return its environment.
 
     A shell reads what is too large for that from a file, into a variable that it does not export.

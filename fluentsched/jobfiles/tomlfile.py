@@ -15,7 +15,15 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import InlineTable, Table
 
 from fluentsched import Calendar, Chain, FluentschedError, NeverFires, Scheduler, Subscription
-from fluentsched.jobfiles.model import Command, Invalid, Job, JobFile, decode, names_one_of, unknown
+from fluentsched.jobfiles.model import (
+    Invalid,
+    Job,
+    JobFile,
+    ShellCommand,
+    decode,
+    names_one_of,
+    unknown,
+)
 from fluentsched.jobfiles.shell import read_interpreter
 
 _BOM = "\ufeff"
@@ -278,7 +286,7 @@ def _subscription(scheduler: Scheduler, table: _Table) -> Subscription:
     return subscription
 
 
-def _command(scheduler: Scheduler, table: _Table, folder: Path) -> Command:
+def _command(scheduler: Scheduler, table: _Table, folder: Path) -> ShellCommand:
     limits = table.only(_LIMITS)
     for key, value in limits.items():
         with table.blaming(key):
@@ -291,4 +299,4 @@ def _command(scheduler: Scheduler, table: _Table, folder: Path) -> Command:
     with table.blaming("interpreter"):
         interpreter = read_interpreter(table.values.get("interpreter"))
     cwd = folder / table.values.get("cwd", "")
-    return Command(table.values["shell"], cwd, interpreter, env.values, limits)
+    return ShellCommand(table.values["shell"], cwd, interpreter, env.values, limits)

@@ -65,7 +65,7 @@ class Clock:
 
 
 @cache
-def zone_edition(zone: str) -> str:
+def zone_data_version(zone: str) -> str:
     """Return a digest of the zone's file, which `zoneinfo` also reads once. An offset has none."""
     for folder in [*map(Path, zoneinfo.TZPATH), files("tzdata.zoneinfo")]:
         with suppress(OSError):

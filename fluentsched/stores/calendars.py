@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from fluentsched.stores import keys
-from fluentsched.stores.rows import NO_FIRING, Edition, Position, Schedule, StoredCalendar
+from fluentsched.stores.rows import NO_FIRING, DataVersion, Position, Schedule, StoredCalendar
 from fluentsched.stores.statements import Sql, Statements, change, fetch
 from fluentsched.stores.store import Store
 
@@ -17,7 +17,7 @@ ON CONFLICT (key) DO UPDATE SET days = excluded.days"""
 # A stamp begins with the calendar's key and a tab, and a line break is the next character.
 _A_USER = "SELECT key FROM fluentsched_keys WHERE rules >= :first AND rules < :past LIMIT 1"
 
-_EDITIONS = """
+_DATA_VERSIONS = """
 SELECT subject, data, since, EXISTS (
     SELECT 1 FROM fluentsched_workers w WHERE w.id = e.worker AND w.expires > :now
 )
@@ -80,13 +80,13 @@ def delete(key: str) -> Statements[bool]:
     return True
 
 
-def editions(store: Store) -> list[Edition]:
-    return list(map(Edition._make, store.fetch(_EDITIONS, {"now": store.now()})))
+def data_versions(store: Store) -> list[DataVersion]:
+    return list(map(DataVersion._make, store.fetch(_DATA_VERSIONS, {"now": store.now()})))
 
 
-def uphold(worker: str, upheld: Iterable[Edition]) -> Statements[None]:
-    for edition in sorted(upheld):  # Everyone locks in this order.
-        yield from change(_UPHOLD, edition._asdict() | {"worker": worker})
+def uphold(worker: str, upheld: Iterable[DataVersion]) -> Statements[None]:
+    for version in sorted(upheld):  # Everyone locks in this order.
+        yield from change(_UPHOLD, version._asdict() | {"worker": worker})
 
 
 def stamps(store: Store) -> list[str]:

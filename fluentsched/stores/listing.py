@@ -160,10 +160,10 @@ _OTHER_ROW = {
     "t": "(SELECT 1) AS one LEFT JOIN fluentsched_firings s ON s.id = t.firing WHERE TRUE",
 }
 
-Place = tuple[int, str]
-"""A timer's place in a list: its due time and its key."""
+SortKey = tuple[int, str]
+"""What orders a timer in a list: its due time and its key."""
 
-_Find = Callable[["Store", Parameters, Place, Place], list[Place]]
+_Find = Callable[["Store", Parameters, SortKey, SortKey], list[SortKey]]
 
 
 class Requested(NamedTuple):
@@ -210,7 +210,7 @@ def matching_keys(sql: Sql, selection: Selection, after: str, most: int) -> Stat
     return [key for (key,) in (yield from fetch(query, given))]
 
 
-def page(store: "Store", selection: Selection, limit: int, after: Place | None) -> list[TimerRow]:
+def page(store: "Store", selection: Selection, limit: int, after: SortKey | None) -> list[TimerRow]:
     """Return timers in order of due time, then of key."""
     given = store.sql.bind(selection, limit=limit)
     if (few := statements.read(store.fetch, _few_keys(selection, given))) is None:
@@ -219,7 +219,7 @@ def page(store: "Store", selection: Selection, limit: int, after: Place | None) 
 
 
 def search(
-    store: "Store", part: str, selection: Selection, limit: int, after: Place | None
+    store: "Store", part: str, selection: Selection, limit: int, after: SortKey | None
 ) -> Found:
     """Like `page`, for keys that contain `part`. No index can tell, so it stops after a time.
 
@@ -260,7 +260,7 @@ def _filters_after_lookup() -> dict[str, str]:
 
 
 def _fill(
-    store: "Store", find: _Find, given: Parameters, start: Place, end: Place
+    store: "Store", find: _Find, given: Parameters, start: SortKey, end: SortKey
 ) -> list[TimerRow]:
     """Find timers and read them. A short page ends a list, so any that go meanwhile are made up."""
     rows: dict[str, TimerRow] = {}
@@ -275,7 +275,7 @@ def _fill(
     return list(rows.values())
 
 
-def _sort(store: "Store", given: Parameters, start: Place, end: Place) -> list[Place]:
+def _sort(store: "Store", given: Parameters, start: SortKey, end: SortKey) -> list[SortKey]:
     """Like `_walk` to the end of the list, among a few given keys."""
     query = f"""
         SELECT coalesce(s.due, t.due), t.key FROM {TIMERS}
@@ -285,9 +285,9 @@ def _sort(store: "Store", given: Parameters, start: Place, end: Place) -> list[P
     return [(due, key) for due, key in store.fetch(query, given | _bounds(start, end))]
 
 
-def _walk(store: "Store", given: Parameters, start: Place, end: Place) -> list[Place]:
+def _walk(store: "Store", given: Parameters, start: SortKey, end: SortKey) -> list[SortKey]:
     """Return the places of the first timers between two places that pass the filters."""
-    found: list[Place] = []
+    found: list[SortKey] = []
     for table, listed in _LISTS_BY_STATE.get(given.get("state", ""), _LISTS).items():
         by_name = {name: f"({sql}) IS TRUE" for name, sql in name_filters(table).items()}
         by_name["part"] = f"lower({table}.key) LIKE :part ESCAPE '!'"
@@ -308,7 +308,7 @@ def _walk(store: "Store", given: Parameters, start: Place, end: Place) -> list[P
     return found
 
 
-def _step_ends(store: "Store", start: Place, step: int) -> Iterator[Place]:
+def _step_ends(store: "Store", start: SortKey, step: int) -> Iterator[SortKey]:
     for table, listed in _LISTS.items():
         query = f"""
             SELECT {table}.due, {table}.key FROM {listed} AND {_is_between(table)}
@@ -322,7 +322,7 @@ def _is_between(table: str) -> str:
         AND {place} > (:from_due, :from_key) AND {place} <= (:to_due, :to_key)"""
 
 
-def _bounds(start: Place, end: Place) -> Parameters:
+def _bounds(start: SortKey, end: SortKey) -> Parameters:
     return {"from_due": start[0], "from_key": start[1], "to_due": end[0], "to_key": end[1]}
 
 

@@ -16,7 +16,7 @@ from fluentsched.runtime.clock import SECOND
 from fluentsched.stores import workers
 from fluentsched.stores.firings import Key
 from fluentsched.stores.listing import IS_FREE
-from fluentsched.stores.rows import Claim, Held
+from fluentsched.stores.rows import Claim, ClaimRef
 from fluentsched.stores.statements import Sql, Statements, announce, change, fetch, to_json
 from fluentsched.stores.store import SWEEP_STEP, Store
 
@@ -209,7 +209,9 @@ def _judge(
             started = now + START_WITHIN
             permits.append((limiter.id, pacing.token, len(chosen), started, started + period))
         hold = partial(Key.hold_for, limiter=limiter.id)
-        holds += [(Held(*each[:3]), hold) for each in entrants[limiter] if each.id not in chosen]
+        holds += [
+            (ClaimRef(*each[:3]), hold) for each in entrants[limiter] if each.id not in chosen
+        ]
     yield from sql.insert("fluentsched_permits", _PERMIT, permits)
     locked = (yield from workers.end_claims(sql, holds, now)) if holds else []
     return admitted, {claim.id for claim, _ in holds}.difference(locked)

@@ -204,7 +204,7 @@ class StoredCalendar(NamedTuple):
     definition: str
 
 
-class Edition(NamedTuple):
+class DataVersion(NamedTuple):
     """Zone and holiday data that some worker has had."""
 
     subject: str
@@ -402,7 +402,7 @@ class Heartbeat(NamedTuple):
     """A JSON object: the fingerprint of what its code declares under each key."""
 
 
-class Held(NamedTuple):
+class ClaimRef(NamedTuple):
     """A claim that the store knows a worker to hold."""
 
     id: int

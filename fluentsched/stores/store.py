@@ -11,10 +11,10 @@ from fluentsched.runtime.clock import HOUR
 from fluentsched.stores import timers
 from fluentsched.stores.external import Connection, ExternalTransaction
 from fluentsched.stores.rows import (
+    ClaimRef,
     Exchange,
     Exchanged,
     Heartbeat,
-    Held,
     NewEvent,
     NewTimer,
     TimerRow,
@@ -137,7 +137,7 @@ class Store(ABC):
         """
 
     @abstractmethod
-    def heartbeat(self, beat: Heartbeat) -> list[Held]:
+    def heartbeat(self, beat: Heartbeat) -> list[ClaimRef]:
         """Renew a worker's lease, and return the claims that it holds."""
 
     @abstractmethod

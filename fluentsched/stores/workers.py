@@ -9,10 +9,10 @@ from fluentsched.stores.firings import Key
 from fluentsched.stores.listing import RUNNING
 from fluentsched.stores.rows import (
     HOOK_MARK,
+    ClaimRef,
     Exchange,
     Exchanged,
     FiringRecord,
-    Held,
     Roster,
     Schedule,
     Settlement,
@@ -71,15 +71,17 @@ def exchange(store: Store, turn: Exchange, steered: set[int]) -> Exchanged:
 
 def settle(sql: Sql, settlements: Sequence[Settlement], now: int) -> Statements[list[int]]:
     """End claims, and return the ids of those whose key someone else has locked."""
-    steps = [(Held(*end.claim[:3]), partial(Key.settle, end=end)) for end in settlements]
+    steps = [(ClaimRef(*end.claim[:3]), partial(Key.settle, end=end)) for end in settlements]
     return (yield from end_claims(sql, steps, now))
 
 
-def hand_back(sql: Sql, claims: Iterable[Held], now: int) -> Statements[None]:
+def hand_back(sql: Sql, claims: Iterable[ClaimRef], now: int) -> Statements[None]:
     yield from end_claims(sql, [(claim, Key.hand_back) for claim in claims], now)
 
 
-def end_claims(sql: Sql, steps: Sequence[tuple[Held, _Step]], now: int) -> Statements[list[int]]:
+def end_claims(
+    sql: Sql, steps: Sequence[tuple[ClaimRef, _Step]], now: int
+) -> Statements[list[int]]:
     """Take a step for each claim that still stands. Return the ids of those that are locked."""
     found = keys.Keys(sql, now)
     yield from found.lock({claim.key for claim, _ in steps}, waits=False)
@@ -100,7 +102,7 @@ def reap(sql: Sql, now: int, real_now: int) -> Statements[int]:
     drop = f"DELETE FROM fluentsched_workers WHERE id IN ({expired})"
     yield from change(drop, {"now": real_now})
     yield from _abandon_starts(sql, now)
-    if not (orphans := [Held(*row) for row in (yield from fetch(_ORPHANS, {}))]):
+    if not (orphans := [ClaimRef(*row) for row in (yield from fetch(_ORPHANS, {}))]):
         return 0
     locked = yield from end_claims(sql, [(claim, Key.lose) for claim in orphans], now)
     yield from announce()

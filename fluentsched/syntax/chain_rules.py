@@ -17,7 +17,7 @@ from fluentsched.syntax.limits import (
     is_too_long,
 )
 from fluentsched.syntax.parse.cron import Pasted
-from fluentsched.syntax.parse.patterns import EveryOther, Step, When
+from fluentsched.syntax.parse.patterns import EveryOther, RepeatStep, When
 from fluentsched.timemath.cron import OnStart
 from fluentsched.timemath.day_maps import Roll
 from fluentsched.timemath.days import Date, DayPattern, Days, Pattern
@@ -121,7 +121,7 @@ def with_starting(expression: Expression, when: When) -> Expression:
     return with_when(expression, when)
 
 
-def with_every(expression: Expression, step: Step) -> Expression:
+def with_every(expression: Expression, step: RepeatStep) -> Expression:
     if isinstance(step, EveryOther):
         return _with_every_other(expression, step.patterns)
     if not isinstance(step, Duration):

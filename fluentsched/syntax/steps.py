@@ -33,7 +33,7 @@ from fluentsched.syntax.parse.durations import DurationLike, read_move
 from fluentsched.syntax.parse.moments import MomentLike, read_moment
 from fluentsched.syntax.parse.parser import parse
 from fluentsched.syntax.parse.patterns import (
-    Step,
+    RepeatStep,
     When,
     read_roll,
     read_when,
@@ -187,7 +187,7 @@ def _move(expression: Expression, move: Duration) -> Expression:
     return checked(with_move(expression, move))
 
 
-def _every(expression: Expression, step: Step) -> Expression:
+def _every(expression: Expression, step: RepeatStep) -> Expression:
     return checked(with_every(expression, step))
 
 
@@ -197,7 +197,7 @@ def _cron(expression: Expression, rule: Pasted) -> Expression:
 
 
 @lru_cache(CACHE_SIZE)
-def _read_repeat(text: str) -> tuple[Step, bool]:
+def _read_repeat(text: str) -> tuple[RepeatStep, bool]:
     """Return what the text means, and whether its writer may have meant Monday."""
     phrase = parse("repeat_text", text)["repeat"]
     return visit_repeat(phrase), pitfalls.looks_like_a_weekday(phrase)

@@ -20,7 +20,7 @@ from fluentsched.sync import SyncScheduler
 from fluentsched.syntax import DurationLike, MomentLike
 from fluentsched.testing.fake_clock import FakeClock
 from fluentsched.testing.memory_store import MemoryStore
-from fluentsched.worker.lifecycle import Worker
+from fluentsched.worker.lifecycle import RunningWorker
 
 if TYPE_CHECKING:
     from pendulum import DateTime
@@ -41,7 +41,7 @@ class SyncClock:
     """A `FakeClock` without `await`. Handlers run only while it moves, plain ones in its thread."""
 
     def __init__(
-        self, clock: FakeClock, host: HostThread, store: MemoryStore, worker: Worker
+        self, clock: FakeClock, host: HostThread, store: MemoryStore, worker: RunningWorker
     ) -> None:
         self._clock = clock
         self._host = host

@@ -3,7 +3,7 @@
 An instant is a count of microseconds since 1970 in UTC, and a zone is an IANA name.
 """
 
-from fluentsched.timemath.calendars import MONDAY_TO_FRIDAY, Calendar
+from fluentsched.timemath.calendars import MONDAY_TO_FRIDAY, BusinessCalendar
 from fluentsched.timemath.counting import Checkpoint
 from fluentsched.timemath.duration import Duration
 from fluentsched.timemath.expression import Expression
@@ -13,7 +13,7 @@ from fluentsched.timemath.zones import to_datetime, to_instant
 
 __all__ = [
     "MONDAY_TO_FRIDAY",
-    "Calendar",
+    "BusinessCalendar",
     "Checkpoint",
     "Duration",
     "Expression",

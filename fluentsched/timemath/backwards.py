@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import islice, takewhile
 
 from fluentsched.errors import NeverFires
-from fluentsched.timemath.calendars import Calendar
+from fluentsched.timemath.calendars import BusinessCalendar
 from fluentsched.timemath.days import Date
 from fluentsched.timemath.duration import DAY, MEAN_MONTH, Duration
 from fluentsched.timemath.expression import (
@@ -25,7 +25,12 @@ _FIRINGS_COMPARED = 3
 
 
 def firings_between(
-    expression: Expression, anchor: int, zone: str, calendar: Calendar, first: int, last: int
+    expression: Expression,
+    anchor: int,
+    zone: str,
+    calendar: BusinessCalendar,
+    first: int,
+    last: int,
 ) -> Iterator[int]:
     """A repeat has firings from before `anchor` too: those that it would have had if it had been
     set earlier, in step with its own.

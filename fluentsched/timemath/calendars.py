@@ -32,7 +32,7 @@ Base: TypeAlias = Callable[[int], Year]
 
 
 @dataclass(frozen=True, slots=True)
-class Calendar:
+class BusinessCalendar:
     """Each layer overrules those before it: the weekend, the base, `closed`, then `opened`.
 
     In `closed` and `opened`, a business day is one that the weekend and the base leave open.
@@ -76,4 +76,4 @@ def _usual_days(weekend: frozenset[int], base: Base | None) -> Masks:
     return masks
 
 
-MONDAY_TO_FRIDAY = Calendar()
+MONDAY_TO_FRIDAY = BusinessCalendar()

@@ -11,7 +11,7 @@ from fluentsched.timemath.cron_fields import (
     HOURS,
     MINUTES,
     SECONDS,
-    Terms,
+    FieldTerms,
     numbers,
     starts_with_star,
 )
@@ -40,13 +40,13 @@ class OnStart:
 class CronRule:
     """The seven fields of a rule. Sunday is weekday 0."""
 
-    seconds: Terms
-    minutes: Terms
-    hours: Terms
-    days: Terms
-    months: Terms
-    weekdays: Terms
-    years: Terms
+    seconds: FieldTerms
+    minutes: FieldTerms
+    hours: FieldTerms
+    days: FieldTerms
+    months: FieldTerms
+    weekdays: FieldTerms
+    years: FieldTerms
     insists_on_both: bool = field(default=False, kw_only=True)
     """Whether a day must match both day fields, though neither starts with a star."""
 
@@ -70,7 +70,7 @@ class CronRule:
         return None if clock.size > 1 or clock.follows_real_time else clock.opening * SECOND
 
     @property
-    def fields(self) -> tuple[Terms, ...]:
+    def fields(self) -> tuple[FieldTerms, ...]:
         clock = self.seconds, self.minutes, self.hours
         return *clock, self.days, self.months, self.weekdays, self.years
 
@@ -178,7 +178,7 @@ class CronRule:
 class _Clock:
     """The times of day at which a rule fires, as seconds since midnight."""
 
-    def __init__(self, seconds: Terms, minutes: Terms, hours: Terms) -> None:
+    def __init__(self, seconds: FieldTerms, minutes: FieldTerms, hours: FieldTerms) -> None:
         self._seconds = numbers(seconds, SECONDS)
         past = numbers(minutes, MINUTES)
         self._minutes = array("H", [h * 60 + m for h in numbers(hours, HOURS) for m in past])

@@ -9,7 +9,7 @@ from fluentsched.timemath.cron_fields import (
     ANY,
     MONTHS,
     YEARS,
-    Terms,
+    FieldTerms,
     days_by_date,
     days_by_weekday,
     numbers,
@@ -24,7 +24,13 @@ class CronCalendar:
     """Finds days by the shape of a month: its length and its opening weekday. There are 28."""
 
     def __init__(
-        self, days: Terms, months: Terms, weekdays: Terms, years: Terms, *, both: bool
+        self,
+        days: FieldTerms,
+        months: FieldTerms,
+        weekdays: FieldTerms,
+        years: FieldTerms,
+        *,
+        both: bool,
     ) -> None:
         self._both = both
         self._days = days

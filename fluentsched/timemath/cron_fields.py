@@ -68,12 +68,12 @@ class NthWeekday:
 
 
 Term: TypeAlias = Star | Span | NearestWeekday | LastDay | NthWeekday
-Terms: TypeAlias = tuple[Term, ...]
+FieldTerms: TypeAlias = tuple[Term, ...]
 
-ANY: Terms = (Star(),)
+ANY: FieldTerms = (Star(),)
 
 
-def starts_with_star(terms: Terms) -> bool:
+def starts_with_star(terms: FieldTerms) -> bool:
     return isinstance(terms[0], Star)
 
 
@@ -92,7 +92,7 @@ def numbers(terms: Iterable[Term], field: Field) -> tuple[int, ...]:
     return tuple(sorted(found))
 
 
-def days_by_date(terms: Terms, opening: int, length: int) -> set[int]:
+def days_by_date(terms: FieldTerms, opening: int, length: int) -> set[int]:
     """The days that a day field picks in a month of this length and opening weekday."""
     days = set(numbers(terms, DAYS))
     for term in terms:
@@ -105,7 +105,7 @@ def days_by_date(terms: Terms, opening: int, length: int) -> set[int]:
     return days.intersection(range(1, length + 1))
 
 
-def days_by_weekday(terms: Terms, opening: int, length: int) -> set[int]:
+def days_by_weekday(terms: FieldTerms, opening: int, length: int) -> set[int]:
     """The days that a weekday field picks in a month of this length and opening weekday."""
 
     def each(weekday: int) -> range:

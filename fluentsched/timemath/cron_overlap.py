@@ -8,11 +8,11 @@ from fluentsched.timemath.cron_fields import (
     DAYS,
     LAST,
     WEEKDAYS,
+    FieldTerms,
     LastDay,
     NthWeekday,
     Span,
     Star,
-    Terms,
     numbers,
 )
 
@@ -36,7 +36,7 @@ def on_both(rule: CronRule) -> CronRule:
     return replace(rule, insists_on_both=True)
 
 
-def _whole_weeks(terms: Terms) -> list[int]:
+def _whole_weeks(terms: FieldTerms) -> list[int]:
     """The weeks of the month that a day field comes to, or none if it splits one."""
     if terms == _LAST_WEEK:
         return [LAST]
@@ -46,5 +46,5 @@ def _whole_weeks(terms: Terms) -> list[int]:
     return weeks if is_whole else []
 
 
-def _is_plain(terms: Terms) -> bool:
+def _is_plain(terms: FieldTerms) -> bool:
     return all(isinstance(term, Span) for term in terms)

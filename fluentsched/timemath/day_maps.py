@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from fluentsched.timemath.calendars import Calendar
+from fluentsched.timemath.calendars import BusinessCalendar
 from fluentsched.timemath.days import place_of
 from fluentsched.timemath.duration import DAY
 from fluentsched.timemath.walls import add_months
@@ -30,7 +30,7 @@ def months_later(months: int) -> DayMap:
     )
 
 
-def business_days_later(count: int, calendar: Calendar) -> DayMap:
+def business_days_later(count: int, calendar: BusinessCalendar) -> DayMap:
     after = calendar.open_days.after
 
     def source(day: int) -> int:
@@ -40,7 +40,7 @@ def business_days_later(count: int, calendar: Calendar) -> DayMap:
     return DayMap(lambda day: after(day, count), source)
 
 
-def rolled(roll: Roll, calendar: Calendar) -> DayMap:
+def rolled(roll: Roll, calendar: BusinessCalendar) -> DayMap:
     after = calendar.open_days.after
 
     def to(day: int) -> int | None:

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from fluentsched.timemath.cadences import Cadence, Sweep, sweep_of
-from fluentsched.timemath.calendars import Calendar
+from fluentsched.timemath.calendars import BusinessCalendar
 from fluentsched.timemath.days import (
     LONGEST_WAIT,
     MONTHS,
@@ -29,7 +29,12 @@ class OnDays:
     """The beats that every `only` keeps and nothing excludes. Other days are jumped over whole."""
 
     def __init__(
-        self, beats: Cadence, only: frozenset[Days], excluded: Days, zone: str, calendar: Calendar
+        self,
+        beats: Cadence,
+        only: frozenset[Days],
+        excluded: Days,
+        zone: str,
+        calendar: BusinessCalendar,
     ) -> None:
         self._beats = beats
         self._zone = zone
@@ -66,7 +71,7 @@ class OnDays:
 
 
 def keeps_an_open_day(
-    only: frozenset[Days], excluded: Days, calendar: Calendar, since: int
+    only: frozenset[Days], excluded: Days, calendar: BusinessCalendar, since: int
 ) -> bool:
     """Whether any day from a wall time on is both open and kept."""
     allowed = _allowed(only | {frozenset({BusinessDay()})}, excluded, calendar)
@@ -74,7 +79,7 @@ def keeps_an_open_day(
 
 
 @lru_cache(1_024)
-def _allowed(only: frozenset[Days], excluded: Days, calendar: Calendar) -> DaySet:
+def _allowed(only: frozenset[Days], excluded: Days, calendar: BusinessCalendar) -> DaySet:
     dropped = masks_of(excluded, calendar.open_days.mask)
     kept = [masks_of(days, calendar.open_days.mask) for days in only]
 

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from fluentsched.errors import NeverFires
 from fluentsched.timemath.cadences import Cadence, ElapsedCadence, Opened, Rhythm, sweep_of
-from fluentsched.timemath.calendars import MONDAY_TO_FRIDAY, Calendar
+from fluentsched.timemath.calendars import MONDAY_TO_FRIDAY, BusinessCalendar
 from fluentsched.timemath.conflicts import check_steps
 from fluentsched.timemath.counting import Checkpoint, Counted, at_once, to_end_of_day
 from fluentsched.timemath.cron import CronRule
@@ -61,7 +61,7 @@ def series(
     anchor: int,
     zone: str,
     checkpoint: Checkpoint | None = None,
-    calendar: Calendar = MONDAY_TO_FRIDAY,
+    calendar: BusinessCalendar = MONDAY_TO_FRIDAY,
 ) -> Series:
     """The firings of a timer that is set at `anchor`, by the clocks of `zone`.
 

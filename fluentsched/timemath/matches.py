@@ -6,7 +6,7 @@ from functools import partial
 from fluentsched.errors import NeverFires
 from fluentsched.timemath import seconds
 from fluentsched.timemath.cadences import Sweep
-from fluentsched.timemath.calendars import Calendar
+from fluentsched.timemath.calendars import BusinessCalendar
 from fluentsched.timemath.day_maps import Roll, business_days_later, months_later, rolled
 from fluentsched.timemath.duration import DAY, SECOND
 from fluentsched.timemath.point import Move
@@ -27,7 +27,7 @@ class Matches:
         source: Source,
         moves: tuple[Move, ...],
         zone: str,
-        calendar: Calendar,
+        calendar: BusinessCalendar,
         *,
         has_one_time: bool = False,
     ) -> None:
@@ -126,7 +126,7 @@ class Matches:
         return instants
 
 
-def _on_other_days(walls: Search, move: Move, calendar: Calendar) -> Search:
+def _on_other_days(walls: Search, move: Move, calendar: BusinessCalendar) -> Search:
     if isinstance(move, Roll):
         return partial(mapped, walls, rolled(move, calendar))
     if move.business_days:
@@ -136,7 +136,7 @@ def _on_other_days(walls: Search, move: Move, calendar: Calendar) -> Search:
     return partial(later, walls, move.days * DAY)
 
 
-def _seconds_on_other_days(walls: Seconds, move: Move, calendar: Calendar) -> Seconds:
+def _seconds_on_other_days(walls: Seconds, move: Move, calendar: BusinessCalendar) -> Seconds:
     if isinstance(move, Roll):
         return stage(seconds.mapped, walls, rolled(move, calendar))
     if move.business_days:

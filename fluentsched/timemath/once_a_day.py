@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from fluentsched.timemath.duration import DAY, Duration
 from fluentsched.timemath.matches import Matches
-from fluentsched.timemath.rrule import Stamp
+from fluentsched.timemath.rrule import RuleTime
 from fluentsched.timemath.walls import months_after
 from fluentsched.timemath.zones import clocks_around, resolve
 
@@ -26,7 +26,7 @@ class OnceADay:
     last_day: int | None = None
     """Either may be given if nothing moves the days of `midnights`."""
 
-    def end_with(self, until: Stamp) -> None:
+    def end_with(self, until: RuleTime) -> None:
         if until.kind == "utc":
             self.last_day = _latest_day(until.micros, self.time, self.zone, self.resolve)
         else:

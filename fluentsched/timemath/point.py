@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
 from fluentsched.errors import NeverFires
-from fluentsched.timemath.calendars import MONDAY_TO_FRIDAY, Calendar
+from fluentsched.timemath.calendars import MONDAY_TO_FRIDAY, BusinessCalendar
 from fluentsched.timemath.day_maps import DayMap, Roll, business_days_later, rolled
 from fluentsched.timemath.duration import DAY, Duration
 from fluentsched.timemath.walls import add_months
@@ -30,7 +30,9 @@ class Point(NamedTuple):
     def wall(self, zone: str) -> int:
         return to_wall(self.instant, zone) if self.intended_wall is None else self.intended_wall
 
-    def moved(self, move: Move, zone: str, calendar: Calendar = MONDAY_TO_FRIDAY) -> "Point":
+    def moved(
+        self, move: Move, zone: str, calendar: BusinessCalendar = MONDAY_TO_FRIDAY
+    ) -> "Point":
         if isinstance(move, Roll):
             return self._on_another_day(rolled(move, calendar), zone)
         months, days, micros, business_days = move
@@ -43,7 +45,7 @@ class Point(NamedTuple):
         return Point(point.instant + micros) if micros else point
 
     def moved_by_each(
-        self, moves: Iterable[Move], zone: str, calendar: Calendar = MONDAY_TO_FRIDAY
+        self, moves: Iterable[Move], zone: str, calendar: BusinessCalendar = MONDAY_TO_FRIDAY
     ) -> "Point":
         point = self
         for move in moves:

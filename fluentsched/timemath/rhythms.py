@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 from fluentsched.errors import ChainError
 from fluentsched.timemath.cadences import CalendarCadence, ElapsedCadence, Opened, Rhythm
-from fluentsched.timemath.calendars import Calendar
+from fluentsched.timemath.calendars import BusinessCalendar
 from fluentsched.timemath.cron import CronRule, OnStart
 from fluentsched.timemath.cron_calendar import CronCalendar
 from fluentsched.timemath.day_maps import Roll
@@ -54,7 +54,7 @@ class Setting(NamedTuple):
     start: Point
     anchor: int
     zone: str
-    calendar: Calendar
+    calendar: BusinessCalendar
 
     @property
     def roll(self) -> tuple[Move, ...]:
@@ -143,7 +143,7 @@ def _once_a_day(
     opening: int | None,
     moves: tuple[Move, ...],
     zone: str,
-    calendar: Calendar,
+    calendar: BusinessCalendar,
 ) -> OnceADay | None:
     """A quicker `_matches`, for a rule that has one time of day and keeps it."""
     if len(times) > 1 or (moves and not _move_whole_days(moves)):
@@ -160,7 +160,11 @@ def _once_a_day(
 
 
 def _recurring_once_a_day(
-    recurrence: Recurrence, start: int, moves: tuple[Move, ...], zone: str, calendar: Calendar
+    recurrence: Recurrence,
+    start: int,
+    moves: tuple[Move, ...],
+    zone: str,
+    calendar: BusinessCalendar,
 ) -> OnceADay | None:
     """Where it can, it leaves a timer's own start and end out of what is shared."""
     until, first_day = recurrence.rule.until, None
@@ -187,7 +191,7 @@ def _matches(
     opening: int | None,
     moves: tuple[Move, ...],
     zone: str,
-    calendar: Calendar,
+    calendar: BusinessCalendar,
 ) -> Matches:
     """`times` are a day pattern's times of day, or a recurrence rule's DTSTART."""
     source: Source
@@ -279,7 +283,7 @@ def _stride_of_days(
     step: Duration,
     first_index: int | None,
     moves: tuple[Move, ...],
-    calendar: Calendar,
+    calendar: BusinessCalendar,
 ) -> Matches:
     source = at_stride(origin * DAY, step, first_index, (), 0, "UTC")
     return Matches(source, moves, "UTC", calendar, has_one_time=True)

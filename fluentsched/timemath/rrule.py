@@ -19,14 +19,14 @@ class Frequency(IntEnum):
     YEARLY = 366 * DAILY
 
 
-class Stamp(NamedTuple):
+class RuleTime(NamedTuple):
     """A whole day or a time on the timer's clock, as a wall time, or else an instant."""
 
     micros: int
     kind: Literal["date", "local", "utc"]
 
 
-class NthWeekday(NamedTuple):
+class RuleWeekday(NamedTuple):
     """Monday is 0. An `nth` of 0 is each of them, and -1 the last."""
 
     weekday: int
@@ -43,14 +43,14 @@ class Rule(NamedTuple):
     byweekno: tuple[int, ...] = ()
     byyearday: tuple[int, ...] = ()
     bymonthday: tuple[int, ...] = ()
-    byday: tuple[NthWeekday, ...] = ()
+    byday: tuple[RuleWeekday, ...] = ()
     byhour: tuple[int, ...] = ()
     byminute: tuple[int, ...] = ()
     bysecond: tuple[int, ...] = ()
     bysetpos: tuple[int, ...] = ()
     limit: int | None = None
     """COUNT."""
-    until: Stamp | None = None
+    until: RuleTime | None = None
 
     @property
     def names_days(self) -> bool:
@@ -62,7 +62,7 @@ class Rule(NamedTuple):
             return self
         day = to_naive(start)
         if self.freq == Frequency.WEEKLY:
-            return self._replace(byday=(NthWeekday(day.weekday()),))
+            return self._replace(byday=(RuleWeekday(day.weekday()),))
         months = (day.month,) if self.freq == Frequency.YEARLY else ()
         return self._replace(bymonth=self.bymonth or months, bymonthday=(day.day,))
 
@@ -88,11 +88,11 @@ class Recurrence(NamedTuple):
     """A rule, with its DTSTART, RDATEs and EXDATEs."""
 
     rule: Rule
-    start: Stamp | None = None
+    start: RuleTime | None = None
     """Never an instant: a DTSTART in UTC is a wall time whose zone is UTC."""
     zone: str | None = None
-    added: frozenset[Stamp] = frozenset()
-    removed: frozenset[Stamp] = frozenset()
+    added: frozenset[RuleTime] = frozenset()
+    removed: frozenset[RuleTime] = frozenset()
 
     @property
     def has_time(self) -> bool:

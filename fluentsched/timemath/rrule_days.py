@@ -20,7 +20,7 @@ _DAYS_BEFORE_1970 = 719_162
 _THURSDAY = 3  # January 1, 1970.
 
 
-class Year(NamedTuple):
+class YearShape(NamedTuple):
     """All that a rule can tell about a year."""
 
     first_weekday: int
@@ -29,18 +29,20 @@ class Year(NamedTuple):
     length_after: int
 
     @property
-    def before(self) -> "Year":
+    def before(self) -> "YearShape":
         """The year before, as far as its last week can tell."""
         weekday = (self.first_weekday - self.length_before) % 7
-        return Year(weekday, self.length_before, 365, self.length)
+        return YearShape(weekday, self.length_before, 365, self.length)
 
     @property
-    def after(self) -> "Year":
+    def after(self) -> "YearShape":
         """The year after, as far as its first week can tell."""
-        return Year((self.first_weekday + self.length) % 7, self.length_after, self.length, 365)
+        return YearShape(
+            (self.first_weekday + self.length) % 7, self.length_after, self.length, 365
+        )
 
 
-class Days(NamedTuple):
+class RuleDays(NamedTuple):
     bits: int
     places: Mapping[int, Sequence[int]] | None = None
     """With BYSETPOS, which of its times each day keeps."""
@@ -49,12 +51,12 @@ class Days(NamedTuple):
 
 
 @lru_cache(10_000)
-def year_numbered(number: int) -> tuple[int, Year]:
+def year_numbered(number: int) -> tuple[int, YearShape]:
     """Its first day, counted from 1970, and its shape."""
     past = number - 1
     first = past * 365 + past // 4 - past // 100 + past // 400 - _DAYS_BEFORE_1970
     lengths = (365 + isleap(each) for each in (number, number - 1, number + 1))
-    return first, Year((first + _THURSDAY) % 7, *lengths)
+    return first, YearShape((first + _THURSDAY) % 7, *lengths)
 
 
 @lru_cache(2)
@@ -71,10 +73,10 @@ def day_parts(rule: Rule) -> Rule:
 
 
 @lru_cache(16_384)
-def days_of(rule: Rule, year: Year, times_a_day: int) -> Days:
+def days_of(rule: Rule, year: YearShape, times_a_day: int) -> RuleDays:
     days = _named(rule, year)
     if not rule.bysetpos:
-        return Days(_bits(days))
+        return RuleDays(_bits(days))
     if rule.freq == Frequency.WEEKLY:  # The first and last weeks reach into other years.
         days |= {day - year.length_before for day in _named(rule, year.before)}
         days |= {day + year.length for day in _named(rule, year.after)}
@@ -84,7 +86,7 @@ def days_of(rule: Rule, year: Year, times_a_day: int) -> Days:
         for place in sorted(set(at_positions(range(len(named) * times_a_day), rule.bysetpos))):
             if 0 <= (day := named[place // times_a_day]) < year.length:
                 places[day].append(place % times_a_day)
-    return Days(_bits(places), dict(places), group_by_count(places.items()))
+    return RuleDays(_bits(places), dict(places), group_by_count(places.items()))
 
 
 def group_by_count(times: Iterable[tuple[int, Sequence[int]]]) -> dict[int, int]:
@@ -101,7 +103,7 @@ def at_positions(items: Sequence[T], positions: Iterable[int]) -> Iterator[T]:
     return (items[n - (n > 0)] for n in positions if abs(n) <= len(items))
 
 
-def _named(rule: Rule, year: Year) -> set[int]:
+def _named(rule: Rule, year: YearShape) -> set[int]:
     """The days that every BY part allows."""
     whole, months = range(year.length), months_of(year.length)
     if rule.bymonth:
@@ -119,13 +121,13 @@ def _named(rule: Rule, year: Year) -> set[int]:
     return days
 
 
-def _on_weekdays(rule: Rule, year: Year, span: range) -> Iterator[int]:
+def _on_weekdays(rule: Rule, year: YearShape, span: range) -> Iterator[int]:
     for weekday, nth in rule.byday:
         days = span[(weekday - year.first_weekday - span.start) % 7 :: 7]
         yield from at_positions(days, [nth]) if nth else days
 
 
-def _in_weeks(rule: Rule, year: Year) -> Iterator[int]:
+def _in_weeks(rule: Rule, year: YearShape) -> Iterator[int]:
     """Week 1 has January 4. It may begin in December, as the last week may end in January."""
     new_years = (-year.length_before, 0, year.length, year.length + year.length_after)
     firsts = (_start_of_week(rule, year, new_year + 3) for new_year in new_years)
@@ -134,14 +136,14 @@ def _in_weeks(rule: Rule, year: Year) -> Iterator[int]:
             yield from range(start, start + 7)
 
 
-def _periods(rule: Rule, year: Year) -> Iterable[range]:
+def _periods(rule: Rule, year: YearShape) -> Iterable[range]:
     if rule.freq == Frequency.WEEKLY:
         starts = range(_start_of_week(rule, year, 0), year.length, 7)
         return (range(start, start + 7) for start in starts)
     return months_of(year.length) if rule.freq == Frequency.MONTHLY else [range(year.length)]
 
 
-def _start_of_week(rule: Rule, year: Year, day: int) -> int:
+def _start_of_week(rule: Rule, year: YearShape, day: int) -> int:
     return day - (year.first_weekday + day - rule.wkst) % 7
 
 

@@ -6,8 +6,14 @@ from datetime import MAXYEAR
 from functools import partial
 
 from fluentsched.timemath.duration import DAY, SECOND
-from fluentsched.timemath.rrule import Recurrence, Rule, Stamp
-from fluentsched.timemath.rrule_days import LONGEST_YEAR, Days, day_parts, days_of, year_numbered
+from fluentsched.timemath.rrule import Recurrence, Rule, RuleTime
+from fluentsched.timemath.rrule_days import (
+    LONGEST_YEAR,
+    RuleDays,
+    day_parts,
+    days_of,
+    year_numbered,
+)
 from fluentsched.timemath.rrule_periods import periods
 from fluentsched.timemath.seconds import below, bit_at, bits_of
 from fluentsched.timemath.walls import LATEST, start_of_day, year_of
@@ -20,12 +26,12 @@ class Instances:
     def __init__(self, recurrence: Recurrence, start: int, zone: str) -> None:
         self._zone = zone
         self._removed = recurrence.removed
-        self._added = sorted(_wall(stamp, start % DAY, zone) for stamp in recurrence.added)
+        self._added = sorted(_wall(rule_time, start % DAY, zone) for rule_time in recurrence.added)
         self._last_instant = None
         match recurrence.rule.until:
             case None:
                 last = LATEST
-            case Stamp(instant, "utc"):
+            case RuleTime(instant, "utc"):
                 last, self._last_instant = min(instant + DAY, LATEST), instant
             case until:
                 last = _wall(until, DAY - 1, zone)
@@ -85,10 +91,10 @@ def dtstart(recurrence: Recurrence, start: int, time: int | None) -> int:
     return wall - wall % SECOND
 
 
-def _wall(stamp: Stamp, time_of_date: int, zone: str) -> int:
-    if stamp.kind == "utc":
-        return to_wall(stamp.micros, zone)
-    return stamp.micros + (time_of_date if stamp.kind == "date" else 0)
+def _wall(rule_time: RuleTime, time_of_date: int, zone: str) -> int:
+    if rule_time.kind == "utc":
+        return to_wall(rule_time.micros, zone)
+    return rule_time.micros + (time_of_date if rule_time.kind == "date" else 0)
 
 
 class _Ruled:
@@ -131,7 +137,7 @@ class _Ruled:
         self._count_through(year)
         return bits_of(times) & ~below(self._start - midnight) & below(self._last + 1 - midnight)
 
-    def _named(self, year: int) -> Days:
+    def _named(self, year: int) -> RuleDays:
         return days_of(self._day_parts, year_numbered(year)[1], self._times_a_day)
 
     def _times_by_day(self, year: int, since: int) -> Iterator[tuple[int, Sequence[int]]]:

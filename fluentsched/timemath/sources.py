@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Protocol, TypeAlias
 
-from fluentsched.timemath.calendars import Calendar
+from fluentsched.timemath.calendars import BusinessCalendar
 from fluentsched.timemath.cron import CronRule
 from fluentsched.timemath.cron_calendar import CronCalendar
 from fluentsched.timemath.days import (
@@ -124,7 +124,7 @@ def on_patterns(
     patterns: Days,
     times: Times,
     zone: str,
-    calendar: Calendar,
+    calendar: BusinessCalendar,
     period: Duration = ZERO,
     opening: int | None = None,
 ) -> Walls:
@@ -152,7 +152,9 @@ def on_patterns(
     return Walls(walls, zone, by_rank)
 
 
-def opening_day(patterns: Days, time: int, zone: str, calendar: Calendar, since: int) -> int | None:
+def opening_day(
+    patterns: Days, time: int, zone: str, calendar: BusinessCalendar, since: int
+) -> int | None:
     """The day of the first match after an instant."""
     first = resolved(partial(_at_times, day_set(patterns, calendar).after, (time,)), zone, since)
     return None if first is None else to_wall(first - time + DAY // 2, zone) // DAY
@@ -206,7 +208,7 @@ def on_one_day(wall: int, earlier: Times, zone: str) -> Walls:
 
 
 @lru_cache(1_024)
-def day_set(patterns: Days, calendar: Calendar) -> DaySet:
+def day_set(patterns: Days, calendar: BusinessCalendar) -> DaySet:
     return DaySet(masks_of(patterns, calendar.open_days.mask), calendar.open_days.settled)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import count
 from typing import assert_never
 
-from fluentsched.timemath.calendars import MONDAY_TO_FRIDAY, Calendar
+from fluentsched.timemath.calendars import MONDAY_TO_FRIDAY, BusinessCalendar
 from fluentsched.timemath.duration import DAY
 from fluentsched.timemath.expression import (
     After,
@@ -23,7 +23,7 @@ from fluentsched.timemath.zones import resolve, to_wall
 
 
 def locate(
-    start: Start | None, anchor: int, zone: str, calendar: Calendar = MONDAY_TO_FRIDAY
+    start: Start | None, anchor: int, zone: str, calendar: BusinessCalendar = MONDAY_TO_FRIDAY
 ) -> Point:
     if isinstance(start, Moment):
         return _locate_moment(start, anchor, zone)
@@ -66,7 +66,7 @@ def _end_of(day: Day | None, midnight: int) -> int:
             return midnight + DAY
 
 
-def _locate_delay(after: After, anchor: int, zone: str, calendar: Calendar) -> Point:
+def _locate_delay(after: After, anchor: int, zone: str, calendar: BusinessCalendar) -> Point:
     if after.time is None:
         if after.delay.is_elapsed:  # The commonest timer of all.
             return Point(anchor + after.delay.micros)

@@ -21,8 +21,8 @@ from fluentsched.codec.places import moved
 from fluentsched.codec.rulebook import Stamp, read_stamp, stamp_of
 from fluentsched.errors import StoreError
 from fluentsched.runtime.log import log
-from fluentsched.stores.calendars import definitions, editions, uphold
-from fluentsched.stores.rows import Claim, Edition, Settlement
+from fluentsched.stores.calendars import data_versions, definitions, uphold
+from fluentsched.stores.rows import Claim, DataVersion, Settlement
 from fluentsched.stores.store import Store
 from fluentsched.worker.chores import Chore
 from fluentsched.worker.firings import Admission, Firing, put_off, relocated
@@ -181,16 +181,16 @@ def _calendar_of(claim: Claim) -> str | None:
 
 
 def _governed(store: Store, worker: str, started: int, mine: Mapping[str, str]) -> set[str]:
-    """Tell the store which edition this worker has of each subject, and say where that governs."""
-    known: dict[str, dict[str, Edition]] = defaultdict(dict)
-    for each in editions(store) if mine else ():
+    """Tell the store this worker's data version of each subject, and say where that governs."""
+    known: dict[str, dict[str, DataVersion]] = defaultdict(dict)
+    for each in data_versions(store) if mine else ():
         known[each.subject][each.data] = each
     subjects, upheld = set(), []
     for subject, data in mine.items():
         ours = stored = known[subject].pop(data, None)
         rival = max(known[subject].values(), key=_rank, default=None)
         if ours is None or (rival and not rival.is_upheld and ours.since < rival.since < started):
-            ours = Edition(subject, data, started, True)
+            ours = DataVersion(subject, data, started, True)
         if ours != stored or not ours.is_upheld:
             upheld.append(ours)
         if rival is None or _rank(ours) > _rank(rival):
@@ -200,5 +200,5 @@ def _governed(store: Store, worker: str, started: int, mine: Mapping[str, str]) 
     return subjects
 
 
-def _rank(edition: Edition) -> tuple[int, str]:
-    return edition.since, edition.data
+def _rank(version: DataVersion) -> tuple[int, str]:
+    return version.since, version.data

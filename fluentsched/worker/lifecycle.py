@@ -38,7 +38,7 @@ class Settings(NamedTuple):
     history: int
 
 
-class Worker:
+class RunningWorker:
     """Starts on the running loop when it is made. It cannot be started again once stopped."""
 
     def __init__(self, client: StoreClient, registry: Registry, settings: Settings) -> None:

@@ -19,7 +19,7 @@ from fluentsched.runtime.signals import on_signals
 from fluentsched.runtime.threads import follow, is_blocking
 from fluentsched.stores.store import PATIENCE
 from fluentsched.syntax import DurationLike, read_duration
-from fluentsched.worker.lifecycle import Settings, Worker
+from fluentsched.worker.lifecycle import RunningWorker, Settings
 
 SHORTEST_LEASE = 100 * MILLISECOND
 GRACE_AT_EXIT = 5.0
@@ -32,11 +32,11 @@ class Service:
     def __init__(
         self, url: str, client: StoreClient, registry: Registry, settings: Settings
     ) -> None:
-        self.worker: Worker | None = None
+        self.worker: RunningWorker | None = None
         self._url = url
         self._client = client
         client.check_may_block = self.check_not_held_up
-        self._make = partial(Worker, client, registry, settings)
+        self._make = partial(RunningWorker, client, registry, settings)
         self._starting = threading.Lock()
 
     @property
@@ -115,8 +115,8 @@ def _is_in_ipython() -> bool:
     return ipython is not None and ipython.get_ipython() is not None
 
 
-def _start_in_background(make: Callable[[], Worker]) -> Worker:
-    made: Future[Worker] = Future()
+def _start_in_background(make: Callable[[], RunningWorker]) -> RunningWorker:
+    made: Future[RunningWorker] = Future()
     process = os.getpid()
 
     def stop_at_exit() -> None:

@@ -10,7 +10,7 @@ import pytest
 
 from fluentsched.codec.expression_text import read_stored
 from fluentsched.syntax import explain, read_days, read_expression, read_instant, write_expression
-from fluentsched.timemath import Calendar, series, to_instant
+from fluentsched.timemath import BusinessCalendar, series, to_instant
 from fluentsched.timemath.days import DaySet, day_of
 from fluentsched.timemath.duration import DAY, HOUR, MINUTE
 from tests.cases.driver import build, walk
@@ -49,7 +49,7 @@ class Scene:
         weekend = self.random.choice([{5, 6}, {4, 5}, {6}])
         closed = self.random.sample(self.days(-40, 200), 40)
         theirs = numpy.busdaycalendar([n not in weekend for n in range(7)], closed)
-        return Calendar(frozenset(weekend), read_days([closed])), theirs
+        return BusinessCalendar(frozenset(weekend), read_days([closed])), theirs
 
     def days(self, first, last):
         return [self.today + timedelta(n) for n in range(first, last)]

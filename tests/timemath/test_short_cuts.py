@@ -10,7 +10,7 @@ from fluentsched.errors import NeverFires
 from fluentsched.syntax import read_expression, read_instant, write_expression
 from fluentsched.syntax.parse import peg
 from fluentsched.syntax.parse.cron import read_cron, read_plain_cron
-from fluentsched.timemath import Calendar, rhythms, series, to_datetime, zones
+from fluentsched.timemath import BusinessCalendar, rhythms, series, to_datetime, zones
 from fluentsched.timemath.cadences import CalendarCadence
 from fluentsched.timemath.cron import CronRule
 from fluentsched.timemath.days import Date, day_of
@@ -21,7 +21,9 @@ from fluentsched.timemath.walls import months_after
 from fluentsched.timemath.zones import to_wall
 from tests.timemath.strategies import CLOCK_CHANGES
 
-CALENDAR = Calendar(closed=frozenset({Date(None, 12, 30), Date(None, 10, 4), Date(None, 11, 8)}))
+CALENDAR = BusinessCalendar(
+    closed=frozenset({Date(None, 12, 30), Date(None, 10, 4), Date(None, 11, 8)})
+)
 CHANGES = [*CLOCK_CHANGES, ("America/New_York", "2027-03-14T07:00Z")]
 ONE_TIME_A_DAY = [
     "on {day} at {time} every 1month",
@@ -44,12 +46,12 @@ ONE_TIME_A_DAY = [
     "cron {minute} {hour} * * * plus 1day",
     "on {day} at {time} rrule FREQ=WEEKLY;INTERVAL=2;BYDAY=FR,SU",
     "on {day} at noon rrule FREQ=DAILY;INTERVAL=2;BYHOUR={hour};BYMINUTE={minute};COUNT=30",
-    "rrule DTSTART;TZID={zone}:{stamp} RRULE:FREQ=DAILY EXDATE:20271107",
-    "rrule DTSTART:{stamp} RRULE:FREQ=MONTHLY;BYDAY=SA,SU;BYSETPOS=1 roll following",
+    "rrule DTSTART;TZID={zone}:{rule_time} RRULE:FREQ=DAILY EXDATE:20271107",
+    "rrule DTSTART:{rule_time} RRULE:FREQ=MONTHLY;BYDAY=SA,SU;BYSETPOS=1 roll following",
     "on {day} at {time} rrule FREQ=MONTHLY",
     "on {day} at noon rrule FREQ=DAILY;INTERVAL=3;BYHOUR={hour};BYMINUTE={minute}",
-    "at {time} rrule FREQ=DAILY;UNTIL={stamp}",
-    "rrule FREQ=DAILY;BYHOUR={hour};BYMINUTE={minute};UNTIL={stamp}Z",
+    "at {time} rrule FREQ=DAILY;UNTIL={rule_time}",
+    "rrule FREQ=DAILY;BYHOUR={hour};BYMINUTE={minute};UNTIL={rule_time}Z",
     "at {time} rrule FREQ=DAILY;UNTIL={compact_day}",
 ]
 
@@ -77,7 +79,7 @@ def timers(form, count):
             "hour": clock.hour,
             "minute": clock.minute,
             "offset": start.format("Z"),
-            "stamp": f"{start:%Y%m%d}T{clock:%H%M%S}",
+            "rule_time": f"{start:%Y%m%d}T{clock:%H%M%S}",
             "time": f"{clock:%H:%M}",
             "zone": zone,
         }
@@ -150,7 +152,7 @@ def test_timers_of_one_shape_share_their_parses(monkeypatch):
     forms = [
         "on {day} at {time} every 1month until {end}",
         "on {day} cron {minute} {hour} {date} * *",
-        "rrule DTSTART;TZID={zone}:{stamp} RRULE:FREQ=DAILY;UNTIL={stamp}Z",
+        "rrule DTSTART;TZID={zone}:{rule_time} RRULE:FREQ=DAILY;UNTIL={rule_time}Z",
         "rrule RRULE:FREQ=DAILY;BYHOUR={hour};BYMINUTE={minute}",
     ]
     for form in forms:

@@ -8,13 +8,13 @@ import typer
 
 from fluentsched.cli import output
 from fluentsched.cli.commands.timers import (
-    OptionalKeys,
+    OptionalKeyArguments,
     check_selection,
     for_each_key,
     no_such_timer,
 )
 from fluentsched.cli.lists import Everything, Limit, Pages, write_row, write_runs
-from fluentsched.cli.options import AsJson, Handler, Prefix, Url, opened
+from fluentsched.cli.options import AsJson, HandlerOption, Prefix, Url, opened
 from fluentsched.cli.output import BadInput
 from fluentsched.display.text import counted, headline
 
@@ -37,7 +37,7 @@ RunId = Annotated[
 def failures(
     key: Annotated[str | None, typer.Argument(metavar="KEY", help="Only this timer's.")] = None,
     prefix: Prefix = None,
-    handler: Handler = None,
+    handler: HandlerOption = None,
     error: Error = None,
     grouped: Annotated[
         bool, typer.Option("--groups", help="Count them by handler and error.")
@@ -75,9 +75,9 @@ def failures(
 
 
 def retry(
-    keys: OptionalKeys = None,
+    keys: OptionalKeyArguments = None,
     prefix: Prefix = None,
-    handler: Handler = None,
+    handler: HandlerOption = None,
     run_id: RunId = None,
     every_failure: Annotated[
         bool, typer.Option("--every-failure", help="Each open failure, not each timer's last.")
@@ -125,9 +125,9 @@ def retry(
 
 
 def dismiss(
-    keys: OptionalKeys = None,
+    keys: OptionalKeyArguments = None,
     prefix: Prefix = None,
-    handler: Handler = None,
+    handler: HandlerOption = None,
     run_id: RunId = None,
     error: Error = None,
     url: Url = None,

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from fluentsched.cli import output
-from fluentsched.cli.commands.timers import Key, Keys, existing, for_each_key
+from fluentsched.cli.commands.timers import KeyArgument, KeyArguments, existing, for_each_key
 from fluentsched.cli.options import AsJson, Url, Zone, opened
 from fluentsched.display.text import counted
 
@@ -50,7 +50,7 @@ def preview(
         screens.show_preview(english, firings, start)
 
 
-def trigger(keys: Keys, url: Url = None) -> None:
+def trigger(keys: KeyArguments, url: Url = None) -> None:
     """Have a worker run timers now.
 
     A series keeps its place, and a one-shot is used up.
@@ -62,7 +62,7 @@ def trigger(keys: Keys, url: Url = None) -> None:
         for_each_key(keys, scheduler.sync.trigger, "Triggered")
 
 
-def cancel(keys: Keys, url: Url = None) -> None:
+def cancel(keys: KeyArguments, url: Url = None) -> None:
     """Stop the runs that are under way, on any worker.
 
     They are not retried and are no failures. A series goes on.
@@ -77,7 +77,7 @@ def cancel(keys: Keys, url: Url = None) -> None:
 
 
 def backfill(
-    key: Key,
+    key: KeyArgument,
     start: Annotated[str, typer.Argument(metavar="START", help="A moment, in the timer's zone.")],
     end: Annotated[str, typer.Argument(metavar="END", help="Likewise. Both are included.")],
     url: Url = None,

@@ -11,11 +11,11 @@ import typer
 from fluentsched.choices import IfExists, IfMissed, Kind, State
 from fluentsched.cli import output
 from fluentsched.cli.lists import Everything, Limit, Pages, write_row
-from fluentsched.cli.options import AsJson, Handler, Prefix, Url, Zone, opened, read_json
+from fluentsched.cli.options import AsJson, HandlerOption, Prefix, Url, Zone, opened, read_json
 from fluentsched.cli.output import BadInput, Failure
 from fluentsched.display.health import is_served
 from fluentsched.display.text import counted, dated, relative
-from fluentsched.display.timers import outlook
+from fluentsched.display.timers import forecast
 
 if TYPE_CHECKING:
     from fluentsched import Timer
@@ -23,11 +23,11 @@ if TYPE_CHECKING:
 
 _SHOWN_IN_DETAIL = 5
 
-Key = Annotated[str, typer.Argument(metavar="KEY", help="A key, as ls shows it.")]
+KeyArgument = Annotated[str, typer.Argument(metavar="KEY", help="A key, as ls shows it.")]
 
 _KEYS = typer.Argument(metavar="KEY", help="Keys, as ls shows them.")
-Keys = Annotated[list[str], _KEYS]
-OptionalKeys = Annotated[list[str] | None, _KEYS]
+KeyArguments = Annotated[list[str], _KEYS]
+OptionalKeyArguments = Annotated[list[str] | None, _KEYS]
 
 
 def ls(
@@ -35,7 +35,7 @@ def ls(
     contains: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Those whose key has this anywhere.")
     ] = None,
-    handler: Handler = None,
+    handler: HandlerOption = None,
     state: Annotated[
         State | None,
         typer.Option(
@@ -87,7 +87,7 @@ def ls(
 
 
 def show(
-    key: Key,
+    key: KeyArgument,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
@@ -108,7 +108,7 @@ def show(
             from fluentsched.cli import screens
 
             health = scheduler.sync.health()
-            coming = outlook(timer, health.now, _SHOWN_IN_DETAIL)
+            coming = forecast(timer, health.now, _SHOWN_IN_DETAIL)
             screens.show_timer(timer, coming, runs, is_served=is_served(timer, health))
 
 
@@ -165,7 +165,7 @@ def add(
 
 
 def reschedule(
-    key: Key,
+    key: KeyArgument,
     expression: Annotated[
         str, typer.Argument(metavar="EXPRESSION", help="A chain as text, or a cron rule.")
     ],
@@ -185,7 +185,7 @@ def reschedule(
 
 
 def update(
-    key: Key,
+    key: KeyArgument,
     context: Annotated[
         str | None, typer.Option(metavar="JSON", help="What the handler is given from now on.")
     ] = None,
@@ -212,7 +212,10 @@ def update(
 
 
 def rm(
-    keys: OptionalKeys = None, prefix: Prefix = None, handler: Handler = None, url: Url = None
+    keys: OptionalKeyArguments = None,
+    prefix: Prefix = None,
+    handler: HandlerOption = None,
+    url: Url = None,
 ) -> None:
     """Unschedule timers or subscriptions.
 
@@ -231,7 +234,7 @@ def rm(
             output.say(f"Removed {counted(count, 'timer')}")
 
 
-def pause(keys: Keys, url: Url = None) -> None:
+def pause(keys: KeyArguments, url: Url = None) -> None:
     """Hold timers until they are resumed.
 
     Examples:
@@ -241,7 +244,7 @@ def pause(keys: Keys, url: Url = None) -> None:
         for_each_key(keys, scheduler.sync.pause, "Paused")
 
 
-def resume(keys: Keys, url: Url = None) -> None:
+def resume(keys: KeyArguments, url: Url = None) -> None:
     """Release paused timers.
 
     Firings that passed meanwhile count as missed.

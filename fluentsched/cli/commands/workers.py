@@ -28,7 +28,7 @@ AdminToken = Annotated[
         help="What the page asks for. Required unless HOST is loopback.",
     ),
 ]
-ReadOnly = Annotated[bool, typer.Option("--read-only", help="The page can change nothing.")]
+ReadOnlyOption = Annotated[bool, typer.Option("--read-only", help="The page can change nothing.")]
 LogFormat = Annotated[
     logs.Format, typer.Option(metavar="WORD", case_sensitive=False, help="text or json.")
 ]
@@ -59,7 +59,7 @@ def run(
         str | None, typer.Option("--admin", metavar="[HOST:]PORT", help="Serve the admin page too.")
     ] = None,
     token: AdminToken = None,
-    read_only: ReadOnly = False,
+    read_only: ReadOnlyOption = False,
     log_format: LogFormat = "text",
     log_level: LogLevel = "info",
     url: Url = None,
@@ -100,7 +100,7 @@ def admin(
     ] = "8080",
     zone: Zone = None,
     token: AdminToken = None,
-    read_only: ReadOnly = False,
+    read_only: ReadOnlyOption = False,
     log_format: LogFormat = "text",
     log_level: LogLevel = "info",
     url: Url = None,

@@ -12,7 +12,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from fluentsched.errors import StoreError
 
-Options = dict[str, str]
+Keywords = dict[str, str]
 
 _URL = re.compile(
     r"""\w+://
@@ -51,9 +51,9 @@ _MALFORMED_OPTIONS = "cannot read the PostgreSQL URL: its options are ?name=valu
 class Address(NamedTuple):
     location: str
     """Fit to be shown."""
-    options: Options
+    options: Keywords
     """For libpq, which takes the rest from a service file, the environment and its defaults."""
-    settings: Options
+    settings: Keywords
     """For the server."""
     least_tls: str
     """The `sslmode` that other clients' options ask for. A stronger one stands."""
@@ -94,7 +94,7 @@ def stronger_tls(*modes: str) -> str:
     return max(modes, key=_TLS_STRENGTHS.index)
 
 
-def _read_hosts(hosts: str) -> Options:
+def _read_hosts(hosts: str) -> Keywords:
     try:
         found = conninfo_to_dict(f"postgresql://{hosts}")
     except (ProgrammingError, UnicodeError):
@@ -102,7 +102,7 @@ def _read_hosts(hosts: str) -> Options:
     return {name: str(value) for name, value in found.items()}
 
 
-def _read_query(query: str) -> Options:
+def _read_query(query: str) -> Keywords:
     """No option is passed over for being garbled: it may be the one that asks for TLS."""
     options = {}
     for option in filter(None, query.split("&")):
@@ -119,7 +119,7 @@ def _read_query(query: str) -> Options:
     return options
 
 
-def _translate_tls(given: Options) -> str:
+def _translate_tls(given: Keywords) -> str:
     """Take out the ways of JDBC, Node and Prisma to ask for TLS, and return what they ask."""
     for name in {"ssl", "requiressl", "sslmode"} & given.keys():
         given[name] = _SSL_MODES.get(given[name], given[name])
@@ -137,7 +137,7 @@ def _translate_tls(given: Options) -> str:
     return least
 
 
-def _translate_names(given: Options) -> None:
+def _translate_names(given: Keywords) -> None:
     if database := given.pop("database", None):
         given.setdefault("dbname", database)
     schema = given.pop("schema", None)

@@ -17,7 +17,7 @@ from psycopg.conninfo import conninfo_attempts, make_conninfo
 from psycopg.pq.abc import PGconn
 
 from fluentsched.errors import StoreError
-from fluentsched.stores.postgres.address import Address, Options, stronger_tls
+from fluentsched.stores.postgres.address import Address, Keywords, stronger_tls
 from fluentsched.stores.store import PATIENCE, Unavailable
 
 READ, WRITE = getattr(select, "POLLIN", 1), getattr(select, "POLLOUT", 4)
@@ -51,7 +51,7 @@ class Connector:
             cause = ", and ".join(dict.fromkeys(_explain(str(each)) for each in error.args))
         raise Unavailable(f"cannot use {self.address.location}: {cause}")
 
-    def _connect(self, options: Options) -> PGconn:
+    def _connect(self, options: Keywords) -> PGconn:
         seconds = float(options.pop("connect_timeout", 0))
         seconds = seconds if seconds > 0 else PATIENCE  # To libpq, zero means no limit.
         attempts = sorted(conninfo_attempts(options), key=lambda a: _host(a) in self._silent)
@@ -83,7 +83,7 @@ def wait(connection: PGconn, events: int, deadline: float) -> bool:
     return bool(poller.poll(seconds * 1_000))
 
 
-def _complete(address: Address) -> Options:
+def _complete(address: Address) -> Keywords:
     """The URL's options, and those that depend on what libpq would add to them."""
     # libpq gathers its options before it checks them, so with a wrong one it connects to nothing.
     probe = make_conninfo("", **address.options | {"gssencmode": "?"})

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 from fluentsched.stores.external import Connection, ExternalTransaction, driver_errors, elsewhere
-from fluentsched.stores.postgres.hints import Hints, Times
+from fluentsched.stores.postgres.hints import DueTimes, Hints
 from fluentsched.stores.postgres.pool import IDENTITY, Pool
 from fluentsched.stores.postgres.session import NAMED
 from fluentsched.stores.postgres.sql import PostgresSql, request, sole_batch
@@ -84,7 +84,7 @@ class PostgresTransaction(ExternalTransaction):
                 raise
             await run("RELEASE fluentsched" if is_open else "COMMIT")
 
-    async def _select(self, expression: str, argument: object, hint: Times) -> Any:
+    async def _select(self, expression: str, argument: object, hint: DueTimes) -> Any:
         connection, pool = self._connection, self._pool
         with driver_errors():
             # Asked apart, since naming a routine that is missing would abort their transaction.

@@ -34,12 +34,12 @@ SELECT pg_advisory_lock_shared(hashtext('fluentsched listener'), 0)
 """
 _NOTIFY = f"SELECT pg_notify('{CHANNEL}', $1)"
 
-Times = dict[str, int] | None
+DueTimes = dict[str, int] | None
 """When each handler has new work. None says that any may have."""
 
 
 class _Unsent(NamedTuple):
-    times: Times
+    times: DueTimes
     since: float
 
 
@@ -69,7 +69,7 @@ class Hints:
 
         self._listen(_LISTEN_FOR_ENDINGS, hear, until, when_deaf=lambda: on_end(None))
 
-    def send_after(self, transaction: int, times: Times) -> None:
+    def send_after(self, transaction: int, times: DueTimes) -> None:
         """Does no I/O. If the transaction is rolled back, workers look once in vain."""
         if times == {}:
             return
@@ -148,7 +148,7 @@ def _relay(session: Session, hear: Callable[[int, str], None], until: threading.
             hear(sender, payload)
 
 
-def _merged(hints: Iterable[Times]) -> Times:
+def _merged(hints: Iterable[DueTimes]) -> DueTimes:
     merged: dict[str, int] = {}
     for times in hints:
         if times is None:

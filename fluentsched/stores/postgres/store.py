@@ -20,10 +20,10 @@ from fluentsched.stores.postgres.session import BRIEF, LENGTHY, Session
 from fluentsched.stores.postgres.sql import PostgresSql, request, sole_batch
 from fluentsched.stores.rows import (
     Claim,
+    ClaimRef,
     Exchange,
     Exchanged,
     Heartbeat,
-    Held,
     NewEvent,
     NewTimer,
     Outlook,
@@ -179,12 +179,12 @@ class PostgresStore(Store):
             bookmarks.note_floors(floors, outlooks)
         return Exchanged(list(map(Claim._make, claims)), outlooks, deferred, has_more, cancelled)
 
-    def heartbeat(self, beat: Heartbeat) -> list[Held]:
+    def heartbeat(self, beat: Heartbeat) -> list[ClaimRef]:
         with self._pool.session() as session:
             schema.pending(session, self.location)  # A newer release may have shut us out since.
             if not session.is_direct:
                 self._pool.mend_sequences(session)
-        return list(map(Held._make, self._pool.call("renew", beat._asdict())))
+        return list(map(ClaimRef._make, self._pool.call("renew", beat._asdict())))
 
     def sweep(self, now: int, max_age: int, max_rows: int) -> bool:
         given = {

@@ -14,10 +14,10 @@ from fluentsched.stores import external, timers
 from fluentsched.stores.history import ADD_TO_TALLY
 from fluentsched.stores.listing import RUNNING
 from fluentsched.stores.rows import (
+    ClaimRef,
     Exchange,
     Exchanged,
     Heartbeat,
-    Held,
     NewTimer,
     TimerRow,
     sole_plain_timer,
@@ -45,7 +45,7 @@ _HEARTBEAT = (
         expected = excluded.expected, expires = excluded.expires""",
     "UPDATE fluentsched_meta SET ever_served = 1 WHERE NOT ever_served",
 )
-_HELD = f"""
+_CLAIM_REFS = f"""
 SELECT json_group_array(json_array(id, token, key)) FROM fluentsched_firings
 WHERE {RUNNING} AND worker = ?"""
 
@@ -136,13 +136,13 @@ class SqliteStore(Store):
         seen = self._database.glance(lambda db: turns.look(db, turn)) if is_idle else None
         return seen or self._database.write(lambda db: turns.take(db, turn), synced=False)
 
-    def heartbeat(self, beat: Heartbeat) -> list[Held]:
-        def work(db: Connection) -> list[Held]:
+    def heartbeat(self, beat: Heartbeat) -> list[ClaimRef]:
+        def work(db: Connection) -> list[ClaimRef]:
             schema.pending(db.execute, self.location)  # A newer release may have shut us out since.
             for statement in _HEARTBEAT:
                 db.execute(statement, beat._asdict() | {"now": system_now()})
-            [(held,)] = db.execute(_HELD, (beat.worker,))
-            return list(map(Held._make, json.loads(held)))
+            [(claims,)] = db.execute(_CLAIM_REFS, (beat.worker,))
+            return list(map(ClaimRef._make, json.loads(claims)))
 
         return self._database.write(work, synced=False)
 

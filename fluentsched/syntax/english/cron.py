@@ -17,10 +17,10 @@ from fluentsched.timemath.cron_fields import (
     WEEKDAYS,
     YEARS,
     Field,
+    FieldTerms,
     LastDay,
     NearestWeekday,
     NthWeekday,
-    Terms,
     numbers,
 )
 from fluentsched.timemath.duration import SECOND
@@ -116,7 +116,7 @@ def _days(rule: CronRule) -> str:
     return f"{dates} and also on {_and(weekdays)}"
 
 
-def _dates(terms: Terms) -> str:
+def _dates(terms: FieldTerms) -> str:
     days = numbers(terms, DAYS)
     dates = [_series(days, lambda day: f"the {_ordinal(day)}", "day")] if days else []
     for term in terms:
@@ -131,7 +131,7 @@ def _dates(terms: Terms) -> str:
     return _and(dates)
 
 
-def _weekly(terms: Terms) -> str:
+def _weekly(terms: FieldTerms) -> str:
     days = numbers(terms, WEEKDAYS)
     if days in (_WORKING_WEEK, _WEEKEND):
         return "weekends" if days == _WEEKEND else "weekdays"
@@ -139,7 +139,7 @@ def _weekly(terms: Terms) -> str:
     return _and([f"{weekday_name(day).title()}s" for day in from_monday])
 
 
-def _monthly(terms: Terms) -> str:
+def _monthly(terms: FieldTerms) -> str:
     return _and(
         [
             f"the {_WEEKS[term.nth]} {weekday_name(term.weekday).title()}"

@@ -10,13 +10,13 @@ from fluentsched.syntax.format.expressions import write_clock
 from fluentsched.syntax.names import MONTHS, WEEKDAYS
 from fluentsched.timemath.duration import DAY, HOUR, MINUTE, SECOND
 from fluentsched.timemath.expression import Date
-from fluentsched.timemath.rrule import Frequency, NthWeekday, Recurrence, Rule, Stamp
+from fluentsched.timemath.rrule import Frequency, Recurrence, Rule, RuleTime, RuleWeekday
 from fluentsched.timemath.walls import to_naive
 
 _UNITS = dict(
     zip(Frequency, ("second", "minute", "hour", "day", "week", "month", "year"), strict=True)
 )
-_WORKWEEK = tuple(map(NthWeekday, range(5)))
+_WORKWEEK = tuple(map(RuleWeekday, range(5)))
 # More than these are summed up.
 _MOST_TIMES = 6
 _MOST_DATES = 3
@@ -37,18 +37,20 @@ def explain_rrule(recurrence: Recurrence, time: int | None) -> str:
         clauses.append(f"in weeks that begin on {WEEKDAYS[rule.wkst].title()}")
     if start is not None:
         is_whole_day = rule.freq >= Frequency.DAILY and not any(_given_clock(rule))
-        clauses.append(f"from {_stamp(Stamp(start.micros, 'date') if is_whole_day else start)}")
+        clauses.append(
+            f"from {_rule_time(RuleTime(start.micros, 'date') if is_whole_day else start)}"
+        )
     if rule.limit is not None:
         count = {1: "once", 2: "twice"}.get(rule.limit, f"{rule.limit:,} times")
         clauses.append(f"{count} counted from its start")
     if rule.until is not None:
         clauses.append(
-            f"{'through' if rule.until.kind == 'date' else 'until'} {_stamp(rule.until)}"
+            f"{'through' if rule.until.kind == 'date' else 'until'} {_rule_time(rule.until)}"
         )
     if added:
-        clauses.append(f"and also on {_stamps(added)}")
+        clauses.append(f"and also on {_rule_times(added)}")
     if removed:
-        clauses.append(f"but not on {_stamps(removed)}")
+        clauses.append(f"but not on {_rule_times(removed)}")
     return ", ".join(clauses)
 
 
@@ -68,7 +70,7 @@ def _days(rule: Rule) -> Iterator[str]:
         yield f"on {' if that is '.join(conditions)}"
 
 
-def _weekdays(days: tuple[NthWeekday, ...]) -> str:
+def _weekdays(days: tuple[RuleWeekday, ...]) -> str:
     if days == _WORKWEEK:
         return "weekdays"
     names = ((nth, WEEKDAYS[weekday].title()) for weekday, nth in days)
@@ -100,15 +102,18 @@ def _positions(numbers: Iterable[int]) -> str:
     return listed([f"{ordinal(-n)} to last" if n < -1 else ordinal(n) for n in in_order])
 
 
-def _stamps(stamps: frozenset[Stamp]) -> str:
-    if len(stamps) <= _MOST_DATES:
-        return listed([_stamp(stamp) for stamp in sorted(stamps)])
-    return f"{len(stamps):,} dates from {_stamp(min(stamps))} to {_stamp(max(stamps))}"
+def _rule_times(rule_times: frozenset[RuleTime]) -> str:
+    if len(rule_times) <= _MOST_DATES:
+        return listed([_rule_time(rule_time) for rule_time in sorted(rule_times)])
+    first, last = _rule_time(min(rule_times)), _rule_time(max(rule_times))
+    return f"{len(rule_times):,} dates from {first} to {last}"
 
 
-def _stamp(stamp: Stamp) -> str:
-    date = to_naive(stamp.micros)
+def _rule_time(rule_time: RuleTime) -> str:
+    date = to_naive(rule_time.micros)
     day = describe_day(Date(date.year, date.month, date.day))
-    if stamp.kind == "date":
+    if rule_time.kind == "date":
         return day
-    return f"{day} at {write_clock(stamp.micros % DAY)}{' UTC' if stamp.kind == 'utc' else ''}"
+    return (
+        f"{day} at {write_clock(rule_time.micros % DAY)}{' UTC' if rule_time.kind == 'utc' else ''}"
+    )

@@ -10,17 +10,17 @@ from fluentsched.timemath.cron_fields import (
     LAST,
     WEEKDAYS,
     Field,
+    FieldTerms,
     LastDay,
     NearestWeekday,
     NthWeekday,
     Span,
     Star,
     Term,
-    Terms,
 )
 from fluentsched.timemath.duration import SECOND
 
-ON_THE_MINUTE: Terms = (Span(0, 0),)
+ON_THE_MINUTE: FieldTerms = (Span(0, 0),)
 
 
 def write_cron(rule: CronRule | OnStart) -> str:
@@ -35,7 +35,7 @@ def write_cron(rule: CronRule | OnStart) -> str:
     return " ".join(fields)
 
 
-def write_field(terms: Terms, field: Field) -> str:
+def write_field(terms: FieldTerms, field: Field) -> str:
     return ",".join(_write_term(term, field) for term in terms)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fluentsched.syntax.names import WEEKDAYS
-from fluentsched.timemath.rrule import NthWeekday, Recurrence, Rule, Stamp
+from fluentsched.timemath.rrule import Recurrence, Rule, RuleTime, RuleWeekday
 from fluentsched.timemath.walls import to_naive
 
 DAY_CODES = tuple(name[:2].upper() for name in WEEKDAYS)
@@ -14,22 +14,26 @@ def write_rrule(recurrence: Recurrence) -> str:
     rule, start, zone, added, removed = recurrence
     lines = [] if start is None else [write_dates("DTSTART", [start], zone)]
     lines.append(f"RRULE:{';'.join(_parts(rule))}")
-    for name, stamps in (("RDATE", added), ("EXDATE", removed)):
-        for kind in sorted({stamp.kind for stamp in stamps}):
-            lines.append(write_dates(name, sorted(each for each in stamps if each.kind == kind)))
+    for name, rule_times in (("RDATE", added), ("EXDATE", removed)):
+        for kind in sorted({rule_time.kind for rule_time in rule_times}):
+            lines.append(
+                write_dates(name, sorted(each for each in rule_times if each.kind == kind))
+            )
     return " ".join(lines)
 
 
-def write_dates(name: str, stamps: list[Stamp], zone: str | None = None) -> str:
-    """Write a line with stamps of one kind."""
-    value = ";VALUE=DATE" if stamps[0].kind == "date" else ""
+def write_dates(name: str, rule_times: list[RuleTime], zone: str | None = None) -> str:
+    """Write a line with times of one kind."""
+    value = ";VALUE=DATE" if rule_times[0].kind == "date" else ""
     tzid = "" if zone is None else f';TZID="{zone}"' if ":" in zone else f";TZID={zone}"
-    return f"{name}{value}{tzid}:{','.join(map(write_stamp, stamps))}"
+    return f"{name}{value}{tzid}:{','.join(map(write_rule_time, rule_times))}"
 
 
-def write_stamp(stamp: Stamp) -> str:
-    text = to_naive(stamp.micros).isoformat(timespec="seconds").replace("-", "").replace(":", "")
-    return {"date": text.partition("T")[0], "local": text, "utc": f"{text}Z"}[stamp.kind]
+def write_rule_time(rule_time: RuleTime) -> str:
+    text = (
+        to_naive(rule_time.micros).isoformat(timespec="seconds").replace("-", "").replace(":", "")
+    )
+    return {"date": text.partition("T")[0], "local": text, "utc": f"{text}Z"}[rule_time.kind]
 
 
 def _parts(rule: Rule) -> Iterator[str]:
@@ -44,8 +48,8 @@ def _parts(rule: Rule) -> Iterator[str]:
     if rule.limit is not None:
         yield f"COUNT={rule.limit}"
     if rule.until is not None:
-        yield f"UNTIL={write_stamp(rule.until)}"
+        yield f"UNTIL={write_rule_time(rule.until)}"
 
 
-def _write_value(value: int | NthWeekday) -> str:
+def _write_value(value: int | RuleWeekday) -> str:
     return str(value) if isinstance(value, int) else f"{value.nth or ''}{DAY_CODES[value.weekday]}"

@@ -30,7 +30,7 @@ from fluentsched.timemath.cron_fields import (
     MINUTES,
     WEEKDAYS,
     Field,
-    Terms,
+    FieldTerms,
 )
 from fluentsched.timemath.cron_overlap import on_both
 from fluentsched.timemath.duration import SECOND, Duration
@@ -77,7 +77,7 @@ def read_plain_cron(text: str) -> CronRule | None:
 
 
 @lru_cache(CACHE_SIZE)
-def _read_plain_field(text: str, field: Field) -> Terms:
+def _read_plain_field(text: str, field: Field) -> FieldTerms:
     """Return no terms if the field is wrong, or bears on another."""
     phrase = peg.match("cron_field", text)
     if isinstance(phrase, int) or phrase.find("cron_unset", "cron_also"):

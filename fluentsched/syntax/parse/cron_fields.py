@@ -17,13 +17,13 @@ from fluentsched.timemath.cron_fields import (
     WEEKDAYS,
     YEARS,
     Field,
+    FieldTerms,
     LastDay,
     NearestWeekday,
     NthWeekday,
     Span,
     Star,
     Term,
-    Terms,
     starts_with_star,
 )
 
@@ -41,7 +41,7 @@ _EXAMPLES = {
 _CLOCK_EXAMPLES = "'*', '5', '0,12', '9-17' or '*/2'"
 
 
-def visit_field(phrase: Phrase, field: Field, dialect: str | None) -> Terms:
+def visit_field(phrase: Phrase, field: Field, dialect: str | None) -> FieldTerms:
     if phrase.find("cron_unset") and field in (DAYS, WEEKDAYS):
         return ANY
     listed = phrase.find("cron_list")
@@ -51,7 +51,7 @@ def visit_field(phrase: Phrase, field: Field, dialect: str | None) -> Terms:
     return in_order(tuple(terms), field)
 
 
-def in_order(terms: Terms, field: Field) -> Terms:
+def in_order(terms: FieldTerms, field: Field) -> FieldTerms:
     """Sort the terms, without moving a star to the front, where it would mean more."""
     if not starts_with_star(terms):
         terms = tuple(

@@ -46,10 +46,10 @@ class EveryOther(NamedTuple):
     patterns: frozenset[Pattern]
 
 
-Step = Duration | frozenset[Pattern] | EveryOther
+RepeatStep = Duration | frozenset[Pattern] | EveryOther
 
 
-def visit_repeat(phrase: Phrase) -> Step:
+def visit_repeat(phrase: Phrase) -> RepeatStep:
     if other := phrase.find("other_days"):
         return EveryOther(visit_patterns(other))
     pattern = phrase.find("day_pattern")

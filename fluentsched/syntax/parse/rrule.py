@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 
 from fluentsched.errors import ParseError
 from fluentsched.syntax.error_messages import either, quote, unreadable
-from fluentsched.syntax.format.rrule import DAY_CODES, write_dates, write_stamp
+from fluentsched.syntax.format.rrule import DAY_CODES, write_dates, write_rule_time
 from fluentsched.syntax.limits import CACHE_SIZE, MAX_TIMES
 from fluentsched.syntax.parse import peg
 from fluentsched.syntax.parse.peg import Phrase
 from fluentsched.syntax.parse.zones import read_zone, zone_of_path
-from fluentsched.timemath.rrule import Frequency, NthWeekday, Recurrence, Rule, Stamp
+from fluentsched.timemath.rrule import Frequency, Recurrence, Rule, RuleTime, RuleWeekday
 from fluentsched.timemath.walls import EARLIEST, LATEST, midnight_of, time_of, wall_of
 from fluentsched.timemath.zones import resolve
 
@@ -84,26 +84,28 @@ def visit_rrule(phrase: Phrase) -> Recurrence:
     return Recurrence(rule, start, zone, added, removed)
 
 
-def _visit_start(lines: list[Phrase]) -> tuple[Stamp | None, str | None]:
+def _visit_start(lines: list[Phrase]) -> tuple[RuleTime | None, str | None]:
     values = [value for line in lines for value in line.find_all("rrule_value")]
     if not values:
         return None, None
     if len(values) > 1:
         raise values[1].error("a second DTSTART")
-    start = _visit_stamp("DTSTART", values[0])
+    start = _visit_rule_time("DTSTART", values[0])
     if start.kind == "utc":
-        return Stamp(start.micros, "local"), "UTC"
+        return RuleTime(start.micros, "local"), "UTC"
     return start, _visit_tzid(lines[0])
 
 
-def _visit_dates(lines: list[Phrase], zone: str | None) -> Iterator[Stamp]:
+def _visit_dates(lines: list[Phrase], zone: str | None) -> Iterator[RuleTime]:
     for line in lines:
         own_zone = _visit_tzid(line)
         for value in line.find_all("rrule_value"):
-            stamp = _visit_stamp(line["rrule_dates_name"].text.upper(), value)
-            if stamp.kind == "local" and own_zone and own_zone != zone:
-                stamp = Stamp(min(max(resolve(stamp.micros, own_zone), EARLIEST), LATEST), "utc")
-            yield stamp
+            rule_time = _visit_rule_time(line["rrule_dates_name"].text.upper(), value)
+            if rule_time.kind == "local" and own_zone and own_zone != zone:
+                rule_time = RuleTime(
+                    min(max(resolve(rule_time.micros, own_zone), EARLIEST), LATEST), "utc"
+                )
+            yield rule_time
 
 
 def _visit_tzid(line: Phrase) -> str | None:
@@ -126,14 +128,14 @@ def _visit_zone(setting: Phrase) -> str:
     )
 
 
-def _visit_stamp(name: str, value: Phrase) -> Stamp:
+def _visit_rule_time(name: str, value: Phrase) -> RuleTime:
     if day := value.find("rrule_date"):
         with suppress(ValueError):
             midnight = midnight_of(date.fromisoformat(day.text))
             if (clock := value.find("rrule_time")) is None:
-                return Stamp(midnight, "date")
+                return RuleTime(midnight, "date")
             wall = midnight + time_of(time.fromisoformat(clock.text))
-            return Stamp(wall, "utc" if value.find("rrule_utc") else "local")
+            return RuleTime(wall, "utc" if value.find("rrule_utc") else "local")
     raise _refusal(name, "a date such as 20270301, or a time such as 20270301T090000", value)
 
 
@@ -169,19 +171,19 @@ def _visit_value(name: str, value: Phrase) -> Any:
         case "WKST":
             raise _refusal(name, either(DAY_CODES), value)
         case "UNTIL":
-            return _visit_stamp(name, value)
+            return _visit_rule_time(name, value)
         case "BYDAY":
             return _visit_weekday(value)
         case _:
             return _visit_number(name, value, *_RANGES[name])
 
 
-def _visit_weekday(value: Phrase) -> NthWeekday:
+def _visit_weekday(value: Phrase) -> RuleWeekday:
     if (day := value.find("rrule_day_name")) is None:
         raise _refusal("BYDAY", "days such as MO, 2TU or -1FR", value)
     number = value.find("rrule_number")
     nth = _visit_number("BYDAY", number, *_RANGES["BYWEEKNO"]) if number else 0
-    return NthWeekday(DAY_CODES.index(day.text.upper()), nth)
+    return RuleWeekday(DAY_CODES.index(day.text.upper()), nth)
 
 
 def _visit_number(name: str, value: Phrase, least: int, most: int) -> int:
@@ -265,9 +267,9 @@ def _line_of_object(value: Any) -> str:
 def _rule_of_object(rule: Any) -> str:
     start, parts = rule._dtstart, str(rule.replace(until=None)).splitlines()[-1]
     if rule._until is not None:
-        parts += f";UNTIL={write_stamp(_stamp(rule._until))}"
+        parts += f";UNTIL={write_rule_time(_rule_time(rule._until))}"
     zone = start.tzinfo and _zone_name(start.tzinfo)
-    return f"{write_dates('DTSTART', [Stamp(wall_of(start), 'local')], zone)} {parts}"
+    return f"{write_dates('DTSTART', [RuleTime(wall_of(start), 'local')], zone)} {parts}"
 
 
 def _zone_name(zone: tzinfo) -> str:
@@ -276,10 +278,10 @@ def _zone_name(zone: tzinfo) -> str:
 
 
 def _dates(name: str, values: Iterable[datetime]) -> Iterator[str]:
-    return (write_dates(name, [_stamp(value)]) for value in values)
+    return (write_dates(name, [_rule_time(value)]) for value in values)
 
 
-def _stamp(value: datetime) -> Stamp:
+def _rule_time(value: datetime) -> RuleTime:
     if value.tzinfo is None:
-        return Stamp(wall_of(value), "local")
-    return Stamp(wall_of(value.astimezone(UTC)), "utc")
+        return RuleTime(wall_of(value), "local")
+    return RuleTime(wall_of(value.astimezone(UTC)), "utc")

@@ -15,9 +15,9 @@ from fluentsched.timemath.cron_fields import (
     WEEKDAYS,
     YEARS,
     Field,
+    FieldTerms,
     LastDay,
     Span,
-    Terms,
 )
 from fluentsched.timemath.cron_overlap import on_both
 
@@ -33,7 +33,7 @@ _NAMED = {
     "yearly": "01-01",
     "annually": "01-01",
 }
-_ZERO: Terms = (Span(0, 0),)
+_ZERO: FieldTerms = (Span(0, 0),)
 _FROM_THE_END = Field("day from the end of the month", 1, 28)
 
 
@@ -62,7 +62,7 @@ def _visit_weekdays(days: Phrase) -> Span:
     return Span(ends[0] % 7, ends[-1] % 7)
 
 
-def _visit_field(phrase: Phrase, field: Field) -> Terms:
+def _visit_field(phrase: Phrase, field: Field) -> FieldTerms:
     spans = tuple(_visit_term(term, field) for term in phrase.find_all("event_term"))
     return in_order(spans, field) if spans else ANY
 
@@ -83,7 +83,7 @@ def _visit_number(number: Phrase, field: Field) -> int:
     return within(number, field.name, field.lowest, field.highest)
 
 
-def _visit_last_days(phrase: Phrase) -> Terms:
+def _visit_last_days(phrase: Phrase) -> FieldTerms:
     """`~1` is the last day. An open step, as in `~7/2`, runs towards it."""
     places: list[int] = []
     for term in phrase.find_all("event_term"):
