@@ -98,6 +98,8 @@ class _Reader:
         except FluentschedError as error:
             ending = " Nothing" if str(error).endswith("?") else "; nothing"
             raise type(error)(f"line {number}: {error}{ending} was stored") from None
+        if isinstance(row, ExportedFiring):
+            row = row._replace(line=number)
         self.count += 1
         return self.buffers[type(row)].add(row, len(line))
 

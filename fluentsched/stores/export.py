@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
+from fluentsched.errors import ChainError
 from fluentsched.stores import calendars, declarations, history, keys, timers
 from fluentsched.stores.firings import HOLDS_LANE, Key
 from fluentsched.stores.rows import (
@@ -74,6 +75,8 @@ class ExportedFiring(NamedTuple):
     failure: str | None
     attempts: tuple[Any, ...] | None
     """The fields of an `Attempts`, or None if it does not wait to run."""
+    line: int = 0
+    """Where a restore read it, for an error that only the store can find."""
 
 
 class Hold(NamedTuple):
@@ -195,7 +198,7 @@ def dump(store: Store, take: Callable[[Exported], None], *, with_history: bool) 
         take(ExportedTimer._make((*row[:16], Attempts(*row[16:]) if row[16:] else None)))
 
     def firing(*row: Any) -> None:
-        take(ExportedFiring._make((*row[:13], Attempts(*row[14:]) if row[13] else None)))
+        take(ExportedFiring._make((*row[:13], Attempts(*row[14:]) if row[13] else None, 0)))
 
     def as_(kind: Callable[..., Exported]) -> Callable[..., None]:
         return lambda *row: take(kind(*row))
@@ -270,8 +273,10 @@ def _restore_firings(sql: Sql, firings: Sequence[ExportedFiring], now: int) -> S
         if each.purpose == "hook":
             found.setdefault(each.key, Key(each.key, None, [], now))
         if (key := found.get(each.key)) is None:
-            continue
+            raise _no_timer(each)
         if (firing := known.get((each.key, each.run_id))) is None:
+            if not (key.is_set or each.handler):  # The row of an ended timer has nothing to lend.
+                raise _no_timer(each)
             firing = known[each.key, each.run_id] = _add(key, each)
             batches += [(firing, each.events)] if each.events else []
         if each.failed_at is not None and not firing.is_failure:
@@ -284,6 +289,13 @@ def _restore_firings(sql: Sql, firings: Sequence[ExportedFiring], now: int) -> S
     for firing, events in batches:
         statement = "UPDATE fluentsched_firings SET events = :events WHERE id = :id"
         yield from change(statement, {"events": events, "id": firing.id})
+
+
+def _no_timer(request: ExportedFiring) -> ChainError:
+    return ChainError(
+        f"line {request.line}: it is a request of the timer {request.key!r:.60}, "
+        "which is neither in these lines nor in the store; nothing was stored"
+    )
 
 
 def _add(key: Key, each: ExportedFiring) -> FiringRecord:

@@ -360,6 +360,26 @@ async def test_a_spent_timer_moves_for_its_requests_alone(scheduler, till):
     assert (till.paid, await scheduler.get("k")) == ([("r", 5, None)], None)
 
 
+@pytest.mark.parametrize("has_ended", [False, True])
+async def test_a_request_is_restored_only_with_its_timer(scheduler, till, has_ended):
+    await scheduler.stop()
+    timer = {"key": "k", "handler": "bill", "expression": "every 1day"}
+    when = {"purpose": "backfill", "due": "2026-12-01", "at": "2027-01-01"}
+    request = {"request_of": "k", "id": "r"} | when
+    if has_ended:  # A request with a handler of its own keeps a row for the key.
+        await scheduler.restore([json.dumps(request | {"id": "own", "handler": "bill"})])
+    await scheduler.export(before := io.StringIO())
+    with pytest.raises(ChainError, match=r"line 2: .* timer 'k', .*; nothing was stored"):
+        await scheduler.restore(map(json.dumps, [timer | {"key": "other"}, request]))
+    await scheduler.export(after := io.StringIO())
+    assert after.getvalue() == before.getvalue()
+
+    await scheduler.restore(map(json.dumps, [request, timer]))
+    await scheduler.restore([json.dumps(request | {"id": "s"})])
+    await scheduler.export(file := io.StringIO())
+    assert {"r", "s"} <= {json.loads(line).get("id") for line in file.getvalue().splitlines()}
+
+
 async def test_pruning_history_closes_no_failure(open_scheduler, url, clock):
     scheduler = open_scheduler(url, clock=clock, history="1h")
     till = Till(scheduler, clock)
