@@ -602,9 +602,13 @@ class Scheduler(Steps[Chain]):
         """
         return await health.tallies(self._client, by, last, self.timezone)
 
-    async def migrate(self) -> None:
-        """Create the store or bring it up to date now, as its first use would."""
-        await self._client.ask(self._client.store.open)
+    async def migrate(self) -> int | None:
+        """Create the store or bring it up to date now, as its first use would.
+
+        Return the schema version that it was upgraded from, 0 if it was created, or None if it was
+        up to date already.
+        """
+        return await self._client.ask(self._client.store.open)
 
     def migration_sql(self, since: int = 0) -> str:
         """The script that creates a store of this kind, for those who run their own. With `since`,

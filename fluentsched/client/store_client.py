@@ -84,10 +84,13 @@ class StoreClient:
         if not self.store.is_ready:
             with self._lock:
                 if self._opening is None or self._opening.done():
-                    self._opening = self._threads.promise(self.store.open)
+                    self._opening = self._threads.promise(self._open)
                 awaited.append(self._opening)
         if awaited or self._arrivals.by_loop:
             await self._arrivals.wait(awaited)
+
+    def _open(self) -> None:
+        self.store.open()
 
     def external(self, connection: object) -> ExternalTransaction | None:
         """Return the store as the application's connection reaches it, if there is one to use."""

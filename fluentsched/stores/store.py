@@ -86,7 +86,8 @@ class Store(ABC):
         """Return the time by the clock that all of the store's workers share."""
 
     @abstractmethod
-    def open(self) -> None: ...
+    def open(self) -> int | None:
+        """Connect. If that migrates the store, return the version that it had, 0 for none."""
 
     @abstractmethod
     def close(self) -> None: ...

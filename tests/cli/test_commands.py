@@ -10,6 +10,7 @@ import pytest
 from fluentsched.testing import FakeClock
 from tests import sql
 from tests.marks import also_pooled, from_nothing
+from tests.release.pins import load_store
 from tests.waiting import until
 
 NEED_A_STORE = [
@@ -155,8 +156,17 @@ def test_migrate(cli, url):
     assert f"CREATE TABLE {sql.TIMERS}" in cli("migrate", "--sql", "--url", url).out
     assert "no store" in cli("ls", "--url", url).refusal()
     assert cli("--url", url, "migrate").out.startswith("Created ")
-    assert cli("--url", url, "migrate").out.endswith(" is up to date\n")
+    assert cli("--url", url, "migrate").out.endswith(" was already up to date\n")
     assert cli("--url", url, "ls", "--json") == (0, "[]\n", "")
+
+
+@pytest.mark.parametrize("schema", [1, 2])
+def test_migrate_says_which_schema_it_upgraded(cli, empty_url, schema):
+    load_store(f"schema{schema}", empty_url)
+    assert re.fullmatch(
+        f"Upgraded .+ from schema {schema}\n", cli("migrate", "--url", empty_url).out
+    )
+    assert cli("migrate", "--url", empty_url).out.endswith(" was already up to date\n")
 
 
 @pytest.mark.parametrize("command", NEED_A_STORE, ids=lambda command: command[0])

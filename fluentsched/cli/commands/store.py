@@ -90,12 +90,16 @@ def migrate(
         with opened(url) as scheduler:
             if sql:
                 output.write(scheduler.migration_sql(since).rstrip() + "\n")
-            else:
-                scheduler.sync.migrate()
-                output.say(f"{scheduler.location} is up to date")
+                return
+            version = scheduler.sync.migrate()
     except StoreError as error:
         if not is_no_store(error):
             raise
         with opened(url, create=True) as scheduler:
-            scheduler.sync.migrate()
+            version = scheduler.sync.migrate()
+    if version is None:
+        output.say(f"{scheduler.location} was already up to date")
+    elif version == 0:
         output.say(f"Created {scheduler.location}")
+    else:
+        output.say(f"Upgraded {scheduler.location} from schema {version}")

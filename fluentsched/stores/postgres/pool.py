@@ -71,6 +71,8 @@ class Pool:
         self._connector = Connector(address)
         self.address = address
         self.identity = ""
+        self.migrated_from: int | None = None
+        """The schema version that the store had, if connecting migrated it."""
         self.sessions: set[Session] = set()
         self._idle: deque[Session] = deque()
         self._reads_committed = True
@@ -184,7 +186,9 @@ class Pool:
         session = Session(self._connector)
         self.sessions.add(session)
         try:
-            migrate(session, self.address.location, create=self._create)
+            version = migrate(session, self.address.location, create=self._create)
+            if version is not None:
+                self.migrated_from = version
             [about] = session.fetch(_ABOUT, {})
             self.identity, pid, self._reads_committed, self._holds_any_text = about
             session.is_direct = pid == session.pid  # A pooler makes up the id that it announces.

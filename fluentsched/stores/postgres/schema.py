@@ -30,13 +30,15 @@ def script(version: int) -> str:
     return schema.as_one_script("PostgreSQL", version, _BEGIN, steps)
 
 
-def migrate(session: Session, location: str, *, create: bool) -> None:
-    if not pending(session, location, create=create):
-        return
+def migrate(session: Session, location: str, *, create: bool) -> int | None:
+    """Return the version that the store had, 0 for none, or None if it was up to date."""
+    if usable_version(session, location, create=create) == schema.VERSION:
+        return None
     try:
         session.execute(_BEGIN, timeout=LENGTHY)
         # It is asked again under the lock, since another process may have got here first.
-        for step in pending(session, location):
+        version = usable_version(session, location)
+        for step in schema.scripts(__package__, version, _SCHEMA):
             session.execute(step, timeout=_LONGEST_STEP_SECONDS)
         session.execute("COMMIT", timeout=LENGTHY)
     except Contended as error:
@@ -46,10 +48,11 @@ def migrate(session: Session, location: str, *, create: bool) -> None:
             raise
         remedy = "the store is missing or out of date, so run `fluentsched migrate` as its owner"
         raise StoreError(f"{error}; {remedy}") from error
+    return version if version < schema.VERSION else None
 
 
-def pending(session: Session, location: str, *, create: bool = True) -> list[str]:
-    """Return the scripts that the database still needs, or raise if it must be left as it is."""
+def usable_version(session: Session, location: str, *, create: bool = True) -> int:
+    """Return the store's schema version, 0 for none, or raise if it must be left as it is."""
     version = 0
     if session.fetch(_HAS_META, {}):
         meta = session.fetch("SELECT version FROM fluentsched_meta", {})
@@ -58,4 +61,4 @@ def pending(session: Session, location: str, *, create: bool = True) -> list[str
             schema.refuse_if_served(location, version, workers)
     elif not create:
         raise schema.no_store(location)
-    return schema.scripts(__package__, version, _SCHEMA)
+    return version

@@ -94,10 +94,12 @@ class PostgresStore(Store):
     def now(self) -> int:
         return self._pool.now()
 
-    def open(self) -> None:
+    def open(self) -> int | None:
+        self._pool.migrated_from = None
         with self._pool.session() as session:
             self._pool.read_clock(session)
             self._pool.mend_sequences(session)
+        return self._pool.migrated_from
 
     def close(self) -> None:
         self._hints.drop_unsent()
@@ -181,7 +183,8 @@ class PostgresStore(Store):
 
     def heartbeat(self, beat: Heartbeat) -> list[ClaimRef]:
         with self._pool.session() as session:
-            schema.pending(session, self.location)  # A newer release may have shut us out since.
+            # A newer release may have shut us out since.
+            schema.usable_version(session, self.location)
             if not session.is_direct:
                 self._pool.mend_sequences(session)
         return list(map(ClaimRef._make, self._pool.call("renew", beat._asdict())))

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from fluentsched.errors import StoreError
 from fluentsched.stores.external import Execute
-from fluentsched.stores.schema import no_store
+from fluentsched.stores.schema import VERSION, no_store
 from fluentsched.stores.sqlite import schema, statistics
 from fluentsched.stores.sqlite.connections import SharedConnection
 from fluentsched.stores.sqlite.files import Files, first_lost, folder_mark, folders_of, open_files
@@ -48,6 +48,8 @@ class Database:
     def __init__(self, path: str, *, create: bool) -> None:
         self._create = create
         self.path = path
+        self.migrated_from: int | None = None
+        """The schema version that the file had, if connecting migrated it."""
         self._writer = SharedConnection(is_file=path != MEMORY)
         self._connections = [self._writer]
         self._idle_readers: list[SharedConnection] = []
@@ -193,14 +195,16 @@ class Database:
             # One damaged value must not fail the statement that reads it along with others.
             connection.text_factory = lambda raw: raw.decode(errors="replace")
             # This refuses a store before anything in it is changed.
-            outdated = schema.pending(connection.execute, self.path, create=self._create)
+            version = schema.usable_version(connection.execute, self.path, create=self._create)
             connection.execute(f"PRAGMA page_size = {_PAGE_BYTES}")  # Only a new file heeds it.
             connection.execute("PRAGMA journal_mode = WAL")
             [(page_bytes,)] = connection.execute("PRAGMA page_size")
             connection.execute(f"PRAGMA wal_autocheckpoint = {_LOG_BYTES // page_bytes}")
             connection.execute("PRAGMA fullfsync = ON")  # On macOS a plain fsync stops short.
-            if outdated:  # It sorts whole tables, which must not be done in memory.
-                self._transact(connection, lambda db: schema.migrate(db.execute, self.path))
+            if version < VERSION:  # It sorts whole tables, which must not be done in memory.
+                self.migrated_from = self._transact(
+                    connection, lambda db: schema.migrate(db.execute, self.path)
+                )
             if statistics.find(connection):
                 with suppress(sqlite3.Error, StoreError):  # Or else a worker's sweep will do it.
                     self._transact(connection, statistics.forget)

@@ -15,8 +15,8 @@ def script(version: int) -> str:
     return schema.as_one_script("SQLite", version, "BEGIN IMMEDIATE", steps)
 
 
-def pending(execute: Execute, path: str, *, create: bool = True) -> list[str]:
-    """Return the scripts that the file still needs, or raise if it must be left as it is."""
+def usable_version(execute: Execute, path: str, *, create: bool = True) -> int:
+    """Return the file's schema version, 0 for no store, or raise if it must be left as it is."""
     version = 0
     if execute("SELECT 1 FROM sqlite_master WHERE name = 'fluentsched_meta'", ()).fetchall():
         meta = execute("SELECT version FROM fluentsched_meta", ()).fetchall()
@@ -25,14 +25,16 @@ def pending(execute: Execute, path: str, *, create: bool = True) -> list[str]:
             schema.refuse_if_served(path, version, workers)
     elif not create:
         raise schema.no_store(path)
-    return schema.scripts(__package__, version, _SCHEMA)
+    return version
 
 
-def migrate(execute: Execute, path: str) -> None:
-    """The caller holds a transaction, in which what is pending is asked anew."""
-    for step in pending(execute, path):
+def migrate(execute: Execute, path: str) -> int | None:
+    """Migrate in the caller's transaction. Return the version before, or None if it was current."""
+    version = usable_version(execute, path)
+    for step in schema.scripts(__package__, version, _SCHEMA):
         for statement in _statements(step):
             execute(statement, ())
+    return version if version < schema.VERSION else None
 
 
 def _statements(script: str) -> Iterator[str]:

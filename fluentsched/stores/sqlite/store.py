@@ -84,8 +84,10 @@ class SqliteStore(Store):
     def may_exist(self) -> bool:
         return self._database.may_exist
 
-    def open(self) -> None:
+    def open(self) -> int | None:
+        self._database.migrated_from = None
         self._database.glance(_data_version)
+        return self._database.migrated_from
 
     def close(self) -> None:
         self._database.close()
@@ -138,7 +140,8 @@ class SqliteStore(Store):
 
     def heartbeat(self, beat: Heartbeat) -> list[ClaimRef]:
         def work(db: Connection) -> list[ClaimRef]:
-            schema.pending(db.execute, self.location)  # A newer release may have shut us out since.
+            # A newer release may have shut us out since.
+            schema.usable_version(db.execute, self.location)
             for statement in _HEARTBEAT:
                 db.execute(statement, beat._asdict() | {"now": system_now()})
             [(claims,)] = db.execute(_CLAIM_REFS, (beat.worker,))
