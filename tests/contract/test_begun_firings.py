@@ -21,7 +21,7 @@ def deploy(open_scheduler, url, clock):
     """Starts a version of a program that declares `bill` with these lines."""
 
     async def deploy(bill, *lines):
-        scheduler = open_scheduler(url, clock=clock)
+        scheduler = open_scheduler(url, clock=clock, lease="1s")
         scheduler.handler(name="bill", backoff="30min")(bill)
         for line in lines:
             scheduler.parse(line)(bill)
@@ -59,14 +59,13 @@ async def test_a_run_of_a_changed_declaration_survives_its_worker(deploy, clock,
         if len(ids) == 1:
             await asyncio.Event().wait()
 
-    old = await deploy(bill, "cron 0 1 * * *")
+    await deploy(bill, "cron 0 1 * * *")
     stuck = asyncio.create_task(clock.advance("1h"))
     await until(lambda: ids)
     new = await deploy(bill, "cron 0 9 * * *")
     sql.give_claims_to_a_dead_worker(url)
-    await old.stop(grace="0s")
-    await stuck
     await until(lambda: len(ids) == 2)
+    await stuck
     assert (ids[0], await new.failures()) == (ids[1], [])
 
 
@@ -89,7 +88,7 @@ async def test_a_trigger_hurries_a_repeats_retry_and_adds_no_run(scheduler, cloc
 
 
 async def test_a_last_firing_does_not_end_a_backfill_that_is_behind_a_retry(scheduler, clock):
-    paid, errors = [], [Fail("declined"), ConnectionError()]
+    paid, errors = [], [Fail("declined"), Fail("declined"), ConnectionError()]
 
     @scheduler.handler(backoff="3h")
     async def bill(run):
@@ -97,13 +96,15 @@ async def test_a_last_firing_does_not_end_a_backfill_that_is_behind_a_retry(sche
             raise errors.pop(0)
         paid.append(run.due.hour)
 
-    await scheduler.every("1h").times(2).with_key("k").call(bill)
-    await clock.advance("61min", raise_errors=False)
-    await scheduler.retry("k")
+    await scheduler.every("1h").times(3).with_key("k").call(bill)
+    await clock.advance("121min", raise_errors=False)
+    await scheduler.retry_all(prefix="k", every_failure=True)
     await clock.advance("1s", raise_errors=False)
     assert await scheduler.backfill("k", "2027-01-01 00:30", "2027-01-01 01:30") == 1
+    await clock.advance("1h")
+    assert (await scheduler.get("k")).requested == 3
     await clock.advance("1day")
-    assert paid == [2, 1, 1]
+    assert paid == [3, 1, 2, 1]
 
 
 async def test_importing_twice_makes_up_no_failure(scheduler, open_scheduler, tmp_path, till):
