@@ -531,9 +531,8 @@ class Key:
         """Decide what becomes of a firing whose timer is being replaced."""
         is_one_shot = firing.purpose in ("series", "trigger") and not self.record.repeats
         is_restored = firing.purpose == "series" and firing.run_id == f"{new.generation}-{new.due}"
-        if firing.is_failure or firing.detached in ("unscheduled", "replaced"):
-            self._leave_behind(firing)
-        elif firing.has_begun and new.is_declared:
+        is_decided = firing.is_failure or firing.detached in ("unscheduled", "replaced")
+        if is_decided or (firing.has_begun and new.is_declared):
             self._leave_behind(firing)
         elif firing.state == "running":
             self._leave_behind(firing).detached = "set_again" if new.is_set_again else "replaced"

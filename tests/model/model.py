@@ -194,9 +194,10 @@ class Model(Undecided):
                 firing.purpose = RETRY
             elif firing.state == RUNNING:
                 firing.purpose, firing.fate = RETRY, "set by itself" if by_itself else "replaced"
-            elif firing.purpose == TRIGGER and not firing.has_begun and old.repeats and new.repeats:
-                firing.timer = new.number
-            elif firing.purpose == BACKFILL and not firing.has_begun and by_itself:
+            elif not firing.has_begun and (
+                (firing.purpose == TRIGGER and old.repeats and new.repeats)
+                or (firing.purpose == BACKFILL and by_itself)
+            ):
                 firing.timer = new.number
             elif not firing.has_begun:
                 self.firings.remove(firing)

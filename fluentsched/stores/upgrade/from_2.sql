@@ -259,7 +259,11 @@ UPDATE fluentsched_firings AS f SET
     turn = CASE
         WHEN t.lane IS NULL THEN NULL
         WHEN EXISTS (SELECT 1 FROM fluentsched_firings WHERE key = f.key AND alone = 0 AND begun = 1)
-            THEN f.ready_at - 4611686018427387904
+            THEN -4611686018427387904 + (
+                SELECT count(*) FROM fluentsched_firings o
+                WHERE o.key = f.key AND o.alone = 0 AND o.state NOT IN ('queued', 'running', 'failed')
+                  AND (o.ready_at, o.id) < (f.ready_at, f.id)
+            )
         WHEN f.purpose = 'backfill' THEN f.ready_at
         ELSE f.due
     END
