@@ -37,7 +37,7 @@ class StoreError(FluentschedError):
 
 
 class Retry(Exception):
-    """Raise it in a handler to be tried again `after` a duration, or so many seconds.
+    """Raise it in a handler to be tried again `after` a duration, or as Retry-After says.
 
     With `count=False` that uses up no attempt, and is no failure.
     """

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from fluentsched.choices import Outcome
 from fluentsched.stores.rows import (
+    CUT_OFF,
     LISTED_AT,
     NO_INSTANT,
     SUPERSEDED,
@@ -309,18 +310,24 @@ class Key:
         if firing.state != "failed":
             firing.state, firing.limiter, firing.was_limited = "limited", limiter, 1
 
+    def note_stop(self, firing: FiringRecord) -> None:
+        """Mark a run whose worker has been told to stop, and may be killed before it ends."""
+        firing.stopping, self.is_changed = 1, True
+
     def lose(self, firing: FiringRecord) -> None:
-        """Take back the claim of a dead worker. A death costs no attempt."""
-        detached = firing.detached
-        run = self._record(firing, "lost", LOST, (firing.claimed or self.now, self.now))
-        self._notify(firing, run)
+        """Take back the claim of a worker that is gone. That costs no attempt."""
+        detached, has_died = firing.detached, not firing.stopping
+        reason = LOST if has_died else CUT_OFF
+        run = self._record(firing, "lost", reason, (firing.claimed or self.now, self.now))
+        if has_died:
+            self._notify(firing, run)
         self._release(firing)
-        firing.deaths, firing.begun = firing.deaths + 1, 1
-        if detached == "unscheduled":
+        firing.deaths, firing.begun = firing.deaths + has_died, 1
+        if detached == "unscheduled" or (firing.purpose == "start" and not has_died):
             self.firings.remove(firing)
-        elif detached or firing.purpose == "start":
-            firing.error = LOST
-            self.give_up(firing, notifies=False)
+        elif detached == "replaced" or (has_died and (detached or firing.purpose == "start")):
+            firing.error = reason
+            self.give_up(firing, notifies=not has_died)
 
     def abandon(self, firing: FiringRecord) -> None:
         """End an `@start` firing that waits for a worker which is gone."""
@@ -458,12 +465,12 @@ class Key:
     def _is_alone(self, firing: FiringRecord) -> bool:
         """Whether its success would need no more than the SQL of a turn."""
         if firing.purpose == "hook":
-            return not firing.is_failure
+            return not (firing.is_failure or firing.stopping)
         return (
             firing.purpose == "series"
             and len(self.firings) == 1
             and not (self.record.paused or firing.has_begun or firing.is_failure)
-            and not (firing.cancel_requested or firing.error)
+            and not (firing.cancel_requested or firing.stopping or firing.error)
         )
 
     def _end_if_spent(self) -> None:
@@ -593,6 +600,7 @@ class Key:
         if firing.purpose != "start":  # That is for one worker alone.
             firing.worker = None
         firing.token = firing.claimed = firing.detached = firing.limiter = None
+        firing.stopping = 0
         firing.state, firing.turn = ("in_lane", HOLDS_LANE) if firing.lane else ("waiting", None)
         self.is_changed = True
 

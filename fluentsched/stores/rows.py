@@ -38,6 +38,7 @@ LISTED_AT: dict[TimerKind, int] = {"subscription": NO_INSTANT, "start": NO_INSTA
 """Lists go by due time, and the kinds that have none come last."""
 
 NO_FIRING = "a change of calendar or zone data has left it no firing"
+CUT_OFF = "cut off because its worker was stopped"
 SUPERSEDED = "it was superseded by a new firing while it waited for another attempt"
 
 
@@ -98,6 +99,7 @@ class FiringRecord:
     token: str | None = None
     claimed: int | None = None
     cancel_requested: int = 0
+    stopping: int = 0
     detached: Detached | None = None
     last_run: str | None = None
     missed: str | None = None

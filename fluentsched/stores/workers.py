@@ -79,6 +79,10 @@ def hand_back(sql: Sql, claims: Iterable[ClaimRef], now: int) -> Statements[None
     yield from end_claims(sql, [(claim, Key.hand_back) for claim in claims], now)
 
 
+def note_stop(sql: Sql, claims: Iterable[ClaimRef], now: int) -> Statements[None]:
+    yield from end_claims(sql, [(claim, Key.note_stop) for claim in claims], now)
+
+
 def end_claims(
     sql: Sql, steps: Sequence[tuple[ClaimRef, _Step]], now: int
 ) -> Statements[list[int]]:

@@ -2,11 +2,14 @@
 
 import asyncio
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Literal
 
 from fluentsched.client.caller import running
 from fluentsched.codec.events import read_events
+from fluentsched.errors import Fail, Retry
 from fluentsched.handlers.registry import Handler
 from fluentsched.runtime.log import log
 from fluentsched.worker.firings import Firing
@@ -24,6 +27,7 @@ class Attempt:
         "firing",
         "handler",
         "interruption",
+        "is_overdue",
         "is_unwanted",
         "result",
         "task",
@@ -42,6 +46,8 @@ class Attempt:
         """What the second kind of task waits for last."""
         self.alarm: asyncio.TimerHandle | None = None
         self.interruption: Interruption | None = None
+        self.is_overdue = False
+        """Whether its timeout has passed. A thread may still finish its work after that."""
         self.is_unwanted = False
         """Whether it was asked to end, even if it then had no task to cancel."""
         self.result: object = None
@@ -53,14 +59,32 @@ class Attempt:
     def interrupt(self, why: Interruption) -> None:
         """Cancel its task. A thread cannot be cancelled, and keeps its claim until it ends."""
         self.is_unwanted = True
+        self.is_overdue |= why == "timed_out"
         if why == "cancelled":
             self.interruption = why  # It is not to be retried, even if it had timed out.
         if self.task is not None:
             self.interruption = self.interruption or why
             self.task.cancel()
         elif why == "timed_out":
-            self.interruption = self.interruption or why
             log.warning("timer %r timed out, but its thread runs on", self.firing.claim.key)
+
+    @contextmanager
+    def timing_out(self) -> Iterator[None]:
+        """Turn the end of a handler that has timed out into a `TimeoutError`, for its wrappers."""
+        try:
+            yield
+        except BaseException as error:
+            # A late thread that says what is to happen next is believed.
+            if self.is_overdue and not isinstance(error, Retry | Fail | KeyboardInterrupt):
+                self.interruption = self.interruption or "timed_out"
+            if self.interruption == "timed_out":
+                raise self.timeout_error() from error
+            raise
+        if self.interruption == "timed_out":  # It swallowed its cancellation.
+            raise self.timeout_error()
+
+    def timeout_error(self) -> TimeoutError:
+        return TimeoutError(f"still running after {self.handler.limits.timeout:g} s")
 
     def tidy(self) -> None:
         """On the loop, once it has finished."""

@@ -57,11 +57,12 @@ class Caller:
             for each in attempt.handler.binding.provided:
                 made = self._registry.providers[each.name]()
                 given[each] = _enter_in_thread(stack, made, self._loop)
-            result = self._call(attempt, given)
-            if inspect.isawaitable(result):  # A lambda or a decorator around an async function.
-                wait_for(attempt, result)
-            else:
-                attempt.result = result
+            with attempt.timing_out():
+                result = self._call(attempt, given)
+                if inspect.isawaitable(result):  # It is a decorator around an async function.
+                    wait_for(attempt, result)
+                else:
+                    attempt.result = result
 
     async def _call_wrapped(self, attempt: Attempt) -> object:
         async with AsyncExitStack() as stack:
@@ -75,9 +76,11 @@ class Caller:
                     _check_it_yielded(name, error)
                     raise
             given: Given = {"context": _context(attempt)}
-            for each in attempt.handler.binding.provided:
-                given[each] = await _enter_in_task(stack, self._registry.providers[each.name]())
-            return await self._call(attempt, given)
+            with attempt.timing_out():
+                for each in attempt.handler.binding.provided:
+                    made = self._registry.providers[each.name]()
+                    given[each] = await _enter_in_task(stack, made)
+                return await self._call(attempt, given)
         return None  # A wrapper has swallowed an exception.
 
     def _managers(self, attempt: Attempt) -> Iterator[tuple[str, Any]]:

@@ -13,6 +13,7 @@ from fluentsched.errors import NeverFires
 from fluentsched.handlers.limits import Limits
 from fluentsched.runtime.clock import HOUR, SECOND
 from fluentsched.stores.rows import (
+    CUT_OFF,
     NO_FIRING,
     SUSPECT_DEATHS,
     Claim,
@@ -114,7 +115,7 @@ class Firing:
         return self._settle(step, now, outcome, error)._replace(again_at=again_at)
 
     def cut_off(self, now: int) -> Settlement:
-        return self._settle("repeat", now, "lost", "cut off because its worker was stopped")
+        return self._settle("repeat", now, "lost", CUT_OFF)
 
     @property
     def _covered(self) -> int:

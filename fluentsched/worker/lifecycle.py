@@ -1,6 +1,7 @@
 """A worker's life: joining a store, working, and leaving it with nothing held."""
 
 import asyncio
+import atexit
 import os
 import socket
 import threading
@@ -16,8 +17,8 @@ from fluentsched.runtime.log import log
 from fluentsched.runtime.threads import Reply, call_on, follow, is_blocking
 from fluentsched.stores import workers
 from fluentsched.stores.rate_limits import apply_rates
-from fluentsched.stores.rows import NewTimer, soonest
-from fluentsched.stores.store import Contended
+from fluentsched.stores.rows import ClaimRef, NewTimer, soonest
+from fluentsched.stores.store import PATIENCE, Contended
 from fluentsched.worker.attempt import Attempt, current_attempt
 from fluentsched.worker.calendars import Follower
 from fluentsched.worker.chores import Chore, ReviewRequests, answer, prune, reap
@@ -30,6 +31,16 @@ from fluentsched.worker.turns import RETRY_SECONDS, Turns
 
 _UNWIND_SECONDS = 1.0
 _CHORE_LOOK_SECONDS = 0.002
+
+
+_with_stragglers: set["RunningWorker"] = set()
+
+
+# It is registered this early so that it runs late, just before the handlers' threads end.
+@atexit.register
+def _give_up_stragglers() -> None:
+    for worker in list(_with_stragglers):
+        worker.give_up_stragglers()
 
 
 class Settings(NamedTuple):
@@ -51,6 +62,7 @@ class RunningWorker:
         self._declarer = Declarer(client)
         self._sources = Sources()
         self._thread = threading.current_thread()
+        self._process = os.getpid()
         self._loop = asyncio.get_running_loop()
         self._outage = Outage()
         self._history = settings.history
@@ -73,6 +85,8 @@ class RunningWorker:
         self._following = self._follower.chore
         self._chores = self._tidying, self._reviewing, self._following
         self._retired = threading.Event()
+        self._left = threading.Event()
+        self._is_exiting = False
         self.task = self._loop.create_task(self._live(), name="fluentsched-worker")
         self._runner.owner = self.task
 
@@ -96,8 +110,15 @@ class RunningWorker:
         turns = self._turns
         turns.stop_by = min(turns.stop_by or float("inf"), time.monotonic() + grace)
         turns.hint()
-        if self._loop.is_closed():
+        if self._runner.under_way or self._loop.is_closed():
             self._lease.wake.set()
+
+    def give_up_stragglers(self) -> None:
+        """The process is ending, and their threads with it. This blocks."""
+        self._is_exiting = True
+        self._lease.wake.set()
+        if self._process == os.getpid():  # A forked child has none of the worker's threads.
+            self._left.wait(PATIENCE)
 
     def handlers_changed(self) -> None:
         self._client.barrier = self._requests.add()
@@ -193,6 +214,8 @@ class RunningWorker:
             held = self._lease.renew()
             unclaimed = [each for each in attempts if each.firing.claim[:2] not in held]
             call_on(self._loop, self._after_renewal, unclaimed)
+            if self._turns.stop_by is not None:
+                self._note_stop(attempts)
             # A review that a decorator asked for may see its function half decorated.
             is_timely = is_regular and self._lease.is_steady
             self._may_overrule |= is_timely or any(each.may_overrule for each in requests)
@@ -201,6 +224,11 @@ class RunningWorker:
                 self._tidying.request()
             return
         answer(requests)
+
+    def _note_stop(self, attempts: list[Attempt]) -> None:
+        """A supervisor may kill us before these end, and that would be no fault of theirs."""
+        store, claims = self._client.store, [ClaimRef(*each.firing.claim[:3]) for each in attempts]
+        store.perform("worker", partial(workers.note_stop, store.sql, claims, self._client.now()))
 
     def _after_renewal(self, unclaimed: list[Attempt]) -> None:
         for attempt in self._runner.under_way.intersection(unclaimed):
@@ -246,6 +274,8 @@ class RunningWorker:
         except StoreError as error:
             log.warning("could not leave the store; the lease will run out instead: %s", error)
         finally:
+            _with_stragglers.discard(self)
+            self._left.set()
             if not self.stopped.done():
                 self.stopped.set_result(None)
 
@@ -257,8 +287,13 @@ class RunningWorker:
 
     def _see_out_stragglers(self) -> None:
         """Hold the claims of runs that could not be cancelled, but keep nobody waiting for them."""
+        self._lease.wake.set()
         # A task on a closed loop will never end, unlike a thread.
         while any(not (self._loop.is_closed() and a.task) for a in list(self._runner.under_way)):
+            _with_stragglers.add(self)
+            if self._is_exiting:
+                self._runner.cut_off_all()
+                return
             with self._outage.watching("settle", "could not settle finished runs"):
                 self._turns.settle_the_rest()
             if not self.stopped.done():

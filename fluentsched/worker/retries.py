@@ -1,7 +1,9 @@
 """Whether a failed attempt is made again, and when."""
 
+import calendar
 import random
 from dataclasses import replace
+from email.utils import parsedate_tz
 from typing import NamedTuple
 
 from fluentsched.errors import ChainError, Fail, Retry
@@ -26,12 +28,12 @@ class RetryDecision(NamedTuple):
 BACK_OFF = RetryDecision()
 
 
-def decide(error: BaseException, limits: Limits) -> RetryDecision:
+def decide(error: BaseException, limits: Limits, now: int) -> RetryDecision:
     """Raises `ValueError` if it is a `Retry` whose wait cannot be read."""
     if isinstance(error, BaseExceptionGroup):
-        return _of_group(error, limits)
+        return _of_group(error, limits, now)
     if isinstance(error, Retry):
-        return RetryDecision(wait=_read_wait(error.after), counts=error.count)
+        return RetryDecision(wait=_read_wait(error.after, now), counts=error.count)
     return RetryDecision(is_final=isinstance(error, Fail) or not isinstance(error, limits.retry_on))
 
 
@@ -42,11 +44,11 @@ def next_attempt(decision: RetryDecision, limits: Limits, attempt: int, now: int
     return now + (_backoff(limits, attempt) if decision.wait is None else decision.wait)
 
 
-def _of_group(group: BaseExceptionGroup[BaseException], limits: Limits) -> RetryDecision:
+def _of_group(group: BaseExceptionGroup[BaseException], limits: Limits, now: int) -> RetryDecision:
     """A `TaskGroup` wraps what its tasks raise. The most cautious of their decisions holds."""
     is_named = isinstance(group, limits.retry_on)
     of_members = replace(limits, retry_on=(BaseException,)) if is_named else limits
-    decisions = [decide(each, of_members) for each in group.exceptions]
+    decisions = [decide(each, of_members, now) for each in group.exceptions]
     return RetryDecision(
         is_final=any(each.is_final for each in decisions),
         wait=max((each.wait for each in decisions if each.wait is not None), default=None),
@@ -54,11 +56,16 @@ def _of_group(group: BaseExceptionGroup[BaseException], limits: Limits) -> Retry
     )
 
 
-def _read_wait(after: DurationLike | float) -> int:
-    """A number is seconds, also as the text that a Retry-After header holds."""
+def _read_wait(after: DurationLike | float, now: int) -> int:
+    """A Retry-After header holds a number of seconds, or a date."""
     if isinstance(after, str) and after.strip().isdecimal():
         after = float(after)
-    wait = after * SECOND if isinstance(after, int | float) else read_duration(after).nominal_micros
+    if isinstance(after, int | float):
+        wait = after * SECOND
+    elif isinstance(after, str) and (date := parsedate_tz(after)):
+        wait = (calendar.timegm(date[:6]) - (date[9] or 0)) * SECOND - now
+    else:
+        wait = read_duration(after).nominal_micros
     if not wait <= LONGEST_WAIT:
         raise ChainError(f"a retry waits for at most 100 years, not {after!r:.60}")
     return int(max(wait, 0))

@@ -17,7 +17,7 @@ from fluentsched.handlers.registry import Handler, Registry
 from fluentsched.runtime.log import log
 from fluentsched.runtime.threads import Threads, call_on
 from fluentsched.stores.rows import Claim, Settlement
-from fluentsched.worker.attempt import Attempt
+from fluentsched.worker.attempt import Attempt, Interruption
 from fluentsched.worker.calls import Caller
 from fluentsched.worker.firings import Admission, Firing, halted
 from fluentsched.worker.retries import BACK_OFF, RetryDecision, decide
@@ -63,6 +63,12 @@ class Runner:
         for attempt in list(self.under_way):
             if attempt.firing.claim.id in ids and attempt.interruption != "cancelled":
                 attempt.interrupt("cancelled")
+
+    def cut_off_all(self) -> None:
+        """Settle the runs whose threads are about to end with the process."""
+        for attempt in list(self.under_way):
+            attempt.interruption = attempt.interruption or "stopped"
+            self._finish(attempt, SystemExit())
 
     def _start(
         self,
@@ -171,7 +177,8 @@ class Runner:
             task.add_done_callback(lambda _: ending.put(cut_short))
             error = ending.get()
         if error is cut_short:
-            attempt.interruption = attempt.interruption or "stopped"
+            why: Interruption = "timed_out" if attempt.is_overdue else "stopped"
+            attempt.interruption = attempt.interruption or why
             if inspect.iscoroutine(awaitable):
                 awaitable.close()
         if error is not None:
@@ -201,15 +208,20 @@ class Runner:
         if attempt.interruption == "cancelled":
             return firing.cancelled(now)
         if attempt.interruption == "timed_out":
-            timeout = TimeoutError(f"still running after {attempt.handler.limits.timeout:g} s")
-            timeout.__cause__ = error  # Its traceback shows where the handler was stuck.
+            timeout = attempt.timeout_error()
+            if type(error) is TimeoutError and error.args == timeout.args:
+                timeout = error  # The wrappers have seen this one.
+            else:
+                timeout.__cause__ = error  # Its traceback shows where the handler was stuck.
             return self._failure(attempt, now, "timed_out", timeout)
         if error is None:
+            if attempt.is_overdue:
+                log.warning("timer %r succeeded, but after its timeout", firing.claim.key)
             return self._success(attempt, now)
         if attempt.interruption == "stopped":
             return firing.cut_off(now)
         try:
-            decision = decide(error, attempt.handler.limits)
+            decision = decide(error, attempt.handler.limits, now)
         except ValueError as unreadable:  # It did ask for a retry, and so gets the usual one.
             unreadable.__cause__ = error
             return self._failure(attempt, now, "failed", unreadable)

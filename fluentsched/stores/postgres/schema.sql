@@ -79,6 +79,7 @@ CREATE TABLE fluentsched_firings (
     token            text,
     claimed          bigint,
     cancel_requested integer NOT NULL DEFAULT 0,
+    stopping         integer NOT NULL DEFAULT 0,  -- its worker has been told to stop
     detached         text,              -- its timer was unscheduled, replaced or set_again meanwhile
     -- The lines that it stands in.
     lane             text COLLATE "C",

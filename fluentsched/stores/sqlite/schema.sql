@@ -64,6 +64,7 @@ CREATE TABLE fluentsched_firings (
     token            TEXT,
     claimed          INTEGER,
     cancel_requested INTEGER NOT NULL DEFAULT 0,
+    stopping         INTEGER NOT NULL DEFAULT 0,  -- its worker has been told to stop
     detached         TEXT,              -- its timer was unscheduled, replaced or set_again meanwhile
     -- The lines that it stands in.
     lane             TEXT,
