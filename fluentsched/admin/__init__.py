@@ -1,6 +1,6 @@
 """The admin page, `/healthz` and `/metrics`, as an ASGI app."""
 
-from fluentsched import Scheduler, SyncScheduler
+from fluentsched import FluentschedError, Scheduler, SyncScheduler
 
 try:
     from starlette.types import ASGIApp
@@ -15,16 +15,39 @@ __all__ = ["create_app"]
 
 
 def create_app(
-    scheduler: Scheduler | SyncScheduler, token: str | None = None, read_only: bool = False
+    scheduler: Scheduler | SyncScheduler,
+    token: str | None = None,
+    read_only: bool = False,
+    *,
+    authorize: app.Authorize | None = None,
+    public: bool = False,
 ) -> ASGIApp:
     """Return an app that works under any mount path. It neither starts nor stops the scheduler.
+
+    Say who may use it, with `token`, `authorize` or `public=True`. Given both of the first two,
+    either lets a request in.
 
     A dict in the ASGI scope's `"fluentsched.form_fields"`, such as a host's CSRF token, is sent
     back with every form that changes something.
 
     Args:
-        token: What visitors sign in with, and programs send as a bearer token. Without one,
-            whoever reaches the app may use it.
+        token: What visitors sign in with, and programs send as a bearer token.
         read_only: Refuse every change.
+        authorize: A plain or async function of Starlette's `Request`, which returns whether to let
+            it in. It may raise `HTTPException` to choose the answer.
+        public: Let in whoever reaches the app.
     """
-    return app.build(scheduler, token=token, read_only=read_only)
+    is_guarded = token is not None or authorize is not None
+    if not is_guarded and public is not True:
+        raise FluentschedError(
+            "the admin page shows contexts and changes timers, and an application's own sign-in "
+            "may not cover a mount: give create_app a token, an authorize= function of the "
+            "request, or public=True to let everyone in"
+        )
+    if is_guarded and public:
+        raise FluentschedError("public=True lets everyone in, so it takes no token or authorize=")
+    if authorize is not None and not callable(authorize):
+        raise FluentschedError(
+            f"authorize= takes a function of the request, not {type(authorize).__name__}"
+        )
+    return app.build(scheduler, token=token, read_only=read_only, authorize=authorize)

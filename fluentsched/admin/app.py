@@ -5,11 +5,13 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
+from inspect import isawaitable
 from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import parse_qsl
 
 from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -28,6 +30,7 @@ from fluentsched.admin.views import VIEWS
 PATIENCE_SECONDS = 10
 
 Endpoint = Callable[[Request], Awaitable[Response]]
+Authorize = Callable[[Request], bool | Awaitable[bool]]
 
 _PROBES: dict[str, Endpoint] = {"healthz": probes.healthz, "metrics": probes.metrics}
 
@@ -53,6 +56,7 @@ def build(
     *,
     token: str | None,
     read_only: bool,
+    authorize: Authorize | None = None,
     jobs: Jobs = None,
     local: bool = False,
 ) -> ASGIApp:
@@ -71,7 +75,7 @@ def build(
         exception_handlers=dict.fromkeys((HTTPException, Refusal, FluentschedError), _explain),
     )
     app.state.site = site
-    return Guard(app, site, local)
+    return Guard(app, site, authorize, local)
 
 
 async def _show(name: str, request: Request) -> Response:
@@ -150,6 +154,7 @@ class Guard:
 
     app: ASGIApp
     site: Site
+    authorize: Authorize | None
     local: bool
     """If true, `Host` must be loopback. Another name is some site's, pointed at this machine."""
 
@@ -175,10 +180,36 @@ class Guard:
             return Response(cause, 400, media_type="text/plain")
         if request.method not in ("GET", "HEAD") and _is_cross_site(request.headers):
             return await site.refuse(request, 403, "The request came from another site.")
-        is_open = _is_asset(request) or place(request) in ("sign-in", "sign-out")
-        if site.token and not is_open and not site.token.admits(request):
+        if _is_asset(request) or place(request) in ("sign-in", "sign-out"):
+            return None
+        return await self._unless_admitted(request)
+
+    async def _unless_admitted(self, request: Request) -> Response | None:
+        site = self.site
+        if site.token and site.token.admits(request):
+            return None
+        try:
+            if self.authorize is not None and await _is_authorized(self.authorize, request):
+                return None
+        except HTTPException as error:
+            response = await site.refuse(request, error.status_code, str(error.detail))
+            response.headers.update(error.headers or {})
+            return response
+        if site.token:
             return await site.ask_for_token(request)
+        if self.authorize is not None:
+            return await site.refuse(request, 403, "You may not use this page.")
         return None
+
+
+async def _is_authorized(authorize: Authorize, request: Request) -> bool:
+    answer: object = await run_in_threadpool(authorize, request)  # A plain function may block.
+    if isawaitable(answer):
+        answer = await answer
+    # A redirect to the sign-in, an anonymous user and a method that was not called are all truthy.
+    if answer and answer is not True:
+        raise FluentschedError(f"authorize= must return True or False, not {type(answer).__name__}")
+    return answer is True
 
 
 def _is_asset(request: Request) -> bool:

@@ -14,7 +14,7 @@ def check_token(token: str) -> str:
     """Return the token without the line end that one read from a file has."""
     if isinstance(token, str) and not token.strip():
         # This is more often a secret that failed to load than a wish to let everyone in.
-        raise FluentschedError("the admin token is empty; give one, or none at all for no sign-in")
+        raise FluentschedError("the admin token is empty; check where it is read from")
     token = token.strip() if isinstance(token, str) else ""
     if not (0 < len(token) <= LONGEST_TOKEN and token.isascii() and token.isprintable()):
         raise FluentschedError(

@@ -18,8 +18,9 @@ from starlette.types import ASGIApp, Message, Scope
 from fluentsched.admin import create_app
 from fluentsched.django import scheduler
 
-_FOR_CHANGING = create_app(scheduler)
-_FOR_VIEWING = create_app(scheduler, read_only=True)
+# Only `page` reaches these, once it has checked the user.
+_FOR_CHANGING = create_app(scheduler, public=True)
+_FOR_VIEWING = create_app(scheduler, read_only=True, public=True)
 
 
 @non_atomic_requests  # The page has its own connections, and would wait for this one's lock.

@@ -15,6 +15,7 @@ def visit(scheduler):
     """Makes a client that asks as a browser does, of the app that it is given or a new one."""
 
     def visit(app=None, **options):
+        options["public"] = not options.keys() & {"token", "authorize"}
         return httpx.AsyncClient(
             transport=httpx.ASGITransport(app or create_app(scheduler, **options)),
             base_url="http://localhost",

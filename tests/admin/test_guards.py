@@ -1,4 +1,6 @@
 import pytest
+from fastapi import FastAPI, HTTPException
+from fastapi.responses import RedirectResponse
 
 from fluentsched import FluentschedError
 from fluentsched.admin import create_app
@@ -122,3 +124,57 @@ async def test_every_answer_has_a_strict_policy(address, client):
     policy = (await client.get(address)).headers["content-security-policy"]
     assert {"default-src 'none'", "frame-ancestors 'none'"} <= set(policy.split("; "))
     assert "unsafe" not in policy
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({}, "a token, an authorize= function of the request, or public=True"),
+        ({"token": None, "read_only": True}, "give create_app a token"),
+        ({"public": "false"}, "give create_app a token"),
+        ({"token": "sesame", "public": True}, "takes no token"),
+        ({"authorize": True}, "takes a function"),
+    ],
+)
+async def test_a_page_must_be_told_who_may_use_it(options, cause, scheduler):
+    with pytest.raises(FluentschedError, match=cause):
+        create_app(scheduler, **options)
+
+
+def is_staff(request):
+    return request.headers.get("x-role") == "staff"
+
+
+async def is_staff_async(request):
+    return is_staff(request)
+
+
+@pytest.mark.parametrize("authorize", [is_staff, is_staff_async, lambda r: is_staff_async(r)])
+async def test_authorize_decides_each_request_to_a_mount(authorize, visit, scheduler, untouched):
+    host = FastAPI()
+    host.mount("/", create_app(scheduler, authorize=authorize))
+    client = visit(host)
+    assert await codes(client.get, READS) == await codes(client.post, CHANGES) == {403}
+    assert ":memory:" not in (await client.get("/")).text
+    assert await codes(client.get, READS, headers={"x-role": "staff"}) == {200}
+
+
+async def test_authorize_may_raise_the_answer(visit, untouched):
+    def to_sign_in(request):
+        raise HTTPException(303, headers={"location": "/login"})
+
+    response = await visit(authorize=to_sign_in).post(CHANGES[0], follow_redirects=False)
+    assert (response.status_code, response.headers["location"]) == (303, "/login")
+
+
+@pytest.mark.parametrize("answer", [RedirectResponse("/login"), "no", is_staff])
+async def test_an_answer_that_is_only_truthy_lets_nobody_in(answer, visit, untouched):
+    with pytest.raises(FluentschedError, match="must return True or False"):
+        await visit(authorize=lambda request: answer).post(CHANGES[0])
+
+
+async def test_either_the_token_or_authorize_lets_a_request_in(visit, shop):
+    client = visit(token="sesame", authorize=is_staff)
+    assert await codes(client.get, READS) == {401}
+    for headers in ({"x-role": "staff"}, {"authorization": "Bearer sesame"}):
+        assert await codes(client.get, READS, headers=headers) == {200}

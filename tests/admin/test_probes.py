@@ -35,7 +35,7 @@ async def test_healthz_minds_workers_and_lateness_but_not_failed_timers(
 
 
 async def test_healthz_fails_with_no_worker(visit, open_scheduler):
-    response = await visit(create_app(open_scheduler(":memory:"))).get("/healthz")
+    response = await visit(create_app(open_scheduler(":memory:"), public=True)).get("/healthz")
     report = {"healthy": False, "problems": ["no worker is running"], "workers": 0, "late": 0}
     report |= {"failures": 0, "held_up": []}
     assert (response.status_code, response.json()) == (503, report)
@@ -82,7 +82,7 @@ async def test_a_handler_of_any_name_counts_from_zero(client, scheduler, clock):
 
 async def test_a_store_that_is_down_gives_503_and_no_password(visit, open_scheduler):
     scheduler = open_scheduler(f"postgresql://shop:hunter2@127.0.0.1:{free_port()}/shop")
-    client = visit(create_app(scheduler))
+    client = visit(create_app(scheduler, public=True))
     pages = [await client.get(view) for view in ("/", "/timers", "/timer?key=a", "/history")]
     pages.append(await client.post("/pause?key=a"))
     probes = [
@@ -101,7 +101,7 @@ async def test_a_store_that_hangs_gives_503(visit, open_scheduler, monkeypatch):
     async with await asyncio.start_server(lambda _, w: callers.append(w), "127.0.0.1") as silent:
         port = silent.sockets[0].getsockname()[1]
         scheduler = open_scheduler(f"postgresql://shop@127.0.0.1:{port}/shop?connect_timeout=1")
-        response = await visit(create_app(scheduler)).get("/healthz")
+        response = await visit(create_app(scheduler, public=True)).get("/healthz")
         for caller in callers:
             caller.close()
     assert response.status_code == 503

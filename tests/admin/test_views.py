@@ -18,7 +18,7 @@ async def test_every_view_of_a_new_store_says_what_is_missing(
     store, request, visit, open_scheduler
 ):
     scheduler = open_scheduler(request.getfixturevalue(store))
-    client = visit(create_app(scheduler))
+    client = visit(create_app(scheduler, public=True))
     assert "No worker is running" in text_of(await client.get("/"))
     assert "No timers yet" in text_of(await client.get("/timers"))
     assert "No runs yet" in text_of(await client.get("/history"))
@@ -226,7 +226,7 @@ async def test_a_damaged_timer_is_shown_and_can_be_removed(visit, open_scheduler
     scheduler = open_scheduler(sqlite_url)
     await scheduler.every("1h").with_key("damaged").call("note")
     sql.corrupt(sqlite_url, "damaged", expression="?", zone="?", context="?", options="?")
-    client = visit(create_app(scheduler))
+    client = visit(create_app(scheduler, public=True))
     for view in ("/", "/timers", "/timer?key=damaged"):
         assert "damaged" in text_of(await client.get(view))
     await client.post("/unschedule?key=damaged")

@@ -62,7 +62,9 @@ async def test_it_will_do_wherever_a_scheduler_is_asked_for(tmp_path):
     sync, ran = Scheduler(tmp_path / "unused.db", timezone="UTC").sync, []
     sync.handler(name="note")(lambda run: ran.append(run.key))
     (file := tmp_path / "jobs.toml").write_text('[jobs.tidy]\nwhen = "every 1h"\nhandler = "note"')
-    page = httpx.AsyncClient(transport=httpx.ASGITransport(create_app(sync)), base_url="http://x")
+    page = httpx.AsyncClient(
+        transport=httpx.ASGITransport(create_app(sync, public=True)), base_url="http://x"
+    )
     async with override(sync) as clock, JobFiles(sync, [file]), page:
         await clock.advance("1h")
         assert "tidy" in (await page.get("/timers")).text

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 @asynccontextmanager
 async def mounted(scheduler, token=None):
     app = FastAPI()
-    app.mount("/ops/my timers", create_app(scheduler, token))
+    app.mount("/ops/my timers", create_app(scheduler, token, public=token is None))
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
     listener = listen("127.0.0.1", 0, None)
     serving = asyncio.create_task(server.serve([listener]))
