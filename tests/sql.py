@@ -178,6 +178,10 @@ def running_count(url):
     return _count(url, f"{FIRINGS} WHERE state = 'running'")
 
 
+def stopping_count(url):
+    return _count(url, f"{FIRINGS} WHERE stopping = 1")
+
+
 def claiming_turns(url):
     """In how many turns the runs under way were claimed."""
     return _value(url, f"SELECT count(DISTINCT token) FROM {FIRINGS}")

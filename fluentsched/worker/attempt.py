@@ -26,6 +26,7 @@ class Attempt:
         "events",
         "firing",
         "handler",
+        "has_heard",
         "interruption",
         "is_overdue",
         "is_unwanted",
@@ -46,6 +47,8 @@ class Attempt:
         """What the second kind of task waits for last."""
         self.alarm: asyncio.TimerHandle | None = None
         self.interruption: Interruption | None = None
+        self.has_heard = False
+        """Whether its handler knows that it was interrupted, and so may have left work undone."""
         self.is_overdue = False
         """Whether its timeout has passed. A thread may still finish its work after that."""
         self.is_unwanted = False
@@ -64,9 +67,17 @@ class Attempt:
             self.interruption = why  # It is not to be retried, even if it had timed out.
         if self.task is not None:
             self.interruption = self.interruption or why
+            self.has_heard = True
             self.task.cancel()
         elif why == "timed_out":
             log.warning("timer %r timed out, but its thread runs on", self.firing.claim.key)
+
+    def is_cancelled(self) -> bool:
+        """Answer its handler."""
+        if self.interruption != "cancelled":
+            return False
+        self.has_heard = True
+        return True
 
     @contextmanager
     def timing_out(self) -> Iterator[None]:

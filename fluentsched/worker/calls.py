@@ -113,7 +113,7 @@ class Caller:
                 due, merged = to_datetime(claim.due, claim.zone), attempt.firing.missed
                 missed = merged.firings if merged else 0
                 run = Run(claim.run_id, claim.key, claim.handler, due, claim.attempt, missed=missed)
-                return run._with(RunDetails(None, lambda: attempt.interruption == "cancelled"))
+                return run._with(RunDetails(None, attempt.is_cancelled))
             case "unschedule":
                 return lambda: _as_the_caller_can(self._unschedule(claim))
             case "events":

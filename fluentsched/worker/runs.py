@@ -205,7 +205,7 @@ class Runner:
 
     def _settlement(self, attempt: Attempt, error: BaseException | None) -> Settlement:
         now, firing = self._client.now(), attempt.firing
-        if attempt.interruption == "cancelled":
+        if attempt.interruption == "cancelled" and (error is not None or attempt.has_heard):
             return firing.cancelled(now)
         if attempt.interruption == "timed_out":
             timeout = attempt.timeout_error()

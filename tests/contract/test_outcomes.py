@@ -39,6 +39,23 @@ async def test_retry_replaces_the_backoff_and_uses_an_attempt(scheduler, clock, 
     assert (await scheduler.get("k")).state == "failed"
 
 
+@pytest.mark.parametrize(
+    ("date", "wait"),
+    [
+        ("Fri, 01 Jan 2027 00:10:00 GMT", 600),
+        ("Friday, 01-Jan-27 00:10:00 GMT", 600),
+        ("Fri Jan  1 00:10:00 2027", 600),
+        ("Fri, 01 Jan 2027 01:10:00 +0100", 600),
+        ("Thu, 31 Dec 2026 23:00:00 GMT", 0),
+    ],
+)
+async def test_retry_takes_the_date_of_a_retry_after_header(scheduler, clock, date, wait):
+    raising(scheduler, Retry(date, count=False))
+    await scheduler.now().with_key("k").call("h")
+    await clock.advance("1h")
+    assert await story(scheduler) == [(1, "postponed", 0), (1, "succeeded", wait)]
+
+
 @pytest.mark.parametrize("after", ["soon", None, float("nan"), 1e30])
 async def test_a_wait_that_cannot_be_read_is_reported_and_backs_off(scheduler, clock, after):
     raising(scheduler, Retry(after, count=False), backoff="0s")

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import sys
+import threading
 from pathlib import Path
 
 from fluentsched import Scheduler
@@ -32,6 +33,19 @@ async def work(context, run):
     record("ended", run.key, run.id)
 
 
+@scheduler.handler(retries=0)
+def block(run):
+    record("began", run.key, run.id)
+    threading.Event().wait()
+
+
+async def stop_when_blocked():
+    await scheduler.start()
+    while not Journal(Path(journal)).entries("began"):
+        await asyncio.sleep(0.01)
+    await scheduler.stop(grace="0s")
+
+
 async def serve():
     await scheduler.start()
     record("started")
@@ -50,5 +64,5 @@ async def open_when_told():
         await scheduler.after("1h").with_key(str(os.getpid())).call("work")
 
 
-roles = {each.__name__: each for each in (serve, set_and_die, open_when_told)}
+roles = {each.__name__: each for each in (serve, stop_when_blocked, set_and_die, open_when_told)}
 asyncio.run(roles[role]())

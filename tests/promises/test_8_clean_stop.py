@@ -2,6 +2,7 @@
 
 import asyncio
 
+from tests import sql
 from tests.marks import also_pooled
 from tests.promises.helpers import drained, looked, outcomes
 from tests.waiting import until
@@ -56,6 +57,30 @@ async def test_a_thread_keeps_its_claim_until_it_ends(open_scheduler, url, gate)
         return len((await other.health()).workers) == 1
 
     await until(has_left)
+
+
+async def test_a_thread_is_handed_back_as_its_process_exits(processes, open_scheduler, url):
+    scheduler = open_scheduler(url)
+    await scheduler.now().with_key("k").call("block")
+    assert processes.start("stop_when_blocked", lease="1h").wait() == 0
+    [run] = await scheduler.history("k")
+    assert (run.outcome, run.error) == ("lost", "cut off because its worker was stopped")
+    assert (await scheduler.get("k")).state == "scheduled"
+
+
+async def test_a_kill_during_the_grace_is_no_death(processes, open_scheduler, url):
+    heard, scheduler = [], open_scheduler(url, lease="1s")
+    scheduler.on_failure(name="hook")(lambda run: heard.append(run))
+    await scheduler.start()
+    await scheduler.now().with_key("k").call("block")
+    worker = processes.start("serve")
+    await until(lambda: processes.entries("began"))
+    worker.terminate()
+    await until(lambda: sql.stopping_count(url))
+    worker.kill()
+    [run] = await until(lambda: scheduler.history("k"))
+    assert (run.error, heard) == ("cut off because its worker was stopped", [])
+    assert sql.waiting_hook_calls(url) == 0
 
 
 async def test_claims_that_arrive_after_stop_are_not_run(scheduler, clock, runs, monkeypatch):
