@@ -24,6 +24,7 @@ from fluentsched.client.new_timers import Setter, Wanted
 from fluentsched.client.recount import recount
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.checks import check_name
+from fluentsched.codec.machine_zone import machine_zone
 from fluentsched.codec.plan import Plan
 from fluentsched.errors import ChainError
 from fluentsched.handlers.limits import Exceptions, RateKey, read_limits
@@ -31,7 +32,7 @@ from fluentsched.handlers.registry import Registry
 from fluentsched.handlers.signature import Function
 from fluentsched.model import Calendar, Event, FailureGroup, Health, Run, Runs, Tally, Timer, Timers
 from fluentsched.runtime import forks
-from fluentsched.runtime.clock import Clock, machine_zone
+from fluentsched.runtime.clock import Clock
 from fluentsched.stores.rows import Selection
 from fluentsched.stores.store import Store
 from fluentsched.stores.url import make_store, resolve_url
@@ -73,8 +74,8 @@ class Scheduler(Steps[Chain]):
         url: A path, `:memory:`, `sqlite:///path` or `postgresql://...`. By default
             `$FLUENTSCHED_URL`, or else `fluentsched.db`. A function is asked at each use, until
             the worker starts.
-        timezone: The IANA zone of chains that name none. By default the machine's, or UTC,
-            with a warning, if that has no name.
+        timezone: The IANA zone of chains that name none. By default the machine's. If that has
+            no name, whatever needs it raises `ChainError`.
         concurrency: How many runs this worker has under way at most.
         lease: How long after this worker's death its runs go to another. At least 100 ms.
         history: How long ended runs are kept.
@@ -110,7 +111,7 @@ class Scheduler(Steps[Chain]):
     @cached_property
     def timezone(self) -> str:
         """The IANA zone of every chain that names none."""
-        return self._zone or read_zone(machine_zone())
+        return self._zone or machine_zone()
 
     @property
     def location(self) -> str:

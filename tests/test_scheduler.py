@@ -130,18 +130,20 @@ def test_serve_drains_on_a_signal(number):
 
 
 @pytest.mark.parametrize(
-    ("setting", "zone", "warns"),
-    [("Asia/Tokyo", "Asia/Tokyo", False), ("{nameless}", "UTC", True), ("XYZ-3", "UTC", True)],
+    ("setting", "zone"),
+    [("Asia/Tokyo", "Asia/Tokyo"), (":{link}", "Asia/Tokyo"), ("{nameless}", ""), ("XYZ-3", "")],
 )
-def test_the_default_zone_is_the_machines(tmp_path, monkeypatch, setting, zone, warns):
+def test_the_default_zone_is_the_machines(tmp_path, monkeypatch, setting, zone):
     from importlib.resources import files
 
-    nameless = tmp_path / "localtime"
-    nameless.write_bytes((files("tzdata") / "zoneinfo" / "Japan").read_bytes())
-    monkeypatch.setenv("TZ", setting.format(nameless=nameless))
+    tokyo = files("tzdata") / "zoneinfo" / "Asia" / "Tokyo"
+    nameless, link = tmp_path / "localtime", tmp_path / "link"
+    nameless.write_bytes(tokyo.read_bytes())
+    link.symlink_to(str(tokyo))
+    monkeypatch.setenv("TZ", setting.format(nameless=nameless, link=link))
     code = "import fluentsched; print(fluentsched.Scheduler().timezone)"
     shown = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert (shown.stdout.strip(), "no IANA name" in shown.stderr) == (zone, warns)
+    assert (shown.stdout.strip(), "no IANA name" in shown.stderr) == (zone, not zone)
 
 
 async def test_override_leaves_the_real_store_alone_and_raises_a_handlers_error(tmp_path):

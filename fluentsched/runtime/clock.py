@@ -1,17 +1,14 @@
-"""The time and the zone, as this process sees them."""
+"""The time and the zone data, as this process sees them."""
 
 import time
-import warnings
 import zoneinfo
 from collections.abc import Awaitable
 from contextlib import suppress
-from datetime import datetime
 from functools import cache
 from hashlib import blake2b
 from importlib.resources import files
 from pathlib import Path
 from typing import Protocol
-from zoneinfo import ZoneInfo
 
 MILLISECOND = 1_000
 SECOND = 1_000_000
@@ -23,23 +20,6 @@ DAY = 24 * HOUR
 def system_now() -> int:
     """Return this machine's time, in UTC microseconds."""
     return time.time_ns() // 1_000
-
-
-def machine_zone() -> str:
-    """Return the IANA name of this machine's zone. If it has none, warn and return UTC."""
-    from pendulum.tz.local_timezone import get_local_timezone
-
-    with suppress(KeyError, OSError, RuntimeError, TypeError, ValueError):
-        zone = ZoneInfo(get_local_timezone().name)
-        # Given a $TZ that is a rule and not a name, pendulum answers with the system's zone.
-        if datetime.now(zone).utcoffset() == datetime.now().astimezone().utcoffset():
-            return zone.key
-    warnings.warn(
-        "this machine's time zone has no IANA name, so timers use UTC; "
-        "pass Scheduler(timezone=...) to choose one",
-        stacklevel=2,
-    )
-    return "UTC"
 
 
 class DrivenWorker(Protocol):

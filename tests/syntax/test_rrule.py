@@ -160,7 +160,6 @@ def test_a_dateutil_rule_keeps_its_zone(zone):
         ("FREQ=DAILY\nEXDAT:20270301", "expected a line of DTSTART"),
         ("FREQ=DAILY\nEXRULE:FREQ=WEEKLY", "EXRULE was withdrawn"),
         ("DTSTART:20270301,20270302\nFREQ=DAILY", "a second DTSTART"),
-        (EVENT.replace("Europe/Paris", "Romance Standard Time"), "names that Windows uses"),
         (EVENT.replace("Europe/Paris", '"(UTC+01:00) Brussels, Paris"'), "no IANA time zone"),
         (EVENT * 2, "2 events"),
         ("FREQ=DAILY\nEXDATE:" + "20270301," * 1_000, "over 5,000"),

@@ -1,9 +1,9 @@
 """The reader of recurrences (RFC 5545): a rule, a calendar program's event, or dateutil's."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, tzinfo
-from functools import lru_cache
+from functools import lru_cache, partial
 from textwrap import dedent
 from typing import Any, TypeAlias
 
@@ -12,14 +12,19 @@ from fluentsched.syntax.error_messages import either, quote, unreadable
 from fluentsched.syntax.format.rrule import DAY_CODES, write_dates, write_rule_time
 from fluentsched.syntax.limits import CACHE_SIZE, MAX_TIMES
 from fluentsched.syntax.parse import peg
+from fluentsched.syntax.parse.event_zones import zone_of_tzid
 from fluentsched.syntax.parse.peg import Phrase
-from fluentsched.syntax.parse.zones import read_zone, zone_of_path
+from fluentsched.syntax.parse.zones import read_zone
 from fluentsched.timemath.rrule import Frequency, Recurrence, Rule, RuleTime, RuleWeekday
 from fluentsched.timemath.walls import EARLIEST, LATEST, midnight_of, time_of, wall_of
 from fluentsched.timemath.zones import resolve
 
 RruleLike: TypeAlias = str | Iterable[datetime]
 """Text, or a dateutil `rrule` or `rruleset`."""
+
+Definitions: TypeAlias = Mapping[str, list[str]]
+"""The lines of each VTIMEZONE, by its TZID."""
+ZoneOfLine: TypeAlias = Callable[[Phrase], str | None]
 
 MAX_INTERVAL = 100_000
 # This is more than a chain's text holds, even if each date has a line and a TZID of its own.
@@ -44,6 +49,7 @@ _EXAMPLE = "rules look like 'FREQ=WEEKLY;BYDAY=MO,TH'"
 MAX_PASTED_LENGTH = 100_000
 MAX_PASTED_LINES = 2_000
 
+_USE_A_NAME = "put a name such as 'Europe/Paris' in its place"
 _EVENTS = ("VEVENT", "VTODO")
 _NO_EXRULE = "EXRULE was withdrawn from the standard, and is not read", "use EXDATE or excluding()"
 
@@ -55,7 +61,8 @@ def read_rrule(value: RruleLike) -> Recurrence:
 
 @lru_cache(CACHE_SIZE)
 def _read_text(text: str) -> Recurrence:
-    line = _line_of_text(text)
+    lines = list(_lines(text))
+    line = _line_of_event(text, lines)
     if len(line) > MAX_LINE_LENGTH:
         problem = f"its rule and dates have {len(line):,} characters, over {MAX_LINE_LENGTH:,}"
         raise unreadable(line, problem)
@@ -63,15 +70,18 @@ def _read_text(text: str) -> Recurrence:
     if isinstance(phrase, int):
         found = quote(line[phrase:]) if line[phrase:] else "end"
         raise unreadable(line, f"unexpected {found} at column {phrase + 1}", _EXAMPLE)
-    return visit_rrule(phrase)
+    return visit_rrule(phrase, _definitions(lines))
 
 
-def visit_rrule(phrase: Phrase) -> Recurrence:
+def visit_rrule(phrase: Phrase, definitions: Definitions | None = None) -> Recurrence:
     dates: dict[str, list[Phrase]] = {"DTSTART": [], "RDATE": [], "EXDATE": []}
     for line in phrase.find_all("rrule_dates"):
         dates[line["rrule_dates_name"].text.upper()].append(line)
-    start, zone = _visit_start(dates["DTSTART"])
-    added, removed = (frozenset(_visit_dates(dates[name], zone)) for name in ("RDATE", "EXDATE"))
+    first = next((line.find("rrule_date") for lines in dates.values() for line in lines), None)
+    zone_of = partial(_visit_tzid, definitions or {}, int(first.text[:4]) if first else 0)
+    start, zone = _visit_start(dates["DTSTART"], zone_of)
+    added = frozenset(_visit_dates(dates["RDATE"], zone, zone_of))
+    removed = frozenset(_visit_dates(dates["EXDATE"], zone, zone_of))
     match list(phrase.find_all("rrule_rule")):
         case [only]:
             rule = _visit_rule(only)
@@ -84,7 +94,7 @@ def visit_rrule(phrase: Phrase) -> Recurrence:
     return Recurrence(rule, start, zone, added, removed)
 
 
-def _visit_start(lines: list[Phrase]) -> tuple[RuleTime | None, str | None]:
+def _visit_start(lines: list[Phrase], zone_of: ZoneOfLine) -> tuple[RuleTime | None, str | None]:
     values = [value for line in lines for value in line.find_all("rrule_value")]
     if not values:
         return None, None
@@ -93,12 +103,12 @@ def _visit_start(lines: list[Phrase]) -> tuple[RuleTime | None, str | None]:
     start = _visit_rule_time("DTSTART", values[0])
     if start.kind == "utc":
         return RuleTime(start.micros, "local"), "UTC"
-    return start, _visit_tzid(lines[0])
+    return start, zone_of(lines[0])
 
 
-def _visit_dates(lines: list[Phrase], zone: str | None) -> Iterator[RuleTime]:
+def _visit_dates(lines: list[Phrase], zone: str | None, zone_of: ZoneOfLine) -> Iterator[RuleTime]:
     for line in lines:
-        own_zone = _visit_tzid(line)
+        own_zone = zone_of(line)
         for value in line.find_all("rrule_value"):
             rule_time = _visit_rule_time(line["rrule_dates_name"].text.upper(), value)
             if rule_time.kind == "local" and own_zone and own_zone != zone:
@@ -108,24 +118,24 @@ def _visit_dates(lines: list[Phrase], zone: str | None) -> Iterator[RuleTime]:
             yield rule_time
 
 
-def _visit_tzid(line: Phrase) -> str | None:
+def _visit_tzid(definitions: Definitions, year: int, line: Phrase) -> str | None:
     for parameter in line.find_all("rrule_parameter"):
         if parameter["rrule_name"].text.upper() == "TZID":
-            return _visit_zone(parameter["rrule_setting"])
+            name = _unescaped(parameter["rrule_setting"].text)
+            if zone := zone_of_tzid(name, definitions.get(name, []), year):
+                return zone
+            problem = (
+                f"no IANA time zone has the clocks of the VTIMEZONE for the TZID {quote(name)}"
+                if name in definitions
+                else f"the TZID {quote(name)} is no IANA time zone, nor one of Windows"
+            )
+            raise parameter["rrule_setting"].error(problem, _USE_A_NAME)
     return None
 
 
-def _visit_zone(setting: Phrase) -> str:
-    name = setting.text.strip('" ')
-    if name.startswith("/") and (zone := zone_of_path(name)):
-        return zone
-    with suppress(ParseError):
-        return read_zone(name)
-    cause = "Outlook writes the names that Windows uses, so " if " " in name else ""
-    raise setting.error(
-        f"the TZID {quote(name)} is no IANA time zone",
-        f"{cause}put a name such as 'Europe/Paris' in its place",
-    )
+def _unescaped(tzid: str) -> str:
+    """A VTIMEZONE escapes the commas of its name, where a date puts the name in quotes."""
+    return tzid.replace("\\", "").strip('" ')
 
 
 def _visit_rule_time(name: str, value: Phrase) -> RuleTime:
@@ -205,23 +215,28 @@ def is_pasted(text: str) -> bool:
     return bool(others) and peg.matches("ical_pasted", first[:100])
 
 
-def _line_of_text(text: str) -> str:
+def _line_of_event(text: str, lines: list[Phrase]) -> str:
     """Keep the DTSTART, RRULE, RDATE and EXDATE of the one event, not of its zone or alarm."""
     kept = []
     inside: list[str] = []
     events = 0
-    for line in _lines(text):
+    is_cancelled = has_due = False
+    for line in lines:
         match line.rule:
             case "ical_begin":
                 inside.append(line["rrule_name"].text.upper())
                 events += inside[-1] in _EVENTS
             case "ical_end":
                 del inside[-1:]
+            case "ical_cancelled":
+                is_cancelled = True
+            case "ical_due" if inside:
+                has_due = True
             case _ if inside and inside[-1] not in _EVENTS:
                 pass
             case "ical_exrule":
                 raise unreadable(line.text, *_NO_EXRULE)
-            case "ical_unknown" if not inside:
+            case "ical_unknown" | "ical_tzid" | "ical_due" if not inside:
                 raise unreadable(line.text, "expected a line of DTSTART, RRULE, EXDATE or RDATE")
             case "ical_kept":
                 kept.append(line.text)
@@ -231,9 +246,27 @@ def _line_of_text(text: str) -> str:
             f"it has {events} events, and a timer follows one",
             "give one VEVENT, with an EXDATE and an RDATE for each instance that was moved",
         )
+    if is_cancelled:
+        remedy = "to follow it all the same, remove its STATUS:CANCELLED or METHOD:CANCEL"
+        raise unreadable(text, "the event is cancelled", remedy)
+    if has_due and not any(line.lstrip().upper().startswith("DTSTART") for line in kept):
+        raise unreadable(text, "it has a DUE but no DTSTART", "write DTSTART in place of DUE")
     if not (joined := " ".join(kept).strip()):
         raise unreadable(text, "it has no RRULE")
     return joined
+
+
+def _definitions(lines: list[Phrase]) -> Definitions:
+    definitions: dict[str, list[str]] = {}
+    current: list[str] | None = None
+    for line in lines:
+        if line.rule in ("ical_begin", "ical_end") and line.text.upper().endswith("VTIMEZONE"):
+            current = [] if line.rule == "ical_begin" else None
+        elif current is not None and line.rule == "ical_tzid":
+            definitions[_unescaped(line["ical_zone_name"].text)] = current
+        elif current is not None and peg.matches("ical_zone_line", line.text):
+            current.append(line.text.upper())
+    return definitions
 
 
 def _lines(text: str) -> Iterator[Phrase]:
