@@ -7,6 +7,7 @@ from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar, get_args
 
 from fluentsched.choices import CronDialect, IfExists, IfMissed
+from fluentsched.codec.calendars import check_known
 from fluentsched.codec.checks import check_choice, check_count, check_name
 from fluentsched.codec.plan import Plan
 from fluentsched.errors import ChainError
@@ -191,7 +192,10 @@ class Sentence(Steps[C]):
         self._plan = plan.checked()
 
     def preview(self, count: int = 5, now: MomentLike | None = None) -> list[DateTime]:
-        """Return the first firings, in the timer's zone, if it were set now. Nothing is stored."""
+        """Return the first firings, in the timer's zone, if it were set now. Nothing is stored.
+
+        The list stops with the last year whose holidays are known.
+        """
         check_count(count, "count", least=0, most=MOST_PREVIEWED)
         expression = self._plan.expression
         warn_of_doubts(expression)
@@ -199,11 +203,14 @@ class Sentence(Steps[C]):
             return []
         zone = expression.zone or self._owner.timezone
         anchor = self._owner._now() if now is None else read_instant(now, zone)
-        firings = series(expression, anchor, zone, None, self._owner._calendar(expression.calendar))
+        calendar = self._owner._calendar(expression.calendar)
+        firings = series(expression, anchor, zone, None, calendar)
         instants = [firings.first()]
+        check_known(calendar, instants[0], zone)
+        end = calendar.known_until(zone)
         while len(instants) < count and (later := firings.next_after(instants[-1])) is not None:
             instants.append(later)
-        return [to_datetime(instant, zone) for instant in instants[:count]]
+        return [to_datetime(instant, zone) for instant in instants[:count] if instant < end]
 
     def explain(self) -> str:
         """Return the chain in English."""

@@ -181,6 +181,8 @@ class Timer(_Detailed[TimerDetails]):
             zone, counted = self.timezone, details.checkpoint
             firings = series(expression, details.anchor, zone, counted, calendar)
             while len(found) < count and (later := firings.next_after(last)) is not None:
+                if later >= calendar.known_until(zone):
+                    break
                 found.append(to_datetime(last := later, self.timezone))
         return found[: max(count, 0)]
 
@@ -427,6 +429,8 @@ class Health:
     """The worst comes first. They are taken from the 1,000 longest runs."""
     ahead: tuple[str, ...] = ()
     """Keys of timers, ten at most, that were set or last fired over a day ahead of `now`."""
+    past_holidays: tuple[str, ...] = ()
+    """Keys of timers, ten at most, that outlast their known holidays, from 60 days before."""
 
     def _repr_html_(self) -> str:
         return _views().health_card(self)

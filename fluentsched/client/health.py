@@ -1,8 +1,10 @@
 """Summing up a store: its health, and tallies of its runs."""
 
+from dataclasses import replace
 from functools import cache
 
 from fluentsched.client.calendars import find
+from fluentsched.client.known_years import past_holidays
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec import health as summaries
 from fluentsched.codec.checks import check_choice
@@ -21,7 +23,8 @@ def read(client: StoreClient, zone: str) -> Health:
     stats, roster = health.stats(store, now), workers.read_roster(store)
     calendar = cache(lambda name: find(store, name).value)
     stalls = summaries.stalls(health.under_way(store), now, calendar)
-    return summaries.health(stats, roster, stalls, now, zone)
+    summary = summaries.health(stats, roster, stalls, now, zone)
+    return replace(summary, past_holidays=past_holidays(store, now))
 
 
 async def tallies(client: StoreClient, by: str, last: str | None, zone: str) -> list[Tally]:

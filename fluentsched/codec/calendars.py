@@ -66,6 +66,15 @@ def check_opens(key: str, definition: str, today: date) -> None:
         raise ChainError(f"the calendar {snapshot(definition).name!r} would have no open day")
 
 
+def check_known(calendar: BusinessCalendar, first: int, zone: str) -> None:
+    """Refuse a first firing in a year that would seem to have no holidays."""
+    if first >= calendar.known_until(zone):
+        raise ChainError(
+            f"the first firing is after {calendar.last_year}, the last year whose holidays are "
+            f"known; {holiday_codes.MORE_YEARS}"
+        )
+
+
 def snapshot(definition: str) -> model.Calendar:
     record = json.loads(definition)
     return model.Calendar(**record | {each: tuple(record[each]) for each in ("closed", "opened")})
@@ -102,9 +111,9 @@ def resolve(key: str, definition: str | None) -> Resolved:
         return Resolved(value, key, version_of(definition))
     base = _base(stored.base)
     if weekend is None:
-        value = BusinessCalendar(base.weekend, *days, base.with_weekends)
+        value = BusinessCalendar(base.weekend, *days, base.with_weekends, base.last_year)
     else:
-        value = BusinessCalendar(weekend, *days, base.holidays)
+        value = BusinessCalendar(weekend, *days, base.holidays, base.last_year)
     return Resolved(value, key, version_of(definition), base.code, base.data_version)
 
 

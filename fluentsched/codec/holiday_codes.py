@@ -13,7 +13,9 @@ from fluentsched.errors import ChainError
 from fluentsched.timemath.calendars import Year
 
 EXTRA = "pip install 'fluentsched[holidays]'"
+MORE_YEARS = "upgrade the holidays package, or use a calendar of your own that has no base"
 _OTHER_NAMES = {"target": "ECB", "target2": "ECB", "t2": "ECB"}
+_PARTIAL = "Requested Holidays are available only"
 
 _LOADING = threading.Lock()  # Filters of warnings are shared by all threads.
 
@@ -30,12 +32,13 @@ class Holidays:
         self._years = range(known.start_year, known.end_year + 1)
         # It warns of each year that it knows only in part, though no timer may ever reach one.
         with _LOADING, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Requested Holidays are available only")
+            warnings.filterwarnings("ignore", _PARTIAL)
             self._source = make(subdiv=subdivision or None, years=self._years, expand=False)
         self._closed: dict[int, list[date]] = defaultdict(list)
         for day in self._source:
             self._closed[day.year].append(day)
         self.code = code
+        self.last_year = last_year(code)
         self.weekend = self._weekend_in(self._years[-1])
         weekends = [sorted(self._weekend_in(year)) for year in self._years]
         days = sorted(self._source), sorted(self._source.weekend_workdays)
@@ -67,6 +70,27 @@ class Holidays:
 @cache
 def is_installed() -> bool:
     return find_spec("holidays") is not None
+
+
+@cache
+def last_year(code: str) -> int:
+    """Return the last year that the package knows in full. This is far quicker than `find`."""
+    import holidays
+
+    make = getattr(holidays, code.partition("-")[0])
+
+    def is_partial(year: int) -> bool:
+        with _LOADING, warnings.catch_warnings(record=True) as caught:
+            warnings.filterwarnings("always", _PARTIAL)
+            make(years=year)
+        return any(str(each.message).startswith(_PARTIAL) for each in caught)
+
+    years = range(make().end_year, 0, -1)
+    return next(year for year in years if not is_partial(year))
+
+
+def is_code(code: str) -> bool:
+    return code.partition("-")[0] in _entities()
 
 
 def find(name: str) -> Holidays | None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
+from fluentsched.codec.holiday_codes import MORE_YEARS
 from fluentsched.display.text import between, duration, elapsed
 
 if TYPE_CHECKING:
@@ -35,6 +36,12 @@ def problems(health: "Health", max_late: float = MAX_LATE_SECONDS) -> list[str]:
         found.append(
             f"the timer {health.ahead[0]!r}{others} set or last fired over a day ahead of the "
             "present; if the clock is right now, run `fluentsched recount`"
+        )
+    if health.past_holidays:
+        others = " and others fire" if health.past_holidays[1:] else " fires"
+        found.append(
+            f"the timer {health.past_holidays[0]!r}{others} past the last year whose holidays "
+            f"are known; {MORE_YEARS}"
         )
     return found
 

@@ -15,6 +15,7 @@ from typing import Any, Generic, TypeVar
 from rich.cells import cell_len, set_cell_size
 
 from fluentsched import timemath
+from fluentsched.codec.calendars import check_known
 from fluentsched.display.health import stalled
 from fluentsched.display.runs import attempt_of, error_of, note_of, took
 from fluentsched.display.text import counted, headline, line, lines, moment
@@ -181,18 +182,20 @@ def chain_card(
     if expression.start_delay is not None:
         return card(english, named, note("It has no dates of its own."))
     try:
-        firings = series(expression, now, zone, calendar=find(expression.calendar))
-        return card(english, named, *_firing_views(firings, zone, now))
+        calendar = find(expression.calendar)
+        firings = series(expression, now, zone, calendar=calendar)
+        check_known(calendar, firings.first(), zone)
+        return card(english, named, *_firing_views(firings, zone, now, calendar.last_year))
     except FluentschedError as problem:
         return card(english, named, note(f"It cannot be set as it is: {problem}."))
 
 
-def _firing_views(firings: Series, zone: str, now: int) -> list[str]:
+def _firing_views(firings: Series, zone: str, now: int, last_year: int) -> list[str]:
     instants = [firings.first()]
     while len(instants) <= _MOST_LISTED and (later := firings.next_after(instants[-1])) is not None:
         instants.append(later)
     moments = [to_datetime(instant, zone) for instant in instants]
-    listed = moments[:_MOST_LISTED]
+    listed = [at for at in moments[:_MOST_LISTED] if at.year <= last_year]
     months = list(dict.fromkeys((at.year, at.month) for at in listed))[:_MOST_MONTHS]
     days = _firing_days(firings, zone, months[-1])
     today = to_datetime(now, zone).date()

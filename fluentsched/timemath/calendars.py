@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import MAXYEAR, date
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
@@ -18,6 +18,9 @@ from fluentsched.timemath.days import (
     masks_of,
     whole,
 )
+from fluentsched.timemath.duration import DAY
+from fluentsched.timemath.walls import LATEST, midnight_of
+from fluentsched.timemath.zones import resolve
 
 
 class Year(NamedTuple):
@@ -43,6 +46,8 @@ class BusinessCalendar:
     closed: Days = frozenset()
     opened: Days = frozenset()
     base: Base | None = None
+    last_year: int = MAXYEAR
+    """The last whose holidays the base knows."""
 
     open_days: DaySet = field(init=False, repr=False, compare=False)
 
@@ -57,6 +62,15 @@ class BusinessCalendar:
 
     def has_open_day_after(self, day: date) -> bool:
         return self.open_days.after(day_of(day)) is not None
+
+    def known_until(self, zone: str) -> int:
+        """The first instant on a day that may be a holiday without the base's knowing."""
+        return end_of_year(self.last_year, zone)
+
+
+def end_of_year(year: int, zone: str) -> int:
+    """The first instant after a year."""
+    return LATEST + DAY if year == MAXYEAR else resolve(midnight_of(date(year + 1, 1, 1)), zone)
 
 
 def _usual_days(weekend: frozenset[int], base: Base | None) -> Masks:
