@@ -142,3 +142,33 @@ def test_a_fault_of_the_store_is_no_rejection(sqlite_database):
     with pytest.raises(StoreError, match="no such table") as caught:
         sqlite_database.write(lambda db: db.execute("DELETE FROM missing"), synced=True)
     assert not isinstance(caught.value, Rejected)
+
+
+def test_nobody_can_start_the_log_over_as_a_checkpoint_begins(
+    sqlite_database, sqlite_url, monkeypatch
+):
+    monkeypatch.setattr("fluentsched.stores.sqlite.database._LOG_LOOK_SECONDS", 0)
+    refusals = []
+
+    def try_to_write(statement):
+        if "wal_checkpoint" in statement:
+            try:
+                other.executescript("BEGIN IMMEDIATE; ROLLBACK")
+                refusals.append(None)
+            except sqlite3.OperationalError as error:
+                refusals.append(str(error))
+
+    def write(statement):
+        sqlite_database.write(lambda db: db.execute(statement), synced=False)
+
+    write("CREATE TABLE filler (data)")
+    sqlite_database.glance(lambda db: db.set_trace_callback(try_to_write))
+    with closing(sqlite3.connect(sqlite_url, timeout=0)) as other:
+        for _ in range(14):
+            write("INSERT INTO filler VALUES (zeroblob(1 << 20))")
+        assert Path(f"{sqlite_url}-wal").stat().st_size < 6 << 20
+    assert refusals == ["database is locked"] * 3
+    automatic = sqlite_database.glance(
+        lambda db: db.execute("PRAGMA wal_autocheckpoint").fetchall()
+    )
+    assert automatic == [(0,)]

@@ -1,9 +1,10 @@
 """Connections to one SQLite file: opening, migrating, locking and reporting failure."""
 
+import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -28,6 +29,8 @@ _BUSY_NAP = 0.003
 # A commit logs each page that it touches whole, and a timer touches one of every table and index.
 _PAGE_BYTES = 1_024
 _LOG_BYTES = 4 << 20
+# A look at the log slows its next sync by a sixth, so not every commit has one.
+_LOG_LOOK_SECONDS = 0.02
 _CACHE_KIB = 8 << 10
 _LOAD_CACHE_KIB = 24 << 10
 
@@ -53,6 +56,7 @@ class Database:
         self._writer = SharedConnection(is_file=path != MEMORY)
         self._connections = [self._writer]
         self._idle_readers: list[SharedConnection] = []
+        self._next_log_look = 0.0
         self._file: Files = {}
         """The main file, remembered across the closings that the user did not ask for."""
 
@@ -67,9 +71,12 @@ class Database:
         def transact(connection: sqlite3.Connection) -> T:
             self._set_synced(connection, synced)
             try:
-                return self._transact(connection, work)
+                result = self._transact(connection, work)
             except _BAD_DATA as error:
                 raise Rejected(f"{self.path} refused the data: {error}") from error
+            with suppress(sqlite3.Error, OSError):  # The write stands, and the next tries again.
+                self._checkpoint_if_due(connection)
+            return result
 
         try:
             return self._use(shared, transact)
@@ -179,6 +186,22 @@ class Database:
                 with suppress(sqlite3.Error):
                     connection.execute("ROLLBACK")
 
+    def _checkpoint_if_due(self, connection: sqlite3.Connection) -> None:
+        """Copy a long log into the file, while a second connection keeps every writer out.
+
+        Before SQLite 3.51.3, a checkpoint loses commits if another connection starts the log over
+        just as it begins. Automatic ones take no write lock, and even a FULL one goes on without.
+        """
+        if (now := time.monotonic()) < self._next_log_look:
+            return
+        self._next_log_look = now + _LOG_LOOK_SECONDS
+        logs = (name for name in self._writer.files if name.endswith("-wal"))
+        if any(size > _LOG_BYTES for size in map(os.path.getsize, logs)):
+            uri = f"{Path(self.path).absolute().as_uri()}?mode=rw"
+            with closing(sqlite3.connect(uri, timeout=_BUSY_NAP, uri=True)) as guard:
+                guard.execute("BEGIN IMMEDIATE")
+                connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
     def _connect(self) -> tuple[sqlite3.Connection, Files]:
         if sqlite3.sqlite_version_info < OLDEST_SQLITE:
             raise self._failure(f"SQLite 3.37 is needed, and this is {sqlite3.sqlite_version}")
@@ -198,8 +221,9 @@ class Database:
             version = schema.usable_version(connection.execute, self.path, create=self._create)
             connection.execute(f"PRAGMA page_size = {_PAGE_BYTES}")  # Only a new file heeds it.
             connection.execute("PRAGMA journal_mode = WAL")
-            [(page_bytes,)] = connection.execute("PRAGMA page_size")
-            connection.execute(f"PRAGMA wal_autocheckpoint = {_LOG_BYTES // page_bytes}")
+            connection.execute("PRAGMA wal_autocheckpoint = 0")
+            # A log that starts over is cut back to this, so its size says when it is long again.
+            connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
             connection.execute("PRAGMA fullfsync = ON")  # On macOS a plain fsync stops short.
             if version < VERSION:  # It sorts whole tables, which must not be done in memory.
                 self.migrated_from = self._transact(
