@@ -8,7 +8,7 @@ import inspect
 import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AsyncExitStack, closing, contextmanager
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
@@ -89,13 +89,27 @@ class _Psycopg(Connection):
     async def on_postgres(self, sql: str, *arguments: object) -> Any:
         cursor = self._connection.cursor()
         try:
-            # A raw cursor, from the connection's `cursor_factory`, takes the server's own marks.
-            is_raw = _is_a(cursor, "RawCursor") or _is_a(cursor, "AsyncRawCursor")
-            await _result(cursor.execute(_marked(sql, arguments, numbered=is_raw), arguments))
+            await self._execute(cursor, sql, arguments)
             row = await _result(cursor.fetchone()) if cursor.description else None
         finally:
             await _result(cursor.close())
         return next(iter(row.values() if isinstance(row, Mapping) else row or ()), None)
+
+    async def _execute(self, cursor: Any, sql: str, arguments: Sequence[object]) -> None:
+        # A raw cursor, from the connection's `cursor_factory`, takes the server's own marks.
+        is_raw = _is_a(cursor, "RawCursor") or _is_a(cursor, "AsyncRawCursor")
+        await _result(cursor.execute(_marked(sql, arguments, numbered=is_raw), arguments))
+
+
+class _Psycopg3(_Psycopg):
+    async def _execute(self, cursor: Any, sql: str, arguments: Sequence[object]) -> None:
+        cursor.row_factory = lambda _: tuple
+        async with AsyncExitStack() as stack:
+            # In a pipeline the result comes later. The end of a nested one waits for it.
+            if self._connection.pgconn.pipeline_status:
+                enter = stack.enter_async_context if self.is_async else stack.enter_context
+                await _result(enter(self._connection.pipeline()))
+            await super()._execute(cursor, sql, arguments)
 
 
 class _Django(_Psycopg):
@@ -150,7 +164,7 @@ class _SqlAlchemy(Connection):
 # The library, and what tells its connections from its pools and engines.
 _KINDS: dict[tuple[str, str], type[Connection]] = {
     ("asyncpg", "is_in_transaction"): _Asyncpg,
-    ("psycopg", "commit"): _Psycopg,
+    ("psycopg", "commit"): _Psycopg3,
     ("psycopg2", "commit"): _Psycopg,
     ("django", "vendor"): _Django,
     ("sqlalchemy", "commit"): _SqlAlchemy,

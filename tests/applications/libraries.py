@@ -14,7 +14,7 @@ import psycopg2
 import sqlalchemy
 from django.conf import settings
 from django.db import transaction
-from psycopg.rows import dict_row
+from psycopg.rows import class_row, dict_row, scalar_row
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session, scoped_session, sessionmaker
 
@@ -55,6 +55,21 @@ def with_psycopg(url, autocommit=False):
 @asynccontextmanager
 async def with_async_psycopg(url, autocommit=False):
     async with await psycopg.AsyncConnection.connect(url, autocommit=autocommit) as connection:
+        yield connection
+
+
+@contextmanager
+def with_psycopg_pipeline(url, autocommit=False):
+    connection = psycopg.connect(url, autocommit=autocommit, row_factory=scalar_row)
+    with connection, connection.pipeline():
+        yield connection
+
+
+@asynccontextmanager
+async def with_async_psycopg_pipeline(url, autocommit=False):
+    options = {"autocommit": autocommit, "row_factory": class_row(object)}
+    connection = await psycopg.AsyncConnection.connect(url, **options)
+    async with connection, connection.pipeline():
         yield connection
 
 
@@ -155,6 +170,8 @@ LIBRARIES = {
         with_asyncpg,
         with_psycopg,
         with_async_psycopg,
+        with_psycopg_pipeline,
+        with_async_psycopg_pipeline,
         with_raw_psycopg,
         with_async_raw_psycopg,
         with_psycopg2,
