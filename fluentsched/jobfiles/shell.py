@@ -29,6 +29,7 @@ LARGEST_VARIABLE = 64 * 1024
 """Linux starts no program that is given one of twice this size."""
 
 _LONGEST_LAST_LINE = 200
+_PAGE_TOKEN = b"FLUENTSCHED_ADMIN_TOKEN"  # What a script prints goes to history and the log.
 _SHELLS = {"sh", "ash", "bash", "dash", "ksh", "mksh", "zsh"}
 
 NOTIFICATION_NAMES = ("ewf_NotificationEvents", "ewf_NotificationEventsJson")
@@ -175,7 +176,8 @@ def _prepare(
 
     A shell reads what is too large for that from a file, into a variable that it does not export.
     """
-    env = {**os.environb, **{_utf8(name): _utf8(value) for name, value in command.env.items()}}
+    env = {name: value for name, value in os.environb.items() if name != _PAGE_TOKEN}
+    env |= {_utf8(name): _utf8(value) for name, value in command.env.items()}
     prelude = ""
     for name, text in variables.items():
         env[_utf8(name)] = value = _utf8(text)

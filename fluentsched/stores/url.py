@@ -17,7 +17,10 @@ _FORMS = "a path, sqlite:///path or postgresql://user:password@host/database"
 
 # Taken for a path, these would put a password in the name of a file.
 _MEANT_FOR_A_SERVER = re.compile(
-    r"^postgres(ql)?(:|//)|://|^\w+:[^/\\]*@|(^|[\s;])(host|dbname|password) ?=", re.IGNORECASE
+    r"""^postgres(ql)?(:|//) | ://
+    | ^(//)? ( \w:[^/\\]* | [^/\\]{2,}:.* ) @  # One letter and a slash is a drive.
+    | (^|[\s;]) (host|dbname|password|pwd)\s?=""",
+    re.IGNORECASE | re.VERBOSE,
 )
 
 # These tune the application's own connections, in a URL that it shares with us.
@@ -38,7 +41,7 @@ def resolve_url(url: str | os.PathLike[str] | None) -> str:
             return _POSTGRES + rest
         if scheme != "sqlite":
             raise StoreError(f"unknown kind of store {scheme!r}: give {_FORMS}")
-        if not rest.startswith("/"):
+        if not rest.startswith("/") or "://" in rest:
             raise StoreError("a SQLite URL is sqlite:///relative/path or sqlite:////absolute/path")
         text = _sqlite_path(rest[1:])
     elif _MEANT_FOR_A_SERVER.search(text):

@@ -37,6 +37,15 @@ async def test_a_script_gets_its_place_and_its_variables(serve, folder, clock):
     assert not Path(path).parent.exists()
 
 
+async def test_a_script_does_not_inherit_the_pages_token(serve, folder, clock, monkeypatch):
+    monkeypatch.setenv("FLUENTSCHED_ADMIN_TOKEN", "sesame")
+    monkeypatch.setenv("REGION", "north")
+    (folder / "a.toml").write_text(job("a", when="now", shell="env > out"))
+    await last_run(await serve(), clock)
+    inherited = (folder / "out").read_text()
+    assert ("REGION=north" in inherited, "sesame" in inherited) == (True, False)
+
+
 @pytest.mark.parametrize("data", [AWKWARD + "\0", "é" * 400_000], ids=["awkward", "large"])
 async def test_events_arrive_whole_and_as_data(serve, folder, clock, data):
     script = 'cat > stdin; printf %s "$FLUENTSCHED_EVENTS" > variable'

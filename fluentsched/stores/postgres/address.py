@@ -20,6 +20,7 @@ _URL = re.compile(
     (?P<hosts> [^/?@]* ) (?P<path> /[^?@\#]* )? (?: \? (?P<query> .* ) )?""",
     re.VERBOSE | re.DOTALL,
 )
+_SWALLOWED_PASSWORD = re.compile(r"(password|pwd)\s*=|://.*:.*@", re.IGNORECASE)
 _LIBPQ = {option.keyword.decode() for option in pq.Conninfo.parse(b"")}
 _KEYWORD_VALUED = ("ssl", "sslmode", "sslaccept", "channel_binding", "gssencmode", "pgbouncer")
 _SSL_MODES = dict.fromkeys(("true", "1", "no-verify"), "require")
@@ -44,6 +45,10 @@ _MALFORMED = (
 _MALFORMED_PORT = (
     "cannot read the PostgreSQL URL: its port must be a number up to 65535, "
     "as in postgresql://user:password@host:port/database"
+)
+_MALFORMED_USER = (
+    "cannot read the PostgreSQL URL: a plain colon goes between the user and the password; "
+    "give a user whose name has : or ; as ?user=name"
 )
 _MALFORMED_OPTIONS = "cannot read the PostgreSQL URL: its options are ?name=value&name=value"
 
@@ -70,9 +75,13 @@ def read_address(url: str) -> Address:
         raise StoreError(_MALFORMED_OPTIONS)
     named = {"user": user, "password": password, "dbname": path[1:]}
     given = {name: unquote(text) for name, text in named.items() if text}
-    given = _read_hosts(hosts) | given | _read_query(query)
-    if not all(map(_is_port, given.get("port", "").split(","))):
+    server, options = _read_hosts(hosts), _read_query(query)
+    # The location shows the user and the ports, where a slip can put the password.
+    if re.search("[:;]", unquote(user)) and "user" not in options:
+        raise StoreError(_MALFORMED_USER)
+    if not all(map(_is_port, f"{server.get('port', '')},{options.get('port', '')}".split(","))):
         raise StoreError(_MALFORMED_PORT)
+    given = server | given | options
     if not re.fullmatch(r"\s*[-+]?\d*\.?\d+\s*", given.get("connect_timeout", "0")):
         raise StoreError("connect_timeout in the PostgreSQL URL must be a number of seconds")
     for name in _REFUSED.keys() & given:
@@ -114,6 +123,8 @@ def _read_query(query: str) -> Keywords:
             raise StoreError(_MALFORMED_OPTIONS)
         # SQLAlchemy writes a space as a plus, but in a password a plus is a plus, as in libpq.
         value = unquote(text) if name.endswith("password") else unquote_plus(text)
+        if not name.endswith("password") and _SWALLOWED_PASSWORD.search(value):
+            raise StoreError(_MALFORMED_OPTIONS)  # An error about this option would quote it.
         if value:
             options[name] = value.strip().lower() if name in _KEYWORD_VALUED else value
     return options
