@@ -16,6 +16,13 @@ from fluentsched.jobfiles.tomlfile import MOST_JOBS
 _VARIABLE = re.compile(r"""("[^"=]+"|'[^'=]+'|[^ \t=]+)[ \t]*=[ \t]*(.*)""")
 _ENTRY = re.compile(r"(@[^ \t]+|[-*0-9][^ \t]*(?:[ \t]+[^ \t]+){4})[ \t]+([^ \t].*)")
 _COMMAND = re.compile(r"((?:\\.?|[^\\%])*)%?(.*)")
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*["]""")
+_IN_BACKGROUND = re.compile(r"(?<!&)&[\s)]*(#.*)?$")
+_RANGE = re.compile(r"(\w+)-(\w+)")
+_NUMBERS = {
+    **dict(zip("jan feb mar apr may jun jul aug sep oct nov dec".split(), count(1))),  # noqa: SIM905
+    **dict(zip("sun mon tue wed thu fri sat".split(), count())),  # noqa: SIM905
+}
 
 _SH = "/bin/sh"
 _NO_MAIL = "no mail is sent; output goes to the log, or to history if the run fails"
@@ -132,12 +139,15 @@ class _Jobs:
             raise ValueError("it has a sixth time field, which cron takes for the command")
         if command.startswith("-"):
             raise ValueError(f"a job has no option such as {command.split()[0]!r:.20}")
+        if _IN_BACKGROUND.search(_QUOTED.sub("_", command)):
+            raise ValueError("it ends in &, so the job could not tell if it failed; remove the &")
         values |= self._script(command, given) | _AS_CRON_RUNS | {"cwd": self._env["HOME"]}
         env = {**self._env, "LOGNAME": self._user}  # A crontab cannot change that one.
         values |= {f"env.{name}": value for name, value in env.items()}
         return _toml_job(self._name(command), values) + "\n"
 
     def _when(self, rule: str) -> dict[str, str]:
+        _check_ranges(rule)
         chain = self._scheduler.cron(rule)
         if not chain.preview(1):  # It is @reboot, which has no zone and is never missed.
             return {"when": rule}
@@ -188,6 +198,18 @@ def _read_line(line: str) -> Comment | Variable | CronJob:
     if entry := _ENTRY.fullmatch(line):
         return CronJob(" ".join(entry[1].split()), entry[2])
     raise ValueError("expected five time fields or an @ name and then a command, or NAME=value")
+
+
+def _check_ranges(rule: str) -> None:
+    for span in _RANGE.finditer(rule):
+        first, last = (
+            int(end) if end.isdecimal() else _NUMBERS.get(end[:3].lower()) for end in span.groups()
+        )
+        if first is not None and last is not None and first > last:
+            raise ValueError(
+                f"the range {span[0]!r:.40} runs backwards, so cron matches nothing in it where a "
+                "job would wrap around; remove it, or list the values that you mean"
+            )
 
 
 def _command_and_input(text: str) -> tuple[str, str]:

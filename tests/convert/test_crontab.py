@@ -185,3 +185,25 @@ def test_what_gives_no_job_file_prints_none(convert, content, options, cause):
     status, out, err = convert(content, *options)
     assert (status, out) == (2, "")
     assert cause in err
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("@reboot nohup serve >/dev/null 2>&1 &", "it ends in &"),
+        ("@reboot (serve &)  # It's quick.", "it ends in &"),
+        ("0 22-2 * * * true", "the range '22-2' runs backwards"),
+        ("0 1,22-2/2 * * * true", "the range '22-2' runs backwards"),
+        ("0 9 * Nov-Feb * true", "the range 'Nov-Feb' runs backwards"),
+        ("0 9 * * fri-1 true", "the range 'fri-1' runs backwards"),
+    ],
+)
+def test_a_line_that_would_not_run_as_under_cron_is_reported(convert, line, cause):
+    status, out, err = convert(f"@daily true\n{line}\n")
+    assert (status, len(jobs_of(out))) == (1, 1)
+    assert f"line 2: {cause}" in err
+
+
+@pytest.mark.parametrize("command", ["a & b & wait", "echo 'a & #b'", 'echo "&"', r"echo \&"])
+def test_other_ampersands_and_ranges_are_carried_over(convert, command):
+    assert convert(f"0 9-17 * jan-mar 5-7 {command}\n")[0] == 0
