@@ -4,11 +4,12 @@ import asyncio
 import json
 import logging
 import os
+import select
 import shlex
 import signal
 import subprocess
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path, PurePath
@@ -52,21 +53,27 @@ class Tail:
 async def _run_group(
     arguments: Sequence[str], cwd: Path, env: Mapping[bytes, bytes], stdin: Path, output: Tail
 ) -> int:
-    """Wait until the process has exited and no child holds its output, and return its status.
+    """Wait for the process and what it left in the background, and return its status."""
+    lifeline, inherited = os.pipe()
+    with ExitStack() as stack:
+        stack.callback(os.close, lifeline)
+        # Avoid asyncio's subprocesses: one that is cancelled as it starts leaves its children.
+        with os.fdopen(inherited, "wb"), stdin.open("rb") as file:
+            process = subprocess.Popen(
+                arguments,
+                cwd=cwd,
+                env=env,
+                stdin=file,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                pass_fds=[inherited],
+                start_new_session=True,
+            )
+        return await _see_out(process, lifeline, output)
 
-    However this ends, nothing is left in the process group.
-    """
-    # Avoid asyncio's subprocesses: one that is cancelled as it starts leaves its children running.
-    with stdin.open("rb") as file:
-        process = subprocess.Popen(
-            arguments,
-            cwd=cwd,
-            env=env,
-            stdin=file,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
+
+async def _see_out(process: subprocess.Popen[bytes], lifeline: int, output: Tail) -> int:
+    """If this is cancelled, nothing is left in the process group."""
     assert process.stdout is not None
     loop, pipe, is_closed = asyncio.get_running_loop(), process.stdout.fileno(), asyncio.Event()
 
@@ -78,36 +85,50 @@ async def _run_group(
 
     async def ended() -> int:
         await is_closed.wait()
-        return await _status(process)
+        return await _status(process, lifeline)
 
     loop.add_reader(pipe, read)
     try:
         return await ended()
     except asyncio.CancelledError:
         _signal(process, signal.SIGTERM)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_KILL_AFTER_SECONDS):
-                await ended()
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_KILL_AFTER_SECONDS):
+                    await ended()
+        finally:
+            _signal(process, signal.SIGKILL)
         raise
     finally:
-        _signal(process, signal.SIGKILL)
         loop.remove_reader(pipe)
         process.stdout.close()
         with suppress(subprocess.TimeoutExpired):
             process.wait(0.1)  # This only reaps it, which takes a moment at most.
 
 
-async def _status(process: subprocess.Popen[bytes]) -> int:
+async def _status(process: subprocess.Popen[bytes], lifeline: int) -> int:
     pause = 0.001
-    while (status := process.poll()) is None:
+    while (status := process.poll()) is None or _has_children(process, lifeline):
         await asyncio.sleep(pause)
         pause = min(pause * 2, 0.1)
     return status
 
 
-def _signal(process: subprocess.Popen[bytes], number: int) -> None:
+def _has_children(process: subprocess.Popen[bytes], lifeline: int) -> bool:
+    """Neither sign is enough alone: a daemon that has left the group still holds the lifeline, and
+    a dead child stays in the group for good in a container that reaps no orphans.
+    """
+    poll = select.poll()
+    poll.register(lifeline, select.POLLHUP)
+    return not poll.poll(0) and _signal(process, 0)
+
+
+def _signal(process: subprocess.Popen[bytes], number: int) -> bool:
+    """Signal its group, and return whether that has a member."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, number)
+        return True
+    return False
 
 
 class CommandFailed(FluentschedError):

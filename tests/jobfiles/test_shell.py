@@ -225,7 +225,7 @@ def is_running(pid):
         ("trap '' TERM; sleep 60 & echo $! > pid; echo stuck; wait", "2s", "timed_out"),
         ("sleep 60 & echo $! > pid; echo stuck", "2s", "timed_out"),
         ("trap '' TERM; sleep 60 & echo $! > pid; wait", "1h", "lost"),
-        ("sleep 60 > /dev/null 2>&1 & echo $! > pid", "1h", "succeeded"),
+        ("sleep 60 > /dev/null 2>&1 & echo $! > pid; echo stuck", "2s", "timed_out"),
     ],
 )
 async def test_no_child_outlives_its_run(serve, folder, script, timeout, outcome):
@@ -239,6 +239,22 @@ async def test_no_child_outlives_its_run(serve, folder, script, timeout, outcome
     assert run.outcome == outcome
     assert ("in a.toml was ended: stuck" in (run.error or "")) == (outcome == "timed_out")
     await until(lambda: not is_running(pid), seconds=5)
+
+
+async def test_a_run_waits_for_work_in_the_background(serve, folder):
+    script = "nohup sh -c 'sleep 0.2; touch done' > /dev/null 2>&1 &"
+    (folder / "a.toml").write_text(job("a", when="now", shell=script))
+    [run] = await until((await serve(clock=None)).scheduler.history)
+    assert (run.outcome, (folder / "done").exists()) == ("succeeded", True)
+
+
+async def test_a_run_does_not_wait_for_a_daemon(serve, folder):
+    daemon = "timeout 20 sh -c 'until [ -e go ]; do sleep 0.02; done; touch done'"
+    (folder / "a.toml").write_text(job("a", when="now", shell=f"setsid {daemon} >/dev/null 2>&1 &"))
+    [run] = await until((await serve(clock=None)).scheduler.history)
+    assert run.outcome == "succeeded"
+    (folder / "go").touch()
+    await until((folder / "done").exists)
 
 
 async def test_a_script_may_tidy_up_when_it_is_stopped(serve, folder):
