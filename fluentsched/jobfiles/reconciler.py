@@ -5,7 +5,9 @@ import json
 import logging
 import os
 import re
-from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
+import socket
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from hashlib import blake2b
 from pathlib import Path
@@ -38,6 +40,9 @@ from fluentsched.jobfiles.shell import shell_handler
 
 _NOTE_PREFIX = "fluentsched:file:"
 
+DEPLOY_SECONDS = 15 * 60
+"""A server that outlives this one's start by so long is its peer, and not its predecessor."""
+
 Lookup = Callable[[str], Job | None]
 
 # Each scheduler has one, however many `JobFiles` it sees: other functions under the same names
@@ -56,6 +61,17 @@ class LedgerEntry(NamedTuple):
     settings: str
     """This is a digest of all else that the store was told."""
     enabled: bool
+    servers: Sequence[str] = ()
+    """These processes, each a `host:pid`, had the job in their file. Old notes name none."""
+
+
+def _this_server() -> str:
+    """The id of this process's worker begins with it."""
+    return f"{socket.gethostname()}:{os.getpid()}"
+
+
+def _without_last_part(name: str) -> str:
+    return name.rpartition(":")[0]
 
 
 def digest(content: bytes) -> str:
@@ -71,6 +87,7 @@ class Ledger:
 
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
+        self.me = _this_server()
         self.files: dict[Path, Mapping[str, LedgerEntry]] = {}
 
     async def refresh(self) -> None:
@@ -88,10 +105,26 @@ class Ledger:
 
     async def take(self, path: Path, entries: Mapping[str, LedgerEntry]) -> None:
         """These jobs are now this file's, and no other's."""
-        await self._record(path, {**self.of(path), **entries})
+        taken = dict(self.of(path))
+        for key, entry in entries.items():
+            others = taken[key].servers if key in taken else ()
+            taken[key] = entry._replace(servers=sorted({*others, self.me}))
+        await self._record(path, taken)
         for key in entries:
             for holder in set(self.holders(key)) - {path}:
                 await self.release(holder, key)
+
+    async def hand_over(self, path: Path, key: str, servers: Collection[str]) -> None:
+        entry = self.of(path)[key]._replace(servers=sorted(servers))
+        await self._record(path, {**self.of(path), key: entry})
+
+    async def inherit(self, path: Path, gone: str, but: Collection[str]) -> None:
+        """Take the place of a server that is gone, in all of a file's jobs but these."""
+        entries = dict(self.of(path))
+        for key, entry in entries.items():
+            if key not in but and gone in entry.servers:
+                entries[key] = entry._replace(servers=sorted({*entry.servers, self.me} - {gone}))
+        await self._record(path, entries)
 
     async def release(self, path: Path, key: str) -> None:
         others = {name: each for name, each in self.of(path).items() if name != key}
@@ -152,6 +185,38 @@ class Reconciler:
         self._scheduler = scheduler
         self._files = files
         self._registrar = _registrar_of(scheduler)
+        self._began = time.monotonic()
+        self._reported: set[str] = set()
+
+    async def refresh(self) -> None:
+        """Read the ledger, and inherit the jobs of the servers that this one has replaced.
+
+        Hosts may have different files at one path, and a container's name changes at each deploy.
+        So a server that is gone counts as replaced if it was on this host, had the same jobs, or
+        had a job in common and went at about the time when this one came.
+        """
+        await self.ledger.refresh()
+        jobs_of: dict[str, set[str]] = {}
+        for path in self._files:
+            for key, entry in self.ledger.of(path).items():
+                for server in set(entry.servers) - {self.ledger.me}:
+                    jobs_of.setdefault(server, set()).add(key)
+        if not jobs_of:
+            return
+        live = {_without_last_part(each.id) for each in (await self._scheduler.health()).workers}
+        host, wanted = _without_last_part(self.ledger.me), self._wanted()
+        for server, keys in jobs_of.items():
+            if server in live:
+                continue
+            if _without_last_part(server) == host or keys in (wanted, set(self.served)):
+                spared = set()
+            elif self._is_deploying() and keys & wanted:
+                # It may only be down. Its return would bring back a job, but not a backlog.
+                spared = {key for key in keys - wanted if await self._has_backlog(key)}
+            else:
+                continue
+            for path in self._files:
+                await self.ledger.inherit(path, server, but=spared)
 
     def is_ready(self, file: WatchedFile) -> bool:
         """A job on its way from one file to another needs both to have settled."""
@@ -227,16 +292,36 @@ class Reconciler:
         return entry
 
     async def _drop_others(self, file: WatchedFile) -> bool:
-        wanted = {key for each in self._files.values() for key in each.jobs}
+        wanted, foreign = self._wanted(), set()
         for key, entry in self.ledger.of(file.path).items():
-            if key not in wanted:
+            if key in wanted:
+                continue
+            others = set(entry.servers) - {self.ledger.me}
+            if not others:
                 if self.ledger.holders(key) == [file.path]:
                     await _remove_job(self._scheduler, file.path, key, entry)
                 await self.ledger.release(file.path, key)
+            elif self.ledger.me in entry.servers:  # The last to let go of it removes it.
+                await self.ledger.hand_over(file.path, key, others)
+            else:
+                foreign.add(key)
+                if key not in self._reported and await self._scheduler.get(key):
+                    self._reported.add(key)
+                    _warn_of_foreign(file.path, key, others)
         for key, (source, _) in list(self.served.items()):
             if source is file and key not in wanted:
                 del self.served[key]
-        return self.ledger.of(file.path).keys() <= file.jobs.keys()
+        left = self.ledger.of(file.path).keys() - file.jobs.keys()
+        return not (left if self._is_deploying() else left - foreign)
+
+    def _wanted(self) -> set[str]:
+        return {key for each in self._files.values() for key in each.jobs}
+
+    def _is_deploying(self) -> bool:
+        return time.monotonic() - self._began < DEPLOY_SECONDS
+
+    async def _has_backlog(self, key: str) -> bool:
+        return bool((timer := await self._scheduler.get(key)) and timer.backlog)
 
     def _current(self, key: str) -> Job | None:
         return self.served[key][1] if key in self.served else None
@@ -331,11 +416,20 @@ def _log_change(
         change = "added" if job.enabled else "added, disabled"
     elif before.enabled != job.enabled:
         change = "enabled" if job.enabled else "disabled"
-    elif before != entry or is_edited:
+    elif before._replace(servers=()) != entry or is_edited:
         change = "changed"
     else:
         return
     log.info("%s was %s", job.title, change)
+
+
+def _warn_of_foreign(path: Path, key: str, servers: set[str]) -> None:
+    log.warning(
+        "%s is left alone, since it is from the file on %s; if that is gone for good, remove the "
+        "job with `fluentsched rm`",
+        job_title(key, path),
+        ", ".join(sorted(set(map(_without_last_part, servers)))),
+    )
 
 
 async def _warn_of_idle(scheduler: Scheduler, jobs: Collection[Job]) -> None:

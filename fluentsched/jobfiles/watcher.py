@@ -104,7 +104,7 @@ class JobFiles:
             is_news = any(file.is_new for file in files)
             if not (is_news or (self._unfinished and time.monotonic() >= self._retry_at)):
                 return False
-            await self._reconciler.ledger.refresh()
+            await self._reconciler.refresh()
             for file in files:
                 is_pending = file.is_new or file.path in self._unfinished
                 if is_pending and self._reconciler.is_ready(file):
