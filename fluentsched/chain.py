@@ -20,15 +20,15 @@ from fluentsched.syntax import (
     MomentLike,
     RruleLike,
     ZoneLike,
+    check_finished,
     describe_duration,
     explain,
     read_duration,
     read_instant,
     steps,
-    warn_of_doubts,
     write_expression,
 )
-from fluentsched.timemath import BusinessCalendar, Duration, Expression, series, to_datetime
+from fluentsched.timemath import BusinessCalendar, Duration, Expression, new_series, to_datetime
 
 if TYPE_CHECKING:
     from pendulum import DateTime
@@ -123,7 +123,7 @@ class Steps(ABC, Generic[C]):
         return self._when(steps.until(self._plan.expression, moment))
 
     def times(self, count: int) -> C:
-        """End after this many firings from now on, whether they run or are missed."""
+        """End after this many firings, run or missed, from a dated start or else from now."""
         return self._when(steps.times(self._plan.expression, count))
 
     def excluding(self, *days: DaysLike) -> C:
@@ -198,13 +198,13 @@ class Sentence(Steps[C]):
         """
         check_count(count, "count", least=0, most=MOST_PREVIEWED)
         expression = self._plan.expression
-        warn_of_doubts(expression)
+        check_finished(expression)
         if expression.start_delay is not None:
             return []
         zone = expression.zone or self._owner.timezone
         anchor = self._owner._now() if now is None else read_instant(now, zone)
         calendar = self._owner._calendar(expression.calendar)
-        firings = series(expression, anchor, zone, None, calendar)
+        firings = new_series(expression, anchor, zone, calendar)
         instants = [firings.first()]
         check_known(calendar, instants[0], zone)
         end = calendar.known_until(zone)
@@ -227,7 +227,6 @@ class Sentence(Steps[C]):
                 f"a chain decorates a function; to set a timer, use .call({function!r:.60})"
             )
         self._owner._declare(self._plan, function)
-        warn_of_doubts(self._plan.expression)
         return function
 
     def __str__(self) -> str:

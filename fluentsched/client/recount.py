@@ -6,13 +6,13 @@ from fluentsched.client.calendars import hold
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.expression_text import read_stored
 from fluentsched.codec.options import read_options
-from fluentsched.codec.places import Place
+from fluentsched.codec.places import Place, read_checkpoint, write_checkpoint
 from fluentsched.codec.rulebook import has_rules, stamp_of
 from fluentsched.errors import NeverFires, StoreError
 from fluentsched.stores import health, timers
 from fluentsched.stores.firings import Key
 from fluentsched.stores.statements import Statements
-from fluentsched.timemath import series
+from fluentsched.timemath import opening_count, series
 
 _RECOUNTED_AT_ONCE = 200
 _ALL = 2**31 - 1
@@ -42,7 +42,11 @@ def _count_again(client: StoreClient, key: Key) -> Statements[None]:
     try:
         expression = read_stored(was.expression, was.zone)
         calendar = yield from hold(client.store.sql, expression.calendar)
-        firings = series(expression, anchor, was.zone, calendar=calendar.value)
+        counted = read_checkpoint(was.checkpoint, was.generation)
+        if anchor != was.anchor:
+            counted = opening_count(expression, anchor, was.zone, calendar.value)
+        new = new._replace(checkpoint=write_checkpoint(counted, generation))
+        firings = series(expression, anchor, was.zone, counted, calendar.value)
         is_fresh = anchor != was.anchor or not expression.repeats
         due = firings.first() if is_fresh else firings.next_after(now)
     except NeverFires:

@@ -24,6 +24,19 @@ _CRON = re.compile(r"\bcron ([\d*][^a-z]*)(?= [a-z]|$)")
 _DTSTART = re.compile(r'\brrule DTSTART(?:;TZID=([^":]+))?:(\d{8}T\d{6}) ')
 _RULE_CLOCK = re.compile(r";BYHOUR=(1?\d|2[0-3]);BYMINUTE=([1-5]?\d)(?=[; ]|$)")
 _RULE_END = re.compile(r";UNTIL=(\d{8})(T\d{6})?(Z?)(?= |$)")
+_EVERY_WEEKDAY = "BYDAY=MO,TU,WE,TH,FR,SA,SU"
+_WHOLE_WEEKS = re.compile(r"(FREQ=(?:WEEK|MONTH|YEAR)LY(?!\S*DAY=)\S*;)(BYWEEKNO=)")
+
+FORMAT = 3
+"""Text of earlier formats means the same in this one, once `upgraded` has had it."""
+
+
+def upgraded(text: str) -> str:
+    """Spell out what a text of format 1 or 2 meant. `upgrade/from_2.sql` does the same to a store.
+
+    There, a BYWEEKNO that named no days had all seven.
+    """
+    return _WHOLE_WEEKS.sub(rf"\1{_EVERY_WEEKDAY};\2", text) if "BYWEEKNO" in text else text
 
 
 def read_stored(text: str, zone: str) -> Expression:

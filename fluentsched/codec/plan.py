@@ -8,14 +8,14 @@ from fluentsched.choices import IfExists
 from fluentsched.codec.calendars import UNNAMED, Resolved
 from fluentsched.codec.context import to_json
 from fluentsched.codec.options import Options, digest, write_options
-from fluentsched.codec.places import Place
+from fluentsched.codec.places import Place, write_checkpoint
 from fluentsched.codec.rulebook import has_rules, stamp_of
 from fluentsched.codec.typed import plain
 from fluentsched.errors import ChainError
 from fluentsched.runtime.clock import system_now
 from fluentsched.stores.rows import LISTED_AT, NewTimer, TimerKind
-from fluentsched.syntax import write_expression
-from fluentsched.timemath import Expression, series
+from fluentsched.syntax import check_finished, write_expression
+from fluentsched.timemath import Expression, opening_count, series
 from fluentsched.timemath.expression import Date, Fixed, Moment, Start
 from fluentsched.timemath.zones import is_representable
 
@@ -85,17 +85,29 @@ def _traits(start: Any, steps: tuple[Any, ...], options: Options, zone: str) -> 
 class Template:
     """What all the timers share that are set from one plan at one instant."""
 
-    __slots__ = ("_due", "_now", "_place", "_rules", "_text", "_traits", "_zone", "plan")
+    __slots__ = ("_count", "_due", "_now", "_place", "_rules", "_text", "_traits", "_zone", "plan")
 
     def __init__(
-        self, plan: Plan, zone: str, now: int, calendar: Resolved = UNNAMED, due: int | None = None
+        self,
+        plan: Plan,
+        zone: str,
+        now: int,
+        calendar: Resolved = UNNAMED,
+        due: int | None = None,
+        *,
+        was_stored: bool = False,
     ) -> None:
-        """`due` is for a timer that stands at a firing which its chain no longer has."""
+        """`due` is for a timer that stands at a firing which its chain no longer has.
+
+        One that `was_stored` is not judged again, and brings its own count of `times`.
+        """
         expression = plan.expression
+        if not was_stored:
+            check_finished(expression)
         start = expression.start
         sort: Any = type(start) if type(start) in _ANY_START else start
         self._traits = traits = _traits(sort, expression[1:], plan.options, zone)
-        self._rules = self._place = None
+        self._rules = self._place = self._count = None
         if traits.kind != "timer":
             due = LISTED_AT[traits.kind]
         elif (
@@ -107,6 +119,8 @@ class Template:
         elif due is not None:
             self._rules = stamp_of(zone, calendar).text if traits.has_rules else None
         else:
+            if expression.times and not was_stored:
+                self._count = opening_count(expression, now, zone, calendar.value)
             firings = series(expression, now, zone, None, calendar.value)
             due = firings.first()
             if traits.has_rules:
@@ -151,4 +165,5 @@ class Template:
             due + options.delay(generation, due) if has_jitter else due,
             self._place,
             if_exists,
+            checkpoint=write_checkpoint(self._count, generation),
         )

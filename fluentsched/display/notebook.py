@@ -21,7 +21,8 @@ from fluentsched.display.runs import attempt_of, error_of, note_of, took
 from fluentsched.display.text import counted, headline, line, lines, moment
 from fluentsched.errors import FluentschedError
 from fluentsched.model import Health, Run, Timer
-from fluentsched.timemath import Expression, Series, series, to_datetime
+from fluentsched.syntax import check_finished
+from fluentsched.timemath import Expression, Series, new_series, to_datetime
 from fluentsched.timemath.duration import DAY
 from fluentsched.timemath.walls import start_of_day
 from fluentsched.timemath.zones import resolve, to_wall
@@ -183,7 +184,8 @@ def chain_card(
         return card(english, named, note("It has no dates of its own."))
     try:
         calendar = find(expression.calendar)
-        firings = series(expression, now, zone, calendar=calendar)
+        check_finished(expression)
+        firings = new_series(expression, now, zone, calendar)
         check_known(calendar, firings.first(), zone)
         return card(english, named, *_firing_views(firings, zone, now, calendar.last_year))
     except FluentschedError as problem:

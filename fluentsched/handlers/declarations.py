@@ -12,6 +12,7 @@ from fluentsched.codec.plan import Plan
 from fluentsched.errors import ChainError, NeverFires
 from fluentsched.runtime.clock import DAY, HOUR
 from fluentsched.stores.rows import Declared
+from fluentsched.syntax import check_finished
 from fluentsched.timemath import series
 
 # These instants are long ago, on every day of the week and in every season.
@@ -49,6 +50,7 @@ def check_declarable(plan: Plan, zone: str, now: int) -> None:
         raise ChainError(
             "only a repeating chain is a decorator; to run once at each start, use cron('@start')"
         )
+    check_finished(expression)
     if plan.kind != "timer":
         return
     for anchor in _OTHER_TIMES:

@@ -20,7 +20,7 @@ from fluentsched.syntax.parse.cron import Pasted
 from fluentsched.syntax.parse.patterns import EveryOther, RepeatStep, When
 from fluentsched.timemath.cron import OnStart
 from fluentsched.timemath.day_maps import Roll
-from fluentsched.timemath.days import Date, DayPattern, Days, Pattern
+from fluentsched.timemath.days import Date, DayPattern, Days, Pattern, or_last_day
 from fluentsched.timemath.duration import DAY, ZERO, Duration
 from fluentsched.timemath.expression import (
     After,
@@ -106,7 +106,9 @@ def with_when(expression: Expression, when: When) -> Expression:
         expression = with_start(expression, when.start)
     if when.earlier_times:
         expression = expression._replace(earlier_times=when.earlier_times)
-    return _with_days(expression, Matching(DayRule(when.patterns))) if when.patterns else expression
+    if not when.patterns:
+        return expression
+    return _with_days(expression, Matching(DayRule(when.patterns, has_bare_day=when.has_bare_day)))
 
 
 def with_starting(expression: Expression, when: When) -> Expression:
@@ -218,6 +220,8 @@ def _with_days(expression: Expression, on: Matching) -> Expression:
             period, moves = step, on.shifts
         case Monthly(months, adjustments) if months > 0:
             period, moves = Duration(months=months), (*on.shifts, *adjustments)
+            if on.rule.has_bare_day:
+                patterns = frozenset(map(or_last_day, patterns))
         case _:
             raise ChainError(
                 "a day pattern in on() goes with one interval: whole weeks for days of the week, "

@@ -27,8 +27,8 @@ from fluentsched.syntax.chain_rules import (
 )
 from fluentsched.syntax.limits import CACHE_SIZE
 from fluentsched.syntax.parse import pitfalls
-from fluentsched.syntax.parse.cron import Pasted, read_dialect, read_pasted
-from fluentsched.syntax.parse.days import DaysLike, read_calendar_name, read_days
+from fluentsched.syntax.parse.cron import Pasted, read_pasted
+from fluentsched.syntax.parse.days import DaysLike, read_calendar_name, read_days, read_exclusions
 from fluentsched.syntax.parse.durations import DurationLike, read_move
 from fluentsched.syntax.parse.moments import MomentLike, read_moment
 from fluentsched.syntax.parse.parser import parse
@@ -43,7 +43,7 @@ from fluentsched.syntax.parse.patterns import (
 from fluentsched.syntax.parse.rrule import RruleLike, read_rrule
 from fluentsched.syntax.parse.zones import ZoneLike, name_of, read_zone
 from fluentsched.timemath.duration import Duration
-from fluentsched.timemath.expression import After, DayRule, Expression, Now
+from fluentsched.timemath.expression import After, Expression, Now
 
 
 def now(expression: Expression) -> Expression:
@@ -80,24 +80,12 @@ def minus(expression: Expression, value: DurationLike) -> Expression:
 
 def every(expression: Expression, value: DurationLike) -> Expression:
     """Repeat at an interval, or on the days of a pattern."""
-    days = expression.on and expression.on.rule
-    if isinstance(days, DayRule) and pitfalls.skips_months(days.patterns):
-        pitfalls.warn(pitfalls.SHORTER_MONTHS)
-    if not isinstance(value, str):
-        return _every(expression, read_move(value))
-    step, may_mean_monday = _read_repeat(value)
-    repeating = _every(expression, step)
-    if may_mean_monday:
-        pitfalls.warn(pitfalls.MONTH_IS_NOT_MONDAY)
-    return repeating
+    return _every(expression, _read_repeat(value) if isinstance(value, str) else read_move(value))
 
 
 def cron(expression: Expression, rule: str, dialect: str | None = None) -> Expression:
     """Repeat by a cron rule."""
-    repeating = _cron(expression, read_pasted(rule, dialect))
-    if dialect and pitfalls.ignores_a_step(rule, read_dialect(dialect)):
-        pitfalls.warn(pitfalls.IGNORED_STEP)
-    return repeating
+    return _cron(expression, read_pasted(rule, dialect))
 
 
 def rrule(expression: Expression, rule: RruleLike) -> Expression:
@@ -117,7 +105,7 @@ def times(expression: Expression, count: int) -> Expression:
 
 def excluding(expression: Expression, *days: DaysLike) -> Expression:
     """Drop the firings on these local days, as well as any that were excluded before."""
-    return checked(with_excluded(expression, read_days(days)))
+    return checked(with_excluded(expression, read_exclusions(days)))
 
 
 def only(expression: Expression, *days: DaysLike) -> Expression:
@@ -150,11 +138,7 @@ def _begin(
     expression: Expression,
     values: tuple[MomentLike, ...],
 ) -> Expression:
-    when = read_when(values)
-    expression = _in_zone_of(values[0], rule(expression, when))
-    if expression.repeats and pitfalls.skips_months(when.patterns):
-        pitfalls.warn(pitfalls.SHORTER_MONTHS)
-    return checked(expression)
+    return checked(_in_zone_of(values[0], rule(expression, read_when(values))))
 
 
 def _in_zone_of(value: MomentLike, expression: Expression) -> Expression:
@@ -166,10 +150,8 @@ def _in_zone_of(value: MomentLike, expression: Expression) -> Expression:
 
 
 def _move_in_order(expression: Expression, move: Duration) -> Expression:
-    moved = _move(expression, move)
-    if doubt := pitfalls.out_of_order(expression, move):
-        pitfalls.warn(doubt)
-    return moved
+    pitfalls.check_order(expression, move)
+    return _move(expression, move)
 
 
 @lru_cache(CACHE_SIZE)
@@ -197,7 +179,5 @@ def _cron(expression: Expression, rule: Pasted) -> Expression:
 
 
 @lru_cache(CACHE_SIZE)
-def _read_repeat(text: str) -> tuple[RepeatStep, bool]:
-    """Return what the text means, and whether its writer may have meant Monday."""
-    phrase = parse("repeat_text", text)["repeat"]
-    return visit_repeat(phrase), pitfalls.looks_like_a_weekday(phrase)
+def _read_repeat(text: str) -> RepeatStep:
+    return visit_repeat(parse("repeat_text", text)["repeat"])

@@ -49,6 +49,8 @@ class DayPattern:
 
     weekdays: frozenset[int] = ALL_WEEK
     nth: int | None = None
+    or_last: bool = False
+    """Whether a month that has no nth such day takes its last."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +61,17 @@ class BusinessDay:
 
 
 Pattern: TypeAlias = DayPattern | BusinessDay
-NamedDay: TypeAlias = Pattern | Date | DateRange
+
+
+@dataclass(frozen=True, slots=True)
+class InMonths:
+    """The days of some patterns, in some months of every year. January is 1."""
+
+    patterns: frozenset[Pattern]
+    months: frozenset[int]
+
+
+NamedDay: TypeAlias = Pattern | Date | DateRange | InMonths
 """A Date here has its month and day. Without a year, it is that day in every year."""
 Days: TypeAlias = frozenset[NamedDay]
 
@@ -145,12 +157,27 @@ def last_dated_month(days: Iterable[NamedDay]) -> int:
 
 
 def needs_calendar(days: Iterable[NamedDay]) -> bool:
-    return any(isinstance(day, BusinessDay) for day in days)
+    return any(
+        needs_calendar(day.patterns) if isinstance(day, InMonths) else isinstance(day, BusinessDay)
+        for day in days
+    )
 
 
 def is_monthly(days: Iterable[NamedDay]) -> bool:
     """Whether each of these picks one day of a month."""
     return all(isinstance(day, Pattern) and day.nth is not None for day in days)
+
+
+def is_missing_from_some_months(day: NamedDay) -> bool:
+    """Whether this is a plain 29th, 30th or 31st."""
+    return isinstance(day, DayPattern) and not day.or_last and (day.nth or 0) > SHORTEST_MONTH
+
+
+def or_last_day(pattern: Pattern) -> Pattern:
+    """The pattern that takes the last day of the months which are too short for this one."""
+    if not is_missing_from_some_months(pattern):
+        return pattern
+    return DayPattern(nth=LAST) if pattern.nth == 31 else DayPattern(nth=pattern.nth, or_last=True)
 
 
 def whole(month: int) -> int:
@@ -196,6 +223,8 @@ def _mask(day: NamedDay, month: int, open_days: Masks) -> int:
             return _range_mask(day, day, month)
         case DateRange():
             return _range_mask(day.first, day.last, month)
+        case InMonths():
+            return masks_of(day.patterns, open_days)(month) if month % 12 + 1 in day.months else 0
         case _:
             assert_never(day)
 
@@ -203,7 +232,7 @@ def _mask(day: NamedDay, month: int, open_days: Masks) -> int:
 @cache
 def _pattern_mask(pattern: DayPattern, first_weekday: int, length: int) -> int:
     mask = sum(1 << n for n in range(length) if (first_weekday + n) % 7 in pattern.weekdays)
-    return nth_bit(mask, pattern.nth)
+    return nth_bit(mask, pattern.nth) or (nth_bit(mask, LAST) if pattern.or_last else 0)
 
 
 def _range_mask(first: Date, last: Date, month: int) -> int:

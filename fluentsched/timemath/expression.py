@@ -81,6 +81,8 @@ class DayRule:
 
     patterns: frozenset[Pattern]
     period: Duration = ZERO
+    has_bare_day: bool = False
+    """In `on` only: whether a repeat by months is to give short months their last day."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,16 +12,19 @@ from fluentsched.timemath.conflicts import check_steps
 from fluentsched.timemath.counting import Checkpoint, Counted, at_once, to_end_of_day
 from fluentsched.timemath.cron import CronRule
 from fluentsched.timemath.duration import DAY
-from fluentsched.timemath.expression import Expression, Matching
+from fluentsched.timemath.expression import Date, Expression, Fixed, Matching, Moment
 from fluentsched.timemath.filters import OnDays, keeps_an_open_day
 from fluentsched.timemath.rhythms import Setting, one_shot, repeating
+from fluentsched.timemath.rrule import Recurrence
 from fluentsched.timemath.starts import locate, locate_end
-from fluentsched.timemath.walls import LATEST
+from fluentsched.timemath.walls import EARLIEST, LATEST
 from fluentsched.timemath.windows import InWindow
 from fluentsched.timemath.zones import is_representable, resolve, to_datetime, to_wall
 
 # So few firings are quicker to step through than to sweep.
 _FEW = 8
+# No roll takes a start's firing back by more than this.
+_BEFORE_ANY_ROLL = 366 * DAY
 
 
 class Series(Protocol):
@@ -94,6 +97,51 @@ def series(
         last = checkpoint.firing
         firings.end = last if firings.end is None else min(firings.end, last)
     return firings
+
+
+def opening_count(
+    expression: Expression, anchor: int, zone: str, calendar: BusinessCalendar = MONDAY_TO_FRIDAY
+) -> Checkpoint | None:
+    """The checkpoint with which a timer is set, if firings from a dated start have gone by.
+
+    `series` counts `times` from the anchor, so a stored timer's count does not hang on how its
+    text would be read today. Raises NeverFires if all have gone by.
+    """
+    if expression.times is None or not expression.repeats:
+        return None
+    start = _dated_start(expression, anchor, zone, calendar)
+    if start is None or (earlier := max(start - _BEFORE_ANY_ROLL, EARLIEST)) >= anchor:
+        return None
+    first = series(expression, anchor, zone, None, calendar).first()
+    whole = series(expression._replace(until=None), earlier, zone, None, calendar)
+    gone, last = count_between(whole, earlier, first - 1)
+    if last is None:
+        return None
+    if gone == expression.times:
+        raise NeverFires(
+            f"'times' counts from the start, so the last firing was at "
+            f"{to_datetime(last, zone).isoformat(' ')}; for more, give a later start"
+        )
+    return Checkpoint(first, expression.times - gone - 1)
+
+
+def new_series(
+    expression: Expression, now: int, zone: str, calendar: BusinessCalendar = MONDAY_TO_FRIDAY
+) -> Series:
+    """The firings that a timer would have if it were set now."""
+    return series(expression, now, zone, opening_count(expression, now, zone, calendar), calendar)
+
+
+def _dated_start(
+    expression: Expression, anchor: int, zone: str, calendar: BusinessCalendar
+) -> int | None:
+    match expression.start, expression.repeat:
+        case Fixed() | Moment(day=Date(year=int())), _:
+            start = locate(expression.start, anchor, zone, calendar)
+            return start.moved_by_each(expression.shifts, zone, calendar).instant
+        case None | Moment(day=None), Matching(Recurrence(start=begins)) if not expression.shifts:
+            return begins and begins.micros
+    return None
 
 
 def count_between(firings: Series, after: int, before: int) -> tuple[int, int | None]:

@@ -54,14 +54,14 @@ class Rule(NamedTuple):
 
     @property
     def names_days(self) -> bool:
-        return bool(self.byweekno or self.byyearday or self.bymonthday or self.byday)
+        return bool(self.byyearday or self.bymonthday or self.byday)
 
     def with_day_of(self, start: int) -> "Rule":
         """A rule that names no days takes them from the wall time at which it starts."""
         if self.names_days or self.freq < Frequency.WEEKLY:
             return self
         day = to_naive(start)
-        if self.freq == Frequency.WEEKLY:
+        if self.freq == Frequency.WEEKLY or self.byweekno:
             return self._replace(byday=(RuleWeekday(day.weekday()),))
         months = (day.month,) if self.freq == Frequency.YEARLY else ()
         return self._replace(bymonth=self.bymonth or months, bymonthday=(day.day,))

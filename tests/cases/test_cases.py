@@ -15,13 +15,13 @@ def describe(case):
     return " ".join(str(word) for step in case["chain"] for word in step)
 
 
-@pytest.mark.filterwarnings("ignore:every.*once a month")
 @pytest.mark.parametrize("case", CASES, ids=describe)
 def test_case(case):
     arguments = case["chain"], case["zone"], case["now"], case["count"]
     options = {name: case[name] for name in ("dialect", "calendar") if name in case}
     if "error" in case:
-        with pytest.raises(getattr(errors, case["error"])):
+        name = "FluentschedError" if case["error"] == "any" else case["error"]
+        with pytest.raises(getattr(errors, name)):
             preview(*arguments, **options)
     else:
         assert preview(*arguments, **options) == case["fires"]

@@ -68,5 +68,5 @@ def test_replacing_a_calendar_says_what_it_was(cli):
     assert "takes a file" in cli("set-calendar", "acme", "--closed", "2026-12-30").refusal()
 
 
-def test_next_warns_of_a_calendar_that_no_step_uses(cli):
-    assert "only business day" in cli("next", "every weekday in calendar US").err
+def test_next_refuses_a_calendar_that_no_step_uses(cli):
+    assert "only business day" in cli("next", "every weekday in calendar US").refusal()

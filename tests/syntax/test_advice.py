@@ -87,7 +87,6 @@ def with_other_words(text, chance):
     return " ".join(filter(None, words))
 
 
-@pytest.mark.filterwarnings("ignore:every.*once a month")
 def test_advice_on_a_slip_of_the_finger_gives_back_the_schedule():
     chance, advised = random.Random(1), 0
     for method, text in SCHEDULES * 5:
@@ -99,7 +98,6 @@ def test_advice_on_a_slip_of_the_finger_gives_back_the_schedule():
     assert advised > 50
 
 
-@pytest.mark.filterwarnings("ignore:every.*once a month")
 def test_advice_on_stray_words_is_read_and_a_line_is_not_told_of_methods():
     chance, advised = random.Random(2), 0
     for method, text in SCHEDULES * 4 + NEAR_MISSES * 12:

@@ -139,16 +139,23 @@ def test_a_pattern_alone_fires_once():
     assert firing.isoformat() == "2027-01-29T09:00:00+00:00"
 
 
-@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
-    "write",
+    ("chain", "days"),
     [
-        lambda: scheduler.every("3months").on("31st"),
-        lambda: scheduler.on("29th").every("1month"),
-        lambda: scheduler.parse("every 2months on the 30th"),
+        (scheduler.every("3months").on("31st"), "01-31 04-30 07-31"),
+        (scheduler.on("29th").every("1month"), "01-29 02-28 03-29"),
+        (scheduler.parse("on the 30th of every month"), "01-30 02-28 03-30"),
+        (scheduler.parse("on the 31st day of each month"), "01-31 02-28 03-31"),
+        (scheduler.parse("monthly on the 15th and 30th"), "01-15 01-30 02-15 02-28"),
+        (scheduler.every("30th of every month"), "01-30 02-28 03-30"),
+        (scheduler.every("30th or last day"), "01-30 02-28 03-30"),
+        (scheduler.every("30th"), "01-30 03-30 04-30"),
+        (scheduler.every("3months").on("31st day of the month"), "01-31 07-31 10-31"),
+        (scheduler.on("31st").starting("2027-02-01"), "03-31"),
     ],
+    ids=str,
 )
-def test_a_repeat_on_a_day_that_some_months_lack_warns_but_its_stored_text_does_not(write):
-    with pytest.warns(UserWarning, match="last day"):
-        chain = write()
-    assert str(scheduler.parse(str(chain))) == str(chain)
+def test_a_repeat_by_months_takes_the_last_day_of_those_that_are_too_short(chain, days):
+    for each in chain, scheduler.parse(str(chain)):
+        firings = each.preview(len(days.split()), now="2027-01-12")
+        assert " ".join(f"{firing:%m-%d}" for firing in firings) == days

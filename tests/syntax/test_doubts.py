@@ -1,4 +1,4 @@
-"""Chains that are valid but mislead are warned of, and what is offered instead is right."""
+"""Chains that would mislead are refused, and what is offered instead is right."""
 
 import re
 from datetime import date, timedelta
@@ -16,24 +16,27 @@ def days(line, count=4):
 
 
 @pytest.mark.parametrize(
-    ("line", "warning"),
+    ("line", "refusal"),
     [
-        ("every last day at 6pm roll following only mar,jun,sep,dec", "1quarter minus 1day roll"),
+        (
+            "every last day at 6pm roll following only mar,jun,sep,dec",
+            "cron 0 0 L 3,6,9,12",
+        ),
         ("every 1st roll preceding excluding jan", "roll modified preceding"),
         ("cron 0 9 L * * only dec roll following", "roll modified following"),
         ("every weekday at 9am in calendar US", "only business day"),
         ("cron 0 9 * * * in calendar NYSE", "only business day"),
         ("every 1h between 9am and 4pm in calendar NYSE", "only business day"),
         ("after 5 days in calendar US", "roll following"),
-        ("every 31st roll preceding", "shorter"),
+        ("every 31st roll preceding", "every last day roll preceding"),
         ("every 25th roll preceding minus 2 business days", "plus 1day minus 3 business days"),
         ("every 25th roll following plus 2 business days", "minus 1day plus 3 business days"),
         ("every 25th roll following minus 2 days", "before 'roll'"),
         ("every last day only mar plus 1day", "'only' looks"),
     ],
 )
-def test_a_misleading_chain_warns(line, warning):
-    with pytest.warns(UserWarning, match=warning):
+def test_a_misleading_chain_is_refused(line, refusal):
+    with pytest.raises(ChainError, match=refusal):
         days(line)
 
 
@@ -41,6 +44,9 @@ def test_a_misleading_chain_warns(line, warning):
     "line",
     [
         "every 30th",
+        "every 30th or last day roll preceding",
+        "every saturday roll following excluding aug",
+        "cron 0 0 L 3,6,9,12 * roll following",
         "every 2weeks minus 2 days",
         "every 15th roll following only mar,jun,sep,dec",
         "every last day roll preceding only mar,jun,sep,dec",
@@ -59,21 +65,56 @@ def test_a_sound_chain_is_quiet(line):
     assert "even on" not in scheduler.parse(line).explain()
 
 
-def test_methods_warn_of_their_order_and_the_stored_text_does_not():
-    with pytest.warns(UserWarning, match="before 'roll'"):
-        chain = scheduler.every("25th").roll("preceding").minus("2 business days")
-    assert days(str(chain))
+def test_methods_are_held_to_their_order_too():
+    with pytest.raises(ChainError, match="before 'roll'"):
+        scheduler.every("25th").roll("preceding").minus("2 business days")
 
 
-async def test_an_idle_calendar_warns_at_call_and_shows_in_the_english():
+async def test_an_idle_calendar_is_refused_wherever_a_timer_is_set():
     own = Scheduler(":memory:", timezone="UTC")
     own.handler(name="bill")(lambda: None)
     chain = own.every("weekday").in_calendar("US")
-    assert "even on days that the US calendar closes" in chain.explain()
-    async with own:
-        with pytest.warns(UserWarning, match="only business day") as caught:
-            await chain.call("bill")
-    assert caught[0].filename == __file__
+    with pytest.raises(ChainError, match="only business day"):
+        chain(days)
+    await own.every("1h").with_key("k").call("bill")
+    for setting in chain.call("bill"), chain.reschedule("k"):
+        with pytest.raises(ChainError, match="only business day"):
+            await setting
+    assert [timer.expression for timer in await own.timers()] == ["every 1h"]
+    await own.close()
+
+
+@pytest.mark.parametrize(
+    ("line", "dropped"),
+    [
+        ("every day except fridays in august", "08-06 08-13 08-20 08-27"),
+        ("daily but not on the last friday in dec-jan, aug", "01-29 08-27 12-31"),
+        ("daily except dec 25 except the 1st and 15th during march", "03-01 03-15 12-25"),
+    ],
+)
+def test_days_in_some_months_are_dropped_only_in_those(line, dropped):
+    year = {date(2027, 1, 13) + timedelta(count) for count in range(353)}
+    for text in line, str(scheduler.parse(line)):
+        assert " ".join(f"{day:%m-%d}" for day in sorted(year - {*days(text, 353)})) == dropped
+
+
+def test_days_in_some_months_are_said_so():
+    chain = scheduler.every("weekday").excluding("fridays in august")
+    assert "except on Fridays in August" in chain.explain()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "every day except dec 25 and fridays in august",
+        "every day in a week",
+        "each second friday at 9am",
+        "every second business day",
+    ],
+)
+def test_what_has_two_readings_is_refused(line):
+    with pytest.raises(ParseError, match="unclear"):
+        scheduler.parse(line)
 
 
 def test_the_offer_counts_back_from_the_rolled_payday():

@@ -164,10 +164,18 @@ def test_an_amount_may_be_in_words(words, digits):
     assert str(scheduler.every(words)) == f"every {digits}"
 
 
-def test_a_step_that_quartz_ignores_is_warned_of_each_time():
-    rule = "0 0 9 ? JAN/3 MON-FRI/2"
-    for _ in range(2):
-        with pytest.warns(UserWarning, match="ignores a step after a name") as caught:
-            chains = scheduler.cron(rule, "quartz"), scheduler.parse(f"{rule} dialect quartz")
-        assert [warning.filename for warning in caught] == [__file__] * 2
-        assert {*map(str, chains)} == {"cron 0 9 * 1 MON-FRI"}
+def test_a_step_that_quartz_ignores_is_refused():
+    with pytest.raises(ParseError, match=r"reads only 'JAN'.*put numbers"):
+        scheduler.cron("0 0 9 ? JAN/3 MON", "quartz")
+    with pytest.raises(ParseError, match="reads only 'MON-FRI'"):
+        scheduler.parse("0 0 9 ? * MON-FRI/2 dialect quartz")
+
+
+@pytest.mark.parametrize("rule", ["0 0 8 1-7 * SAT", "30 0 8 1-7 * SAT"])
+def test_six_fields_with_both_days_need_a_dialect(rule):
+    for read in scheduler.cron, scheduler.parse, lambda it: scheduler.parse(f"{it} for 3 times"):
+        with pytest.raises(ParseError, match=r"both with .*spring.* either with .*unix"):
+            read(rule)
+    for dialect, day in ("spring", "02-06"), ("unix", "01-16"):
+        stored = str(scheduler.cron(rule, dialect))
+        assert f"{scheduler.parse(stored).preview(1, now='2027-01-12')[0]:%m-%d}" == day

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 import pendulum
 import pytest
 
+from fluentsched import ParseError
 from fluentsched.syntax import (
     read_duration,
     read_expression,
@@ -89,16 +90,14 @@ def test_instants(value):
     assert read_instant(value, "Asia/Tokyo") == 15 * HOUR
 
 
-def test_a_bare_mon_is_a_month_and_warns_its_caller_every_time():
-    for _ in range(2):
-        with pytest.warns(UserWarning, match="'monday'") as caught:
-            both = steps.every(Expression(), " Mon "), read_expression("every mon")
-        assert [warning.filename for warning in caught] == [__file__] * 2
-        assert [write_expression(each) for each in both] == ["every 1month"] * 2
+def test_a_bare_mon_is_refused_with_both_readings():
+    with pytest.raises(ParseError, match="'every monday' or 'every month'"):
+        read_expression("every mon")
+    with pytest.raises(ParseError, match=r"monday.* or .*month"):
+        steps.every(Expression(), " Mon ")
 
 
-@pytest.mark.filterwarnings("error")
-def test_mon_with_an_amount_does_not_warn():
+def test_mon_with_an_amount_is_a_month():
     assert steps.every(Expression(), "1mon").repeats
 
 

@@ -40,8 +40,3 @@ def test_the_manual_says_what_each_is_the_same_as(text, plain):
 
 def test_the_manuals_tables_are_found():
     assert len(DOCUMENTED) > 20
-
-
-def test_a_sentence_warns_as_its_plain_steps_do():
-    with pytest.warns(UserWarning, match="passes over the months that are shorter"):
-        scheduler.parse("monthly on the 30th")

@@ -70,7 +70,11 @@ GOLDEN = {
     "at 09:00 every weekday": [[("every", "MON - FRI"), ("at", "9am")]],
     "every weekend": [[("every", "sat,sun")], [("every", "weekend"), ("plus", "0s")]],
     "every 1st": [[("every", "first day of the month")]],
-    "every 2nd tuesday minus 1day": [[("every", "second tue"), ("minus", "1d")]],
+    "every 2nd tuesday minus 1day": [[("every", "second tue of the month"), ("minus", "1d")]],
+    "every 30th or last day, 15th": [[("every", "month"), ("on", "15th and 30th")]],
+    "every 1h excluding 15th excluding friday in january, august, december": [
+        [("every", "1h"), ("excluding", "fridays in aug, dec-jan", "15th")]
+    ],
     "every last day": [[("every", "last day")]],
     "every last weekday": [[("every", "last weekday of every month")]],
     "cron 0 9 * * *": [[("cron", "0\t9 * * ?")], [("after", "0s"), ("cron", "0 9 * * *")]],

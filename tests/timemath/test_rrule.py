@@ -90,7 +90,10 @@ def test_every_frequency_and_part_agrees_with_dateutil(freq, part):
         # dateutil goes second by second through what a rule passes over.
         count = rng.randint(1, 8 if freq == "SECONDLY" else LISTED)
         rule += f";COUNT={count}"
-        expected = sorted({instant(wall, zone) for wall in rrulestr(rule, dtstart=start)})
+        theirs = rule
+        if PERIODS[freq].days > 1 and "BYWEEKNO" in rule and "DAY=" not in rule:
+            theirs += f";BYDAY={DAYS[start.weekday()]}"  # dateutil would take all seven.
+        expected = sorted({instant(wall, zone) for wall in rrulestr(theirs, dtstart=start)})
         text = f"DTSTART;TZID={zone}:{start:%Y%m%dT%H%M%S} RRULE:{rule}"
         anchor = instant(start - timedelta(days=3), zone)
         firings = firings_of(text, zone, anchor)
@@ -175,7 +178,8 @@ def test_numbered_and_plain_weekdays_add_up():
 @pytest.mark.parametrize("week", [1, 52, 53])
 def test_week_numbers_are_those_of_iso_8601(week):
     """dateutil gives some years a week 53 that they do not have."""
-    firings = firings_of(f"DTSTART:20000101 RRULE:FREQ=YEARLY;BYWEEKNO={week}", "UTC", 0)
+    rule = f"FREQ=YEARLY;BYWEEKNO={week};BYDAY={','.join(DAYS)}"
+    firings = firings_of(f"DTSTART:20000101 RRULE:{rule}", "UTC", 0)
     days = (datetime(2000, 1, 1) + timedelta(days=n) for n in range(30 * 365))
     expected = [instant(day, "UTC") for day in days if day.isocalendar().week == week]
     assert [firings.next_after(each) for each in [0, *expected[:-1]]] == expected

@@ -225,6 +225,13 @@ WHERE alone = 0 AND purpose <> 'hook'
   AND NOT EXISTS (SELECT 1 FROM fluentsched_keys WHERE key = f.key)
 GROUP BY key;
 
+-- A BYWEEKNO that named no days had all seven. `upgraded` does the same to an export's lines.
+UPDATE fluentsched_keys
+SET expression = replace(expression, ';BYWEEKNO=', ';BYDAY=MO,TU,WE,TH,FR,SA,SU;BYWEEKNO=')
+WHERE kind = 'timer' AND expression LIKE '%;BYWEEKNO=%' AND expression NOT LIKE '%DAY=%' AND (
+    expression LIKE '%FREQ=YEARLY%' OR expression LIKE '%FREQ=MONTHLY%' OR expression LIKE '%FREQ=WEEKLY%'
+);
+
 -- Who may run next, as `Key.arrange` would have it.
 
 CREATE TABLE fluentsched_queues AS

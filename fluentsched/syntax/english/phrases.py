@@ -6,7 +6,16 @@ from typing import assert_never
 from fluentsched.syntax.format.days import ordinal, sort_days, whole_months
 from fluentsched.syntax.names import MONTHS, RELATIVE_DAYS, WEEKDAYS
 from fluentsched.timemath.day_maps import Roll
-from fluentsched.timemath.days import ALL_WEEK, WEEKEND, WORKDAYS, BusinessDay, Days, Pattern
+from fluentsched.timemath.days import (
+    ALL_WEEK,
+    WEEKEND,
+    WORKDAYS,
+    BusinessDay,
+    DayPattern,
+    Days,
+    InMonths,
+    Pattern,
+)
 from fluentsched.timemath.duration import HOUR, MILLISECOND, MINUTE, SECOND, Duration
 from fluentsched.timemath.expression import Date, Day, DayRule, RelativeDay, Weekday
 
@@ -73,7 +82,13 @@ def describe_days(days: Days) -> str:
         else:
             spans.append(" to ".join(ends or map(describe_day, (each.first, each.last))))
     groups = {"on": parts, "in": months, "from": spans}
-    return listed([f"{word} {listed(group)}" for word, group in groups.items() if group])
+    phrases = [f"{word} {listed(group)}" for word, group in groups.items() if group]
+    return listed(phrases + sorted(_in_months(day) for day in days if isinstance(day, InMonths)))
+
+
+def _in_months(days: InMonths) -> str:
+    months = [MONTHS[month - 1].title() for month in sorted(days.months)]
+    return f"{describe_days(days.patterns)} in {listed(months)}"
 
 
 def describe_roll(roll: Roll) -> str:
@@ -97,6 +112,8 @@ def _kind_of_day(pattern: Pattern) -> str:
 
 def _nth_day(pattern: Pattern) -> str:
     nth, kind = pattern.nth or 0, _kind_of_day(pattern)
+    if isinstance(pattern, DayPattern) and pattern.or_last:
+        return f"the {ordinal(nth)} (or else the last day)"
     return f"the {ordinal(nth)}" if kind == "day" and nth > 0 else f"the {ordinal(nth)} {kind}"
 
 

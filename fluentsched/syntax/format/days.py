@@ -19,6 +19,7 @@ from fluentsched.timemath.days import (
     DateRange,
     DayPattern,
     Days,
+    InMonths,
     Pattern,
 )
 
@@ -40,13 +41,15 @@ def write_pattern(pattern: Pattern) -> str:
         return f"{ordinal(pattern.nth)} business day" if pattern.nth else "business day"
     if pattern.nth is None:
         return _write_weekdays(pattern.weekdays)
+    if pattern.or_last:
+        return f"{ordinal(pattern.nth)} or last day"
     if pattern.weekdays == ALL_WEEK:
         return "last day" if pattern.nth == LAST else ordinal(pattern.nth)
     return f"{ordinal(pattern.nth)} {_write_weekdays(pattern.weekdays)}"
 
 
 def write_patterns(patterns: Days, *, after_on: bool = False) -> str:
-    """After "on", a lone "tuesday" would be a start, and a bare "31st" would be warned of."""
+    """After "on", a lone "tuesday" would be a start, and a bare "31st" any month's end."""
     words = []
     for pattern in sorted(sort_days(patterns).patterns, key=_is_bare_number):
         word = write_pattern(pattern)
@@ -69,11 +72,20 @@ def write_days(days: Days, *, shares_units: bool = False) -> str:
     return ", ".join(parts)
 
 
+def write_exclusions(days: Days) -> list[str]:
+    """Write each list that needs an "excluding" of its own: "in august" must end its list."""
+    in_months = {day for day in days if isinstance(day, InMonths)}
+    lists = sorted(map(_write_in_months, in_months))
+    return [write_days(days - in_months), *lists] if days - in_months else lists
+
+
 def sort_days(days: Days) -> SortedDays:
     dates = sorted((d.year or 0, d.month or 1, d.day or 1) for d in days if isinstance(d, Date))
     plain = [day for day in days if isinstance(day, DayPattern)]
     business = sorted((d for d in days if isinstance(d, BusinessDay)), key=lambda d: d.nth or 0)
-    monthly = sorted((p for p in plain if p.nth), key=lambda p: (p.nth, sorted(p.weekdays)))
+    monthly = sorted(
+        (p for p in plain if p.nth), key=lambda p: (p.nth, sorted(p.weekdays), p.or_last)
+    )
     weekdays = frozenset(number for p in plain if not p.nth for number in p.weekdays)
     ranges = (day for day in days if isinstance(day, DateRange))
     return SortedDays(
@@ -99,9 +111,18 @@ def ordinal(number: int) -> str:
     return f"{number}{suffixes.get(number % 10, 'th')}"
 
 
+def _in_order(pattern: DayPattern) -> tuple[int, list[int], bool]:
+    return pattern.nth or 0, sorted(pattern.weekdays), pattern.or_last
+
+
 def _is_bare_number(pattern: Pattern) -> bool:
     """These go last: in "1st, 3rd monday", both would count Mondays."""
     return write_pattern(pattern) == ordinal(pattern.nth or 0)
+
+
+def _write_in_months(days: InMonths) -> str:
+    months = ", ".join(MONTHS[month - 1] for month in sorted(days.months))
+    return f"{write_patterns(days.patterns)} in {months}"
 
 
 def _write_range(days: DateRange) -> str:

@@ -9,7 +9,7 @@ from typing import Any, assert_never
 
 from fluentsched.errors import ChainError
 from fluentsched.syntax.format.cron import write_cron
-from fluentsched.syntax.format.days import write_days, write_patterns
+from fluentsched.syntax.format.days import write_days, write_exclusions, write_patterns
 from fluentsched.syntax.format.rrule import write_rrule
 from fluentsched.syntax.limits import (
     CACHE_SIZE,
@@ -97,8 +97,7 @@ def _write(expression: Expression) -> str:
     if times is not None:
         clauses.append(f"times {times}")
     clauses += sorted({f"only {write_days(days, shares_units=True)}" for days in expression.only})
-    if excluded:
-        clauses.append(f"excluding {write_days(excluded)}")
+    clauses += (f"excluding {days}" for days in write_exclusions(excluded))
     text = " ".join(clauses) or "once"
     if expression.calendar is not None:
         text += f" in calendar {expression.calendar}"
@@ -267,7 +266,8 @@ def canonical(expression: Expression) -> Expression:
     `at('9am')` would be refused by the one and accepted by the other.
     """
     if expression.on is not None:
-        on = Matching(expression.on.rule, _joined(expression.on.shifts))
+        assert isinstance(expression.on.rule, DayRule)
+        on = Matching(DayRule(expression.on.rule.patterns), _joined(expression.on.shifts))
         expression = (
             expression._replace(repeat=on, on=None)
             if expression.repeats

@@ -7,7 +7,7 @@ from typing import NamedTuple, get_args
 from fluentsched.choices import CronDialect
 from fluentsched.errors import ChainError, ParseError
 from fluentsched.syntax.error_messages import either, nearest, quote, unreadable
-from fluentsched.syntax.format.cron import ON_THE_MINUTE, write_field
+from fluentsched.syntax.format.cron import ON_THE_MINUTE, write_cron, write_field
 from fluentsched.syntax.limits import CACHE_SIZE, MAX_TEXT_LENGTH, MAX_YEARS, is_too_long
 from fluentsched.syntax.parse import peg
 from fluentsched.syntax.parse.cron_fields import respellings, visit_field
@@ -59,7 +59,7 @@ def read_cron(text: str, dialect: str | None = None) -> CronRule | OnStart:
 
 
 def read_plain_cron(text: str) -> CronRule | None:
-    """Read a rule that needs no dialect and no advice, or else return None.
+    """Read a rule in the dialect unix that needs no advice, or else return None.
 
     Rules differ from timer to timer and their fields recur, so the grammar reads each field once.
     """
@@ -74,6 +74,12 @@ def read_plain_cron(text: str) -> CronRule | None:
     if len(fields) == 6:
         fields.append(ANY)
     return CronRule(*fields)
+
+
+def read_written_cron(text: str) -> CronRule | None:
+    """Read a rule that is just as stores write it, and so is in no other dialect."""
+    rule = read_plain_cron(text)
+    return rule if rule and write_cron(rule) == text else None
 
 
 @lru_cache(CACHE_SIZE)
@@ -140,7 +146,19 @@ def _visit_fields(phrase: Phrase, dialect: str | None) -> CronRule:
     if dialect == "aws" and ANY not in (terms[DAYS], terms[WEEKDAYS]):
         raise fields[WEEKDAYS].error("both a day and a weekday", "EventBridge needs '?' for one")
     rule = CronRule(terms.get(FIELDS[0], ON_THE_MINUTE), *(terms.get(f, ANY) for f in FIELDS[1:]))
-    return on_both(rule) if dialect == "spring" or phrase.find("cron_also") else rule
+    if dialect == "spring" or phrase.find("cron_also"):
+        return on_both(rule)
+    if dialect is None and _may_be_springs(rule, len(fields)):
+        raise fields[WEEKDAYS].error(
+            "both a day and a weekday, in six fields,",
+            "a day must match both with dialect='spring', and either with dialect='unix'",
+        )
+    return rule
+
+
+def _may_be_springs(rule: CronRule, fields: int) -> bool:
+    """Most rules of six fields come from Spring, where a day must match both of its fields."""
+    return fields == 6 and not rule.needs_both_days
 
 
 def _by_field(phrase: Phrase, dialect: str | None) -> dict[Field, Phrase]:
@@ -262,7 +280,8 @@ def read_pasted(text: str, dialect: str | None = None) -> Pasted:
 
 @lru_cache(CACHE_SIZE)
 def _read_pasted_text(text: str, dialect: str | None) -> Pasted:
-    if dialect is None and (rule := read_plain_cron(text)):
+    rule = None if dialect else read_plain_cron(text)
+    if rule and not _may_be_springs(rule, len(text.split())):
         return Pasted(rule, None)
     text = unquoted(text)
     phrase = parse("pasted_text", text)

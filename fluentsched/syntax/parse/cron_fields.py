@@ -98,9 +98,13 @@ def _visit_span(
     first, last = (_visit_value(value, field, dialect) for value in (values[0], values[-1]))
     step = visit_step(count, field)
     if count and dialect in _LIKE_QUARTZ and not values[0].find("cron_number"):
-        if dialect == "aws":
-            raise count.error("a step after a name", "write the values as a list")
-        count, step = None, 1  # Quartz reads no further than the names.
+        # Quartz reads no further than the names, which is not what the step was written for.
+        names_alone = values[0].source[values[0].start : values[-1].end]
+        raise count.error(
+            "a step after a name",
+            f"Quartz ignores it, and reads only {quote(names_alone)}. Leave the step out to say "
+            "that, or put numbers for the names to make it count",
+        )
     if count and len(values) == 1:
         last = (
             _SECOND_SUNDAY if field == WEEKDAYS and dialect not in _LIKE_QUARTZ else field.highest

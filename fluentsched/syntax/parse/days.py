@@ -1,7 +1,7 @@
 """The reader of the days that `only` and `excluding` take, and of a calendar's name."""
 
 from calendar import monthrange
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import astuple, replace
 from datetime import date, datetime
@@ -12,11 +12,13 @@ from typing import TypeAlias
 from fluentsched.errors import ChainError
 from fluentsched.syntax.error_messages import unreadable
 from fluentsched.syntax.limits import CACHE_SIZE, MAX_EXCLUDED
+from fluentsched.syntax.names import MONTHS
+from fluentsched.syntax.parse import peg
 from fluentsched.syntax.parse.moments import visit_day
-from fluentsched.syntax.parse.parser import parse
+from fluentsched.syntax.parse.parser import check_length, parse
 from fluentsched.syntax.parse.patterns import visit_patterns
 from fluentsched.syntax.parse.peg import Phrase
-from fluentsched.timemath.days import A_LEAP_YEAR, Date, DateRange, Days, NamedDay
+from fluentsched.timemath.days import A_LEAP_YEAR, Date, DateRange, Days, InMonths, NamedDay
 
 DaysLike: TypeAlias = str | date | Iterable[str | date]
 """Text, a date, or an iterable of them, such as a calendar of the `holidays` package."""
@@ -34,6 +36,33 @@ def read_days(values: Iterable[DaysLike], step: str = "excluding") -> Days:
     return frozenset(day for item in items for day in _read(item, step))
 
 
+def read_exclusions(values: Sequence[DaysLike]) -> Days:
+    """Read what `read_days` reads, and texts such as "fridays in august"."""
+    in_months = [_read_in_months(each) if isinstance(each, str) else None for each in values]
+    others = [each for each, found in zip(values, in_months, strict=True) if found is None]
+    found = frozenset(filter(None, in_months))
+    return found if found and not others else found | read_days(others)
+
+
+@lru_cache(CACHE_SIZE)
+def _read_in_months(text: str) -> InMonths | None:
+    check_length(text)
+    phrase = peg.match("days_in_months_text", text)
+    return visit_in_months(phrase) if isinstance(phrase, Phrase) else None
+
+
+def visit_in_months(phrase: Phrase) -> InMonths:
+    months: list[int] = []
+    is_range = False
+    for part in phrase["said_month_list"].find_all("month_name", "through"):
+        if part.rule == "month_name":
+            month = MONTHS.index(part.choice.rule)
+            first = months[-1] if is_range else month
+            months += ((first + n) % 12 for n in range((month - first) % 12 + 1))
+        is_range = part.rule == "through"
+    return InMonths(visit_patterns(phrase), frozenset(month + 1 for month in months))
+
+
 def read_calendar_name(value: str) -> str:
     """Return the name as a chain's text holds it, or raise ParseError."""
     if not isinstance(value, str):
@@ -42,6 +71,8 @@ def read_calendar_name(value: str) -> str:
 
 
 def visit_days(phrase: Phrase, step: str) -> Days:
+    if in_months := phrase.find("days_in_months"):
+        return frozenset([visit_in_months(in_months)])
     # Stored exclusions write the 1st and the 3rd Monday as "1st, 3rd monday".
     patterns = visit_patterns(phrase, shares_units=step == "only")
     listed = (each.choice for each in phrase.find_all("listed_day"))

@@ -1,7 +1,7 @@
 """The reader of a whole chain from one line of text."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache
 from typing import TypeVar
 
@@ -26,13 +26,12 @@ from fluentsched.syntax.chain_rules import (
 from fluentsched.syntax.error_messages import quote, unreadable
 from fluentsched.syntax.limits import CACHE_SIZE
 from fluentsched.syntax.parse import peg, pitfalls
-from fluentsched.syntax.parse.cron import read_pasted
+from fluentsched.syntax.parse.cron import Pasted, read_pasted, read_written_cron
 from fluentsched.syntax.parse.days import visit_days
 from fluentsched.syntax.parse.durations import visit_duration
 from fluentsched.syntax.parse.moments import visit_moment
 from fluentsched.syntax.parse.parser import check_length, parse, unquoted
 from fluentsched.syntax.parse.patterns import (
-    visit_patterns,
     visit_repeat,
     visit_roll,
     visit_when,
@@ -43,7 +42,6 @@ from fluentsched.syntax.parse.rrule import is_pasted, read_rrule, visit_rrule
 from fluentsched.syntax.parse.sentences import in_plain_steps
 from fluentsched.syntax.parse.suggestions import tried
 from fluentsched.syntax.parse.zones import visit_zone
-from fluentsched.timemath.duration import Duration
 from fluentsched.timemath.expression import After, Expression, Now
 
 T = TypeVar("T")
@@ -57,53 +55,30 @@ def read_expression(text: str) -> Expression:
     """Read text that was stored or typed, or raise ParseError or ChainError."""
     if not isinstance(text, str):
         raise unreadable(text, "expected text such as 'every 5min'")
-    expression, warnings = _read_text(text)
-    for warning in warnings:
-        pitfalls.warn(warning)
-    return expression
+    return _read_text(text)
 
 
 @lru_cache(CACHE_SIZE)
-def _read_text(text: str) -> tuple[Expression, tuple[str, ...]]:
+def _read_text(text: str) -> Expression:
     if is_pasted(text):
-        return checked(with_rrule(Expression(), read_rrule(text))), ()
+        return checked(with_rrule(Expression(), read_rrule(text)))
     return _read_line(text, _visit_line)
 
 
-def _visit_line(phrase: Phrase) -> tuple[Expression, tuple[str, ...]]:
+def _visit_line(phrase: Phrase) -> Expression:
     expression = Expression()
-    warnings: list[str] = []
     for part in phrase.find_all("step", "moment", "cron_clause"):
-        step = part.choice if part.rule == "step" else part
-        is_move = step.rule in ("plus_step", "minus_step")
-        if is_move and (doubt := pitfalls.out_of_order(expression, _visit_move(step))):
-            warnings.append(doubt)
-        expression = _visit_step(expression, step)
+        expression = _visit_step(expression, part.choice if part.rule == "step" else part)
     if phrase.find("once") and expression.repeats:
         raise ChainError(f"{quote(phrase.source)} cannot both fire once and repeat")
-    if expression.repeats:
-        warnings += _warnings(phrase)
-    return checked(expression), tuple(warnings)
+    return checked(expression)
 
 
-def _warnings(phrase: Phrase) -> Iterator[str]:
-    """Yield none for stored text, which spells out "1month" and "31st day of the month"."""
-    if (every := phrase.find("every_step")) and pitfalls.looks_like_a_weekday(every["repeat"]):
-        yield pitfalls.MONTH_IS_NOT_MONDAY
-    days = phrase.find("on_days")
-    if days and not days.find("any_day") and pitfalls.skips_months(visit_patterns(days)):
-        yield pitfalls.SHORTER_MONTHS
-    if (cron := phrase.find("cron_clause")) and pitfalls.ignores_a_step(*_rule_and_dialect(cron)):
-        yield pitfalls.IGNORED_STEP
-
-
-def _rule_and_dialect(cron: Phrase) -> tuple[str, str | None]:
-    name = cron.find("dialect_name")
-    return cron["cron_rule"].text, name.text.lower() if name else None
-
-
-def _visit_move(step: Phrase) -> Duration:
-    return visit_duration(step["duration"]).times(-1 if step.rule == "minus_step" else 1)
+def _visit_cron(step: Phrase) -> Pasted:
+    rule, name = step["cron_rule"].text, step.find("dialect_name")
+    if step.rule == "cron_step" and not name and (written := read_written_cron(rule)):
+        return Pasted(written, None)
+    return read_pasted(rule, name.text.lower() if name else None)
 
 
 def _visit_zone(before: Expression, name: Phrase) -> str:
@@ -131,11 +106,13 @@ def _visit_step(expression: Expression, step: Phrase) -> Expression:
         case "moment":
             return with_start(expression, visit_moment(step))
         case "plus_step" | "minus_step":
-            return with_move(expression, _visit_move(step))
+            move = visit_duration(step["duration"]).times(-1 if step.rule == "minus_step" else 1)
+            pitfalls.check_order(expression, move)
+            return with_move(expression, move)
         case "every_step":
             return with_every(expression, visit_repeat(step["repeat"]))
         case "cron_step" | "cron_clause":
-            return with_cron(expression, read_pasted(*_rule_and_dialect(step)))
+            return with_cron(expression, _visit_cron(step))
         case "rrule_step":
             return with_rrule(expression, visit_rrule(step))
         case "until_step":
@@ -182,6 +159,8 @@ def _read_steps(text: str, visit: Callable[[Phrase], T]) -> T:
     if isinstance(sentence, int):
         went_further = isinstance(steps, int) and sentence > steps
         return visit(parse("sentence_text" if went_further else "expression_text", text))
+    if pasted := sentence.find("bare_cron"):
+        _visit_cron(pasted)  # In plain steps it could pass for a rule as stores write it.
     plain = in_plain_steps(sentence)
     try:
         return visit(parse("expression_text", plain))

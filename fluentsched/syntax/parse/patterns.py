@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from fluentsched.errors import ChainError
-from fluentsched.syntax.error_messages import unreadable
+from fluentsched.errors import ChainError, ParseError
+from fluentsched.syntax.error_messages import quote, unreadable
 from fluentsched.syntax.limits import CACHE_SIZE
 from fluentsched.syntax.names import WEEKDAYS
 from fluentsched.syntax.parse import peg
@@ -22,6 +22,8 @@ from fluentsched.timemath.days import (
     BusinessDay,
     DayPattern,
     Pattern,
+    is_missing_from_some_months,
+    or_last_day,
 )
 from fluentsched.timemath.duration import Duration
 from fluentsched.timemath.expression import Fixed, Moment, Weekday, Window
@@ -38,6 +40,7 @@ _NTH_WORDS = {
 # A month has at most this many of each kind of day.
 _MOST_IN_A_MONTH = {ALL_WEEK: 31, WORKDAYS: 23}
 _MOST_OF_ONE_WEEKDAY = 5
+_IN_A_MONTH = ("of_the_month", "in_a_month")
 
 
 class EveryOther(NamedTuple):
@@ -52,8 +55,36 @@ RepeatStep = Duration | frozenset[Pattern] | EveryOther
 def visit_repeat(phrase: Phrase) -> RepeatStep:
     if other := phrase.find("other_days"):
         return EveryOther(visit_patterns(other))
-    pattern = phrase.find("day_pattern")
-    return visit_patterns(pattern) if pattern else visit_duration(phrase["duration"])
+    if pattern := phrase.find("day_pattern"):
+        _refuse_every_second(pattern)
+        patterns = visit_patterns(pattern)
+        return frozenset(map(or_last_day, patterns)) if pattern.find("of_each") else patterns
+    duration = phrase["duration"]
+    if duration.text.lower() == "mon":
+        raise _unclear(duration, "monday", "month")
+    return visit_duration(duration)
+
+
+def _refuse_every_second(pattern: Phrase) -> None:
+    """People say "every second friday" for every other one, too."""
+    is_alone = len(list(pattern.find_all("one_pattern"))) == 1
+    if not (is_alone and pattern.find("nth_second")) or pattern.find(*_IN_A_MONTH):
+        return
+    monthly = f"{pattern.text} of the month"
+    if day := pattern.find("day_of_week"):
+        raise _unclear(pattern, f"other {day.text}", monthly)
+    if pattern.find("any_day"):
+        raise _unclear(pattern, "2days", monthly)
+    raise pattern.error(
+        f"an unclear {quote(pattern.text)}",
+        f"no repeat takes every other one; for one in each month, "
+        f"write {quote(pattern.replaced_by(monthly))}",
+    )
+
+
+def _unclear(phrase: Phrase, *readings: str) -> ParseError:
+    offers = " or ".join(quote(phrase.replaced_by(each)) for each in readings)
+    return phrase.error(f"an unclear {quote(phrase.text)}", f"write {offers}")
 
 
 def visit_patterns(phrase: Phrase, *, shares_units: bool = True) -> frozenset[Pattern]:
@@ -70,7 +101,7 @@ def _visit_nths(phrases: Iterable[Phrase], shares_units: bool) -> Iterator[Patte
     for phrase in reversed(list(phrases)):
         word, counted = phrase.find("nth_word"), phrase.find("counted_day")
         nth = _NTH_WORDS[word.choice.rule] if word else int(phrase["day_digits"].text)
-        if counted and nth > 1 and counted.find("any_day") and not phrase.find("of_the_month"):
+        if counted and nth > 1 and counted.find("any_day") and not phrase.find(*_IN_A_MONTH):
             remedy = f"write '{nth}days' for an interval, or add 'of the month'"
             raise phrase.error("an ambiguous day", remedy)
         # The 15th in "15th and last friday" could not.
@@ -78,7 +109,8 @@ def _visit_nths(phrases: Iterable[Phrase], shares_units: bool) -> Iterator[Patte
         if not counted and (word or (shares_units and could_share)):
             counted = following
         following, following_nth = counted, nth
-        yield _nth_of(phrase, nth, counted)
+        pattern = _nth_of(phrase, nth, counted)
+        yield or_last_day(pattern) if phrase.find("or_last_day") else pattern
 
 
 def _nth_of(phrase: Phrase, nth: int, counted: Phrase | None) -> Pattern:
@@ -109,6 +141,8 @@ class When(NamedTuple):
     start: Moment | Fixed | None
     earlier_times: tuple[int, ...] = ()
     patterns: frozenset[Pattern] = frozenset()
+    has_bare_day: bool = False
+    """Whether it names a "31st", and not the "31st day of the month"."""
 
 
 def read_when(values: Sequence[MomentLike]) -> When:
@@ -122,10 +156,19 @@ def _read_one(value: MomentLike) -> When:
 
 def visit_when(phrase: Phrase) -> When:
     whens = [
-        When(None, (), visit_patterns(part)) if part.rule == "on_days" else When(visit_moment(part))
+        _visit_on_days(part) if part.rule == "on_days" else When(visit_moment(part))
         for part in phrase.find_all("on_days", "moment", "own_time", "further_time")
     ]
     return whens[0] if len(whens) == 1 else _together(whens)
+
+
+def _visit_on_days(phrase: Phrase) -> When:
+    patterns = visit_patterns(phrase)
+    is_spelled_out = any(
+        day.find("any_day") and day.find("nth_number") for day in phrase.find_all("nth_day")
+    )
+    is_bare = not is_spelled_out and any(map(is_missing_from_some_months, patterns))
+    return When(None, (), patterns, is_bare)
 
 
 def read_window(opens: MomentLike, closes: MomentLike) -> Window:
@@ -171,7 +214,8 @@ def _together(whens: list[When]) -> When:
         )
     ordered = sorted(times.union(*(when.earlier_times for when in whens)))
     start = Moment(next(iter(days), None), ordered[-1] if ordered else None)
-    return When(start if days or ordered else None, tuple(ordered[:-1]), patterns)
+    has_bare_day = any(when.has_bare_day for when in whens)
+    return When(start if days or ordered else None, tuple(ordered[:-1]), patterns, has_bare_day)
 
 
 def _time_alone(value: object, moment: Moment | Fixed) -> int:

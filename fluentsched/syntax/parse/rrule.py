@@ -299,6 +299,8 @@ def _line_of_object(value: Any) -> str:
 
 def _rule_of_object(rule: Any) -> str:
     start, parts = rule._dtstart, str(rule.replace(until=None)).splitlines()[-1]
+    if rule._byweekno and "DAY=" not in parts:  # dateutil takes all the days of those weeks.
+        parts += f";BYDAY={','.join(DAY_CODES)}"
     if rule._until is not None:
         parts += f";UNTIL={write_rule_time(_rule_time(rule._until))}"
     zone = start.tzinfo and _zone_name(start.tzinfo)

@@ -79,12 +79,20 @@ def _place(step: str) -> tuple[bool, bool]:
 
 def _doubt(clause: Phrase, earlier: Sequence[Phrase], repeat: str) -> str:
     rules = [each.rule for each in earlier]
-    if clause.rule in rules and clause.rule != "said_plainly":
+    if clause.rule in rules and clause.rule not in ("said_plainly", "said_except"):
         return "a chain has one list of days and one of times, so this may need a second timer"
     is_weekday = clause.rule in _ON_A_DAY and clause.find("weekday")
     if is_weekday and repeat and "week" not in repeat:
         return "it may be the start, or the only day"
+    is_a_unit = clause.rule == "said_delay" and clause.find("lone_unit")
+    if is_a_unit and repeat and clause.text.lower().startswith("in"):
+        return "it may be the start, or a period; for the start, put 'starting' before it"
     if clause.rule == "said_months":
+        if rules[-1:] == ["said_except"]:
+            return (
+                "these may be the months of the exception, or of the whole; put them before "
+                "'except' for the whole, or give the days in them an 'except' of their own"
+            )
         is_often = repeat or "said_weekdays" in rules
         if not is_often or "year" in repeat or "quarter" in repeat:
             return "it names no day"
@@ -115,12 +123,18 @@ def _on_the_hour(clause: Phrase) -> str:
     return f"cron {minutes.text if minutes else 0} * * * *"
 
 
-def _nths(clause: Phrase) -> str:
-    days = [
-        f"{day.text} of the month" if day.find("any_day") else day.text
-        for day in clause.find_all("said_nth")
-    ]
-    return "1st" if days[0].lower() == "first" and not days[1:] else " and ".join(days)
+def _nths(clause: Phrase, ending: str = "") -> str:
+    """After "every", a lone "second friday" would be unclear, and "2nd friday" is not."""
+    days = []
+    for day in clause.find_all("said_nth"):
+        text = f"2nd{day.text[len('second') :]}" if day.find("nth_second") else day.text
+        days.append(f"{text}{ending or ' of the month'}" if day.find("any_day") else text)
+    text = "1st" if days[0].lower() == "first" and not days[1:] else " and ".join(days)
+    return text.removesuffix(ending) + ending
+
+
+def _except(clause: Phrase) -> str:
+    return f"excluding {next(clause.find_all('days_in_months', 'day_list')).text}"
 
 
 def _start(clause: Phrase) -> str:
@@ -141,13 +155,13 @@ _STEPS: dict[str, Callable[[Phrase], str]] = {
     "said_part_of_day": lambda _: "every 1day",
     "said_anniversary": _filled("every 1year on {}", "said_day_of_year"),
     "said_in_period": _in_period,
-    "said_monthly": lambda clause: f"every {_nths(clause)}",
+    "said_monthly": lambda clause: f"every {_nths(clause, ' of every month')}",
     "said_day_of_month": lambda clause: f"on {_nths(clause)}",
     "said_weekdays": _filled("on {}", "said_days"),
     "said_day": _filled("on {}", "which_day"),
     "said_opening_day": _filled("on {}", "which_day"),
     "said_months": _filled("only {}", "said_month_list"),
-    "said_except": _filled("excluding {}", "day_list"),
+    "said_except": _except,
     "said_times": lambda clause: (
         "at " + " and ".join(t.text for t in clause.find_all("said_clock"))
     ),

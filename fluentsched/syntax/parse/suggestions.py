@@ -47,7 +47,7 @@ _HOLIDAYS = "holidays come from a calendar, such as a country's; to skip them an
 _PERIOD_ENDS = {"month": "last day", "quarter": "1quarter minus 1day", "year": "1year minus 1day"}
 
 is_a_trial: ContextVar[bool] = ContextVar("is_a_trial", default=False)
-"""While it is set, reading gives no warning, and no advice of its own."""
+"""While it is set, reading gives no advice of its own."""
 
 
 def advice(rule: str, text: str) -> str:
@@ -124,7 +124,7 @@ def _daily(slip: Phrase) -> str:
 
 def _time_apart(slip: Phrase) -> str:
     repeat = slip["repeat"].text
-    repeat = "monday" if repeat.lower() == "mon" else repeat  # A lone 'mon' is a month.
+    repeat = "monday" if repeat.lower() == "mon" else repeat  # A lone 'mon' is refused.
     return _prefixed("write", _calls(("every", repeat), ("at", slip["time"].text)))
 
 
@@ -145,7 +145,10 @@ def _duration_line(slip: Phrase) -> str:
 
 
 def _pattern_line(slip: Phrase) -> str:
-    return _prefixed("to repeat, write", _lines(f"every {slip.source[slip['nth_day'].start :]}"))
+    day = slip["nth_day"]
+    line = f"every {slip.source[day.start :]}"
+    monthly = f"every {day.text} of the month{slip.source[day.end :]}"
+    return _prefixed("to repeat, write", _lines(line) or _lines(monthly))
 
 
 def _event_line(slip: Phrase) -> str:
@@ -275,6 +278,7 @@ def tried(*steps: tuple[str, str]) -> Expression | None:
                 expression = syntax.read_expression(text)
             else:
                 expression = getattr(syntax.steps, name)(expression, text)
+        syntax.check_finished(expression)
     except FluentschedError:
         return None
     finally:

@@ -61,7 +61,7 @@ async def test_keys_are_told_apart_and_a_long_context_is_seen_whole(page, addres
     assert json.loads(await page.locator("pre.whole").inner_text()) == context
 
     await page.goto(f"{address}try?expression=every+mon")
-    await expect(page.locator(".banner.warn")).to_contain_text("Monday is spelled 'monday'")
+    await expect(page.locator("main")).to_contain_text("'every monday' or 'every month'")
 
 
 async def test_on_a_phone_nothing_is_cut_off_or_too_small_to_press(page, address, shop, syncing):
