@@ -36,7 +36,7 @@ async def page(client: StoreClient, selection: Selection, limit: int, after: Run
         place = position(after, Run)
         start = to_instant(after.finished or after.due), place
     check_count(limit, "limit", least=0)
-    rows = await client.read(failures.page, client.store, selection, limit, start)
+    rows = await client.look(failures.page, selection, limit, start)
     return Runs(map(snapshots.run, rows))
 
 
@@ -44,7 +44,7 @@ async def groups(
     client: StoreClient, selection: Selection, limit: int, zone: str
 ) -> list[FailureGroup]:
     check_count(limit, "limit", least=0)
-    rows = await client.read(failures.counts, client.store, selection, limit)
+    rows = await client.look(failures.counts, selection, limit)
     return [FailureGroup(*row[:3], to_datetime(row.latest, zone)) for row in rows]
 
 

@@ -21,7 +21,7 @@ _REQUESTS_SHOWN = 10
 
 
 async def get(client: StoreClient, key: str) -> Timer | None:
-    row = await client.read(listing.get, client.store, key)
+    row = await client.look(listing.get, key)
     return (await _shown(client, [row]))[0] if row else None
 
 
@@ -39,11 +39,9 @@ async def timers(
     start = None if after is None else (position(after, Timer), after.key)
     check_count(limit, "limit", least=0)
     if contains is None:
-        rows = await client.read(listing.page, client.store, selection, limit, start)
+        rows = await client.look(listing.page, selection, limit, start)
         return await _shown(client, rows)
-    rows, stopped_at = await client.read(
-        listing.search, client.store, contains, selection, limit, start
-    )
+    rows, stopped_at = await client.look(listing.search, contains, selection, limit, start)
     page = await _shown(client, rows)
     if stopped_at:
         [page.stopped_at] = await _shown(client, [stopped_at])
@@ -57,7 +55,7 @@ async def _shown(client: StoreClient, rows: list[TimerRow]) -> Timers:
     found = await client.ask(find_all, store, names.values()) if names else {}
     calendars = {text: found[name].value for text, name in names.items() if name in found}
     asked = [row.key for row in rows if row.requested]
-    requested = await client.ask(listing.requested, store, asked, _REQUESTS_SHOWN) if asked else {}
+    requested = await client.look(listing.requested, asked, _REQUESTS_SHOWN) if asked else {}
     handle = remote(client)
     return Timers(
         snapshots.timer(row, handle, calendars.get(row.rules or ""), requested.get(row.key, ()))

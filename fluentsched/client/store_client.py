@@ -7,23 +7,40 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from functools import partial
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from fluentsched.client.bulk_buffer import BulkBuffer
 from fluentsched.client.group_commit import GroupCommit, with_fate
 from fluentsched.client.waiters import Waiters
 from fluentsched.errors import ChainError, StoreError
 from fluentsched.runtime.clock import Clock
-from fluentsched.runtime.threads import ArrivalOrder, HostThread, Reply, Threads, is_blocking
+from fluentsched.runtime.threads import (
+    ArrivalOrder,
+    HostThread,
+    Reply,
+    Threads,
+    is_blocking,
+    run_blocking,
+)
 from fluentsched.stores import timers
 from fluentsched.stores.external import ExternalTransaction, adapt
 from fluentsched.stores.rows import NewEvent, NewTimer, TimerRow
-from fluentsched.stores.statements import Verb
+from fluentsched.stores.statements import Parameters, Rows, Sql, Verb, fetch
 from fluentsched.stores.store import Store
 
 T = TypeVar("T")
 
 _key_of = attrgetter("key")
+
+
+class _Uncommitted(NamedTuple):
+    """All that a listing needs of a store, as the application's open transaction sees it."""
+
+    external: ExternalTransaction
+    sql: Sql
+
+    def fetch(self, sql: str, parameters: Parameters) -> Rows:
+        return run_blocking(self.external.perform(partial(fetch, sql, parameters)))
 
 
 class StoreClient:
@@ -66,6 +83,14 @@ class StoreClient:
     async def read(self, verb: Callable[..., T], *args: Any) -> T:
         await self.ready()
         return await self.ask(verb, *args)
+
+    async def look(self, listing: Callable[..., T], *args: Any) -> T:
+        """Call `listing(store, *args)`, in the transaction that this caller's writes would join."""
+        await self.ready()
+        # A test's store shows every write at once.
+        if not self.is_overridden and (external := self.external(None)):
+            return listing(_Uncommitted(external, external.sql), *args)
+        return await self.ask(listing, self.store, *args)
 
     async def ready_with(self, work: Callable[[], T]) -> T:
         """`ready_to_write` and `ask` in one wait, so that later writes do not overtake."""

@@ -4,12 +4,13 @@ from typing import Any
 
 from django.apps import AppConfig
 from django.conf import settings
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.core.checks import Tags, register
+from django.db import connections
 from django.db.models.signals import post_migrate
 from django.utils.module_loading import autodiscover_modules, import_string
 
 from fluentsched import Scheduler
-from fluentsched.django import database, scheduler
+from fluentsched.django import checks, database, scheduler
 
 
 class FluentschedConfig(AppConfig):
@@ -18,6 +19,9 @@ class FluentschedConfig(AppConfig):
     verbose_name = "Timers"
 
     def ready(self) -> None:
+        database.hide_own_url()
+        register(checks.check_settings)
+        register(checks.check_old_store, Tags.database)
         post_migrate.connect(_migrate, sender=self)
         autodiscover_modules("timers")
         if _has_our_task_backend():
@@ -37,7 +41,7 @@ def _has_our_task_backend() -> bool:
 
 def _migrate(using: str, **_: object) -> None:
     """The store knows its own version, so Django's migrations need not."""
-    if using != DEFAULT_DB_ALIAS:
+    if using != database.alias():
         return
     migrator = Scheduler(database.store_url()).sync
     try:

@@ -2,12 +2,14 @@
 
 import os
 import sys
+from functools import cache
 from typing import Any
 from urllib.parse import quote, urlencode
 
+from django.apps import apps
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import DEFAULT_DB_ALIAS, connections, router
 
 MEMORY = ":memory:"
 
@@ -23,8 +25,36 @@ _CLIENT_OPTIONS = {
     "server_side_binding",
 }
 
-# A test runner puts its own database's name in this one's place.
-_REAL_NAME = connections.settings[DEFAULT_DB_ALIAS]["NAME"]
+# A test runner puts its own database's name in the place of these.
+_REAL_NAMES = {name: database["NAME"] for name, database in connections.settings.items()}
+
+
+class _Secret(str):
+    """Django's error reports show the `repr` of any setting whose name does not sound secret."""
+
+    def __repr__(self) -> str:
+        return repr("*" * 20)
+
+
+def hide_own_url() -> None:
+    if isinstance(url := own_url(), str):
+        settings.FLUENTSCHED["url"] = _Secret(url)
+
+
+def alias() -> str:
+    """Return the database that the routers choose. They cannot be asked while models load."""
+    return _routed_alias() if apps.models_ready and not own_url() else str(DEFAULT_DB_ALIAS)
+
+
+@cache  # Workers serve one store, even if a router's answer changes from request to request.
+def _routed_alias() -> str:
+    return str(router.db_for_write(apps.get_model("fluentsched", "Timer")))
+
+
+def tables(alias: str) -> set[str]:
+    """Return the names of the store's tables in this database."""
+    names = connections[alias].introspection.table_names()
+    return {name for name in names if name.startswith("fluentsched_")}
 
 
 def is_testing() -> bool:
@@ -40,29 +70,31 @@ def is_testing() -> bool:
 
 
 def store_url() -> str:
-    connection = connections[DEFAULT_DB_ALIAS]
-    if is_testing() and (_own_url() or connection.settings_dict["NAME"] == _REAL_NAME):
+    connection = connections[alias()]
+    if is_testing() and (own_url() or connection.settings_dict["NAME"] == _REAL_NAMES[alias()]):
         return MEMORY
-    if url := _own_url():
+    if url := own_url():
         return str(url() if callable(url) else url)
     if connection.vendor == "postgresql":
         return _postgres_url(connection.settings_dict)
     if connection.vendor == "sqlite":
         return MEMORY if connection.is_in_memory_db() else _sqlite_url(connection.settings_dict)
+    if settings.DATABASE_ROUTERS and not apps.models_ready:
+        return MEMORY  # The scheduler asks again when it is used.
     raise ImproperlyConfigured(
-        f"fluentsched keeps timers in SQLite or PostgreSQL, and the default database is "
+        f"fluentsched keeps timers in SQLite or PostgreSQL, and the {alias()} database is "
         f"{connection.display_name}; name a store in FLUENTSCHED = {{'url': ...}}"
     )
 
 
 def open_transaction() -> object:
     """Return this thread's connection, if it is in a transaction on the store's database."""
-    connection = connections[DEFAULT_DB_ALIAS]
+    connection = connections[alias()]
     is_open = connection.in_atomic_block or (connection.connection and not connection.autocommit)
-    return connection if is_open and not _own_url() else None
+    return connection if is_open and not own_url() else None
 
 
-def _own_url() -> Any:
+def own_url() -> Any:
     return getattr(settings, "FLUENTSCHED", {}).get("url")
 
 

@@ -3,14 +3,14 @@
 import asyncio
 import threading
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from inspect import signature
 from typing import Any
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
-from django.db import close_old_connections, connections, reset_queries
+from django.db import Error, close_old_connections, connections, reset_queries
 
 from fluentsched import Run, Scheduler
 from fluentsched.django import database
@@ -52,6 +52,29 @@ def _is_a_tests_thread() -> bool:
     return any(each.in_atomic_block for each in connections.all(initialized_only=True))
 
 
+class _Leftovers:
+    """The connections that `CONN_MAX_AGE` keeps open. Python drops this as their thread ends.
+
+    Django leaves them to the garbage collector, which may not come before the server is full.
+    """
+
+    def __init__(self) -> None:
+        self.connections: set[Any] = set()
+
+    def __del__(self) -> None:
+        for connection in self.connections:
+            with suppress(Error):  # Django refuses another thread, as in a forked child.
+                connection.close()
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.leftovers = _Leftovers()
+
+
+_this_thread = _PerThread()
+
+
 @contextmanager
 def _in_this_thread() -> Iterator[None]:
     reset_queries()
@@ -59,6 +82,7 @@ def _in_this_thread() -> Iterator[None]:
     try:
         yield
     finally:
+        _this_thread.leftovers.connections.update(connections.all(initialized_only=True))
         close_old_connections()
 
 

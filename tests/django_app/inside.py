@@ -44,7 +44,7 @@ class StoreTests(Case):
             assert cursor.fetchall() == [("t/kept",)]
 
     def test_a_run_that_made_no_test_database_has_a_store_in_memory(self):
-        with mock.patch.dict(connection.settings_dict, NAME=database._REAL_NAME):
+        with mock.patch.dict(connection.settings_dict, NAME=database._REAL_NAMES["default"]):
             assert database.store_url() == ":memory:"
         with override_settings(FLUENTSCHED={"url": "real.db"}):
             assert database.store_url() == ":memory:"
@@ -73,6 +73,44 @@ class StoreTests(Case):
                 raise KeyError
         assert [timer.key for timer in sync.timers()] == ["t/kept", "t/outer"]
 
+    def test_a_transaction_reads_its_own_writes(self):
+        with suppress(KeyError), transaction.atomic():
+            timer = sync.after("1h").with_key("t/new").call("remind", {"é": [1]})
+            sync.trigger("t/new")
+            sync.unschedule("t/kept")
+            found = sync.get("t/new")
+            assert (found.due, found.context, found.requested) == (timer.due, timer.context, 1)
+            assert sync.get("t/kept") is None
+            for filters in {}, {"prefix": "t/"}, {"contains": "ne"}, {"handler": "remind"}:
+                assert sync.timers(**filters) == [found]
+            assert sync.timers(state="scheduled", after=sync.timers()[0]) == []
+            assert sync.failures() == sync.failure_groups() == []
+            raise KeyError
+        assert [timer.key for timer in sync.timers()] == ["t/kept"]
+
+    def test_flush_empties_the_store_if_it_is_confirmed(self):
+        for answer, left in ("no", 1), ("yes", 0):
+            with mock.patch("builtins.input", return_value=answer):
+                call_command("flush", stdout=io.StringIO())
+            assert len(sync.timers()) == left
+
+    def test_flush_empties_a_tests_store_in_memory(self):
+        sync.stop()  # It is about to leave the test database.
+        with override_settings(FLUENTSCHED={"url": "real.db"}):
+            sync.after("1day").call("remind", 1)
+            call_command("flush", interactive=False, inhibit_post_migrate=True)
+            assert sync.timers() == []
+
+    def test_dumpdata_says_that_it_leaves_timers_out(self):
+        def complaint(*arguments):
+            call_command(
+                "dumpdata", *arguments, stdout=io.StringIO(), stderr=(err := io.StringIO())
+            )
+            return err.getvalue()
+
+        assert "fluentsched export" in complaint() == complaint("fluentsched.Timer")
+        assert complaint("shop") == complaint("--exclude", "fluentsched") == ""
+
     def test_a_misspelt_setting_is_named(self):
         settings = override_settings(FLUENTSCHED={"CONCURRENCY": 3})
         with settings, pytest.raises(ImproperlyConfigured, match=r"concurrency.*CONCURRENCY"):
@@ -80,7 +118,7 @@ class StoreTests(Case):
 
     def test_the_model_of_the_permissions_troubles_no_command(self):
         call_command("makemigrations", "--check", verbosity=0)
-        call_command("dumpdata", stdout=io.StringIO())
+        call_command("dumpdata", stdout=io.StringIO(), stderr=io.StringIO())
 
     @on_postgres
     def test_each_part_of_the_address_stays_whole(self):
@@ -136,6 +174,22 @@ class HandlerTests(Case):
             assert len({thread for _, thread in used}) == 2
             assert {each.connection for each, _ in used} == {None}
         assert Order.objects.count() == 2
+
+    @mock.patch("fluentsched.runtime.threads._IDLE_SECONDS", 0.05)
+    @mock.patch.dict(connection.settings_dict, CONN_MAX_AGE=60)
+    def test_a_persistent_connection_ends_with_its_thread(self):
+        used = []
+
+        @scheduler.handler
+        def persistent():
+            Order.objects.count()
+            used.append((connections["default"], threading.current_thread()))
+
+        with sync:
+            assert sync.wait(sync.now().call(persistent).key).outcome == "succeeded"
+            [(kept, thread)] = used
+            thread.join(30)
+            assert kept.connection is None
 
     @mock.patch("fluentsched.django.project.is_testing", bool)
     def test_under_no_test_runner_a_handler_leaves_the_tests_transaction_open(self):

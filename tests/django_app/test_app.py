@@ -23,7 +23,7 @@ def assert_the_real_database_is_untouched(project):
 def test_under_manage_py_test(project):
     shutil.copy(Path(__file__).with_name("inside.py"), project.folder / "shop/test_inside.py")
     project.append("config/settings.py", "SQLITE['TEST'] = {'NAME': 'test_shop.db'}")
-    assert "Ran 17 tests" in project.manage("test")
+    assert "Ran 22 tests" in project.manage("test")
     assert_the_real_database_is_untouched(project)
 
 
@@ -49,6 +49,71 @@ def test_migrate_upgrades_a_released_store(project):
     assert sql.schema_version(project.url) > 1
     kind = "postgres" if project.url.startswith("postgresql://") else "sqlite"
     assert sql.timer_keys(project.url) == sorted(recording("schema1", kind)["shown"]["timers"])
+
+
+ROUTED = """
+DATABASES["jobs"] = SQLITE | {"NAME": SQLITE["NAME"].with_name("jobs.db")}
+
+class Router:
+    def db_for_write(self, model, **hints):
+        return "jobs" if model._meta.app_label == "fluentsched" else None
+
+    def allow_migrate(self, db, app_label, **hints):
+        return (db == "jobs") == (app_label == "fluentsched")
+
+DATABASE_ROUTERS = [Router()]
+"""
+SETTING_TIMERS = """
+from django.db import transaction
+from fluentsched.django import scheduler
+
+for key in "kept", "undone":
+    with transaction.atomic(using="jobs"):
+        scheduler.sync.after("1day").with_key(key).call("remind", 1)
+        transaction.set_rollback(key == "undone", using="jobs")
+"""
+
+
+def test_a_router_chooses_the_store_and_its_transaction(sqlite_project):
+    project = sqlite_project
+    project.append("config/settings.py", ROUTED)
+    project.manage("migrate")
+    project.manage("migrate", "--database", "jobs")
+    project.manage("shell", "-c", SETTING_TIMERS)
+    assert sql.timer_keys(str(project.folder / "jobs.db")) == ["kept"]
+    assert not sql.execute(project.url, "SELECT 1 FROM sqlite_master WHERE name LIKE 'fluent%'")
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        (ROUTED + "del Router.db_for_write", "a router forbids their tables"),
+        (ROUTED, "'default' has a store already"),
+        ("FLUENTSCHED = {'url': 'shop.db'}", "would wait for that transaction's lock"),
+    ],
+    ids=["barred", "left behind", "own file"],
+)
+def test_migrate_refuses_settings_that_lead_timers_astray(setting, cause, sqlite_project):
+    load_store("schema2", sqlite_project.url)
+    sqlite_project.append("config/settings.py", setting)
+    assert cause in sqlite_project.manage("migrate", status=1)
+
+
+REPORTING = """
+from django.views.debug import ExceptionReporter
+from fluentsched.django import database
+
+assert database.store_url() == "postgresql://shop:ses" + "ame@127.0.0.1:1/timers"
+report = ExceptionReporter(None, None, None, None, is_email=True)
+print(report.get_traceback_text(), report.get_traceback_html())
+"""
+
+
+def test_an_error_report_leaves_out_the_stores_password(sqlite_project):
+    setting = "FLUENTSCHED = {'url': 'postgresql://shop:sesame@127.0.0.1:1/timers'}"
+    sqlite_project.append("config/settings.py", setting)
+    report = sqlite_project.manage("shell", "-c", REPORTING)
+    assert (report.count("FLUENTSCHED"), report.count("sesame")) == (2, 0)
 
 
 GATED = """
