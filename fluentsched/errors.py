@@ -20,7 +20,7 @@ class NeverFires(FluentschedError, ValueError):
 
 
 class ContextError(FluentschedError, ValueError):
-    """A context is not JSON, or is too large or too deep."""
+    """A context is not JSON, is too large or too deep, or would not arrive as it was given."""
 
 
 class StoreError(FluentschedError):

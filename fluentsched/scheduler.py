@@ -462,7 +462,7 @@ class Scheduler(Steps[Chain]):
         A firing that ran in the old zone does not run again in the new.
         """
         key = check_name(key, "key")
-        return await timers.update(self._client, key, context, timezone, connection)
+        return await timers.update(self._client, self._registry, key, context, timezone, connection)
 
     async def pause(self, key: str, *, connection: object = None) -> bool:
         """Hold a timer until `resume`; says whether there was one."""

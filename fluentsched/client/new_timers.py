@@ -58,7 +58,7 @@ class Setter:
         else:
             calendar = await for_setting(client, calendar_name, external)
         began = client.now()
-        new = Template(plan, zone, began, calendar).cast(name, context, client.new_id())
+        new = self._cast(Template(plan, zone, began, calendar), name, context)
         warn_of_doubts(plan.expression)
         # Queued before any other wait, so that calls keep their order.
         putting = client.put(as_set_by_caller(new), external)
@@ -99,7 +99,7 @@ class Setter:
                         warn_of_doubts(plan.expression)
                         if plan.expression.times:
                             warn_if_start_has_passed(plan.expression, zone, began)
-                    timer = template.cast(handler, context, client.new_id())
+                    timer = self._cast(template, handler, context)
                 except FluentschedError as error:
                     raise _at_item(index, error) from None
                 if timers.add(as_set_by_caller(timer), len(timer.context)):
@@ -116,7 +116,11 @@ class Setter:
         """Raise what `set_one` would raise for its arguments, and store nothing."""
         client, name = self._client, self._name_for(plan, handler)
         calendar = find(client.store, plan.expression.calendar)
-        Template(plan, zone, client.now(), calendar).cast(name, context, client.new_id())
+        self._cast(Template(plan, zone, client.now(), calendar), name, context)
+
+    def _cast(self, template: Template, handler: str, context: Any) -> NewTimer:
+        text = self._registry.write_context(handler, context, makes_key=template.derives_key)
+        return template.cast(handler, text, self._client.new_id())
 
     async def _catch_up(self, used: Resolved, external: ExternalTransaction | None) -> bool:
         """Follow a `set_calendar` that came between reading and writing. Return whether one did."""

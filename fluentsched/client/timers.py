@@ -11,13 +11,15 @@ from fluentsched.client.caller import note_cause
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec import snapshots
 from fluentsched.codec.calendars import Resolved
-from fluentsched.codec.context import to_json
+from fluentsched.codec.context import write_edit, write_plain
 from fluentsched.codec.expression_text import read_stored
 from fluentsched.codec.options import Options, read_options
 from fluentsched.codec.plan import Plan, Template
 from fluentsched.codec.rulebook import read_stamp
+from fluentsched.codec.typed import is_model
 from fluentsched.codec.zone_changes import rezoned
 from fluentsched.errors import ChainError
+from fluentsched.handlers.registry import Registry
 from fluentsched.model import Timer
 from fluentsched.stores import timers
 from fluentsched.stores.firings import Key
@@ -30,6 +32,9 @@ from fluentsched.timemath.backwards import firings_between
 T = TypeVar("T")
 
 MOST_FIRINGS = 10_000
+
+_ContextWriter = Callable[[str, str], str]
+"""From a timer's handler and its stored context to the new one."""
 
 
 async def set_off(
@@ -76,14 +81,19 @@ async def reschedule(client: StoreClient, key: str, plan: Plan, connection: obje
 
 
 async def update(
-    client: StoreClient, key: str, context: Any, timezone: ZoneLike | None, connection: object
+    client: StoreClient,
+    registry: Registry,
+    key: str,
+    context: Any,
+    timezone: ZoneLike | None,
+    connection: object,
 ) -> Timer | None:
     """A `context` of `...` stays as it is."""
     if context is ... and timezone is None:
         raise ChainError("say what to update: give context=, timezone= or both")
-    text = None if context is ... else to_json(context)
+    write = None if context is ... else _context_writer(registry, context)
     zone = None if timezone is None else read_zone(timezone)
-    return await _amend(client, key, partial(_update, client, text, zone), connection)
+    return await _amend(client, key, partial(_update, client, write, zone), connection)
 
 
 async def backfill(
@@ -130,19 +140,26 @@ def _reschedule(client: StoreClient, plan: Plan, key: Key) -> Statements[None]:
     plan = plan._replace(key=key.name, lane=lane, options=options._replace(**chosen)).checked()
     calendar = yield from hold(client.store.sql, plan.expression.calendar)
     zone = plan.expression.zone or was.zone
-    new = Template(plan, zone, key.now, calendar).cast("", None, client.new_id())
+    new = Template(plan, zone, key.now, calendar).cast("", "null", client.new_id())
     fields = {name: value for name, value in new._asdict().items() if name in Schedule._fields}
     # A one-shot that waits for a retry is itself what is being moved.
     key.reschedule(Schedule(**fields), carries=bool(was.repeats))
 
 
+def _context_writer(registry: Registry, context: Any) -> _ContextWriter:
+    if is_model(type(context)):
+        return lambda handler, _: registry.write_context(handler, context)
+    text = write_plain(context)
+    return lambda _, stored: write_edit(stored, text)
+
+
 def _update(
-    client: StoreClient, context: str | None, zone: str | None, key: Key
+    client: StoreClient, write: _ContextWriter | None, zone: str | None, key: Key
 ) -> Statements[None]:
     _amendable_options(key)
     was, timer = key.schedule, key.record
-    if context is not None:
-        key.update(timer.handler, context, timer.options, timer.lane)
+    if write is not None:
+        key.update(timer.handler, write(timer.handler, timer.context), timer.options, timer.lane)
     if zone is None or zone == was.zone:
         return
     if was.kind == "subscription":

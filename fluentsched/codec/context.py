@@ -1,10 +1,18 @@
-"""A context as JSON text, or the exact reason why it cannot be."""
+"""A context as stored text, or the exact reason why it cannot be.
+
+The text is JSON. If the context has `type_names`, a comma and their JSON follow. So whatever
+copies a context copies those too, and the text can be put in a JSON list as it is.
+"""
 
 import json
 import math
 from json.encoder import encode_basestring as _quoted
 from typing import Any
 
+from fluentsched.codec import type_names
+from fluentsched.codec.rebuilding import Rebuilder
+from fluentsched.codec.round_trip import check_same
+from fluentsched.codec.type_names import Names
 from fluentsched.codec.typed import plain
 from fluentsched.errors import ContextError
 
@@ -15,6 +23,7 @@ _MAX_INT_BITS = 14_000  # Python refuses to write or read numbers of over 4,300 
 _FEW, _SHORT = 20, 1_000
 _CONTAINERS = dict, list, tuple
 _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
+_decode = json.JSONDecoder().raw_decode
 
 
 class _Fault(Exception):
@@ -29,14 +38,83 @@ class _TooLarge(Exception):
     pass
 
 
-def to_json(value: Any, name: str = "context") -> str:
+class _Parents(list[int]):
+    """The ids of the containers that a check is inside."""
+
+    met_tuple = False
+
+
+def write_plain(value: Any) -> str:
+    """A context that is no model."""
     if value is None:
         return "null"
     if type(value) is dict and (text := _flat_json(value)):
         return text
-    value = plain(value, name)
+    text = _checked_json(value, "context", parents := _Parents())
+    return with_names(text, type_names.of_tuples(value)) if parents.met_tuple else text
+
+
+def write_model(model: Any, annotation: Any, *, makes_key: bool) -> str:
+    """Refuse a model that `annotation` would not give back. None means that it stays JSON."""
+    names: Names = {}
+    text = _checked_json(plain(model, names), "context", _Parents())
+    if annotation is None:
+        return with_names(text, {"type": names["type"]})
+    rebuilder = Rebuilder()
     try:
-        _check(value, [], MAX_BYTES)
+        arrived = rebuilder.rebuild(annotation, json.loads(text), names)
+    except ContextError as misfit:
+        raise ContextError(f"the context would not fit its annotation: {misfit}") from None
+    check_same(model, arrived)
+    if makes_key and rebuilder.of_objects:
+        others = type_names.pruned(names, rebuilder.needed - rebuilder.of_objects)
+        try:
+            check_same(model, Rebuilder().rebuild(annotation, json.loads(text), others))
+        except ContextError:
+            raise ContextError(
+                "a repeating timer's key is made from its context's JSON, which also fits another "
+                "class of this annotation, so one timer could replace another; use with_key()"
+            ) from None
+    # The model's own name is always kept, since the worker's annotation may not be this one.
+    return with_names(text, type_names.pruned(names, {id(names), *rebuilder.needed}))
+
+
+def write_edit(stored: str, text: str) -> str:
+    """What `write_plain` wrote, as the replacement of a context that may have been a model."""
+    try:
+        old, names = read_context(stored)
+    except ValueError:
+        return text  # A damaged context can be replaced.
+    if not type_names.was_model(names):
+        return text
+    new = read_context(text)[0]
+    return with_names(_encode(new), type_names.carried(names, old, new))
+
+
+def with_names(text: str, names: Names) -> str:
+    return f"{text},{_encode(names)}" if names else text
+
+
+def read_context(text: str) -> tuple[Any, Names]:
+    value, end = _decode(text)
+    if end == len(text):
+        return value, {}
+    value, names = json.loads(f"[{text}]")
+    return value, names
+
+
+def to_json(value: Any, name: str = "context") -> str:
+    """Bare JSON, for a result or an event's data, which nothing rebuilds."""
+    if value is None:
+        return "null"
+    if type(value) is dict and (text := _flat_json(value)):
+        return text
+    return _checked_json(plain(value, {}, name), name, _Parents())
+
+
+def _checked_json(value: Any, name: str, parents: _Parents) -> str:
+    try:
+        _check(value, parents, MAX_BYTES)
         text = _encode(value)
         if len(text if text.isascii() else text.encode()) > MAX_BYTES:
             raise _TooLarge
@@ -65,7 +143,7 @@ def _flat_json(value: dict[Any, Any]) -> str | None:
     return f"{{{','.join(members)}}}"
 
 
-def _check(value: Any, parents: list[int], room: int) -> int:
+def _check(value: Any, parents: _Parents, room: int) -> int:
     """Return the room that is left, counted low, so that an enormous value is dropped early."""
     if isinstance(value, str):
         if not value.isascii():
@@ -87,13 +165,15 @@ def _check(value: Any, parents: list[int], room: int) -> int:
     return room - 1
 
 
-def _check_members(value: Any, parents: list[int], room: int) -> int:
+def _check_members(value: Any, parents: _Parents, room: int) -> int:
     if id(value) in parents:
         raise _Fault("contains itself")
     if len(parents) == MAX_DEPTH:
         raise _Fault(f"is nested more than {MAX_DEPTH} levels deep")
     parents.append(id(value))
     is_object = isinstance(value, dict)
+    if not is_object and isinstance(value, tuple):
+        parents.met_tuple = True
     for step, member in value.items() if is_object else enumerate(value):
         if is_object:
             if not isinstance(step, str):

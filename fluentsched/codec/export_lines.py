@@ -12,12 +12,13 @@ from typing import Any, get_args
 from fluentsched.choices import IfMissed, Outcome
 from fluentsched.codec import calendars
 from fluentsched.codec.checks import check_choice, check_count, check_name, storable
-from fluentsched.codec.context import to_json
+from fluentsched.codec.context import read_context, to_json, with_names, write_plain
 from fluentsched.codec.events import check_ancestors, check_interest, write_event
 from fluentsched.codec.options import Options, read_options
 from fluentsched.codec.places import read_checkpoint, read_place, write_checkpoint
 from fluentsched.codec.plan import Plan, Template
 from fluentsched.codec.rulebook import read_stamp
+from fluentsched.codec.type_names import are_names
 from fluentsched.errors import ChainError, NeverFires, ParseError, StoreError
 from fluentsched.stores.export import (
     Attempts,
@@ -44,7 +45,7 @@ _TIMED_FIELDS = {
 }
 _TIMER_FIELDS = {
     *("key", "handler", "timezone", "context", "set_at", "generation", "paused", "subscribe"),
-    *("declared", *_TIMED_FIELDS),
+    *("declared", "context_types", *_TIMED_FIELDS),
 }
 _DECLARATION_FIELDS = ("declaration_of", "handler", "expression", "timezone", "options")
 _EVENT_FIELDS = ("id", "timestamp", "type", "entity", "ancestors", "status", "source", "data")
@@ -132,7 +133,18 @@ def _write_timer(row: ExportedTimer) -> Record:
         place=needs_place and [row.rules, row.place],
         counted=counted and [_instant(counted.firing), counted.left],
         firing=row.attempts and row.attempts != untouched and _write_attempts(row.attempts),
-    ) | {"context": json.loads(row.context)}
+    ) | _write_context(row.context)
+
+
+def _write_context(text: str) -> Record:
+    context, names = read_context(text)
+    return {"context": context} | _given(context_types=names)
+
+
+def _read_context(record: Record, write: Callable[[Any], str] = json.dumps) -> str:
+    if not are_names(names := record.get("context_types", {})):
+        raise ChainError(f"context_types is not as export writes it: {names!r:.60}")
+    return with_names(write(record.get("context")), names)
 
 
 def _write_attempts(attempts: Sequence[Any]) -> Record:
@@ -157,7 +169,7 @@ def _write_failure(row: ExportedFiring) -> Record:
     zone, attempt, started, finished, outcome, worker = json.loads(row.failed_run or "")
     named = row.run_id, row.key, row.handler or "", zone, row.due
     run = _write_run(RunRow(0, *named, attempt, started, finished, outcome, row.failure, worker))
-    own = {"shares_context": True} if row.context is None else {"context": json.loads(row.context)}
+    own = {"shares_context": True} if row.context is None else _write_context(row.context)
     return (
         {"failure_of": run.pop("run_of")}
         | run
@@ -174,7 +186,7 @@ def _write_request(row: ExportedFiring, attempts: Sequence[Any]) -> Record:
     record: Record = {"request_of": row.key, "id": row.run_id, "purpose": row.purpose}
     record |= {"due": _instant(row.due)} | _write_attempts(attempts)
     if row.context is not None:
-        record |= {"handler": row.handler, "timezone": row.zone, "context": json.loads(row.context)}
+        record |= {"handler": row.handler, "timezone": row.zone} | _write_context(row.context)
     events = row.events and not row.failed_run and _write_events(row.events)
     return record | _given(generation=row.generation, events=events)
 
@@ -237,7 +249,7 @@ def read_timer(
         if due is None or "generation" not in record:
             raise
         template = Template(plan, zone, anchor, calendar, due)  # Its rules have changed since.
-    timer = template.cast(handler, record.get("context"), generation)
+    timer = template.cast(handler, _read_context(record, write_plain), generation)
     if due is not None and timer.kind == "timer":
         timer = _at(timer, record, due, due + plan.options.delay(generation, due))
     attempts = None
@@ -340,14 +352,14 @@ def read_run(record: Record) -> RunRow:
 
 
 def read_failure(record: Record) -> ExportedFiring:
-    context: str | None = json.dumps(record.pop("context", None))
+    context: str | None = _read_context(record)
     if _flag(record, "shares_context"):
         context = None
     purpose, generation = record.pop("purpose", "retry"), _read_generation(record)
     check_choice(purpose, _PURPOSES, "purpose")
     events, size = _read_batch(record.pop("events", None))
     record["run_of"] = record.pop("failure_of")
-    unused = "generation", "shares_context", "dropped"
+    unused = "generation", "context", "context_types", "shares_context", "dropped"
     run = read_run({name: value for name, value in record.items() if name not in unused})
     ending = [run.zone, run.attempt, run.started, run.finished, run.outcome, run.worker]
     own = run.handler, None if context is None else run.zone, context
@@ -358,7 +370,7 @@ def read_failure(record: Record) -> ExportedFiring:
 
 
 def read_request(record: Record) -> ExportedFiring:
-    others = "handler", "timezone", "context", "generation", "events"
+    others = "handler", "timezone", "context", "context_types", "generation", "events"
     _check_fields(record, {*_REQUEST_FIELDS, *_ATTEMPT_FIELDS, *others}, required=_REQUEST_FIELDS)
     check_choice(record["purpose"], _PURPOSES, "purpose")
     zone = read_zone(record.get("timezone", "UTC"))
@@ -371,7 +383,7 @@ def read_request(record: Record) -> ExportedFiring:
         _read_instant(record["due"], zone),
         handler,
         handler and zone,
-        handler and json.dumps(record.get("context")),
+        handler and _read_context(record),
         *_read_batch(record.get("events")),
         failed_at=None,
         failed_run=None,

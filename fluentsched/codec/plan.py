@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 from fluentsched.choices import IfExists
 from fluentsched.codec.calendars import UNNAMED, Resolved
-from fluentsched.codec.context import to_json
+from fluentsched.codec.context import read_context
 from fluentsched.codec.options import Options, digest, write_options
 from fluentsched.codec.places import Place, write_checkpoint
 from fluentsched.codec.rulebook import has_rules, stamp_of
-from fluentsched.codec.typed import plain
 from fluentsched.errors import ChainError
 from fluentsched.runtime.clock import system_now
 from fluentsched.stores.rows import LISTED_AT, NewTimer, TimerKind
@@ -132,11 +131,15 @@ class Template:
         self._text = traits.text or plan.text
         self._zone = zone
 
-    def cast(self, handler: str, context: Any, generation: str) -> NewTimer:
+    @property
+    def derives_key(self) -> bool:
+        """Whether a timer's key is made from its context's JSON, among other things."""
+        return self.plan.key is None and bool(self._traits.repeats)
+
+    def cast(self, handler: str, context: str, generation: str) -> NewTimer:
         _, key, if_exists, options, lane, _ = self.plan
         kind, repeats, options_text = self._traits[:3]
         due = self._due
-        context_json = to_json(context)
         if not repeats:
             # Keys in the order of setting, also within one `call_many`, let a backlog be written
             # and drained along their indexes, rather than at a page of each for every timer.
@@ -145,7 +148,8 @@ class Template:
         elif key is None:
             # A subscription is the same one in any zone.
             place = None if kind == "subscription" else self._zone
-            identity = json.dumps([self._text, place, handler, plain(context)], sort_keys=True)
+            value, _ = read_context(context)
+            identity = json.dumps([self._text, place, handler, value], sort_keys=True)
             key = f"{handler[:100]}:{digest(identity)}"
         has_jitter = options.jitter and kind == "timer"
         return NewTimer(
@@ -160,7 +164,7 @@ class Template:
             options_text,
             lane,
             self._rules,
-            context_json,
+            context,
             due,
             due + options.delay(generation, due) if has_jitter else due,
             self._place,

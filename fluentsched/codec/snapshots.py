@@ -7,6 +7,7 @@ from datetime import timedelta
 from functools import lru_cache
 from typing import Any
 
+from fluentsched.codec.context import read_context
 from fluentsched.codec.options import Options, read_options
 from fluentsched.codec.places import read_checkpoint
 from fluentsched.model import Remote, Run, RunDetails, Timer, TimerDetails
@@ -130,6 +131,6 @@ def _checkpoint(row: TimerRow) -> Checkpoint | None:
 
 def _context(text: str) -> Any:
     try:
-        return None if text == "null" else json.loads(text)
+        return None if text == "null" else read_context(text)[0]
     except ValueError:
         return text

@@ -13,7 +13,6 @@ from keyword import iskeyword
 from typing import Any, NamedTuple
 
 from fluentsched.codec import snapshots
-from fluentsched.codec.rebuilding import rebuild
 from fluentsched.errors import ChainError, ContextError
 from fluentsched.handlers.identity import Origin
 from fluentsched.handlers.signature import (
@@ -21,6 +20,7 @@ from fluentsched.handlers.signature import (
     Argument,
     ContextAnnotation,
     Function,
+    as_annotated,
     read_signature,
 )
 from fluentsched.model import Run
@@ -36,11 +36,10 @@ def as_handler(hook: Function) -> Function:
     call, annotation = _hook_caller(hook), _annotation(hook)
 
     def read(notice: Any) -> tuple[Run, Any]:
-        fields, context = notice  # As `stores/hooks.py` writes it.
+        fields, context, *names = notice  # As `stores/hooks.py` writes it.
         run = snapshots.run(RunRow(0, *fields))
-        if annotation and annotation.model:
-            with suppress(ContextError):  # That may be the very failure, and it must be heard of.
-                context = rebuild(annotation.model, context)
+        with suppress(ContextError):  # That may be the very failure, and it must be heard of.
+            context = as_annotated(annotation, context, names[0] if names else {})
         return run, context
 
     async def await_hook(context: Any) -> None:

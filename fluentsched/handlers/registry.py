@@ -5,9 +5,12 @@ import inspect
 import warnings
 from collections.abc import Awaitable, Callable, Container, Iterator
 from itertools import count, filterfalse
+from typing import Any
 
 from fluentsched.codec.checks import check_name
+from fluentsched.codec.context import write_model, write_plain
 from fluentsched.codec.plan import Plan
+from fluentsched.codec.typed import is_model
 from fluentsched.errors import ChainError
 from fluentsched.handlers.declarations import Declaration, check_declarable, declarations_by_key
 from fluentsched.handlers.hooks import Wrapper, as_handler, read_provider, read_wrapper
@@ -54,6 +57,14 @@ class Handler:
                 f"handler {self.name!r} gets unschedule as its parameter {parameter.name!r}; "
                 f"name it unschedule, or first call scheduler.provide({parameter.name!r}, ...)",
                 stacklevel=depth_of_caller(),
+            )
+
+    def check_takes_context(self) -> None:
+        if "context" not in self.binding.parameters:
+            raise ChainError(
+                f"handler {self.name!r} would not be given the context, as its parameter "
+                f"{self.binding.passed_over[0]!r} keeps its default; name that one context, "
+                "or make it keyword-only if the context is not meant for it"
             )
 
     def check_takes_events(self) -> None:
@@ -151,6 +162,19 @@ class Registry:
         except ChainError:
             handler.plans.pop()
             raise
+
+    def write_context(self, name: str, context: Any, *, makes_key: bool = False) -> str:
+        """Return its stored text, or raise if the handler would be given something else."""
+        handler = self.by_name.get(name)
+        if handler and handler.binding.passed_over and context is not None:
+            handler.check_takes_context()
+        if context is None or type(context) is dict or not is_model(type(context)):
+            return write_plain(context)
+        if handler:
+            annotation = handler.annotation and handler.annotation.of_models
+        else:  # Another process has it, and is taken to ask for this class.
+            annotation = getattr(context, "__orig_class__", type(context))
+        return write_model(context, annotation, makes_key=makes_key)
 
     def name_of(self, handler: str | Function) -> str:
         if not callable(handler):

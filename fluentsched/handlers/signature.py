@@ -20,8 +20,9 @@ from typing import (
     overload,
 )
 
-from fluentsched.codec.rebuilding import evaluate, names_models
-from fluentsched.errors import ChainError
+from fluentsched.codec.rebuilding import Rebuilder, evaluate, models_among
+from fluentsched.codec.type_names import Names, was_model
+from fluentsched.errors import ChainError, ContextError
 from fluentsched.model import Event, Run
 
 R = TypeVar("R")
@@ -48,6 +49,8 @@ class Binding(NamedTuple):
     keywords: dict[str, Argument | Provided]
     provided: list[Provided]
     parameters: dict[Argument | Provided, inspect.Parameter]
+    passed_over: list[str]
+    """The positional parameters that keep their defaults."""
 
 
 def read_signature(function: Function) -> inspect.Signature:
@@ -65,7 +68,7 @@ def bind(name: str, function: Function, provided: Container[str]) -> Binding:
     parameters = read_signature(function).parameters
     named = {OWN_NAMES[each] for each in parameters if each in OWN_NAMES}
     unnamed = [argument for argument in _BY_POSITION if argument not in named]
-    binding = Binding([], {}, [], {})
+    binding = Binding([], {}, [], {}, [])
     argument: Argument | Provided
     in_order = True
     for parameter in parameters.values():
@@ -80,6 +83,8 @@ def bind(name: str, function: Function, provided: Container[str]) -> Binding:
             binding.provided.append(argument)
         elif not is_required:
             in_order = False
+            if not by_keyword:
+                binding.passed_over.append(parameter.name)
             continue
         elif unnamed and not by_keyword:
             argument = unnamed.pop(0)
@@ -103,22 +108,50 @@ def _uncallable(name: str, parameter: inspect.Parameter) -> ChainError:
 
 
 class ContextAnnotation:
-    """The annotation is evaluated at the first run, when the classes further down exist."""
+    """The annotation is evaluated at its first use, when the classes further down exist."""
 
     def __init__(self, function: Function, parameter: inspect.Parameter) -> None:
         self.parameter = parameter.name
         self._annotation = parameter.annotation
-        source = _definition(function)
+        self._source = source = _definition(function)
         self._module = source.__globals__ if source else {}
         self._local = _local_names(source, parameter.annotation) if source else {}
 
     @cached_property
-    def model(self) -> Any:
-        """Return the model, or None if the annotation names none or cannot be evaluated."""
-        with suppress(Exception):
-            kind = evaluate(self._annotation, self._module, self._local)
-            return kind if names_models(kind) else None
+    def of_models(self) -> Any:
+        """What a context that was given as a model is rebuilt as. None if it stays JSON."""
+        if self._annotation is inspect.Parameter.empty:
+            return None
+        try:
+            kind = evaluate(self._unquoted(), self._module, self._local)
+        except Exception as error:
+            raise ContextError(
+                f"the annotation of the parameter {self.parameter!r} cannot be evaluated when "
+                f"the program runs: {error}"
+            ) from None
+        return kind if any(models_among(kind)) else None
+
+    @cached_property
+    def of_json(self) -> Any:
+        """The same for one that was given as JSON, which `Invoice | dict` leaves as it is."""
+        with suppress(ContextError):
+            return self.of_models if all(models_among(self.of_models)) else None
         return None
+
+    def _unquoted(self) -> Any:
+        """From Python 3.14 the signature has text, which has lost the scope that it was in."""
+        if sys.version_info >= (3, 14):
+            from annotationlib import Format, get_annotations
+
+            with suppress(Exception):  # Another parameter's annotation may raise anything.
+                return get_annotations(self._source, format=Format.FORWARDREF)[self.parameter]
+        return self._annotation
+
+
+def as_annotated(annotation: ContextAnnotation | None, context: Any, names: Names) -> Any:
+    """Stored JSON, as a parameter wants it. Raises a `ContextError` if it does not fit."""
+    kind = annotation and (annotation.of_models if was_model(names) else annotation.of_json)
+    return Rebuilder().rebuild(kind or Any, context, names) if kind or names else context
 
 
 def _definition(function: Any) -> FunctionType | None:

@@ -1,13 +1,13 @@
 """An attempt: one run of a handler, in a task or a thread, and how it is interrupted."""
 
 import asyncio
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Literal
 
 from fluentsched.client.caller import running
+from fluentsched.codec.context import read_context
 from fluentsched.codec.events import read_events
 from fluentsched.errors import Fail, Retry
 from fluentsched.handlers.registry import Handler
@@ -30,6 +30,7 @@ class Attempt:
         "interruption",
         "is_overdue",
         "is_unwanted",
+        "names",
         "result",
         "task",
         "thread_ended",
@@ -39,7 +40,7 @@ class Attempt:
         claim = firing.claim
         self.firing = firing
         self.handler = handler
-        self.context = json.loads(claim.context)
+        self.context, self.names = read_context(claim.context)
         self.events = None if claim.events is None else read_events(claim.events, claim.zone)
         self.task: asyncio.Task[None] | None = None
         """An async handler's, or the one that awaits what a plain handler returned."""

@@ -9,10 +9,10 @@ from functools import partial
 from typing import Any
 
 from fluentsched.client.store_client import StoreClient
-from fluentsched.codec.rebuilding import rebuild
+from fluentsched.codec.type_names import Names
 from fluentsched.errors import ChainError, ContextError, Fail
 from fluentsched.handlers.registry import Handler, Registry
-from fluentsched.handlers.signature import Argument, Provided
+from fluentsched.handlers.signature import Argument, Provided, as_annotated
 from fluentsched.model import Run, RunDetails
 from fluentsched.runtime.threads import run_blocking
 from fluentsched.stores import timers
@@ -95,7 +95,7 @@ class Caller:
         handler = attempt.handler
         if attempt.events is not None:
             handler.check_takes_events()  # Or they would be acknowledged unseen.
-        positional, keywords, _, parameters = handler.binding
+        positional, keywords, _, parameters, _ = handler.binding
         for argument in parameters:
             if argument not in given and isinstance(argument, str):
                 given[argument] = self._argument(attempt, argument)
@@ -125,16 +125,15 @@ class Caller:
 
 
 def _context(attempt: Attempt) -> Any:
-    return typed(attempt.handler, attempt.context)
+    return typed(attempt.handler, attempt.context, attempt.names)
 
 
-def typed(handler: Handler, context: Any) -> Any:
+def typed(handler: Handler, context: Any, names: Names) -> Any:
     """Stored JSON, as the handler's annotation wants it."""
-    annotation = handler.annotation
-    if annotation is None or annotation.model is None:
+    if handler.annotation is None and not names:
         return context
     try:
-        return rebuild(annotation.model, context)
+        return as_annotated(handler.annotation, context, names)
     except ContextError as misfit:  # It would fit no better at the next attempt.
         raise Fail(f"the context does not fit its annotation: {misfit}") from misfit.__cause__
 

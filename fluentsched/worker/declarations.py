@@ -109,7 +109,7 @@ class Declarer:
         if not (kept and kept.due is None and _next_firing(wanted, calendar, anchor, now) is None):
             try:
                 template = Template(plan, row.zone, now, calendar)
-                timer = template.cast(row.handler, None, self._client.new_id())
+                timer = template.cast(row.handler, "null", self._client.new_id())
             except NeverFires:  # Its end has passed, which must not keep a program from starting.
                 if not kept:
                     log.warning("the timer %r is declared, but has no firing left", row.key)

@@ -4,6 +4,7 @@ import json
 from functools import partial
 
 from fluentsched.client.store_client import StoreClient
+from fluentsched.codec.context import read_context
 from fluentsched.codec.options import digest
 from fluentsched.handlers.registry import Handler, Registry
 from fluentsched.stores import rate_limits
@@ -88,7 +89,7 @@ def _limiter(
         if admission.settlement or admission.read(now).excused():
             return None
         rate_key = handler.limits.rate_key
-        value = rate_key(typed(handler, json.loads(claim.context))) if rate_key else None
+        value = rate_key(typed(handler, *read_context(claim.context))) if rate_key else None
         name = json.dumps([claim.handler, value], sort_keys=True, default=str)
     except BaseException as error:
         admissions[claim.id] = admission._replace(error=error)

@@ -148,12 +148,22 @@ async def test_a_repeating_timers_key_comes_from_the_json(scheduler, runs):
 
 
 async def test_other_annotations_get_plain_json(deliver):
-    unusable = "Fraction", "1 +", "1 / 0", "Invoice | Fraction"
-    for annotation in "dict[str, int]", "Keys", "Any", "int", "Invoice | dict", None, *unusable:
+    for annotation in "dict[str, int]", "Keys", "Any", "int", None:
         assert await deliver(annotation, INVOICE) == STORED, annotation
+    for context in INVOICE, STORED:
+        assert await deliver("Invoice | dict", context) == context
 
 
-async def test_what_does_not_fit_fails_at_once_and_names_the_field(deliver):
+async def test_an_annotation_that_cannot_be_evaluated_takes_only_json(deliver):
+    for annotation in "Fraction", "1 +", "1 / 0", "Invoice | Fraction":
+        assert await deliver(annotation, STORED) == STORED
+        with pytest.raises(ContextError, match="'context' cannot be evaluated"):
+            await deliver(annotation, INVOICE)
+
+
+async def test_what_does_not_fit_fails_at_once_and_names_the_field(scheduler, deliver):
+    assert await deliver(Everything, EVERYTHING) == EVERYTHING
+    everything = (await scheduler.after("1y").call("h0", EVERYTHING)).context
     for annotation, context, words in [
         (Invoice, STORED | {"amount": "lots"}, "context.amount should be Decimal, not 'lots'"),
         (Invoice, STORED | {"customer": "7"}, "context.customer should be int, not '7'"),
@@ -168,8 +178,8 @@ async def test_what_does_not_fit_fails_at_once_and_names_the_field(deliver):
             {"orderId": 1, "amounts": ["x"]},
             "context.placed: Field required; context.amounts.0",
         ),
-        (Everything, replace(EVERYTHING, mode="c"), "context.mode should be one of ('a', 'b')"),
-        (Everything, replace(EVERYTHING, pair=(1,)), "context.pair should have 2 items, not 1"),
+        (Everything, everything | {"mode": "c"}, "context.mode should be one of ('a', 'b')"),
+        (Everything, everything | {"pair": [1]}, "context.pair should have 2 items, not 1"),
         (Unreadable, {"share": 1}, "context.share cannot be rebuilt, as its annotation in"),
     ]:
         assert f"does not fit its annotation: {words}" in await deliver(annotation, context)
