@@ -296,7 +296,8 @@ def _command(scheduler: Scheduler, table: _Table, folder: Path) -> ShellCommand:
     for name in env.values:
         if not (name.isascii() and name.isidentifier()):
             raise env.fault(f"{name!r:.60} cannot name an environment variable", name)
-    with table.blaming("interpreter"):
-        interpreter = read_interpreter(table.values.get("interpreter"))
+    shebang = re.match(r"\s*#!(.*)", table.values["shell"])
+    with table.blaming("interpreter" if "interpreter" in table.values else "shell"):
+        interpreter = read_interpreter(table.values.get("interpreter", shebang and shebang[1]))
     cwd = folder / table.values.get("cwd", "")
     return ShellCommand(table.values["shell"], cwd, interpreter, env.values, limits)

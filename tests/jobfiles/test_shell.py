@@ -264,3 +264,13 @@ async def test_a_script_may_tidy_up_when_it_is_stopped(serve, folder):
     await until((folder / "began").exists)
     await service.stop()
     assert (folder / "tidied").exists()
+
+
+@pytest.mark.parametrize(
+    ("keys", "outcome"), [({}, "failed"), ({"interpreter": "sh"}, "succeeded")]
+)
+async def test_a_scripts_first_line_names_its_interpreter(serve, folder, keys, outcome):
+    script = "#!/bin/sh -e\nfalse\ntrue"
+    (folder / "a.toml").write_text(job("a", when="now", shell=script, retries=0, **keys))
+    [run] = await until((await serve(clock=None)).scheduler.history)
+    assert run.outcome == outcome
