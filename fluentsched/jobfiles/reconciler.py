@@ -103,11 +103,20 @@ class Ledger:
     def holders(self, key: str) -> list[Path]:
         return [path for path, entries in self.files.items() if key in entries]
 
+    def key_for(self, job: Job) -> str:
+        """Return the key that a job without one last had, unless that is another host's job."""
+        host = _without_last_part(self.me)
+        for key, entry in self.of(job.path).items():
+            hosts = set(map(_without_last_part, entry.servers)) or {host}
+            if host in hosts or entry.schedule == str(job.when):
+                return key
+        return job.key
+
     async def take(self, path: Path, entries: Mapping[str, LedgerEntry]) -> None:
         """These jobs are now this file's, and no other's."""
         taken = dict(self.of(path))
         for key, entry in entries.items():
-            others = taken[key].servers if key in taken else ()
+            others = (each for holder in self.holders(key) for each in self.of(holder)[key].servers)
             taken[key] = entry._replace(servers=sorted({*others, self.me}))
         await self._record(path, taken)
         for key in entries:

@@ -134,7 +134,7 @@ class JobFiles:
                 problem = reading
             elif reading and reading.with_key:
                 # An editor that had the file open may have saved over the key that it was given.
-                key, *_ = self._reconciler.ledger.of(file.path) or reading.jobs
+                [key] = map(self._reconciler.ledger.key_for, reading.jobs.values())
                 if await asyncio.to_thread(_complete, file, reading.with_key(key)):
                     await self._act_on(file)
                 return

@@ -82,3 +82,22 @@ async def test_a_note_that_names_no_server_is_of_whoever_has_the_path(host):
     del note["jobs"]["old"]["servers"]
     await old.scheduler.set_note(name, note)
     assert await (await host("b", jobs=job("new"))).keys() == ["new"]
+
+
+async def test_a_job_that_another_host_has_at_another_path_stays(host):
+    await host("a", jobs=INDEX)
+    await (await host("b", other=INDEX + job("backup"))).stop()
+    assert await (await host("b", other=job("backup"))).keys() == ["backup", "index"]
+
+
+async def test_a_file_without_an_id_does_not_take_another_hosts(serve, folder, monkeypatch):
+    for name, type in ("a", "table"), ("b", "column"), ("a2", "table"):
+        monkeypatch.setattr(socket, "gethostname", lambda name=name: name)
+        (folder / "a.noth").write_text(
+            f'<notificationHandler enabled="true"><subscription ackLimit="1" entityType="{type}"/>'
+            '<job class="RunShellScriptJob"><command>true</command></job></notificationHandler>'
+        )
+        service = await serve()
+        types = sorted(timer.event_type for timer in await service.scheduler.timers())
+        await service.stop()
+    assert types == ["column", "table"]
