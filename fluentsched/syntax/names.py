@@ -19,3 +19,5 @@ MONTHS = (
     "november",
     "december",
 )
+PERIODS = {1: "month", 3: "quarter", 12: "year"}
+"""By their lengths in months."""

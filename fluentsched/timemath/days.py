@@ -45,7 +45,7 @@ class DateRange:
 
 @dataclass(frozen=True, slots=True)
 class DayPattern:
-    """Some days of the week (Monday is 0), or only the nth or LAST such day of each month."""
+    """Some days of the week (Monday is 0), or only the nth of each month. -1 is the LAST."""
 
     weekdays: frozenset[int] = ALL_WEEK
     nth: int | None = None
@@ -189,6 +189,8 @@ def nth_bit(mask: int, nth: int | None) -> int:
     if nth is None:
         return mask
     skipped = nth - 1 if nth > 0 else mask.bit_count() + nth
+    if skipped < 0:
+        return 0
     for _ in range(skipped):
         mask &= mask - 1
     return mask & -mask

@@ -26,7 +26,15 @@ class RelativeDay:
     days_ahead: int
 
 
-Day: TypeAlias = Date | Weekday | RelativeDay
+@dataclass(frozen=True, slots=True)
+class RelativePeriod:
+    """This month, quarter or year of the calendar, or the next. Only an end may be one."""
+
+    months: int
+    is_next: bool = False
+
+
+Day: TypeAlias = Date | Weekday | RelativeDay | RelativePeriod
 
 
 @dataclass(frozen=True, slots=True)

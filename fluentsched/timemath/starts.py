@@ -1,6 +1,7 @@
 """Where a start or an end falls, seen from the anchor: the instant the timer is set."""
 
 from collections.abc import Iterator
+from datetime import date
 from itertools import count
 from typing import assert_never
 
@@ -14,11 +15,20 @@ from fluentsched.timemath.expression import (
     Moment,
     Now,
     RelativeDay,
+    RelativePeriod,
     Start,
     Weekday,
 )
 from fluentsched.timemath.point import Point
-from fluentsched.timemath.walls import add_months, midnight_on, start_of_day, weekday_of, year_of
+from fluentsched.timemath.walls import (
+    add_months,
+    midnight_of,
+    midnight_on,
+    start_of_day,
+    to_naive,
+    weekday_of,
+    year_of,
+)
 from fluentsched.timemath.zones import resolve, to_wall
 
 
@@ -37,7 +47,8 @@ def locate_end(until: Moment | Fixed, start: int, anchor: int, zone: str) -> int
     if isinstance(until, Fixed):
         return until.instant
     passed = max(start - 1, anchor)
-    seen_from = anchor if isinstance(until.day, RelativeDay) else max(start, anchor)
+    is_relative = isinstance(until.day, RelativeDay | RelativePeriod)
+    seen_from = anchor if is_relative else max(start, anchor)
     for midnight in _matching_days(until.day, start_of_day(to_wall(seen_from, zone))):
         if until.time is None:
             end = resolve(_end_of(until.day, midnight), zone) - 1
@@ -58,6 +69,8 @@ def time_of_day(start: Start | None, zone: str) -> int | None:
 def _end_of(day: Day | None, midnight: int) -> int:
     """The midnight that ends the year, month or day which begins at this one."""
     match day:
+        case RelativePeriod(months):
+            return add_months(midnight, months)
         case Date(month=None):
             return add_months(midnight, 12)
         case Date(day=None):
@@ -97,6 +110,10 @@ def _matching_days(day: Day | None, today: int) -> Iterator[int]:
             yield from count(yesterday, DAY)
         case RelativeDay(days_ahead):
             yield today + days_ahead * DAY
+        case RelativePeriod(months, is_next):
+            now = to_naive(today)
+            first = midnight_of(date(now.year, now.month - (now.month - 1) % months, 1))
+            yield add_months(first, months) if is_next else first
         case Weekday(number, never_today):
             earliest = today + DAY if never_today else yesterday
             yield from count(earliest + (number - weekday_of(earliest)) % 7 * DAY, 7 * DAY)

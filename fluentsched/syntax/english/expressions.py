@@ -15,6 +15,7 @@ from fluentsched.syntax.english.phrases import (
 from fluentsched.syntax.english.rrule import explain_rrule
 from fluentsched.syntax.format.days import ordinal
 from fluentsched.syntax.format.expressions import canonical, write_clock
+from fluentsched.syntax.names import PERIODS
 from fluentsched.timemath.cron import CronRule, OnStart
 from fluentsched.timemath.cron_fields import ANY, MINUTES, numbers
 from fluentsched.timemath.days import SHORTEST_MONTH
@@ -32,6 +33,7 @@ from fluentsched.timemath.expression import (
     Monthly,
     Now,
     RelativeDay,
+    RelativePeriod,
     Weekday,
 )
 from fluentsched.timemath.rrule import Recurrence
@@ -221,7 +223,7 @@ def _from_now(move: Duration, view: _View) -> str:
 
 def _end(until: Moment | Fixed, view: _View) -> str:
     match moment := _as_moment(until, view.zone):
-        case Moment(Date(day=None), None):
+        case Moment(Date(day=None) | RelativePeriod(), None):
             return f"until the end of {_moment(moment, view)}"
         case Moment(time=None):
             return f"through {_moment(moment, view)}"
@@ -245,6 +247,8 @@ def _day(day: Day, view: _View) -> str:
     match day:
         case RelativeDay(days_ahead) if view.is_set:
             return "the day after it was set" if days_ahead else "the day it was set"
+        case RelativePeriod(months, is_next) if view.is_set:
+            return f"the {PERIODS[months]} {'after' if is_next else 'in which'} it was set"
         case Weekday(number, never_today=True) if view.is_set:
             return f"the {describe_day(Weekday(number))} after it was set"
         case _:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import assert_never
 
 from fluentsched.syntax.format.days import ordinal, sort_days, whole_months
-from fluentsched.syntax.names import MONTHS, RELATIVE_DAYS, WEEKDAYS
+from fluentsched.syntax.names import MONTHS, PERIODS, RELATIVE_DAYS, WEEKDAYS
 from fluentsched.timemath.day_maps import Roll
 from fluentsched.timemath.days import (
     ALL_WEEK,
@@ -17,7 +17,7 @@ from fluentsched.timemath.days import (
     Pattern,
 )
 from fluentsched.timemath.duration import HOUR, MILLISECOND, MINUTE, SECOND, Duration
-from fluentsched.timemath.expression import Date, Day, DayRule, RelativeDay, Weekday
+from fluentsched.timemath.expression import Date, Day, DayRule, RelativeDay, RelativePeriod, Weekday
 
 # More excluded dates than this are summed up.
 _MOST_LISTED = 3
@@ -38,6 +38,8 @@ def describe_day(day: Day) -> str:
     match day:
         case RelativeDay(days_ahead):
             return RELATIVE_DAYS[days_ahead]
+        case RelativePeriod(months, is_next):
+            return f"{'next' if is_next else 'this'} {PERIODS[months]}"
         case Weekday(number, never_today):
             return f"{'next ' if never_today else ''}{WEEKDAYS[number].title()}"
         case Date(year, month, number):

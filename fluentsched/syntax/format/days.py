@@ -44,7 +44,7 @@ def write_pattern(pattern: Pattern) -> str:
     if pattern.or_last:
         return f"{ordinal(pattern.nth)} or last day"
     if pattern.weekdays == ALL_WEEK:
-        return "last day" if pattern.nth == LAST else ordinal(pattern.nth)
+        return f"{ordinal(pattern.nth)} day" if pattern.nth < 0 else ordinal(pattern.nth)
     return f"{ordinal(pattern.nth)} {_write_weekdays(pattern.weekdays)}"
 
 
@@ -107,6 +107,8 @@ def whole_months(days: DateRange) -> list[str]:
 def ordinal(number: int) -> str:
     if number == LAST:
         return "last"
+    if number < 0:
+        return f"{ordinal(-number)} last"
     suffixes = {} if number % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}
     return f"{number}{suffixes.get(number % 10, 'th')}"
 

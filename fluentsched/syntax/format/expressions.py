@@ -18,7 +18,7 @@ from fluentsched.syntax.limits import (
     MAX_YEARS,
     is_too_long,
 )
-from fluentsched.syntax.names import MONTHS, RELATIVE_DAYS, WEEKDAYS
+from fluentsched.syntax.names import MONTHS, PERIODS, RELATIVE_DAYS, WEEKDAYS
 from fluentsched.timemath.cron import OnStart
 from fluentsched.timemath.day_maps import Roll
 from fluentsched.timemath.duration import HOUR, MILLISECOND, MINUTE, SECOND, ZERO, Duration
@@ -35,6 +35,7 @@ from fluentsched.timemath.expression import (
     Monthly,
     Now,
     RelativeDay,
+    RelativePeriod,
     Repeat,
     Start,
     Weekday,
@@ -153,6 +154,8 @@ def _write_day(day: Day) -> str:
     match day:
         case RelativeDay(days_ahead):
             return RELATIVE_DAYS[days_ahead]
+        case RelativePeriod(months, is_next):
+            return f"the end of {'next' if is_next else 'the'} {PERIODS[months]}"
         case Weekday(number, never_today):
             return f"next {WEEKDAYS[number]}" if never_today else WEEKDAYS[number]
         case Date():

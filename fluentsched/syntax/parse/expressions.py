@@ -145,6 +145,9 @@ def _read_line(text: str, visit: Callable[[Phrase], T]) -> T:
 
 def _read_steps(text: str, visit: Callable[[Phrase], T]) -> T:
     check_length(text)
+    if peg.matches("yearly_or_once_text", text):
+        readings = " or ".join(quote(f"{word} {text.strip()}") for word in ("on", "every"))
+        raise unreadable(text, "it may fire once, or each year", f"write {readings}")
     steps = peg.match("expression_text", text)
     if isinstance(steps, Phrase):
         try:

@@ -6,12 +6,20 @@ from typing import TypeAlias
 
 from fluentsched.syntax.error_messages import unreadable
 from fluentsched.syntax.limits import CACHE_SIZE
-from fluentsched.syntax.names import MONTHS, RELATIVE_DAYS, WEEKDAYS
+from fluentsched.syntax.names import MONTHS, PERIODS, RELATIVE_DAYS, WEEKDAYS
 from fluentsched.syntax.parse.parser import parse
 from fluentsched.syntax.parse.peg import Phrase
 from fluentsched.timemath.days import A_LEAP_YEAR
 from fluentsched.timemath.duration import HOUR, MINUTE, SECOND
-from fluentsched.timemath.expression import Date, Day, Fixed, Moment, RelativeDay, Weekday
+from fluentsched.timemath.expression import (
+    Date,
+    Day,
+    Fixed,
+    Moment,
+    RelativeDay,
+    RelativePeriod,
+    Weekday,
+)
 from fluentsched.timemath.starts import locate, locate_end
 from fluentsched.timemath.walls import EARLIEST, LATEST, midnight_of, midnight_on, time_of
 from fluentsched.timemath.zones import is_representable, to_instant
@@ -61,6 +69,8 @@ def read_last_instant(value: MomentLike, zone: str) -> int:
 
 
 def visit_moment(phrase: Phrase) -> Moment | Fixed:
+    if relative := phrase.find("relative_period"):
+        return Moment(_visit_period(relative))
     which_day, clock = phrase.find("which_day"), phrase.find("time")
     moment = Moment(
         day=visit_day(which_day.choice) if which_day else None,
@@ -72,7 +82,7 @@ def visit_moment(phrase: Phrase) -> Moment | Fixed:
 
 @lru_cache(CACHE_SIZE)
 def _read_text(text: str, rule: str) -> Moment | Fixed:
-    return visit_moment(parse(rule, text)["moment"])
+    return visit_moment(parse(rule, text))
 
 
 def _read_datetime(value: datetime) -> Moment | Fixed:
@@ -95,6 +105,13 @@ def visit_day(phrase: Phrase) -> Day:
             return _visit_year_last(phrase)
         case _:
             return _visit_date(phrase)
+
+
+def _visit_period(phrase: Phrase) -> Day:
+    if (period := phrase.find("period")) is None:
+        return RelativeDay(0)
+    [months] = (months for months, name in PERIODS.items() if name == period.text.lower())
+    return RelativePeriod(months, is_next=phrase.find("next") is not None)
 
 
 def _visit_date(phrase: Phrase) -> Date:

@@ -13,6 +13,7 @@ from fluentsched.syntax.parse.durations import visit_duration
 from fluentsched.syntax.parse.moments import MomentLike, read_moment, visit_moment
 from fluentsched.syntax.parse.parser import parse
 from fluentsched.syntax.parse.peg import Phrase
+from fluentsched.syntax.parse.sentences import visit_nth
 from fluentsched.timemath.day_maps import Roll
 from fluentsched.timemath.days import (
     ALL_WEEK,
@@ -28,15 +29,6 @@ from fluentsched.timemath.days import (
 from fluentsched.timemath.duration import Duration
 from fluentsched.timemath.expression import Fixed, Moment, Weekday, Window
 
-# These go by the names of their rules in the grammar.
-_NTH_WORDS = {
-    "nth_first": 1,
-    "nth_second": 2,
-    "nth_third": 3,
-    "nth_fourth": 4,
-    "nth_fifth": 5,
-    "nth_last": LAST,
-}
 # A month has at most this many of each kind of day.
 _MOST_IN_A_MONTH = {ALL_WEEK: 31, WORKDAYS: 23}
 _MOST_OF_ONE_WEEKDAY = 5
@@ -68,7 +60,7 @@ def visit_repeat(phrase: Phrase) -> RepeatStep:
 def _refuse_every_second(pattern: Phrase) -> None:
     """People say "every second friday" for every other one, too."""
     is_alone = len(list(pattern.find_all("one_pattern"))) == 1
-    if not (is_alone and pattern.find("nth_second")) or pattern.find(*_IN_A_MONTH):
+    if not (is_alone and pattern.find("nth_second")) or pattern.find(*_IN_A_MONTH, "nth_from_last"):
         return
     monthly = f"{pattern.text} of the month"
     if day := pattern.find("day_of_week"):
@@ -100,13 +92,16 @@ def _visit_nths(phrases: Iterable[Phrase], shares_units: bool) -> Iterator[Patte
     following, following_nth = None, 0
     for phrase in reversed(list(phrases)):
         word, counted = phrase.find("nth_word"), phrase.find("counted_day")
-        nth = _NTH_WORDS[word.choice.rule] if word else int(phrase["day_digits"].text)
+        nth = visit_nth(phrase) * (-1 if phrase.find("nth_last", "nth_from_last") else 1)
         if counted and nth > 1 and counted.find("any_day") and not phrase.find(*_IN_A_MONTH):
             remedy = f"write '{nth}days' for an interval, or add 'of the month'"
             raise phrase.error("an ambiguous day", remedy)
         # The 15th in "15th and last friday" could not.
         could_share = nth <= _MOST_OF_ONE_WEEKDAY or nth < following_nth
         if not counted and (word or (shares_units and could_share)):
+            if following_nth < LAST:
+                remedy = "name the kind of day after each, as in '2nd friday and 3rd last friday'"
+                raise phrase.error("a day that may count from either end", remedy)
             counted = following
         following, following_nth = counted, nth
         pattern = _nth_of(phrase, nth, counted)
@@ -117,7 +112,7 @@ def _nth_of(phrase: Phrase, nth: int, counted: Phrase | None) -> Pattern:
     is_business = counted is not None and counted.choice.rule == "business_day"
     weekdays = _visit_span(counted) if counted and not is_business else ALL_WEEK
     most = _MOST_IN_A_MONTH.get(weekdays, _MOST_OF_ONE_WEEKDAY)
-    if nth == 0 or nth > most:
+    if nth == 0 or abs(nth) > most:
         raise phrase.error("a day that no month has", f"expected 1 to {most}, or 'last'")
     return BusinessDay(nth) if is_business else DayPattern(weekdays, nth)
 

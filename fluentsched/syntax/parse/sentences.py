@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 
 from fluentsched.syntax.error_messages import quote
+from fluentsched.syntax.parse import pasted_sentences
 from fluentsched.syntax.parse.peg import Phrase
 
 _FREQUENCIES = {
@@ -17,6 +18,10 @@ _FREQUENCIES = {
 }
 _END_MONTHS = {"quarter": ("jan,apr,jul,oct", "mar,jun,sep,dec"), "year": ("jan", "dec")}
 _SURELY_IN_A_MONTH = {"day_of_week": 4, "business_day": 15, "workday": 20}
+_MOVES = ("plus_step", "minus_step", "roll_step", "said_moved_day")
+_SHORT_UNITS = ("millisecond", "second", "minute", "hour", "iso_clock")
+_LONG_UNITS = ("month", "quarter", "year", "iso_month", "iso_year")
+_ORDINALS = ("first", "second", "third", "fourth", "fifth")
 _ON_A_DAY = ("said_day", "said_opening_day")
 
 _DIGITS = "one two three four five six seven eight nine"
@@ -40,16 +45,22 @@ def in_plain_steps(sentence: Phrase) -> str:
             raise clause.error(f"an unclear {quote(clause.text)}", doubt)
         if clause.rule == "said_in_period":
             _check_unmoved(clause, sentence)
+        if clause.find("listed_months") and sentence.find(*_MOVES):
+            remedy = "write 'only' for 'of' to keep the days that end up in those months"
+            raise clause.error("a day of some months that is then moved", remedy)
+        if clause.rule in ("said_period_edge", "said_moved_day"):
+            steps[index] = _edge_of_period(clause, sentence) or steps[index]
+        if clause.rule == "said_day_of_month":
+            _check_quarter(clause, sentence, repeat)
     return " ".join(sorted(steps, key=_place))
 
 
 def day_and_months(phrase: Phrase) -> tuple[str, str] | None:
     """Return the months that hold a day of a quarter or year, or None if that varies."""
     day, word = phrase["said_nth"], phrase["said_nth"].find("nth_word")
-    is_last = day.find("nth_last") is not None
+    is_last = day.find("nth_last", "nth_from_last") is not None
     most = next((most for rule, most in _SURELY_IN_A_MONTH.items() if day.find(rule)), 28)
-    nth = 5 if day.find("nth_fifth") else 1 if word else int(day["day_digits"].text)
-    if nth > most or (word and not day.find("counted_day")):
+    if visit_nth(day) > most or (word and not day.find("counted_day")):
         return None
     first, last = _END_MONTHS[phrase["said_period"].text.lower()]
     return _nths(phrase), last if is_last else first
@@ -70,6 +81,51 @@ def _check_unmoved(clause: Phrase, sentence: Phrase) -> None:
         raise clause.error(
             f"a day of the {period} that is then moved", f"in its place, put {quote(anchored)}"
         )
+
+
+def _edge_of_month(clause: Phrase) -> str:
+    return "every 1st" if clause.find("said_first_day") else "every last day"
+
+
+def _edge_of_period(clause: Phrase, sentence: Phrase) -> str:
+    """Return the steps for the first or last day of each quarter or year, if that is the clause."""
+    period = found.text.lower() if (found := clause.find("period")) else "month"
+    if period == "month":
+        return ""
+    is_first = clause.find("said_first_day") is not None
+    if not sentence.find(*_MOVES):
+        return f"{_edge_of_month(clause)} only {_END_MONTHS[period][0 if is_first else 1]}"
+    # `only` would judge the moved day. An interval does not, but it would count from a start.
+    if sentence.find("said_start", "said_delay", *_ON_A_DAY, "now_step", "after_step", "at_step"):
+        remedy = f"start on the first day of a {period}, as in 'on 2027-01-01 every 1{period}'"
+        raise clause.error(
+            f"a moved day of the {period} with a start", f"{remedy}, then 'plus' or 'minus'"
+        )
+    return f"every 1{period} {'plus 0days' if is_first else 'minus 1day'} {_move(clause)}".strip()
+
+
+def _moved_day(clause: Phrase) -> str:
+    monthly = clause.find("said_monthly")
+    return f"{_monthly(monthly) if monthly else _edge_of_month(clause)} {_move(clause)}"
+
+
+def _move(clause: Phrase) -> str:
+    if (distance := clause.find("duration")) is None:
+        return ""
+    if distance.find(*_SHORT_UNITS, *_LONG_UNITS):
+        remedy = "count days, weeks or business days, and give the time of day with 'at'"
+        raise distance.error(f"an unclear {quote(distance.text)}", remedy)
+    return f"{'minus' if clause.find('said_before') else 'plus'} {distance.text}"
+
+
+def _check_quarter(clause: Phrase, sentence: Phrase, repeat: str) -> None:
+    """Without a start, the interval would count from this month, and miss the quarters' ends."""
+    has_start = sentence.find("said_start", "said_delay", *_ON_A_DAY)
+    is_quarterly = repeat in ("every quarter", "every 1quarter")
+    if is_quarterly and not has_start and clause.find("nth_last", "nth_from_last"):
+        days = clause["said_nths"].text
+        readings = (quote(f"{days} of every {each}") for each in ("quarter", "3 months"))
+        raise clause.error(f"an unclear {quote(clause.text)}", f"write {' or '.join(readings)}")
 
 
 def _place(step: str) -> tuple[bool, bool]:
@@ -113,6 +169,27 @@ def _every_other(clause: Phrase) -> str:
     return f"every 2{clause['unit'].text}"
 
 
+def _every_nth(clause: Phrase) -> str:
+    if day := clause.find("day_of_week"):
+        return f"every {visit_number(clause['said_number'])}weeks on {day.choice.rule}"
+    unit = clause["said_long_unit"].text.lower()
+    interval = f"every {visit_nth(clause)}{unit}s"
+    if unit == "week":
+        remedy = f"write {quote(clause.replaced_by(interval))}, or name a day of the month"
+        raise clause.error(f"an unclear {quote(clause.text)}", remedy)
+    return interval
+
+
+def _monthly(clause: Phrase) -> str:
+    return f"every {_nths(clause, ' of every month')}"
+
+
+def _in_nth_months(clause: Phrase) -> str:
+    if number := clause.find("said_number"):
+        return f"every {visit_number(number)}months on {_nths(clause)}"
+    return f"every 2months on {_nths(clause)}" if clause.find("said_other") else _monthly(clause)
+
+
 def _frequency(clause: Phrase) -> str:
     adverb = clause["said_adverb"].text.lower()
     return f"every {'2weeks' if 'fortnight' in adverb else _FREQUENCIES[adverb]}"
@@ -150,12 +227,16 @@ def _filled(template: str, rule: str) -> Callable[[Phrase], str]:
 _STEPS: dict[str, Callable[[Phrase], str]] = {
     "said_every": _every,
     "said_every_other": _every_other,
+    "said_every_nth": _every_nth,
     "said_frequency": _frequency,
     "said_on_the_hour": _on_the_hour,
     "said_part_of_day": lambda _: "every 1day",
     "said_anniversary": _filled("every 1year on {}", "said_day_of_year"),
     "said_in_period": _in_period,
-    "said_monthly": lambda clause: f"every {_nths(clause, ' of every month')}",
+    "said_monthly": _monthly,
+    "said_in_nth_months": _in_nth_months,
+    "said_period_edge": _edge_of_month,
+    "said_moved_day": _moved_day,
     "said_day_of_month": lambda clause: f"on {_nths(clause)}",
     "said_weekdays": _filled("on {}", "said_days"),
     "said_day": _filled("on {}", "which_day"),
@@ -169,11 +250,23 @@ _STEPS: dict[str, Callable[[Phrase], str]] = {
     "said_delay": _filled("after {}", "duration"),
     "said_zone": _filled("in {}", "zone_name"),
     "said_start": _start,
-    "said_end": _filled("until {}", "moment"),
+    "said_end": _filled("until {}", "ending"),
     "said_count": lambda clause: f"times {visit_number(clause['said_number'])}",
+    "iso_repeat": pasted_sentences.iso_repeat,
+    "synchronized": pasted_sentences.synchronized,
+    "days_of_months": pasted_sentences.days_of_months,
     "bare_cron": lambda clause: f"cron {clause.text}",
     "said_plainly": lambda clause: clause.text,
 }
+
+
+def visit_nth(phrase: Phrase) -> int:
+    """Return the number of an ordinal, from whichever end it counts."""
+    if digits := phrase.find("day_digits"):
+        return int(digits.text)
+    if word := phrase.find("nth_word"):
+        return 1 if word.find("nth_last") else _ORDINALS.index(word.text.lower()) + 1
+    return 2  # "Next to last" and "penultimate".
 
 
 def visit_number(phrase: Phrase) -> Fraction:

@@ -208,6 +208,20 @@ def _biweekly_line(slip: Phrase) -> str:
     return f"{doubt}, which is {line}" if line else doubt
 
 
+def _as_in(remedy: str, *lines: str) -> Callable[[Phrase], str]:
+    return lambda _: _prefixed(f"{remedy}, as in", _lines(*lines))
+
+
+def _yearly_line(slip: Phrase) -> str:
+    line = _lines(f"every {slip.source[slip['listed_days'].start :]}")
+    return _prefixed("to repeat, write", line)
+
+
+def _month_line(slip: Phrase) -> str:
+    month = slip["month_name"].text
+    return _prefixed("write", _lines(f"every {month} 1", f"every day in {month}"))
+
+
 def _foreign_step(slip: Phrase) -> tuple[str, str]:
     if slip.rule == "aws_once":
         return "at", slip["moment"].text
@@ -261,6 +275,43 @@ _SLIPS: dict[str, dict[str, Callable[[Phrase], str]]] = {
         "line_bare_pattern": _pattern_line,
         "line_bare_zone": _zone_apart_line,
         "line_bare_event": _event_line,
+        "line_days_of_months": _yearly_line,
+        "line_every_month": _month_line,
+        "line_month_span": _as_in(
+            "say whether the months recur", "daily in mar-jun", "daily starting march 1 until june"
+        ),
+        "line_moved_day": _as_in(
+            "count from a day that recurs, or move a date",
+            "3 days before the end of every month",
+            "on march 31 minus 3 days",
+        ),
+        "line_iso_end": _as_in(
+            "give a count, a start and a duration, and any end after 'until'",
+            "R3/2027-03-01T09:00Z/PT2H",
+            "R/PT2H until 2027-03-01",
+        ),
+        "line_so_often": _as_in(
+            "name the times or the interval", "daily at 9am and 5pm", "every 12h"
+        ),
+        "line_half_month": _as_in(
+            "name the days or the interval", "every 1st and 15th", "every 2months"
+        ),
+        "line_half_year": _as_in(
+            "name the days or the interval", "every 1 of jan,jul", "every 6months"
+        ),
+        "line_vague_time": _as_in(
+            "name the times", "daily at 9am", "hourly from 9am to 5pm on weekdays"
+        ),
+        "line_bare_hour": _as_in(
+            "give each time its 'am', 'pm' or minutes", "daily at 9am", "daily at 21:00"
+        ),
+        "line_lasting": _as_in(
+            "give an end or a count", "daily until march 14", "daily for 10 times"
+        ),
+        "line_week_end": _as_in(
+            "name the day that ends the week", "daily until friday", "every sunday"
+        ),
+        "line_past_hour": _as_in("put the minutes after a colon", "hourly at :15"),
     },
 }
 
