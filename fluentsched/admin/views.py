@@ -2,15 +2,13 @@
 
 import asyncio
 import math
-import threading
 import time
-import warnings
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Any, Generic, Literal, TypeVar
+from typing import Generic, Literal, TypeVar
 
 from fluentsched import FluentschedError, Health, Run, Scheduler, Timer
 from fluentsched.admin.filters import identity
@@ -36,7 +34,6 @@ _SPANS = {"hour": timedelta(hours=1), "day": timedelta(days=1)}
 MOST_GROUPS = 5_000
 
 _PREVIEWED = 10
-_LISTENING = threading.Lock()  # The settings of `warnings` are the whole process's.
 
 
 @dataclass(frozen=True)
@@ -242,15 +239,13 @@ async def matching_groups(scheduler: Scheduler, fields: Fields) -> list[FailureG
 def _try_expression(scheduler: Scheduler, text: str) -> dict[str, object]:
     """Read an expression for the Try view. This blocks."""
     try:
-        with _own_warnings() as doubts:
-            chain = scheduler.parse(text)
-            firings = chain.preview(_PREVIEWED)
+        chain = scheduler.parse(text)
+        firings = chain.preview(_PREVIEWED)
         [now] = scheduler.now().preview(1)
     except FluentschedError as error:
         return {"error": str(error)}
     english, stored = chain.explain(), str(chain)
-    doubts = list(dict.fromkeys(doubts))  # Reading and previewing may give the same one.
-    return {"english": english, "stored": stored, "firings": firings, "now": now, "doubts": doubts}
+    return {"english": english, "stored": stored, "firings": firings, "now": now}
 
 
 def _with_its_zone(scheduler: Scheduler, timer: Timer) -> str:
@@ -259,24 +254,6 @@ def _with_its_zone(scheduler: Scheduler, timer: Timer) -> str:
         with suppress(FluentschedError):  # The row is damaged.
             return str(scheduler.parse(timer.expression).in_timezone(timer.timezone))
     return timer.expression
-
-
-@contextmanager
-def _own_warnings() -> Iterator[list[str]]:
-    """Collect this thread's warnings. Those of other threads are shown as usual."""
-    heard: list[str] = []
-    listener = threading.get_ident()
-    with _LISTENING, warnings.catch_warnings(action="always", category=UserWarning):
-        show = warnings.showwarning
-
-        def hear(message: Warning | str, *details: Any, **more: Any) -> None:
-            if threading.get_ident() == listener:
-                heard.append(str(message))
-            else:
-                show(message, *details, **more)
-
-        warnings.showwarning = hear
-        yield heard
 
 
 VIEWS: dict[str, Callable[[Site, Fields], Awaitable[View]]] = {

@@ -26,13 +26,6 @@ from fluentsched.runtime.threads import pause
 from fluentsched.stores import calendars, workers
 from fluentsched.stores.external import ExternalTransaction
 from fluentsched.stores.rows import NewTimer
-from fluentsched.syntax import warn_of_doubts
-from fluentsched.timemath import Expression
-from fluentsched.timemath.duration import DAY
-from fluentsched.timemath.expression import Date, Fixed, Moment
-from fluentsched.timemath.rhythms import START_GRACE
-from fluentsched.timemath.walls import midnight_on
-from fluentsched.timemath.zones import resolve
 
 _MOST_REMEMBERED = 10_000
 
@@ -59,15 +52,12 @@ class Setter:
             calendar = await for_setting(client, calendar_name, external)
         began = client.now()
         new = self._cast(Template(plan, zone, began, calendar), name, context)
-        warn_of_doubts(plan.expression)
         # Queued before any other wait, so that calls keep their order.
         putting = client.put(as_set_by_caller(new), external)
         remote = listing.remote(client)
         timer = snapshots.timer_just_set(new, remote, calendar.value)  # While the writer wakes.
         if kept := await putting:
             timer = snapshots.timer(kept, remote, calendar.value)
-        if plan.expression.times and not kept:
-            warn_if_start_has_passed(plan.expression, zone, began)
         if name not in self.unknown_handlers.checked:
             await self.unknown_handlers.check(name, external)
         if new.kind != "timer" or new.due <= client.now():  # A later one has set off nothing.
@@ -96,9 +86,6 @@ class Setter:
                         if (name := plan.expression.calendar) and name not in found:
                             found[name] = await for_setting(client, name, external)
                         template = Template(plan, zone, began, found[name])
-                        warn_of_doubts(plan.expression)
-                        if plan.expression.times:
-                            warn_if_start_has_passed(plan.expression, zone, began)
                     timer = self._cast(template, handler, context)
                 except FluentschedError as error:
                     raise _at_item(index, error) from None
@@ -186,21 +173,3 @@ class UnknownHandlers:
                 f"did you mean {nearest!r}?",
                 stacklevel=depth_of_caller(),
             )
-
-
-def warn_if_start_has_passed(expression: Expression, zone: str, now: int) -> None:
-    match expression.start:
-        case Fixed(instant):
-            start = instant
-        case Moment(Date(int(year), month, day), time):
-            midnight = midnight_on(year, month or 1, day or 1) or 0
-            start = resolve(midnight + (DAY if time is None else time), zone)
-        case _:
-            return
-    if expression.repeats and start < now - START_GRACE:
-        warnings.warn(
-            "this timer's start has passed, and times() counts from now, so setting it again "
-            "after it has run out gives more runs. To stop at a fixed moment, use until(); "
-            "or declare it, with the chain as a decorator",
-            stacklevel=depth_of_caller(),
-        )

@@ -14,6 +14,7 @@ from fluentsched.codec.calendars import Resolved
 from fluentsched.codec.context import write_edit, write_plain
 from fluentsched.codec.expression_text import read_stored
 from fluentsched.codec.options import Options, read_options
+from fluentsched.codec.places import read_checkpoint
 from fluentsched.codec.plan import Plan, Template
 from fluentsched.codec.rulebook import read_stamp
 from fluentsched.codec.typed import is_model
@@ -194,7 +195,8 @@ def _dues(
         raise ChainError(f"a backfill's start, {start!s:.60}, is later than its end, {end!s:.60}")
     expression = read_stored(schedule.expression, zone)
     calendar = find(store, expression.calendar).value
-    firings = firings_between(expression, schedule.anchor, zone, calendar, first, last)
+    counted = read_checkpoint(schedule.checkpoint, schedule.generation)
+    firings = firings_between(expression, schedule.anchor, zone, calendar, first, last, counted)
     dues = list(islice(firings, MOST_FIRINGS + 1))
     if len(dues) > MOST_FIRINGS:
         raise ChainError(

@@ -14,6 +14,7 @@ from fluentsched.codec import calendars
 from fluentsched.codec.checks import check_choice, check_count, check_name, storable
 from fluentsched.codec.context import read_context, to_json, with_names, write_plain
 from fluentsched.codec.events import check_ancestors, check_interest, write_event
+from fluentsched.codec.expression_text import FORMAT, upgraded
 from fluentsched.codec.options import Options, read_options
 from fluentsched.codec.places import read_checkpoint, read_place, write_checkpoint
 from fluentsched.codec.plan import Plan, Template
@@ -41,7 +42,7 @@ LONGEST_LINE = 8 << 20
 _ATTEMPT_FIELDS = ("at", "attempts", "deaths", "begun", "forced", "limited", "cancelled", "error")
 _TIMED_FIELDS = {
     *("expression", "due", "if_missed", "grace", "jitter", "lane", "failure", "place", "spent"),
-    *("counted", "firing"),
+    *("counted", "firing", "expression_format"),
 }
 _TIMER_FIELDS = {
     *("key", "handler", "timezone", "context", "set_at", "generation", "paused", "subscribe"),
@@ -111,12 +112,14 @@ def _write_timer(row: ExportedTimer) -> Record:
     stamp, place = read_stamp(row.rules or ""), read_place(row.place)
     counted = read_checkpoint(row.checkpoint, row.generation)
     untouched = Attempts(row.due + options.delay(row.generation, row.due))
+    has_changed_meaning = not options.events and upgraded(row.expression) != row.expression
     # Without a calendar, the due time mostly says enough.
     needs_place = (stamp and stamp.calendar) or (place and place.is_overtaken)
     return _given(
         key=row.key,
         handler=row.handler,
         expression=not options.events and row.expression,
+        expression_format=FORMAT if has_changed_meaning else None,
         subscribe=options.events and _interest(options.events),
         timezone=row.zone,
         set_at=_instant(row.anchor),
@@ -228,7 +231,7 @@ def read_timer(
         expression = Expression()
     else:
         _check_fields(record, _TIMER_FIELDS, required=("expression", "handler"))
-        expression = read_expression(_text(record, "expression"))
+        expression = read_expression(_read_expression_text(record))
     zone = expression.zone or read_zone(record.get("timezone", zone))
     plan = Plan(
         expression,
@@ -243,12 +246,14 @@ def read_timer(
     anchor = _read_instant(record["set_at"], zone) if "set_at" in record else now
     handler = check_name(record["handler"], "handler name")
     calendar, due = find(expression.calendar), _optional_instant(record, "due", zone)
+    was_stored = "generation" in record
     try:
-        template = Template(plan, zone, anchor, calendar)
+        template = Template(plan, zone, anchor, calendar, was_stored=was_stored)
     except NeverFires:
-        if due is None or "generation" not in record:
+        if due is None or not was_stored:
             raise
-        template = Template(plan, zone, anchor, calendar, due)  # Its rules have changed since.
+        # Its rules have changed since.
+        template = Template(plan, zone, anchor, calendar, due, was_stored=True)
     timer = template.cast(handler, _read_context(record, write_plain), generation)
     if due is not None and timer.kind == "timer":
         timer = _at(timer, record, due, due + plan.options.delay(generation, due))
@@ -262,6 +267,14 @@ def read_timer(
     )
 
 
+def _read_expression_text(record: Record) -> str:
+    """An export names its format only where an earlier one would mean something else."""
+    text, given = _text(record, "expression"), record.get("expression_format")
+    if given not in (None, FORMAT):
+        raise ChainError(f"expression_format is {FORMAT}, or left out, not {given!r:.60}")
+    return upgraded(text) if "generation" in record and given is None else text
+
+
 def _at(timer: NewTimer, record: Record, due: int, ready_at: int) -> NewTimer:
     """An export may come from other zone data, so a worker looks at it. A hand's due time stays."""
     rules, place = timer.rules, timer.place if timer.due == due else None
@@ -272,6 +285,7 @@ def _at(timer: NewTimer, record: Record, due: int, ready_at: int) -> NewTimer:
     elif stamp and not stamp.calendar and "generation" in record and place is None:
         rules = ""
     counted = write_checkpoint(_read_counted(record.get("counted")), timer.generation)
+    counted = counted or timer.checkpoint
     return timer._replace(due=due, ready_at=ready_at, rules=rules, place=place, checkpoint=counted)
 
 

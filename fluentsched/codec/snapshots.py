@@ -25,7 +25,7 @@ def timer_just_set(new: NewTimer, remote: Remote, calendar: BusinessCalendar) ->
         :13
     ]
     options, jitter = shown_options(text)
-    events = options.events
+    events, counted = options.events, read_checkpoint(new.checkpoint, generation)
     return Timer(
         key=key,
         handler=handler,
@@ -42,7 +42,7 @@ def timer_just_set(new: NewTimer, remote: Remote, calendar: BusinessCalendar) ->
         jitter=jitter,
         event_type=events.type if events else None,
         backlog=None,
-    )._with(TimerDetails(generation, anchor, due, events, calendar, remote))
+    )._with(TimerDetails(generation, anchor, due, events, calendar, remote, None, counted))
 
 
 def timer(

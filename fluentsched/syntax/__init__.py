@@ -9,7 +9,6 @@ from fluentsched.syntax.parse.durations import DurationLike, Rate, read_duration
 from fluentsched.syntax.parse.expressions import read_expression
 from fluentsched.syntax.parse.moments import MomentLike, read_instant, read_last_instant
 from fluentsched.syntax.parse.pitfalls import check_finished
-from fluentsched.syntax.parse.pitfalls import check_finished as warn_of_doubts
 from fluentsched.syntax.parse.rrule import RruleLike
 from fluentsched.syntax.parse.zones import ZoneLike, read_zone
 from fluentsched.syntax.subscriptions import Interest, topics
@@ -35,6 +34,5 @@ __all__ = [
     "read_zone",
     "steps",
     "topics",
-    "warn_of_doubts",
     "write_expression",
 ]

@@ -6,6 +6,7 @@ from itertools import islice, takewhile
 
 from fluentsched.errors import NeverFires
 from fluentsched.timemath.calendars import BusinessCalendar
+from fluentsched.timemath.counting import Checkpoint
 from fluentsched.timemath.days import Date
 from fluentsched.timemath.duration import DAY, MEAN_MONTH, Duration
 from fluentsched.timemath.expression import (
@@ -31,11 +32,12 @@ def firings_between(
     calendar: BusinessCalendar,
     first: int,
     last: int,
+    checkpoint: Checkpoint | None = None,
 ) -> Iterator[int]:
     """A repeat has firings from before `anchor` too: those that it would have had if it had been
     set earlier, in step with its own.
     """
-    own = series(expression, anchor, zone, None, calendar)
+    own = series(expression, anchor, zone, checkpoint, calendar)
     opening = own.first()
     if first < opening and _reaches_back(expression):
         expected = list(islice(_from(own, opening), _FIRINGS_COMPARED))

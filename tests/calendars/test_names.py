@@ -104,7 +104,7 @@ async def test_a_calendar_is_kept_while_a_timer_names_it(scheduler, clock):
     scheduler.handler(name="fail", retries=0)(lambda: 1 / 0)
     await scheduler.set_calendar("acme")
     await scheduler.set_calendar("ac")
-    await scheduler.after("1h").in_calendar("acme").with_key("k").call("fail")
+    await scheduler.after("1h").only("business day").in_calendar("acme").with_key("k").call("fail")
     assert await scheduler.delete_calendar("ac")
     for _ in "waiting", "failed":
         with pytest.raises(ChainError, match="in use, as by the timer 'k'"):

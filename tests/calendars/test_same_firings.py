@@ -10,10 +10,6 @@ import pytest
 from fluentsched.errors import NeverFires
 from fluentsched.testing import FakeClock
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:this timer's start has passed", "ignore:no step uses the calendar"
-)
-
 ZONES = [
     "UTC",
     "America/New_York",
@@ -227,6 +223,8 @@ async def test_a_calendar_that_moves_nothing_changes_no_firing(start, seed):
     texts = [f"{text}{rng.choice(ends)} in calendar acme" for text in REORDERED]
     texts += [f"{text} {rng.choice(LOCAL_ENDS)} in calendar acme" for text in BY_THE_CLOCK]
     texts += [f"{text.format(n=9)} in calendar acme" for text in rng.sample(BY_COUNT, 5)]
+    # A chain must use its calendar, and no month has a 31st business day.
+    texts = [f"{text} excluding 31st business day" for text in texts]
     waits = [rng.randrange(1, 600) for _ in range(20)]
     new_zones = {rng.randrange(40): rng.choice(ZONES) for _ in range(2)}
 

@@ -1,9 +1,5 @@
 """A clock that was far ahead, and a start that has passed."""
 
-import warnings
-
-import pytest
-
 from fluentsched.display.health import problems
 from fluentsched.testing import FakeClock
 
@@ -40,20 +36,6 @@ async def test_a_timer_that_fired_in_2098_keeps_its_phase(scheduler, runs, clock
     await clock.advance("2days")
     assert [str(run.due)[:16] for run in runs[1:]] == ["2027-01-02 09:00", "2027-01-03 09:00"]
     assert await scheduler.recount() == []
-
-
-async def test_times_warns_where_a_dated_start_has_passed(scheduler, runs, clock):
-    chain = scheduler.on("2027-01-01 13:00").every("1h").times(3)
-    with warnings.catch_warnings(action="error"):
-        await chain.call("note")
-        await clock.advance("13h 30min")
-        await chain.call("note")  # It keeps its place.
-    await clock.advance("4h")
-    with pytest.warns(UserWarning, match=r"until\(\).*declare") as caught:
-        await chain.call("note")
-    assert caught[0].filename == __file__
-    await clock.advance("1day")
-    assert len(runs) == 6
 
 
 async def test_a_replacement_is_named_also_after_a_recount(scheduler, open_scheduler, url):

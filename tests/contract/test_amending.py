@@ -80,7 +80,7 @@ async def test_what_cannot_be_amended_is_refused_whole(scheduler, clock, runs):
         (hourly.with_key("other").reschedule("k"), ChainError, "has the key 'other'"),
         (hourly.in_lane("other").reschedule("k"), ChainError, "keeps a timer's lane"),
         (hourly.jitter("1s").reschedule("k"), ChainError, "cannot have jitter"),
-        (hourly.in_calendar("nowhere").reschedule("k"), ChainError, "nowhere"),
+        (hourly.only("business day").in_calendar("nowhere").reschedule("k"), ChainError, "nowhere"),
         (hourly.until("2020-01-01").reschedule("k"), NeverFires, "until"),
         (scheduler.update("k"), ChainError, "say what to update"),
         (scheduler.update("k", context=2, timezone="Mars"), ParseError, "Mars"),

@@ -81,7 +81,6 @@ async def test_an_idle_calendar_is_refused_wherever_a_timer_is_set():
         with pytest.raises(ChainError, match="only business day"):
             await setting
     assert [timer.expression for timer in await own.timers()] == ["every 1h"]
-    await own.close()
 
 
 @pytest.mark.parametrize(

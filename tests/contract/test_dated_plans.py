@@ -1,0 +1,55 @@
+"""A plan with a dated start has the same firings, whenever and however often it is set."""
+
+import io
+import json
+
+import pytest
+
+from fluentsched import NeverFires
+
+# The clock stands at 2027-01-01, so two of these have gone by.
+PLANS = [
+    "on 2026-11-15 every 1month times 4",
+    "on 2026-11-01 every 15th times 4",
+    "on 2026-11-01 cron 0 0 15 * * times 4",
+    "rrule DTSTART:20261115T000000 FREQ=MONTHLY times 4",
+]
+
+
+def days(runs):
+    return [f"{run.due:%m-%d}" for run in runs]
+
+
+@pytest.mark.parametrize("text", PLANS)
+async def test_a_plan_that_is_set_again_has_only_what_is_left(scheduler, runs, clock, text):
+    plan = scheduler.parse(text).with_key("loan", if_exists="restart")
+    await plan.call("note")
+    await clock.advance("1month")
+    await plan.call("note")
+    await clock.advance("3months")
+    with pytest.raises(NeverFires, match="last firing was at 2027-02-15"):
+        await plan.call("note")
+    assert days(runs) == ["01-15", "02-15"]
+
+
+async def test_the_count_holds_through_reschedule_and_export(scheduler, runs, clock):
+    await scheduler.every("1year").with_key("loan").call("note")
+    await scheduler.on("2026-12-12").every("240h").times(5).reschedule("loan")
+    await scheduler.export(lines := io.StringIO())
+    await scheduler.unschedule("loan")
+    await scheduler.restore(lines.getvalue().splitlines())
+    await clock.advance("3months")
+    assert days(runs) == ["01-11", "01-21"]
+
+
+async def test_a_backfill_has_the_firings_that_went_by(scheduler, runs, clock):
+    await scheduler.parse(PLANS[0]).with_key("loan").call("note")
+    await scheduler.backfill("loan", "2026-01-01", "2026-12-31")
+    await clock.advance("1year")
+    assert days(runs) == ["11-15", "12-15", "01-15", "02-15"]
+
+
+async def test_a_line_by_hand_counts_from_its_start(scheduler, runs, clock):
+    await scheduler.restore([json.dumps({"expression": PLANS[0], "handler": "note"})])
+    await clock.advance("1year")
+    assert days(runs) == ["01-15", "02-15"]
