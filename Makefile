@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BENCH_VENV ?= .venv-bench
+LOWEST_VENV ?= .venv-lowest
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest -n auto --maxschedchunk 8
@@ -8,7 +9,7 @@ PYTEST := $(BIN)/python -m pytest -n auto --maxschedchunk 8
 # Tests start hundreds of processes, and without bytecode each would compile anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-rest test-all lint format docs bench growth bench-venv
+.PHONY: install demo test test-rest test-all test-lowest lint format docs bench growth bench-venv
 
 demo: $(VENV)/.has-core
 	@$(BIN)/python examples/demo.py
@@ -27,6 +28,20 @@ test-rest: $(VENV)/.has-test
 
 test-all: $(VENV)/.has-test
 	$(PYTEST) $(ARGS)
+
+# A few tests for each dependency, on the lowest version of it that pyproject.toml allows.
+LOWEST_TESTS := tests/cases tests/syntax/test_sentences.py tests/contract/test_setting.py \
+	tests/admin/test_guards.py tests/admin/test_probes.py tests/admin/test_server.py \
+	tests/cli/test_next.py tests/cli/test_documents.py tests/jobfiles/test_reading.py \
+	tests/jobfiles/test_writing.py tests/django_app/test_app.py::test_under_manage_py_test[sqlite]
+
+test-lowest: $(VENV)/.has-test
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST_VENV)
+	$(BIN)/uv pip compile --quiet --python $(LOWEST_VENV) --resolution lowest-direct --all-extras \
+		pyproject.toml --output-file $(LOWEST_VENV)/lowest.txt
+	$(BIN)/uv pip install --quiet --python $(LOWEST_VENV) --requirements $(LOWEST_VENV)/lowest.txt \
+		--editable . --group test-lowest
+	$(LOWEST_VENV)/bin/python -m pytest -m "not twin" $(LOWEST_TESTS) $(ARGS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
