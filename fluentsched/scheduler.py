@@ -42,6 +42,7 @@ from fluentsched.syntax import (
     DurationLike,
     MomentLike,
     ZoneLike,
+    read_duration,
     read_expression,
     read_zone,
 )
@@ -78,7 +79,8 @@ class Scheduler(Steps[Chain]):
             no name, whatever needs it raises `ChainError`.
         concurrency: How many runs this worker has under way at most.
         lease: How long after this worker's death its runs go to another. At least 100 ms.
-        history: How long ended runs are kept.
+        history: How long ended runs are kept. The store keeps it for all workers. By default it is
+            left as it is, which in a new store is 7 days.
         clock: A `fluentsched.testing.FakeClock`, in place of real time.
         create: If false, a store that does not exist is an error.
         connection: A function that gives `connection=`, or None, to `sync` calls that pass none.
@@ -94,7 +96,7 @@ class Scheduler(Steps[Chain]):
         timezone: ZoneLike | None = None,
         concurrency: int = 100,
         lease: DurationLike = "30s",
-        history: DurationLike = "7days",
+        history: DurationLike | None = None,
         clock: Clock | None = None,
         create: bool = True,
         connection: Callable[[], object] | None = None,
@@ -103,7 +105,8 @@ class Scheduler(Steps[Chain]):
         self._find_connection = connection
         self._create = create
         self._zone = None if timezone is None else read_zone(timezone)
-        self._settings = read_settings(concurrency, lease, history)
+        self._settings = read_settings(concurrency, lease)
+        self._history = None if history is None else read_duration(history).nominal_micros
         self._registry = Registry()
         self._connect(resolve_url(url() if callable(url) else url), clock)
         forks.in_each_child(self._start_afresh)
@@ -340,7 +343,9 @@ class Scheduler(Steps[Chain]):
             connection: Your open transaction, with which the event commits or rolls back.
         """
         draft = events.Draft(type, entity, ancestors, status, source, data)
-        return await events.publish(self._client, draft, dedupe, self.timezone, connection)
+        link = self._linked()
+        ready = link.service.ready_to_publish
+        return await events.publish(link.client, ready, draft, dedupe, self.timezone, connection)
 
     def subscribe(
         self,
@@ -620,7 +625,8 @@ class Scheduler(Steps[Chain]):
     async def export(
         self, file: export.Writable, *, history: bool = False, failures: bool = True
     ) -> int:
-        """Write all that the store holds as lines of JSON, from another thread. Return how many.
+        """Write all that the store holds as lines of JSON, from another thread. Return how many
+        there are between the first and the last, which mark it as whole.
 
         `history` adds every ended run. Open failures are always written, whatever `failures` says.
         """
@@ -665,7 +671,7 @@ class Scheduler(Steps[Chain]):
 
     def _connect(self, url: str, clock: Clock | None, store: Store | None = None) -> None:
         store = store or make_store(url, create=self._create or url == ":memory:")
-        client = StoreClient(store, clock, self._find_connection)
+        client = StoreClient(store, clock, self._find_connection, self._history)
         service = Service(url, client, self._registry, self._settings)
         self._link = _Link(url, client, Setter(client, self._registry), service)
 

@@ -89,9 +89,7 @@ def opened(
             yield lent
             return
         url, zone = store_and_zone(url, zone)
-        scheduler = fluentsched.Scheduler(
-            url, create=create, timezone=zone, lease=_UNUSED, history=_UNUSED
-        )
+        scheduler = fluentsched.Scheduler(url, create=create, timezone=zone, lease=_UNUSED)
         gc.enable()
         try:
             yield scheduler

@@ -1,6 +1,6 @@
 """Publishing an event."""
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, NamedTuple
 
 from fluentsched.client.caller import note_cause, running_subscription
@@ -8,6 +8,7 @@ from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.checks import check_name
 from fluentsched.codec.events import check_ancestors, read_events, write_event
 from fluentsched.model import Event
+from fluentsched.stores.external import ExternalTransaction
 from fluentsched.stores.rows import NewEvent
 from fluentsched.syntax import topics
 
@@ -24,14 +25,19 @@ class Draft(NamedTuple):
 
 
 async def publish(
-    client: StoreClient, draft: Draft, dedupe: str | None, zone: str, connection: object
+    client: StoreClient,
+    ready: Callable[[ExternalTransaction | None], Awaitable[None]],
+    draft: Draft,
+    dedupe: str | None,
+    zone: str,
+    connection: object,
 ) -> Event | None:
     type, entity, _, status, source, data = draft
     ancestors = check_ancestors(draft.ancestors)
     if dedupe is not None:
         check_name(dedupe, "dedupe value")
     external = client.external(connection)
-    await client.ready_to_write()
+    await ready(external)
     now = client.now()
     id = f"{now:x}{client.new_id()}"
     text = write_event(id, now, type, entity, ancestors, status, source, data)

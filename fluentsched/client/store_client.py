@@ -22,7 +22,7 @@ from fluentsched.runtime.threads import (
     is_blocking,
     run_blocking,
 )
-from fluentsched.stores import timers
+from fluentsched.stores import declarations, history, timers
 from fluentsched.stores.external import ExternalTransaction, adapt
 from fluentsched.stores.rows import NewEvent, NewTimer, TimerRow
 from fluentsched.stores.statements import Parameters, Rows, Sql, Verb, fetch
@@ -45,7 +45,11 @@ class _Uncommitted(NamedTuple):
 
 class StoreClient:
     def __init__(
-        self, store: Store, clock: Clock | None, find_connection: Callable[[], object] | None = None
+        self,
+        store: Store,
+        clock: Clock | None,
+        find_connection: Callable[[], object] | None = None,
+        history: int | None = None,
     ) -> None:
         self.store = store
         self.clock = clock
@@ -65,6 +69,9 @@ class StoreClient:
         self.waiters = Waiters(store)
         self.check_may_block: Callable[[str], None] = lambda method: None
         """Refuses a call that would wait for this process's worker on that worker's loop."""
+        self.history = history
+        """How long this scheduler says that runs are kept, if it does."""
+        self._owes_history = history is not None
         self._find_connection = find_connection
         self._lock = threading.Lock()
         self._opening: Future[None] | None = None
@@ -116,6 +123,13 @@ class StoreClient:
 
     def _open(self) -> None:
         self.store.open()
+
+    def state_history(self) -> None:
+        """Tell the store of `history`, once. One that only reads never does. This blocks."""
+        if self._owes_history and history.kept_for(self.store) != self.history:
+            verb = partial(declarations.set_note, history.SETTING, str(self.history))
+            self.store.perform("many", verb)
+        self._owes_history = False
 
     def external(self, connection: object) -> ExternalTransaction | None:
         """Return the store as the application's connection reaches it, if there is one to use."""
@@ -206,6 +220,8 @@ class StoreClient:
         """A write that may take long stays off the thread that all short ones share."""
         await self._group_commit.flushed()
         try:
+            if self._owes_history:
+                await self.ask(self.state_history)
             result = await self.ask(write)
         except StoreError as error:
             raise with_fate(error) from error.__cause__
@@ -213,6 +229,7 @@ class StoreClient:
         return result
 
     def _put(self, new: list[NewTimer]) -> list[TimerRow | None]:
+        self.state_history()
         if not (rows := self.store.put([new], self.now(), report=True)):
             self.announce(new)
             return [None] * len(new)
@@ -226,6 +243,7 @@ class StoreClient:
         return [key in removed for key in keys]
 
     def _publish(self, events: list[NewEvent]) -> list[bool]:
+        self.state_history()
         new = {None, *self.store.publish(events)}
         self.announce(None)
         return [event.dedupe in new for event in events]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from fluentsched.stores import keys, timers, workers
+from fluentsched.stores import history, keys, timers, workers
 from fluentsched.stores.listing import TIMERS
 from fluentsched.stores.rows import Declared, Revision, WorkerRow
 from fluentsched.stores.statements import Sql, Statements, change, fetch, to_json
@@ -30,7 +30,7 @@ UPDATE fluentsched_declarations AS d SET anchor = coalesce(
 )
 WHERE key {}"""
 
-NOTES = "SELECT name, value FROM fluentsched_notes"
+NOTES = f"SELECT name, value FROM fluentsched_notes WHERE name <> '{history.SETTING}'"
 _NOTE = """
 INSERT INTO fluentsched_notes (name, value) VALUES (:name, :value)
 ON CONFLICT (name) DO UPDATE SET value = excluded.value"""
@@ -67,6 +67,12 @@ def revise(sql: Sql, decide: Decide, now: int, real_now: int) -> Statements[None
     yield from record(sql, revision.declared)
     given = {"keys": to_json([each.key for each in revision.declared])}
     yield from change(_TAKE_ANCHORS.format(among), given)
+
+
+def preview(store: Store, decide: Decide) -> Revision:
+    """Return what `revise` would be told to do, and write nothing."""
+    stored = [Declared(*row) for row in store.fetch(_READ, {})]
+    return decide(stored, workers.read_roster(store).workers)
 
 
 def record(sql: Sql, declared: Sequence[Declared]) -> Statements[None]:

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 COLUMNS = RunRow._fields[1:]
 READ = f"SELECT id, {', '.join(COLUMNS)} FROM fluentsched_runs"
 
+SETTING = "fluentsched:history"
+"""The note that says how long runs are kept, in microseconds."""
+
 _TALLY = ("minute", "handler", "outcome", "late_digits", "time_digits")
 _SUMS = ("runs", "late_sum", "time_sum", "events")
 ADD_TO_TALLY = "DO UPDATE SET " + ", ".join(
@@ -63,6 +66,12 @@ def record(sql: Sql, entries: Sequence[Entry]) -> Statements[None]:
     rows = [(*cell, n, float(late), float(took), e) for cell, (n, late, took, e) in tallies.items()]
     then = f"{sql.same_tally} {ADD_TO_TALLY}"
     yield from sql.insert("fluentsched_tallies", (*_TALLY, *_SUMS), rows, then)
+
+
+def kept_for(store: "Store") -> int | None:
+    """Return how long runs are kept, if any scheduler has said."""
+    rows = store.fetch("SELECT value FROM fluentsched_notes WHERE name = :name", {"name": SETTING})
+    return int(rows[0][0]) if rows else None
 
 
 def runs(store: "Store", selection: Selection, limit: int, before: int | None) -> list[RunRow]:

@@ -4,6 +4,7 @@ Each chore has a thread, as it can be slow, or wait for a lock that a frozen wor
 """
 
 import math
+import sys
 import threading
 import time
 from collections import deque
@@ -14,12 +15,15 @@ from functools import partial
 from typing import NamedTuple
 
 from fluentsched.client.store_client import StoreClient
+from fluentsched.runtime.clock import DAY
 from fluentsched.runtime.log import log
 from fluentsched.runtime.threads import Threads
-from fluentsched.stores import hooks, rate_limits, workers
+from fluentsched.stores import history, hooks, rate_limits, workers
 from fluentsched.worker.outage import Outage
 
+USUAL_HISTORY = 7 * DAY
 MAX_HISTORY_ROWS = 1_000_000
+"""These two hold until a scheduler states how long history is kept."""
 
 _PAUSE_SECONDS = 0.005
 
@@ -107,14 +111,14 @@ def reap(client: StoreClient) -> None:
         client.announce(None)
 
 
-def prune(
-    client: StoreClient, max_age: int, stop: threading.Event, seconds: float = math.inf
-) -> None:
+def prune(client: StoreClient, stop: threading.Event, seconds: float = math.inf) -> None:
     """Delete old history, permits and hooks, a step at a time so that other writes get a turn."""
     store, now, deadline = client.store, client.now, time.monotonic() + seconds
     long_ago = store.now() - hooks.KEPT_FOR
     if store.fetch(hooks.STALE, {"before": long_ago}):
         store.perform("many", partial(hooks.forget, long_ago))
-    while store.sweep(now(), max_age, MAX_HISTORY_ROWS) | rate_limits.prune(store, now()):
+    stated = history.kept_for(store)
+    limits = (USUAL_HISTORY, MAX_HISTORY_ROWS) if stated is None else (stated, sys.maxsize)
+    while store.sweep(now(), *limits) | rate_limits.prune(store, now()):
         if time.monotonic() > deadline or stop.wait(_PAUSE_SECONDS):
             return

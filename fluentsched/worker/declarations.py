@@ -6,6 +6,7 @@ recorded as superseding the first. From then on the first leaves it alone while 
 
 import json
 from collections.abc import Mapping
+from functools import partial
 
 from fluentsched.client.calendars import find
 from fluentsched.client.store_client import StoreClient
@@ -15,19 +16,22 @@ from fluentsched.errors import ChainError, NeverFires
 from fluentsched.handlers.declarations import Declaration, fingerprint
 from fluentsched.runtime.log import log
 from fluentsched.stores import declarations
+from fluentsched.stores.external import ExternalTransaction
 from fluentsched.stores.rows import LISTED_AT, NO_INSTANT, Declared, Revision, WorkerRow
+from fluentsched.stores.statements import Statements
 from fluentsched.timemath import series
 
 _VERSIONS_REMEMBERED = 8
 
 
 class Declarer:
-    """One worker's part in keeping the stored declarations right."""
+    """One worker's or publisher's part in keeping the stored declarations right."""
 
     def __init__(self, client: StoreClient) -> None:
         self._client = client
         self._offered: dict[str, str] = {}
-        self._calendars: dict[str | None, Resolved] = {}
+        self._calendars: dict[str | None, Resolved] = {None: UNNAMED}
+        self._subscribed: Mapping[str, Declaration] | None = None
         self._missing: set[str] = set()
 
     def reconcile(self, mine: Mapping[str, Declaration], *, may_overrule: bool) -> None:
@@ -41,9 +45,49 @@ class Declarer:
         def decide(stored: list[Declared], workers: list[WorkerRow]) -> Revision:
             return self._decide(mine, stored, workers, may_overrule)
 
-        store, now = self._client.store, self._client.now
-        store.perform("declare", lambda: declarations.revise(store.sql, decide, now(), store.now()))
+        self._client.store.perform("declare", partial(self._revise, decide))
         self._offered |= {key: fingerprint(each.row) for key, each in mine.items()}
+
+    async def subscribe(
+        self, mine: Mapping[str, Declaration], external: ExternalTransaction | None
+    ) -> None:
+        """Be ready to write, with those of these subscriptions stored that would miss an event."""
+        client, store = self._client, self._client.store
+        if mine is self._subscribed or not any(each.plan.options.events for each in mine.values()):
+            self._subscribed = mine
+            return await client.ready_to_write()
+        decide = partial(self._decide_as_publisher, mine)
+
+        def is_lacking() -> bool:
+            if mine is not self._subscribed and any(declarations.preview(store, decide)):
+                if external:  # It may hold the lock that we would need, and it may roll back.
+                    return True
+                store.perform("declare", partial(self._revise, decide))
+            self._subscribed = mine
+            return False
+
+        if await client.ready_with(is_lacking) and external:
+            await external.perform(partial(self._revise, decide))
+        return None
+
+    def _revise(self, decide: declarations.Decide) -> Statements[None]:
+        store = self._client.store
+        return declarations.revise(store.sql, decide, self._client.now(), store.now())
+
+    def _decide_as_publisher(
+        self, mine: Mapping[str, Declaration], stored: list[Declared], workers: list[WorkerRow]
+    ) -> Revision:
+        """Other filters stay if a live worker declares them, or they have superseded ours."""
+        upheld = _upheld(workers)
+        wanted = {key: each for key, each in mine.items() if each.plan.options.events}
+        for found in stored:
+            if (ours := wanted.get(found.key)) and (
+                found.expression == ours.row.expression
+                or (found.key, fingerprint(found)) in upheld
+                or fingerprint(ours.row) in json.loads(found.superseded)
+            ):
+                del wanted[found.key]
+        return self._decide(wanted, stored, workers, may_overrule=False)
 
     def _find_calendars(self, mine: Mapping[str, Declaration]) -> None:
         """A program may well set its calendar after it has started, so a later review tries too."""
@@ -67,7 +111,7 @@ class Declarer:
         may_overrule: bool,
     ) -> Revision:
         revision = Revision([], [], [])
-        upheld = {pair for each in workers for pair in json.loads(each.declarations).items()}
+        upheld = _upheld(workers)
         by_key = {row.key: row for row in stored}
         for key, wanted in mine.items():
             found = by_key.get(key)
@@ -118,6 +162,10 @@ class Declarer:
             else:
                 revision.timers.append(timer._replace(is_set_again=True, is_declared=True))
         revision.declared.append(row._replace(anchor=anchor, superseded=json.dumps(superseded)))
+
+
+def _upheld(workers: list[WorkerRow]) -> set[tuple[str, str]]:
+    return {pair for each in workers for pair in json.loads(each.declarations).items()}
 
 
 def _fires_first_at(wanted: Declaration, calendar: Resolved, instant: int) -> bool:

@@ -46,6 +46,7 @@ class Lease:
         declared = {key: fingerprint(each.row) for key, each in self._registry.declarations.items()}
         beat = Heartbeat(self._worker, self._length, handlers, json.dumps(declared))
         try:
+            self._client.state_history()
             self._uphold_hooks()
             held = self._store.heartbeat(beat)
             if void := [claim for claim in held if claim.token in self.void_tokens]:

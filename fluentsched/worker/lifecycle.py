@@ -46,7 +46,6 @@ def _give_up_stragglers() -> None:
 class Settings(NamedTuple):
     concurrency: int
     lease: int
-    history: int
 
 
 class RunningWorker:
@@ -65,7 +64,6 @@ class RunningWorker:
         self._process = os.getpid()
         self._loop = asyncio.get_running_loop()
         self._outage = Outage()
-        self._history = settings.history
         self._lease = lease = Lease(self.id, client, registry, settings.lease)
         self._follower = Follower(self.id, client, self._outage)
         self._turns = Turns(
@@ -139,7 +137,7 @@ class RunningWorker:
         return await self._turns.catch_up()
 
     def prune(self) -> Reply[None]:
-        return self._client.ask(prune, self._client, self._history, self._retired)
+        return self._client.ask(prune, self._client, self._retired)
 
     async def _live(self) -> None:
         client = self._client
@@ -194,7 +192,7 @@ class RunningWorker:
 
     def _tidy(self) -> None:
         self._reap()
-        prune(self._client, self._history, self._tidying.closed, self._lease.interval * 0.8)
+        prune(self._client, self._tidying.closed, self._lease.interval * 0.8)
 
     def _reap(self) -> None:
         if self._lease.is_steady:

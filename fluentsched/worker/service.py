@@ -5,7 +5,7 @@ import atexit
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
 from functools import partial
 
@@ -17,8 +17,10 @@ from fluentsched.handlers.registry import Registry
 from fluentsched.runtime.clock import MILLISECOND, SECOND
 from fluentsched.runtime.signals import on_signals
 from fluentsched.runtime.threads import follow, is_blocking
+from fluentsched.stores.external import ExternalTransaction
 from fluentsched.stores.store import PATIENCE
 from fluentsched.syntax import DurationLike, read_duration
+from fluentsched.worker.declarations import Declarer
 from fluentsched.worker.lifecycle import RunningWorker, Settings
 
 SHORTEST_LEASE = 100 * MILLISECOND
@@ -35,6 +37,8 @@ class Service:
         self.worker: RunningWorker | None = None
         self._url = url
         self._client = client
+        self._registry = registry
+        self._declarer = Declarer(client)
         client.check_may_block = self.check_not_held_up
         self._make = partial(RunningWorker, client, registry, settings)
         self._starting = threading.Lock()
@@ -89,6 +93,12 @@ class Service:
             finally:
                 await self.stop(f"{_GRACE_SECONDS}s")
 
+    def ready_to_publish(self, external: ExternalTransaction | None) -> Awaitable[None]:
+        """An event reaches only stored subscriptions, and no worker may have stored ours yet."""
+        if self.worker is not None and self.worker.started.done() and self.worker.is_working:
+            return self._client.ready_to_write()
+        return self._declarer.subscribe(self._registry.declarations, external)
+
     def check_not_held_up(self, method: str) -> None:
         if self.worker is not None and self.worker.is_working and self.worker.is_held_up:
             raise ChainError(f"sync.{method} would block the worker's loop; await {method} instead")
@@ -141,11 +151,10 @@ def _start_in_background(make: Callable[[], RunningWorker]) -> RunningWorker:
     return made.result()
 
 
-def read_settings(concurrency: int, lease: DurationLike, history: DurationLike) -> Settings:
+def read_settings(concurrency: int, lease: DurationLike) -> Settings:
     settings = Settings(
         concurrency=check_count(concurrency, "concurrency", least=1),
         lease=read_duration(lease).nominal_micros,
-        history=read_duration(history).nominal_micros,
     )
     if settings.lease < SHORTEST_LEASE:
         raise ChainError(f"a lease is at least 100ms, not {lease!r}")

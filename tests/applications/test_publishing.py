@@ -134,3 +134,18 @@ async def test_a_failed_subscription_that_is_set_again_says_so(url, library, sch
     for again in await transact(library(url), scheduler, subscribe), await subscribe(scheduler):
         assert (again.state, again.backlog) == ("failed", 2)
         assert again == await scheduler.get("k")
+
+
+@each_kind_of_library
+async def test_a_declared_subscription_needs_no_worker(url, library, open_scheduler, clock):
+    web = open_scheduler(url, clock=clock)
+
+    @web.subscribe("t")
+    def take(events): ...
+
+    def publish(scheduler, connection):
+        return scheduler.publish("t", connection=connection)
+
+    for commit in False, True, True:
+        await transact(library(url), web, publish, commit=commit)
+    assert (await web.get("take")).backlog == 2

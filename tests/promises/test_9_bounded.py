@@ -18,8 +18,11 @@ async def test_history_is_pruned_by_age(open_scheduler, url, clock):
     assert (await scheduler.health()).runs_since_start["succeeded"] == 1201
 
 
-async def test_history_is_pruned_by_a_row_cap(scheduler, clock, runs, monkeypatch):
+async def test_history_is_pruned_by_a_row_cap(open_scheduler, url, clock, monkeypatch):
     monkeypatch.setattr(chores, "MAX_HISTORY_ROWS", 5)
+    scheduler = open_scheduler(url, clock=clock)
+    scheduler.handler(name="note")(lambda: None)
+    await scheduler.start()
     await scheduler.every("1h").call("note")
     await clock.advance("12h")
     assert [run.due.hour for run in await scheduler.history()] == [12, 11, 10, 9, 8]

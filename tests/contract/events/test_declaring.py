@@ -1,5 +1,7 @@
 """Subscriptions that decorators declare, across restarts and deploys."""
 
+import asyncio
+
 import pytest
 
 from tests.contract.events.conftest import backlog
@@ -29,7 +31,7 @@ def seen():
 def deploy(open_scheduler, url, clock, seen):
     """Starts a version of a program. `declare` gives its decorator, if it has one."""
 
-    async def deploy(declare=None):
+    async def deploy(declare=None, *, works=True):
         scheduler = open_scheduler(url, clock=clock)
 
         @scheduler.handler
@@ -38,7 +40,8 @@ def deploy(open_scheduler, url, clock, seen):
 
         if declare:
             declare(scheduler)(index)
-        await scheduler.start()
+        if works:
+            await scheduler.start()
         return scheduler
 
     return deploy
@@ -97,3 +100,24 @@ async def test_one_that_the_code_has_dropped_goes_with_its_last_worker(deploy, c
     await old.stop()
     await clock.advance("1min")
     assert (await new.timers(), (await new.health()).backlog) == ([], 0)
+
+
+async def test_events_before_the_first_worker_arrive_once_and_in_order(deploy, clock, seen):
+    web = await deploy(singly, works=False)
+    await asyncio.gather(*(web.publish("t", n, dedupe=f"d{n}") for n in range(20)))
+    await deploy(singly)
+    assert await web.publish("t", 0, dedupe="d0") is None
+    await clock.advance("0s")
+    assert seen == [[n] for n in range(20)]
+
+
+async def test_a_publishers_new_filter_holds_and_an_old_one_does_not_undo_it(deploy, clock, seen):
+    def wider(scheduler):
+        return scheduler.subscribe()
+
+    await (await deploy(singly)).stop()
+    await (await deploy(wider, works=False)).publish("u", 1)
+    await (await deploy(singly, works=False)).publish("u", 2)
+    await deploy(wider)
+    await clock.advance("0s")
+    assert seen == [[1], [2]]
