@@ -12,9 +12,9 @@ from fluentsched.client.store_client import StoreClient
 from fluentsched.codec import export_lines
 from fluentsched.codec.calendars import UNNAMED, Resolved, check_opens, key_of, resolve
 from fluentsched.codec.export_lines import Record
-from fluentsched.errors import FluentschedError
+from fluentsched.errors import FluentschedError, ParseError
 from fluentsched.runtime.threads import pause
-from fluentsched.stores import export
+from fluentsched.stores import export, history
 from fluentsched.stores.export import Dedupe, Delivery, Exported, ExportedFiring, Hold, Note, Starts
 from fluentsched.stores.rows import Declared, NewTimer, RunRow, StoredCalendar
 from fluentsched.timemath import to_datetime
@@ -31,7 +31,7 @@ class Writable(Protocol):
     def write(self, text: str, /) -> object: ...
 
 
-async def write(client: StoreClient, file: Writable, history: bool) -> int:
+async def write(client: StoreClient, file: Writable, with_history: bool) -> int:
     count = 0
 
     def take(row: Exported) -> None:
@@ -40,7 +40,12 @@ async def write(client: StoreClient, file: Writable, history: bool) -> int:
             file.write(line)
             count += 1
 
-    await client.read(partial(export.dump, client.store, take, with_history=history))
+    def dump() -> None:
+        file.write(export_lines.opening(history.kept_for(client.store)))
+        export.dump(client.store, take, with_history=with_history)
+        file.write(export_lines.CLOSING)
+
+    await client.read(dump)
     if isinstance(file, IOBase):  # A file that is never closed may not be flushed at exit.
         await client.ask(file.flush)
     return count
@@ -52,6 +57,13 @@ async def restore(client: StoreClient, lines: Iterable[str], zone: str) -> int:
         for number, line in enumerate(lines, start=1):
             if reader.add(line, number):
                 await pause(0)
+        reader.check_ended()
+        # A shorter setting would prune the runs that this store was told to keep.
+        is_open_to_change = reader.history and client.history is None
+        if is_open_to_change and reader.history > (
+            await client.ask(history.kept_for, client.store) or 0
+        ):
+            reader.buffers[Note].add(Note(history.SETTING, str(reader.history)))
         rows = export.Restoring(*reader.buffers.values())
         verb = partial(export.restore, client.store.sql, rows, client.now())
         await client.write_alone(partial(client.store.perform, "load", verb))
@@ -69,6 +81,8 @@ class _Reader:
             kind: BulkBuffer[Any](kind._make, is_keyed=kind not in _UNKEYED) for kind in _KINDS
         }
         self.calendars: set[str] = set()
+        self.history = 0
+        self._began_at: int | None = None
         self._zone = zone
         self._now = client.now()
         self._client = client
@@ -93,6 +107,9 @@ class _Reader:
             return False
         try:
             record = export_lines.read_record(line)
+            if "export" in record:
+                self._read_frame(record, number)
+                return False
             readers = (read for field, read in self._by_field.items() if field in record)
             row = next(readers, self._read_timer)(record)
         except FluentschedError as error:
@@ -103,9 +120,26 @@ class _Reader:
         self.count += 1
         return self.buffers[type(row)].add(row, len(line))
 
+    def check_ended(self) -> None:
+        if self._began_at is not None:
+            raise ParseError(f"{self._cut_short()}; nothing was stored")
+
     def close(self) -> None:
         for buffer in self.buffers.values():
             buffer.close()
+
+    def _cut_short(self) -> str:
+        return (
+            f"the export that begins on line {self._began_at} is cut short; to import only a part "
+            "of it, leave out that line"
+        )
+
+    def _read_frame(self, record: Record, number: int) -> None:
+        begins, kept_for = export_lines.read_frame(record)
+        if begins and self._began_at is not None:
+            raise ParseError(self._cut_short())
+        self._began_at = number if begins else None
+        self.history = max(self.history, kept_for or 0)
 
     def _read_calendar(self, record: Record) -> StoredCalendar:
         calendar = export_lines.read_calendar(record)

@@ -38,6 +38,7 @@ from fluentsched.syntax import Interest, read_duration, read_expression, read_in
 from fluentsched.timemath import Checkpoint, Expression, to_datetime
 
 LONGEST_LINE = 8 << 20
+CLOSING = '{"export": "ends"}\n'
 
 _ATTEMPT_FIELDS = ("at", "attempts", "deaths", "begun", "forced", "limited", "cancelled", "error")
 _TIMED_FIELDS = {
@@ -69,6 +70,18 @@ def write(row: Exported) -> list[str]:
     except (OverflowError, TypeError, ValueError) as error:
         name = getattr(row, "key", row[0])
         raise StoreError(f"the timer {name!r} is damaged: {error}") from error
+
+
+def opening(history: int | None) -> str:
+    return json.dumps({"export": "begins"} | _given(history=history and _span(history))) + "\n"
+
+
+def read_frame(record: Record) -> tuple[bool, int | None]:
+    """Return whether an export begins here or ends, and how long its store kept history."""
+    _check_fields(record, {"export", "history"}, required=())
+    check_choice(record["export"], ("begins", "ends"), "export")
+    history = _read_span(record, "history") if "history" in record else None
+    return record["export"] == "begins", history
 
 
 def _records(row: Exported) -> Iterator[Record]:

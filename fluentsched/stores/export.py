@@ -185,6 +185,17 @@ _STARTS = f"SELECT {', '.join(Starts._fields)} FROM fluentsched_permits ORDER BY
 _KEEP_LATEST = """ON CONFLICT (value) DO UPDATE SET at = excluded.at
 WHERE fluentsched_dedupes.at < excluded.at"""
 
+_DROP_COPIED_EVENTS = """
+DELETE FROM fluentsched_deliveries WHERE subscription = :key AND id IN (
+    SELECT max(id) FROM fluentsched_deliveries WHERE subscription = :key
+    GROUP BY event HAVING count(*) > 1
+)"""
+_DROP_COPIED_RUNS = """
+DELETE FROM fluentsched_runs WHERE id IN (
+    SELECT max(id) FROM fluentsched_runs GROUP BY key, run_id, attempt, started, finished, outcome
+    HAVING min(id) <= :newest AND max(id) > :newest
+)"""
+
 _NUDGE = """
 INSERT INTO fluentsched_nudges (subscription, handler, at)
 SELECT key, handler, 0 FROM fluentsched_keys WHERE key {} AND (kind = 'subscription') IS TRUE
@@ -228,11 +239,7 @@ def restore(sql: Sql, rows: Restoring, now: int) -> Statements[None]:
         yield from _restore_firings(sql, firings, now)
     for holds in rows.holds:
         yield from _restore_holds(sql, holds, now)
-    for deliveries in rows.deliveries:
-        sized = [(*each, len(each.event)) for each in deliveries]
-        yield from sql.insert("fluentsched_deliveries", (*Delivery._fields, "bytes"), sized)
-        names = to_json(list({each.subscription for each in deliveries}))
-        yield from change(_NUDGE.format(sql.among("keys")), {"keys": names})
+    yield from _restore_backlogs(sql, rows.deliveries)
     for declared in rows.declarations:
         yield from declarations.record(sql, declared)
     for dedupes in rows.dedupes:
@@ -243,9 +250,31 @@ def restore(sql: Sql, rows: Restoring, now: int) -> Statements[None]:
         )
     for note in chain.from_iterable(rows.notes):
         yield from declarations.set_note(*note)
-    for runs in rows.runs:
-        yield from sql.insert("fluentsched_runs", history.COLUMNS, [run[1:] for run in runs])
+    yield from _restore_history(sql, rows.runs)
     yield from announce()
+
+
+def _restore_backlogs(sql: Sql, batches: Iterable[Sequence[Delivery]]) -> Statements[None]:
+    """Add to each backlog the events that it does not have."""
+    subscriptions: set[str] = set()
+    for deliveries in batches:
+        sized = [(*each, len(each.event)) for each in deliveries]
+        yield from sql.insert("fluentsched_deliveries", (*Delivery._fields, "bytes"), sized)
+        subscriptions |= (names := {each.subscription for each in deliveries})
+        yield from change(_NUDGE.format(sql.among("keys")), {"keys": to_json(list(names))})
+    for key in sorted(subscriptions):
+        yield from change(_DROP_COPIED_EVENTS, {"key": key})
+
+
+def _restore_history(sql: Sql, batches: Iterable[Sequence[RunRow]]) -> Statements[None]:
+    """Add the runs that history does not have."""
+    newest = None
+    for runs in filter(None, batches):
+        if newest is None:
+            [(newest,)] = yield from fetch("SELECT coalesce(max(id), 0) FROM fluentsched_runs", {})
+        yield from sql.insert("fluentsched_runs", history.COLUMNS, [run[1:] for run in runs])
+    if newest:
+        yield from change(_DROP_COPIED_RUNS, {"newest": newest})
 
 
 def _restore_firings(sql: Sql, firings: Sequence[ExportedFiring], now: int) -> Statements[None]:

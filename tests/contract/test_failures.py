@@ -217,7 +217,7 @@ async def test_past_its_newest_thousand_a_timer_drops_only_tracebacks(scheduler,
     await scheduler.every("1h").with_key("k").call("bill")
     await till.wait("70min")
     await scheduler.export(file := io.StringIO(), failures=True)
-    timer, failure = file.getvalue().splitlines()
+    _, timer, failure, _ = file.getvalue().splitlines()
     [first] = await scheduler.failures()
     await scheduler.restore([timer, *(failure.replace(first.id, f"r{n}") for n in range(999))])
     await till.wait("2h")
@@ -345,7 +345,7 @@ async def test_a_spent_timer_moves_for_its_requests_alone(scheduler, till):
     await till.wait("119min")
     await scheduler.stop()
     await scheduler.export(file := io.StringIO(), failures=True)
-    timer = json.loads(file.getvalue().splitlines()[0]) | {"spent": True}
+    timer = json.loads(file.getvalue().splitlines()[1]) | {"spent": True}
     del timer["firing"]
     await scheduler.unschedule("k")
     request = {"request_of": "k", "id": "r", "purpose": "backfill", "due": "2026-12-01 05:00"}
@@ -353,7 +353,7 @@ async def test_a_spent_timer_moves_for_its_requests_alone(scheduler, till):
         await scheduler.restore(map(json.dumps, [timer, request]))
     await scheduler.restore(map(json.dumps, [timer, request | {"at": "2027-01-01"}]))
     await scheduler.export(file := io.StringIO(), failures=True)
-    assert json.loads(file.getvalue().splitlines()[0]) == timer
+    assert json.loads(file.getvalue().splitlines()[1]) == timer
     till.error = None
     await scheduler.start()
     await till.wait("1day")

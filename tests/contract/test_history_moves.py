@@ -10,7 +10,7 @@ from fluentsched import FluentschedError
 
 async def exported(scheduler, **options):
     count = await scheduler.export(file := io.StringIO(), **options)
-    lines = file.getvalue().splitlines()
+    _, *lines, _ = file.getvalue().splitlines()
     assert len(lines) == count
     return lines
 
@@ -43,7 +43,7 @@ async def test_history_is_exported_on_request_and_restored(old, open_scheduler, 
     assert await exported(new, history=True) == whole
 
     await old.restore(whole[len(plain) :])
-    assert await old.history(limit=1_000) == [*runs, *runs]
+    assert await old.history(limit=1_000) == runs
 
 
 @pytest.mark.parametrize(
@@ -69,4 +69,8 @@ async def test_an_export_is_in_its_file_when_the_call_returns(scheduler, tmp_pat
     await scheduler.after("1h").with_key("k").call("note")
     with (path := tmp_path / "timers.jsonl").open("w") as file:
         await scheduler.export(file)
-        assert json.loads(path.read_text())["key"] == "k"
+        assert [json.loads(line).get("key") for line in path.read_text().splitlines()] == [
+            None,
+            "k",
+            None,
+        ]

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import pytest
 
-from fluentsched import ChainError, Fail, Retry
+from fluentsched import ChainError, Fail, Retry, Scheduler
 
 RELEASED_OUTCOMES = ["succeeded", "failed", "timed_out", "lost", "skipped"]
 
@@ -225,8 +225,10 @@ async def test_results_are_kept_if_asked_for_and_move_with_history(
     assert len(set(history)) == len(history)
     await scheduler.export(file := io.StringIO(), history=True)
     assert file.getvalue().count('"result"') == 3 * (len(values) - 1)
-    await scheduler.restore(file.getvalue().splitlines())
-    assert await scheduler.history() == [*history, *history]
+    copy = Scheduler(":memory:")
+    await copy.restore(file.getvalue().splitlines())
+    assert await copy.history() == history
+    await copy.stop()
 
 
 async def test_a_result_passes_through_around(scheduler, clock):

@@ -104,7 +104,7 @@ async def test_a_move_keeps_a_subscription_and_its_backlog(
 
     assert await scheduler.restore(exported.getvalue().splitlines()) == 4
     await scheduler.export(again := io.StringIO())
-    assert again.getvalue() == exported.getvalue()
+    assert again.getvalue().splitlines()[1:] == exported.getvalue().splitlines()[1:]
     await scheduler.resume("s")
     await clock.advance("9s")
     assert batches == []
