@@ -100,7 +100,7 @@ BY_COUNT = [
     "every 1day times 3",
     "on 2027-01-13T09:00Z every weekday times 4",
     "on 2027-01-13T09:00Z cron 0 9-11 * * * times 7",
-    "rrule FREQ=HOURLY;COUNT={n}",
+    "after 1h rrule FREQ=HOURLY;COUNT={n}",
     "rrule DTSTART:20270113T090000 FREQ=HOURLY;COUNT={n}",
     "at 9am every 1h until 5pm",
     "on 2027-01-13 at 9am every 30min until 2027-01-13 8pm",

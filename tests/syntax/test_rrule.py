@@ -82,7 +82,7 @@ def test_an_event_is_read_however_it_was_saved(read, text):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("RRULE:FREQ=DAILY;COUNT=3", "03-02T10:07 03-03T10:07"),
+        ("RRULE:FREQ=DAILY times 3", "03-02T10:07 03-03T10:07 03-04T10:07"),
         ("now FREQ=DAILY;COUNT=3", "03-01T10:07 03-02T10:07 03-03T10:07"),
         ("after 5min FREQ=DAILY;COUNT=2", "03-01T10:12 03-02T10:12"),
         ("count=2; freq=daily; at 8am", "03-02T08:00 03-03T08:00"),
@@ -207,3 +207,9 @@ def test_more_dates_than_a_chain_holds_are_refused():
 )
 def test_a_rule_has_english(text, english):
     assert scheduler.parse(text).explain() == english
+
+
+@pytest.mark.parametrize("rule", ["FREQ=DAILY", "FREQ=WEEKLY;BYDAY=MO"])
+def test_a_count_that_would_take_in_the_present_is_refused(rule):
+    with pytest.raises(ChainError, match=f"write 'rrule RRULE:{rule} times 3'"):
+        scheduler.rrule(f"{rule};COUNT=3").preview(now=NOW)

@@ -20,6 +20,7 @@ from fluentsched.timemath.days import (
 )
 from fluentsched.timemath.duration import DAY, Duration
 from fluentsched.timemath.expression import DayRule, Expression, Matching, Monthly
+from fluentsched.timemath.rrule import Recurrence
 
 # It is in mid-month, so that a chain that takes its day from "now" is not doubted.
 _SAMPLE_ANCHOR = 14 * DAY
@@ -52,6 +53,8 @@ def check_order(before: Expression, move: Duration) -> None:
 
 def check_finished(expression: Expression) -> None:
     """Refuse what only a finished chain shows, since a later step might have mended it."""
+    if expression.start is None and (doubt := _counts_the_present(expression)):
+        raise ChainError(doubt)
     if (expression.calendar or expression.roll) and (doubt := _doubt(expression)):
         raise ChainError(doubt)
 
@@ -67,6 +70,22 @@ def _doubt(expression: Expression) -> str:
 
 def _line(expression: Expression) -> str:
     return repr(write_expression(expression))
+
+
+def _counts_the_present(expression: Expression) -> str:
+    """A rule that takes its time from now may have now as an instance, which is not fired."""
+    match expression.repeat:
+        case Matching(Recurrence(rule, None) as recurrence, shifts) if rule.limit:
+            if expression.shifts or shifts or rule.byhour or rule.byminute or rule.bysecond:
+                return ""
+        case _:
+            return ""
+    endless = Matching(recurrence._replace(rule=rule._replace(limit=None)))
+    counted = expression._replace(repeat=endless, times=expression.times or rule.limit)
+    return (
+        "with no start, COUNT may count this very moment, and then one firing is lacking; "
+        f"give a start or a time of day, or write {_line(counted)}"
+    )
 
 
 def _idle_calendar(expression: Expression) -> str:
