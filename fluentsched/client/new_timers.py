@@ -51,7 +51,7 @@ class Setter:
         else:
             calendar = await for_setting(client, calendar_name, external)
         began = client.now()
-        new = self._cast(Template(plan, zone, began, calendar), name, context)
+        new = self._cast(Template(plan, zone, began, calendar).checked(), name, context)
         # Queued before any other wait, so that calls keep their order.
         putting = client.put(as_set_by_caller(new), external)
         remote = listing.remote(client)
@@ -85,7 +85,7 @@ class Setter:
                     if template is None or template.plan is not plan:
                         if (name := plan.expression.calendar) and name not in found:
                             found[name] = await for_setting(client, name, external)
-                        template = Template(plan, zone, began, found[name])
+                        template = Template(plan, zone, began, found[name]).checked()
                     timer = self._cast(template, handler, context)
                 except FluentschedError as error:
                     raise _at_item(index, error) from None
@@ -103,7 +103,7 @@ class Setter:
         """Raise what `set_one` would raise for its arguments, and store nothing."""
         client, name = self._client, self._name_for(plan, handler)
         calendar = find(client.store, plan.expression.calendar)
-        self._cast(Template(plan, zone, client.now(), calendar), name, context)
+        self._cast(Template(plan, zone, client.now(), calendar).checked(), name, context)
 
     def _cast(self, template: Template, handler: str, context: Any) -> NewTimer:
         text = self._registry.write_context(handler, context, makes_key=template.derives_key)

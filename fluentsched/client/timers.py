@@ -141,7 +141,7 @@ def _reschedule(client: StoreClient, plan: Plan, key: Key) -> Statements[None]:
     plan = plan._replace(key=key.name, lane=lane, options=options._replace(**chosen)).checked()
     calendar = yield from hold(client.store.sql, plan.expression.calendar)
     zone = plan.expression.zone or was.zone
-    new = Template(plan, zone, key.now, calendar).cast("", "null", client.new_id())
+    new = Template(plan, zone, key.now, calendar).checked().cast("", "null", client.new_id())
     fields = {name: value for name, value in new._asdict().items() if name in Schedule._fields}
     # A one-shot that waits for a retry is itself what is being moved.
     key.reschedule(Schedule(**fields), carries=bool(was.repeats))

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from fluentsched.choices import IfExists
-from fluentsched.codec.calendars import UNNAMED, Resolved
+from fluentsched.codec.calendars import UNNAMED, Resolved, check_known
 from fluentsched.codec.context import read_context
 from fluentsched.codec.options import Options, digest, write_options
 from fluentsched.codec.places import Place, write_checkpoint
@@ -84,7 +84,18 @@ def _traits(start: Any, steps: tuple[Any, ...], options: Options, zone: str) -> 
 class Template:
     """What all the timers share that are set from one plan at one instant."""
 
-    __slots__ = ("_count", "_due", "_now", "_place", "_rules", "_text", "_traits", "_zone", "plan")
+    __slots__ = (
+        "_calendar",
+        "_count",
+        "_due",
+        "_now",
+        "_place",
+        "_rules",
+        "_text",
+        "_traits",
+        "_zone",
+        "plan",
+    )
 
     def __init__(
         self,
@@ -126,6 +137,7 @@ class Template:
                 self._rules = stamp_of(zone, calendar).text
                 self._place = Place(due, firings.intent(due)).text
         self.plan = plan
+        self._calendar = calendar.value
         self._due = due
         self._now = now
         self._text = traits.text or plan.text
@@ -135,6 +147,12 @@ class Template:
     def derives_key(self) -> bool:
         """Whether a timer's key is made from its context's JSON, among other things."""
         return self.plan.key is None and bool(self._traits.repeats)
+
+    def checked(self) -> "Template":
+        """This is for a new schedule. An import or a restart must not fail for one that stands."""
+        if self._calendar.base and self._traits.kind == "timer":
+            check_known(self._calendar, self._due, self._zone)
+        return self
 
     def cast(self, handler: str, context: str, generation: str) -> NewTimer:
         _, key, if_exists, options, lane, _ = self.plan
