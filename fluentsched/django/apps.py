@@ -6,6 +6,7 @@ from django.apps import AppConfig
 from django.conf import settings
 from django.core.checks import Tags, register
 from django.db import connections
+from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate
 from django.utils.module_loading import autodiscover_modules, import_string
 
@@ -22,6 +23,7 @@ class FluentschedConfig(AppConfig):
         database.hide_own_url()
         register(checks.check_settings)
         register(checks.check_old_store, Tags.database)
+        connection_created.connect(database.leave_checkpoints_to_us)
         post_migrate.connect(_migrate, sender=self)
         autodiscover_modules("timers")
         if _has_our_task_backend():

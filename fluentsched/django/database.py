@@ -1,8 +1,10 @@
 """Which store the settings name just now, and the transaction that is open on it."""
 
 import os
+import sqlite3
 import sys
 from functools import cache
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -12,6 +14,9 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import DEFAULT_DB_ALIAS, connections, router
 
 MEMORY = ":memory:"
+
+# The store makes a checkpoint whenever the log's file is longer than this.
+_LOG_BYTES = 4 << 20
 
 _PARTS = {"NAME": "dbname", "USER": "user", "PASSWORD": "password", "HOST": "host", "PORT": "port"}
 
@@ -61,6 +66,8 @@ def is_testing() -> bool:
     """Return whether `setup_test_environment` is in force, as it is under every test runner."""
     if "pytest_django.plugin" in sys.modules:  # It imports the tests before it calls that.
         return True
+    if sys.argv[1:2] == ["test"] and Path(sys.argv[0]).stem in ("manage", "django-admin"):
+        return True  # It makes the apps ready before it calls that.
     if "django.test.utils" not in sys.modules:
         return False
     # Django has no public way to ask. Should this go, an error is better than the real store.
@@ -85,6 +92,14 @@ def store_url() -> str:
         f"fluentsched keeps timers in SQLite or PostgreSQL, and the {alias()} database is "
         f"{connection.display_name}; name a store in FLUENTSCHED = {{'url': ...}}"
     )
+
+
+def leave_checkpoints_to_us(connection: Any, **_: object) -> None:
+    """On an older SQLite, an automatic checkpoint can lose what others commit. Ours cannot."""
+    is_ours = connection.vendor == "sqlite" and connection.alias == alias() and not own_url()
+    if is_ours and sqlite3.sqlite_version_info < (3, 51, 3):
+        connection.connection.execute("PRAGMA wal_autocheckpoint = 0")
+        connection.connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
 
 
 def open_transaction() -> object:

@@ -111,6 +111,13 @@ class StoreTests(Case):
         assert "fluentsched export" in complaint() == complaint("fluentsched.Timer")
         assert complaint("shop") == complaint("--exclude", "fluentsched") == ""
 
+    @skipUnless(connection.vendor == "sqlite", "the other run has it")
+    def test_an_older_sqlite_makes_no_automatic_checkpoints(self):
+        for version, pages in ((3, 51, 2), 0), ((3, 51, 3), 1_000):
+            connection.close()
+            with mock.patch("sqlite3.sqlite_version_info", version), connection.cursor() as cursor:
+                assert cursor.execute("PRAGMA wal_autocheckpoint").fetchone() == (pages,)
+
     def test_a_misspelt_setting_is_named(self):
         settings = override_settings(FLUENTSCHED={"CONCURRENCY": 3})
         with settings, pytest.raises(ImproperlyConfigured, match=r"concurrency.*CONCURRENCY"):

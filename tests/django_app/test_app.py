@@ -23,7 +23,8 @@ def assert_the_real_database_is_untouched(project):
 def test_under_manage_py_test(project):
     shutil.copy(Path(__file__).with_name("inside.py"), project.folder / "shop/test_inside.py")
     project.append("config/settings.py", "SQLITE['TEST'] = {'NAME': 'test_shop.db'}")
-    assert "Ran 22 tests" in project.manage("test")
+    project.append("shop/timers.py", "scheduler.sync.after('1h').call(remind, 1)  # In ready().")
+    assert "Ran 23 tests" in project.manage("test")
     assert_the_real_database_is_untouched(project)
 
 
