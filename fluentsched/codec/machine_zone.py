@@ -11,7 +11,7 @@ def machine_zone() -> str:
     try:
         zone = tzlocal.get_localzone()
         # A container may have its host's clocks, and its image's name for them.
-        tzlocal.assert_tz_offset(zone)
+        tzlocal.assert_tz_offset(zone)  # type: ignore[no-untyped-call]
         return read_zone(zone)
     except (LookupError, OSError, ValueError) as error:
         raise ChainError(

@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def run(*command, cwd, timeout=100, sees_checkout=False):
-    # TZ: a machine whose zone has no name would add a warning to every example.
+    # TZ: a machine whose zone has no name would fail every example.
     env = os.environ | {"TZ": "UTC", "PYTHONPATH": str(ROOT) if sees_checkout else ""}
     done = subprocess.run(
         command, cwd=cwd, env=env, capture_output=True, text=True, timeout=timeout
