@@ -14,6 +14,7 @@ WEEK_20 = "rrule DTSTART:20270517T090000 RRULE:FREQ=YEARLY;BYWEEKNO=20"
 # These are the firings that the releases gave each text, when it was set then.
 STORED = {
     "on 2027-01-15 every 1month times 4": "04-15 05-15 06-15 07-15",
+    "at 00:10 every 1day minus 10min": "04-01 04-02 04-02 04-03",
     "every 31st": "05-31 07-31 08-31 10-31",
     "every 31st roll preceding": "05-31 07-30 08-31 10-29",
     "every 2months on 31st day of the month": "05-31 07-31 01-31 03-31",

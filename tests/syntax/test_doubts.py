@@ -32,6 +32,9 @@ def days(line, count=4):
         ("every 25th roll preceding minus 2 business days", "plus 1day minus 3 business days"),
         ("every 25th roll following plus 2 business days", "minus 1day plus 3 business days"),
         ("every 25th roll following minus 2 days", "before 'roll'"),
+        ("every 1day at 9am minus 10min", "time of day would drift"),
+        ("every 1week at 9am plus 1h", "time of day would drift"),
+        ("every other friday minus 2days", "weekday would drift"),
         ("every last day only mar plus 1day", "'only' looks"),
     ],
 )
@@ -44,6 +47,9 @@ def test_a_misleading_chain_is_refused(line, refusal):
     "line",
     [
         "every 30th",
+        "at 9am minus 10min every 1day",
+        "at 9am every 23h50min",
+        "on friday minus 2days every 2weeks",
         "every 30th or last day roll preceding",
         "every saturday roll following excluding aug",
         "cron 0 0 L 3,6,9,12 * roll following",
@@ -88,6 +94,7 @@ async def test_an_idle_calendar_is_refused_wherever_a_timer_is_set():
     [
         ("every day except fridays in august", "08-06 08-13 08-20 08-27"),
         ("daily but not on the last friday in dec-jan, aug", "01-29 08-27 12-31"),
+        ("daily except 1st and 3rd monday in may", "05-03 05-17"),
         ("daily except dec 25 except the 1st and 15th during march", "03-01 03-15 12-25"),
     ],
 )
@@ -95,6 +102,12 @@ def test_days_in_some_months_are_dropped_only_in_those(line, dropped):
     year = {date(2027, 1, 13) + timedelta(count) for count in range(353)}
     for text in line, str(scheduler.parse(line)):
         assert " ".join(f"{day:%m-%d}" for day in sorted(year - {*days(text, 353)})) == dropped
+
+
+def test_numbers_that_are_joined_by_and_count_the_same_days():
+    assert str(scheduler.parse("daily except 1st and 3rd monday")).endswith(
+        "1st monday, 3rd monday"
+    )
 
 
 def test_days_in_some_months_are_said_so():
@@ -149,6 +162,7 @@ def test_a_day_of_the_quarter_is_not_read_where_months_would_be_wrong():
     [
         ("after 5 business days in US", "after 5 business days in calendar US"),
         ("every weekday excluding holidays", "every weekday only business day in calendar US"),
+        ("every weekday in US", "every weekday in calendar US only business day"),
         ("every month end", "every last day"),
         ("every quarter end at 6pm", "every 1quarter minus 1day at 6pm"),
         ("last friday of the year", "every last friday of the year"),

@@ -196,5 +196,5 @@ def test_a_rule_is_read_field_by_field_as_it_is_whole():
         text = " ".join(random.choices(usual * 9 + odd, k=random.randint(4, 7)))
         if (rule := read_plain_cron(text)) is not None:
             read += 1
-            assert rule == read_cron(text)
+            assert rule == read_cron(text, "unix")
     assert read > 10

@@ -73,8 +73,10 @@ def read_calendar_name(value: str) -> str:
 def visit_days(phrase: Phrase, step: str) -> Days:
     if in_months := phrase.find("days_in_months"):
         return frozenset([visit_in_months(in_months)])
-    # Stored exclusions write the 1st and the 3rd Monday as "1st, 3rd monday".
-    patterns = visit_patterns(phrase, shares_units=step == "only")
+    # Stored exclusions write the 1st and the 3rd Monday as "1st, 3rd monday", with no "and".
+    patterns = visit_patterns(
+        phrase, shares_units=step == "only" or "and" in phrase.text.lower().split()
+    )
     listed = (each.choice for each in phrase.find_all("listed_day"))
     return patterns.union(day for each in listed for day in _visit_dates(each))
 

@@ -87,6 +87,9 @@ def _visit_zone(before: Expression, name: Phrase) -> str:
     except ParseError as error:
         may_be_calendar = before.uses_calendar or peg.matches("place_code", name.text)
         line = name.replaced_by(f"calendar {name.text}")
+        if not tried(("parse", line)):  # A calendar closes no day until a step uses it.
+            use = "only business day" if before.repeats else "roll following"
+            line = f"{line} {use}"
         if before.calendar or not may_be_calendar or not tried(("parse", line)):
             raise
         stop = "" if str(error).endswith("?") else "."

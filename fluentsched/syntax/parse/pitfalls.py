@@ -19,7 +19,15 @@ from fluentsched.timemath.days import (
     or_last_day,
 )
 from fluentsched.timemath.duration import DAY, Duration
-from fluentsched.timemath.expression import DayRule, Expression, Matching, Monthly
+from fluentsched.timemath.expression import (
+    DayRule,
+    Expression,
+    Interval,
+    Matching,
+    Moment,
+    Monthly,
+    Weekday,
+)
 from fluentsched.timemath.rrule import Recurrence
 
 # It is in mid-month, so that a chain that takes its day from "now" is not doubted.
@@ -31,6 +39,13 @@ _HALF_A_MONTH = 15 * DAY
 
 def check_order(before: Expression, move: Duration) -> None:
     """Refuse a move that is written after a step that it precedes, where that could matter."""
+    match before.start, before.repeat, move:
+        case Moment(Weekday()), Interval(Duration(0, step, 0)), Duration(0, days, 0) if (
+            days % 7 and step > 0 and not step % 7
+        ):
+            raise ChainError(_drifts("weekday"))
+        case Moment(time=int()), Interval(Duration(micros=0)), _ if move.micros > 0:
+            raise ChainError(_drifts("time of day"))
     if not (move.months or move.days or move.business_days):
         return
     count, roll = move.business_days, before.roll
@@ -51,10 +66,23 @@ def check_order(before: Expression, move: Duration) -> None:
         )
 
 
+def _drifts(what: str) -> str:
+    return (
+        f"after 'every', 'plus' and 'minus' change the interval, so the {what} would drift; to "
+        "move each firing, put them before 'every'. For an interval that drifts, give 'every' its "
+        "whole length"
+    )
+
+
 def check_finished(expression: Expression) -> None:
     """Refuse what only a finished chain shows, since a later step might have mended it."""
     if expression.start is None and (doubt := _counts_the_present(expression)):
         raise ChainError(doubt)
+    # Stored text may have this "minus", so it cannot be refused as it is read.
+    start, repeat = expression.start, expression.repeat
+    is_shortened = type(repeat) is Interval and repeat.step.micros < 0 < repeat.step.days
+    if is_shortened and type(start) is Moment and start.time is not None:
+        raise ChainError(_drifts("time of day"))
     if (expression.calendar or expression.roll) and (doubt := _doubt(expression)):
         raise ChainError(doubt)
 
