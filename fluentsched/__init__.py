@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from fluentsched.errors import (
     ChainError,
+    Conflict,
     ContextError,
     Fail,
     FluentschedError,
@@ -25,6 +26,7 @@ __all__ = [
     "Calendar",
     "Chain",
     "ChainError",
+    "Conflict",
     "ContextError",
     "Event",
     "Fail",

@@ -25,6 +25,7 @@ from fluentsched.syntax import (
     explain,
     read_duration,
     read_instant,
+    read_last_instant,
     steps,
     write_expression,
 )
@@ -59,7 +60,7 @@ class Owner(Protocol):
         """Store the timer."""
 
     def _reschedule(
-        self, key: str, plan: Plan, connection: object
+        self, key: str, plan: Plan, version: str | None, dry_run: bool, connection: object
     ) -> Coroutine[Any, Any, Timer | None]: ...
 
 
@@ -191,10 +192,12 @@ class Sentence(Steps[C]):
         self._owner = owner
         self._plan = plan.checked()
 
-    def preview(self, count: int = 5, now: MomentLike | None = None) -> list[DateTime]:
+    def preview(
+        self, count: int = 5, now: MomentLike | None = None, *, until: MomentLike | None = None
+    ) -> list[DateTime]:
         """Return the first firings, in the timer's zone, if it were set now. Nothing is stored.
 
-        The list stops with the last year whose holidays are known.
+        The list stops at `until`, and with the last year whose holidays are known.
         """
         check_count(count, "count", least=0, most=MOST_PREVIEWED)
         expression = self._plan.expression
@@ -208,7 +211,13 @@ class Sentence(Steps[C]):
         instants = [firings.first()]
         check_known(calendar, instants[0], zone)
         end = calendar.known_until(zone)
-        while len(instants) < count and (later := firings.next_after(instants[-1])) is not None:
+        if until is not None:
+            end = min(end, read_last_instant(until, zone) + 1)
+        while (
+            len(instants) < count
+            and instants[-1] < end
+            and (later := firings.next_after(instants[-1])) is not None
+        ):
             instants.append(later)
         return [to_datetime(instant, zone) for instant in instants[:count] if instant < end]
 
@@ -261,9 +270,19 @@ class Chain(Sentence["Chain"]):
         """Store the timer. Once this returns it is on disk, or in `connection`'s transaction."""
         return await self._owner._set(self._plan, handler, context, connection)
 
-    async def reschedule(self, key: str, *, connection: object = None) -> Timer | None:
-        """Give a stored timer this schedule, from now, and keep all else. Return it, or None."""
-        return await self._owner._reschedule(key, self._plan, connection)
+    async def reschedule(
+        self,
+        key: str,
+        *,
+        dry_run: bool = False,
+        if_version: str | None = None,
+        connection: object = None,
+    ) -> Timer | None:
+        """Give a stored timer this schedule, and keep all else. Return it, or None.
+
+        No firing is dropped or run twice. A `dry_run` stores nothing.
+        """
+        return await self._owner._reschedule(key, self._plan, if_version, dry_run, connection)
 
 
 class SyncChain(Sentence["SyncChain"]):
@@ -281,6 +300,18 @@ class SyncChain(Sentence["SyncChain"]):
         """Store the timer. Once this returns it is on disk, or in `connection`'s transaction."""
         return run_blocking(self._owner._set(self._plan, handler, context, connection))
 
-    def reschedule(self, key: str, *, connection: object = None) -> Timer | None:
-        """Give a stored timer this schedule, from now, and keep all else. Return it, or None."""
-        return run_blocking(self._owner._reschedule(key, self._plan, connection))
+    def reschedule(
+        self,
+        key: str,
+        *,
+        dry_run: bool = False,
+        if_version: str | None = None,
+        connection: object = None,
+    ) -> Timer | None:
+        """Give a stored timer this schedule, and keep all else. Return it, or None.
+
+        No firing is dropped or run twice. A `dry_run` stores nothing.
+        """
+        return run_blocking(
+            self._owner._reschedule(key, self._plan, if_version, dry_run, connection)
+        )

@@ -23,6 +23,10 @@ class ContextError(FluentschedError, ValueError):
     """A context is not JSON, is too large or too deep, or would not arrive as it was given."""
 
 
+class Conflict(FluentschedError):
+    """A timer no longer has the version that was given as `if_version`, so nothing was done."""
+
+
 class StoreError(FluentschedError):
     """The store could not do what was asked.
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta
 from importlib import import_module
+from itertools import islice, takewhile
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -23,7 +24,14 @@ from typing import (
 from fluentsched import timemath
 from fluentsched.choices import IfMissed, Outcome, State
 from fluentsched.errors import ChainError
-from fluentsched.syntax import DurationLike, Interest, explain, read_expression
+from fluentsched.syntax import (
+    DurationLike,
+    Interest,
+    MomentLike,
+    explain,
+    read_expression,
+    read_last_instant,
+)
 from fluentsched.timemath import MONDAY_TO_FRIDAY, series, to_datetime, to_instant
 
 if TYPE_CHECKING:
@@ -75,6 +83,7 @@ class TimerDetails(NamedTuple):
     has_run_out: bool = False
     """Whether it is a repeat that stays only for its failures or requested runs."""
     requested_runs: tuple[Run, ...] = ()
+    paused_at: int | None = None
 
 
 class RunDetails(NamedTuple):
@@ -118,10 +127,10 @@ class Timer(_Detailed[TimerDetails]):
     error: str | None
     """Why its last attempt failed, or why it cannot run."""
     retry_at: DateTime | None
-    """When it runs next, if that run is another attempt at one that failed.
+    """When it runs next, if that run is another attempt at one that failed or was postponed.
 
-    None during a run, if another firing comes first, if its first attempt was postponed, and for
-    `@start`, which each worker retries for itself.
+    None during a run, if another firing comes first, and for `@start`, which each worker retries
+    for itself.
     """
     lane: str | None
     """The name that was given to `in_lane`."""
@@ -138,7 +147,13 @@ class Timer(_Detailed[TimerDetails]):
     dropped_failures: int = 0
     """How many of those are past its newest 1,000, and so keep only their error's last line."""
     requested: int = 0
-    """How many runs wait outside its series: triggers, retries and a backfill's."""
+    """How many runs wait outside its series: triggers, retries, a backfill's and owed ones."""
+    version: str = ""
+    """What `if_version` takes. It changes when a caller changes the timer, or a one-shot begins."""
+    paused_until: DateTime | None = None
+    """When its pause ends by itself."""
+    skipping: bool = False
+    """Whether the firings that fall in its pause never run."""
 
     @property
     def requested_runs(self) -> tuple[Run, ...]:
@@ -166,25 +181,42 @@ class Timer(_Detailed[TimerDetails]):
         """Whether a decorator states it, so that it returns when its program next starts."""
         return self._details.is_declared
 
-    def preview(self, count: int = 5, *, after: datetime | None = None) -> list[DateTime]:
-        """Return the firings from `due` on, or only those after `after`. A failed one has none."""
+    def preview(
+        self, count: int = 5, *, after: datetime | None = None, until: MomentLike | None = None
+    ) -> list[DateTime]:
+        """Return the firings from `due` on, or only those after `after`, up to any `until`.
+
+        A failed one has none. Those that a pause with an end will skip are left out.
+        """
         if self.due is None or self.state == "failed" or self._details.has_run_out:
             return []
-        due = to_instant(self.due)
-        last = due if after is None else max(due, to_instant(after))
-        found = [self.due] if after is None or to_instant(after) < due else []
-        with suppress(KeyError, ValueError):  # The row is damaged.
-            details, expression = self._details, read_expression(self.expression)
+        firings = self._firings(to_instant(self.due), None if after is None else to_instant(after))
+        if until is not None:
+            firings = takewhile(read_last_instant(until, self.timezone).__ge__, firings)
+        due, zone = to_instant(self.due), self.timezone
+        wanted = islice(firings, max(count, 0))
+        return [self.due if each == due else to_datetime(each, zone) for each in wanted]
+
+    def _firings(self, due: int, after: int | None) -> Iterator[int]:
+        details, zone = self._details, self.timezone
+        try:
+            expression = read_expression(self.expression)
             calendar = details.calendar if expression.calendar else MONDAY_TO_FRIDAY
             if calendar is None:
-                return found[: max(count, 0)]
-            zone, counted = self.timezone, details.checkpoint
-            firings = series(expression, details.anchor, zone, counted, calendar)
-            while len(found) < count and (later := firings.next_after(last)) is not None:
-                if later >= calendar.known_until(zone):
-                    break
-                found.append(to_datetime(last := later, self.timezone))
-        return found[: max(count, 0)]
+                raise LookupError(expression.calendar)
+            counted = series(expression, details.anchor, zone, details.checkpoint, calendar)
+            endless = series(expression._replace(times=None), details.anchor, zone, None, calendar)
+        except (LookupError, ValueError):  # The row is damaged, or this is a pickled copy.
+            return iter([due] if after is None or after < due else [])
+        if self.skipping and self.paused_until:
+            gap = details.paused_at or due - 1, to_instant(self.paused_until)
+            # The pause uses up none of `times`, so as many are left as there would have been.
+            pairs = zip(_from(counted, due), _from(endless, due, gap), strict=False)
+            firings = (each for _, each in pairs if after is None or each > after)
+        else:
+            firings = _from(counted, due, None if after is None else (due - 1, after + 1))
+        end = calendar.known_until(zone)
+        return takewhile(lambda each: each < end or each == due, firings)
 
     def unschedule(self, *, connection: object = None) -> Any:
         """End the timer that has this key, and return whether there was one.
@@ -216,6 +248,18 @@ class Timer(_Detailed[TimerDetails]):
 
     def _repr_html_(self) -> str:
         return _views().timer_card(self)
+
+
+def _from(
+    firings: timemath.Series, due: int | None, gap: tuple[int, int] | None = None
+) -> Generator[int, None, None]:
+    """Yield a firing and those after it, but none that lies strictly within a gap."""
+    while due is not None:
+        if gap and gap[0] < due < gap[1]:
+            due = firings.next_after(gap[1] - 1)
+        else:
+            yield due
+            due = firings.next_after(due)
 
 
 @dataclass(frozen=True, repr=False)

@@ -11,6 +11,7 @@ from fluentsched.chain import Chain, Sentence, Steps
 from fluentsched.choices import Kind, Outcome, State
 from fluentsched.client import (
     calendars,
+    changes,
     events,
     export,
     failures,
@@ -450,9 +451,14 @@ class Scheduler(Steps[Chain]):
 
     # Steering timers
 
-    async def unschedule(self, key: str, *, connection: object = None) -> bool:
-        """End a timer; says whether there was one. A run that is under way finishes."""
-        return await self._client.remove(check_name(key, "key"), connection)
+    async def unschedule(
+        self, key: str, *, if_version: str | None = None, connection: object = None
+    ) -> bool:
+        """End a timer; says whether there was one. A run that is under way finishes.
+
+        With `if_version`, this and each verb below raise `Conflict` unless it is `Timer.version`.
+        """
+        return await timers.remove(self._client, check_name(key, "key"), if_version, connection)
 
     async def update(
         self,
@@ -460,6 +466,7 @@ class Scheduler(Steps[Chain]):
         *,
         context: Any = ...,
         timezone: ZoneLike | None = None,
+        if_version: str | None = None,
         connection: object = None,
     ) -> Timer | None:
         """Change a timer's context, its zone or both, and keep its place. None if there is none.
@@ -467,19 +474,88 @@ class Scheduler(Steps[Chain]):
         A firing that ran in the old zone does not run again in the new.
         """
         key = check_name(key, "key")
-        return await timers.update(self._client, self._registry, key, context, timezone, connection)
+        return await timers.update(
+            self._client, self._registry, key, context, timezone, if_version, connection
+        )
 
-    async def pause(self, key: str, *, connection: object = None) -> bool:
-        """Hold a timer until `resume`; says whether there was one."""
-        return await timers.pause(self._client, check_name(key, "key"), connection)
+    async def pause(
+        self,
+        key: str,
+        *,
+        until: MomentLike | None = None,
+        skip: bool | None = None,
+        if_version: str | None = None,
+        connection: object = None,
+    ) -> bool:
+        """Hold a timer until `resume`, or a date with its year; says whether there was one.
 
-    async def resume(self, key: str, *, connection: object = None) -> bool:
-        """Undo `pause`; says whether there was such a timer. What passed counts as missed."""
-        return await timers.resume(self._client, check_name(key, "key"), connection)
+        With `skip=True`, firings that fall in the pause never run and do not use up `times`.
+        Otherwise they count as missed.
+        """
+        client, key = self._client, check_name(key, "key")
+        edit = timers.pausing(client, until, skip)
+        return await timers.steer(client, key, edit, if_version, connection)
 
-    async def trigger(self, key: str, *, connection: object = None) -> bool:
+    async def resume(
+        self,
+        key: str,
+        *,
+        skip: bool | None = None,
+        if_version: str | None = None,
+        connection: object = None,
+    ) -> bool:
+        """Undo `pause`; says whether there was such a timer. `skip` overrules that of `pause`."""
+        client, key = self._client, check_name(key, "key")
+        edit = partial(changes.resume, client, skip)
+        return await timers.steer(client, key, edit, if_version, connection)
+
+    async def pause_all(
+        self,
+        *,
+        prefix: str | None = None,
+        handler: str | Function | None = None,
+        until: MomentLike | None = None,
+        skip: bool | None = None,
+        connection: object = None,
+    ) -> int:
+        """`pause` the timers that pass the filters, of which one is required. Return how many."""
+        edit = timers.pausing(self._client, until, skip)
+        return await timers.steer_all(self._client, self._some(prefix, handler), edit, connection)
+
+    async def resume_all(
+        self,
+        *,
+        prefix: str | None = None,
+        handler: str | Function | None = None,
+        skip: bool | None = None,
+        connection: object = None,
+    ) -> int:
+        """`resume` the paused timers that pass the filters, of which one is required. Return how
+        many.
+        """
+        edit = partial(changes.resume, self._client, skip)
+        return await timers.steer_all(self._client, self._some(prefix, handler), edit, connection)
+
+    async def skip(
+        self, key: str, *, if_version: str | None = None, connection: object = None
+    ) -> Timer | None:
+        """Leave out a repeat's next firing, which does not use up `times`.
+
+        Return the timer, or None if there is none or that firing was its last.
+        """
+        return await timers.skip(self._client, check_name(key, "key"), if_version, connection)
+
+    async def trigger(
+        self, key: str, *, if_version: str | None = None, connection: object = None
+    ) -> bool:
         """Run a timer now; says whether there was one. A series keeps its place."""
-        return await timers.trigger(self._client, check_name(key, "key"), connection)
+        return await timers.trigger(self._client, check_name(key, "key"), if_version, connection)
+
+    async def withdraw(
+        self, key: str, *, if_version: str | None = None, connection: object = None
+    ) -> int:
+        """Take back the triggers, retries and backfills that have not begun. Return how many."""
+        return await timers.withdraw(self._client, check_name(key, "key"), if_version, connection)
 
     async def retry(
         self, key: str, run_id: str | None = None, *, connection: object = None
@@ -493,21 +569,30 @@ class Scheduler(Steps[Chain]):
         selection = failures.narrowed(_keyed(key), run_id=run_id)
         return bool(await failures.retry(self._client, selection, connection))
 
-    async def cancel(self, key: str, *, connection: object = None) -> bool:
-        """Stop the run that is under way, on any worker; says whether there was one.
-
-        It is not retried and is no failure, and a series goes on.
+    async def cancel(
+        self, key: str, run_id: str | None = None, *, connection: object = None
+    ) -> bool:
+        """Stop the run that is under way, or only the one with `run_id`, on any worker; says
+        whether there was one. It is not retried and is no failure, and a series goes on.
         """
-        return await timers.cancel(self._client, check_name(key, "key"), connection)
+        return await timers.cancel(self._client, check_name(key, "key"), run_id, connection)
 
     async def backfill(
-        self, key: str, start: MomentLike, end: MomentLike, *, connection: object = None
+        self,
+        key: str,
+        start: MomentLike,
+        end: MomentLike,
+        *,
+        dry_run: bool = False,
+        if_version: str | None = None,
+        connection: object = None,
     ) -> int:
         """Run each firing that a timer's schedule has from `start` to `end`, oldest first, beside
         its series. Return how many: at most 10,000, and none if there is no such timer.
+        A `dry_run` only counts them.
         """
-        key = check_name(key, "key")
-        return await timers.backfill(self._client, key, start, end, connection)
+        client, key = self._client, check_name(key, "key")
+        return await timers.backfill(client, key, (start, end), if_version, dry_run, connection)
 
     async def unschedule_all(
         self,
@@ -660,8 +745,11 @@ class Scheduler(Steps[Chain]):
     ) -> Coroutine[Any, Any, Timer]:
         return self._setter.set_one(plan, self._zone_of(plan), handler, context, connection)
 
-    async def _reschedule(self, key: str, plan: Plan, connection: object) -> Timer | None:
-        return await timers.reschedule(self._client, check_name(key, "key"), plan, connection)
+    async def _reschedule(
+        self, key: str, plan: Plan, version: str | None, dry_run: bool, connection: object
+    ) -> Timer | None:
+        key = check_name(key, "key")
+        return await timers.reschedule(self._client, key, plan, version, dry_run, connection)
 
     def _declare(self, plan: Plan, function: Function) -> None:
         self._registry.declare(function, plan, self._zone_of(plan), self._now())

@@ -23,7 +23,7 @@ def recount(client: StoreClient) -> list[str]:
 
     def verb(names: list[str]) -> Statements[None]:
         for name in names:
-            yield from timers.amend(store.sql, name, now, partial(_count_again, client))
+            yield from timers.amend(store.sql, name, None, now, partial(_count_again, client))
 
     names = health.ahead(store, now, _ALL)
     for start in range(0, len(names), _RECOUNTED_AT_ONCE):
@@ -59,4 +59,5 @@ def _count_again(client: StoreClient, key: Key) -> Statements[None]:
             passed = None if due == firings.first() else firings.intent(now)
             place = Place(due, firings.intent(due), passed)
             new = new._replace(rules=stamp_of(was.zone, calendar).text, place=place.text)
+    key.record.reached = None  # It may be by the wrong clock.
     key.reschedule(new, carries=False)

@@ -5,17 +5,18 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
-from fluentsched.client import listing
+from fluentsched.client import changes, listing
 from fluentsched.client.calendars import find, hold
 from fluentsched.client.caller import note_cause
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec import snapshots
 from fluentsched.codec.calendars import Resolved
+from fluentsched.codec.checks import check_name
 from fluentsched.codec.context import write_edit, write_plain
 from fluentsched.codec.expression_text import read_stored
 from fluentsched.codec.options import Options, read_options
 from fluentsched.codec.places import read_checkpoint
-from fluentsched.codec.plan import Plan, Template
+from fluentsched.codec.plan import Plan
 from fluentsched.codec.rulebook import read_stamp
 from fluentsched.codec.typed import is_model
 from fluentsched.codec.zone_changes import rezoned
@@ -24,6 +25,7 @@ from fluentsched.handlers.registry import Registry
 from fluentsched.model import Timer
 from fluentsched.stores import timers
 from fluentsched.stores.firings import Key
+from fluentsched.stores.listing import read as read_timers
 from fluentsched.stores.rows import Schedule, Selection, TimerRow
 from fluentsched.stores.statements import Statements
 from fluentsched.stores.store import Store
@@ -49,25 +51,60 @@ async def set_off(
     return result
 
 
-async def pause(client: StoreClient, key: str, connection: object) -> bool:
-    sql = client.store.sql
-    return await client.perform(
-        lambda: timers.steer(sql, key, client.now(), Key.pause), key, connection
-    )
-
-
-async def resume(client: StoreClient, key: str, connection: object) -> bool:
-    verb = partial(timers.steer, client.store.sql, key, step=Key.resume)
+async def steer(
+    client: StoreClient, key: str, edit: timers.Edit, version: str | None, connection: object
+) -> bool:
+    """Let `edit` change a timer, and return whether there was one."""
+    verb = partial(timers.amend, client.store.sql, key, _checked(version), edit=edit)
     return await set_off(client, verb, key, connection)
 
 
-async def trigger(client: StoreClient, key: str, connection: object) -> bool:
-    verb = partial(timers.trigger, client.store.sql, key, id=client.new_id())
+async def steer_all(
+    client: StoreClient, selection: Selection, edit: timers.Edit, connection: object
+) -> int:
+    verb = partial(timers.amend_all, client.store.sql, selection, edit=edit)
+    return await set_off(client, verb, None, connection)
+
+
+def pausing(client: StoreClient, until: MomentLike | None, skip: bool | None) -> timers.Edit:
+    if until is not None:
+        read_instant(until, "UTC")  # It is refused even if there is no such timer.
+    return partial(changes.pause, client, until, skip)
+
+
+def end_pauses(client: StoreClient) -> int:
+    """Resume some of the timers whose pause is over, and return how many. This blocks."""
+    store, edit = client.store, partial(changes.resume_by_itself, client)
+    return store.perform("worker", partial(timers.amend_resuming, store.sql, client.now(), edit))
+
+
+async def skip(
+    client: StoreClient, key: str, version: str | None, connection: object
+) -> Timer | None:
+    return await _amend(client, key, partial(changes.skip, client), version, connection)
+
+
+async def trigger(client: StoreClient, key: str, version: str | None, connection: object) -> bool:
+    verb = partial(timers.trigger, client.store.sql, key, _checked(version), id=client.new_id())
     return await set_off(client, verb, key, connection)
 
 
-async def cancel(client: StoreClient, key: str, connection: object) -> bool:
-    return await set_off(client, partial(timers.cancel, client.store.sql, key), key, connection)
+async def withdraw(client: StoreClient, key: str, version: str | None, connection: object) -> int:
+    verb = partial(timers.withdraw, client.store.sql, key, _checked(version))
+    return await client.perform(lambda: verb(client.now()), key, connection)
+
+
+async def cancel(client: StoreClient, key: str, run_id: str | None, connection: object) -> bool:
+    run_id = None if run_id is None else check_name(run_id, "run id")
+    verb = partial(timers.cancel, client.store.sql, key, run_id)
+    return await set_off(client, verb, key, connection)
+
+
+async def remove(client: StoreClient, key: str, version: str | None, connection: object) -> bool:
+    if version is None:
+        return await client.remove(key, connection)
+    verb = partial(timers.remove_version, client.store.sql, key, _checked(version))
+    return await client.perform(lambda: verb(client.now()), key, connection)
 
 
 async def remove_all(client: StoreClient, selection: Selection, connection: object) -> int:
@@ -75,10 +112,18 @@ async def remove_all(client: StoreClient, selection: Selection, connection: obje
     return await client.perform(verb, None, connection)
 
 
-async def reschedule(client: StoreClient, key: str, plan: Plan, connection: object) -> Timer | None:
+async def reschedule(
+    client: StoreClient,
+    key: str,
+    plan: Plan,
+    version: str | None,
+    dry_run: bool,
+    connection: object,
+) -> Timer | None:
     if plan.key not in (None, key):
         raise ChainError(f"this chain has the key {plan.key!r}, so it cannot reschedule {key!r}")
-    return await _amend(client, key, partial(_reschedule, client, plan), connection)
+    edit = partial(_reschedule, client, plan)
+    return await _amend(client, key, edit, version, connection, dry_run=dry_run)
 
 
 async def update(
@@ -87,6 +132,7 @@ async def update(
     key: str,
     context: Any,
     timezone: ZoneLike | None,
+    version: str | None,
     connection: object,
 ) -> Timer | None:
     """A `context` of `...` stays as it is."""
@@ -94,29 +140,52 @@ async def update(
         raise ChainError("say what to update: give context=, timezone= or both")
     write = None if context is ... else _context_writer(registry, context)
     zone = None if timezone is None else read_zone(timezone)
-    return await _amend(client, key, partial(_update, client, write, zone), connection)
+    return await _amend(client, key, partial(_update, client, write, zone), version, connection)
 
 
 async def backfill(
-    client: StoreClient, key: str, start: MomentLike, end: MomentLike, connection: object
+    client: StoreClient,
+    key: str,
+    span: tuple[MomentLike, MomentLike],
+    version: str | None,
+    dry_run: bool,
+    connection: object,
 ) -> int:
     sql = client.store.sql
+    read = partial(timers.schedule, sql, key, _checked(version))
     # The firings are worked out between two transactions, so that no lock is held meanwhile.
-    while seen := await client.perform(partial(timers.schedule, sql, key), key, connection):
-        dues = await client.ask(_dues, client.store, key, seen, start, end)
-        verb = partial(timers.backfill, sql, seen, dues, id=client.new_id())
-        if await set_off(client, verb, None, connection):
+    while seen := await client.perform(read, key, connection):
+        dues = await client.ask(_dues, client.store, key, seen, *span)
+        verb = partial(timers.backfill, sql, seen, dues, version, id=client.new_id())
+        if dry_run or await set_off(client, verb, None, connection):
             return len(dues)
     return 0
 
 
+def _checked(version: T) -> T:
+    if not isinstance(version, str | None):
+        raise ChainError(f"if_version is a timer's version, which is text, not {version!r:.60}")
+    return version
+
+
 async def _amend(
-    client: StoreClient, name: str, edit: Callable[[Key], Statements[None]], connection: object
+    client: StoreClient,
+    name: str,
+    edit: timers.Edit,
+    version: str | None,
+    connection: object,
+    *,
+    dry_run: bool = False,
 ) -> Timer | None:
-    sql = client.store.sql
+    sql, version = client.store.sql, _checked(version)
 
     def verb() -> Statements[tuple[TimerRow, Resolved] | None]:
-        if (row := (yield from timers.amend(sql, name, client.now(), edit))) is None:
+        if dry_run:
+            row = yield from timers.rehearse(sql, name, version, client.now(), edit)
+        else:
+            yield from timers.amend(sql, name, version, client.now(), edit)
+            row = next(iter((yield from read_timers(sql, [name]))), None)
+        if row is None:
             return None
         stamp = read_stamp(row.rules or "")
         return row, (yield from hold(sql, stamp.calendar if stamp else None))
@@ -126,7 +195,7 @@ async def _amend(
     if (found := await client.perform(verb, name, connection)) is None:
         return None
     row, calendar = found
-    if row.due <= client.now():
+    if row.due <= client.now() or row.requested:
         note_cause(began)
     return snapshots.timer(row, listing.remote(client), calendar.value)
 
@@ -139,12 +208,7 @@ def _reschedule(client: StoreClient, plan: Plan, key: Key) -> Statements[None]:
         raise ChainError("reschedule() keeps a timer's lane; to change that, set it with call()")
     chosen = {name: getattr(plan.options, name) for name in plan.chosen}
     plan = plan._replace(key=key.name, lane=lane, options=options._replace(**chosen)).checked()
-    calendar = yield from hold(client.store.sql, plan.expression.calendar)
-    zone = plan.expression.zone or was.zone
-    new = Template(plan, zone, key.now, calendar).checked().cast("", "null", client.new_id())
-    fields = {name: value for name, value in new._asdict().items() if name in Schedule._fields}
-    # A one-shot that waits for a retry is itself what is being moved.
-    key.reschedule(Schedule(**fields), carries=bool(was.repeats))
+    yield from changes.reschedule(client, plan, plan.expression.zone or was.zone, key)
 
 
 def _context_writer(registry: Registry, context: Any) -> _ContextWriter:

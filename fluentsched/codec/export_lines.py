@@ -40,14 +40,15 @@ from fluentsched.timemath import Checkpoint, Expression, to_datetime
 LONGEST_LINE = 8 << 20
 CLOSING = '{"export": "ends"}\n'
 
-_ATTEMPT_FIELDS = ("at", "attempts", "deaths", "begun", "forced", "limited", "cancelled", "error")
+_COUNTS, _FLAGS = ("attempts", "deaths", "merged"), ("begun", "forced", "limited", "cancelled")
+_ATTEMPT_FIELDS = ("at", *_COUNTS, *_FLAGS, "error", "missed")
 _TIMED_FIELDS = {
     *("expression", "due", "if_missed", "grace", "jitter", "lane", "failure", "place", "spent"),
     *("counted", "firing", "expression_format"),
 }
 _TIMER_FIELDS = {
     *("key", "handler", "timezone", "context", "set_at", "generation", "paused", "subscribe"),
-    *("declared", "context_types", *_TIMED_FIELDS),
+    *("paused_at", "paused_until", "skipping", "declared", "context_types", *_TIMED_FIELDS),
 }
 _DECLARATION_FIELDS = ("declaration_of", "handler", "expression", "timezone", "options")
 _EVENT_FIELDS = ("id", "timestamp", "type", "entity", "ancestors", "status", "source", "data")
@@ -144,6 +145,9 @@ def _write_timer(row: ExportedTimer) -> Record:
         lane=row.lane,
         declared=options.declared,
         paused=bool(row.paused),
+        paused_at=row.paused_at is not None and _instant(row.paused_at),
+        paused_until=row.paused_until is not None and _instant(row.paused_until),
+        skipping=bool(row.skipping),
         failure=row.failure,
         spent=bool(row.is_spent),
         place=needs_place and [row.rules, row.place],
@@ -164,8 +168,9 @@ def _read_context(record: Record, write: Callable[[Any], str] = json.dumps) -> s
 
 
 def _write_attempts(attempts: Sequence[Any]) -> Record:
-    at, failed, deaths, *flags, error = attempts
-    values = _instant(at), failed, deaths, *map(bool, flags), error
+    at, failed, deaths, merged, *flags, error, missed = attempts
+    passed = missed and json.loads(missed)
+    values = _instant(at), failed, deaths, merged, *map(bool, flags), error, passed
     return _given(**dict(zip(_ATTEMPT_FIELDS, values, strict=True)))
 
 
@@ -275,9 +280,12 @@ def read_timer(
         _check_fields(firing := _object(record, "firing"), set(_ATTEMPT_FIELDS), required=("at",))
         attempts = _read_attempts(firing, zone)
     failure = storable(_text(record, "failure")) or None
-    return timer, Hold(
-        timer.key, _flag(record, "paused"), failure, _flag(record, "spent"), attempts
-    )
+    paused = _flag(record, "paused")
+    since, until = (_optional_instant(record, name, zone) for name in ("paused_at", "paused_until"))
+    pause = since, until, _flag(record, "skipping")
+    if any(pause) and not paused:
+        raise ChainError('paused_at, paused_until and skipping need "paused": true')
+    return timer, Hold(timer.key, paused, *pause, failure, _flag(record, "spent"), attempts)
 
 
 def _read_expression_text(record: Record) -> str:
@@ -323,10 +331,20 @@ def _read_place(value: Any, due: int) -> tuple[str | None, str | None]:
 
 def _read_attempts(record: Record, zone: str) -> tuple[Any, ...]:
     """Return the fields of an `Attempts`."""
-    failed, deaths = (check_count(record.get(n, 0), n, least=0) for n in ("attempts", "deaths"))
-    begun, *flags = (_flag(record, name) for name in _ATTEMPT_FIELDS[3:7])
+    failed, deaths, merged = (check_count(record.get(name, 0), name, least=0) for name in _COUNTS)
+    begun, *flags = (_flag(record, name) for name in _FLAGS)
     at, error = _read_instant(record["at"], zone), storable(_text(record, "error")) or None
-    return at, failed, deaths, int(bool(begun or failed or deaths)), *flags, error
+    has_begun = int(bool(begun or failed or deaths))
+    return at, failed, deaths, merged, has_begun, *flags, error, _read_missed(record.get("missed"))
+
+
+def _read_missed(value: Any) -> str | None:
+    match value:
+        case None:
+            return None
+        case [int(), int(first), str()] if abs(first) < NO_INSTANT:
+            return json.dumps(value)
+    raise ChainError(f"missed is as export wrote it, or left out, not {value!r:.60}")
 
 
 def read_delivery(record: Record, subscriptions: Container[str]) -> Delivery:

@@ -9,11 +9,11 @@ from fluentsched.codec.options import read_options
 from fluentsched.codec.rulebook import has_rules, stamp_of
 from fluentsched.errors import NeverFires
 from fluentsched.runtime.clock import DAY, HOUR, MINUTE
-from fluentsched.stores.rows import Claim, Position, Schedule
+from fluentsched.stores.rows import Claim, Missed, Position, Schedule
 from fluentsched.timemath import Checkpoint, Expression, Series, count_between, series
 from fluentsched.timemath.days import is_monthly, needs_calendar
 from fluentsched.timemath.expression import DayRule
-from fluentsched.timemath.zones import resolve, to_wall
+from fluentsched.timemath.zones import resolve, to_datetime, to_wall
 
 # By how much two versions of a zone are taken to differ, where a row does not say which it had.
 _LARGEST_CHANGE = 3 * HOUR
@@ -61,6 +61,15 @@ def read_checkpoint(text: str | None, generation: str) -> Checkpoint | None:
         return None
     owner, *numbers = text.split(" ")
     return Checkpoint(*map(int, numbers)) if owner == generation else None
+
+
+def missed_from(firings: Series | None, first: int, until: int, zone: str) -> tuple[Missed, int]:
+    """Count the firings from one of them up to an instant, and also return the last."""
+    others, last = count_between(firings, first, until) if firings else (0, None)
+    begins, ends = (to_datetime(at, zone).isoformat() for at in (first, last or first))
+    note = f"{others + 1:,} firings were missed, from {begins} to {ends}"
+    note = note if others else f"1 firing was missed, at {begins}"
+    return Missed(others + 1, first, note), last or first
 
 
 def moved(row: Schedule | Claim, calendar: Resolved, now: int) -> Position | None:

@@ -13,7 +13,7 @@ from fluentsched.codec.places import read_checkpoint
 from fluentsched.model import Remote, Run, RunDetails, Timer, TimerDetails
 from fluentsched.stores.keys import TRACEBACKS_KEPT
 from fluentsched.stores.listing import Requested
-from fluentsched.stores.rows import NewTimer, RunRow, TimerRow
+from fluentsched.stores.rows import NewTimer, RunRow, TimerRow, version_of
 from fluentsched.timemath import BusinessCalendar, Checkpoint, to_datetime
 
 _LAST_SHOWN = 253_402_300_799_000_000  # The end of the year 9999.
@@ -42,6 +42,7 @@ def timer_just_set(new: NewTimer, remote: Remote, calendar: BusinessCalendar) ->
         jitter=jitter,
         event_type=events.type if events else None,
         backlog=None,
+        version=version_of(generation, 0),
     )._with(TimerDetails(generation, anchor, due, events, calendar, remote, None, counted))
 
 
@@ -53,6 +54,7 @@ def timer(
 ) -> Timer:
     (options, jitter), zone = shown_options(row.options), row.zone
     retry_at = row.retry_at if row.state in ("scheduled", "paused") else None
+    is_spending = row.state == "running" and not row.repeats
     details = TimerDetails(
         row.generation,
         row.anchor,
@@ -65,6 +67,7 @@ def timer(
         bool(row.is_declared),
         bool(row.repeats and not row.has_series),
         tuple(_requested_run(row, each) for each in requested) if requested else (),
+        row.paused_at,
     )
     return Timer(
         row.key,
@@ -85,6 +88,9 @@ def timer(
         row.failures,
         max(row.failures - TRACEBACKS_KEPT, 0),
         row.requested,
+        version_of(row.generation, row.version, is_spending=is_spending),
+        None if row.paused_until is None else shown_time(row.paused_until, zone),
+        bool(row.skipping),
     )._with(details)
 
 

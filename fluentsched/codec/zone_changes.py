@@ -51,10 +51,10 @@ def rezoned(was: Schedule, zone: str, calendar: Resolved, generation: str, now: 
         return renamed
 
     counted = read_checkpoint(was.checkpoint, was.generation)
-    old = _series(expression, was.anchor, was.zone, calendar, counted)
-    if old is None or (waiting := _next_to_begin(was, old)) is None:
+    old = series_if_any(expression, was.anchor, was.zone, calendar, counted)
+    if old is None or (waiting := next_to_begin(was, old)) is None:
         return _ending(renamed)
-    left = _left_after(waiting, old, expression)
+    left = left_after(waiting, old, expression)
     place = _place_of(waiting, old, was)
 
     # "The next 9am" must stay on the day that it was, so the anchor keeps its wall time.
@@ -82,7 +82,7 @@ def rezoned(was: Schedule, zone: str, calendar: Resolved, generation: str, now: 
         return _ending(schedule._replace(due=waiting))
     return schedule._replace(
         due=due,
-        place=_new_place(new.firings, due, passed).text if is_ruled else None,
+        place=new_place(new.firings, due, passed).text if is_ruled else None,
         checkpoint=write_checkpoint(None if left is None else Checkpoint(due, left), generation),
     )
 
@@ -91,7 +91,7 @@ def _text(expression: Expression, zone: str) -> str:
     return write_expression(expression._replace(zone=expression.zone and zone))
 
 
-def _series(
+def series_if_any(
     expression: Expression,
     anchor: int,
     zone: str,
@@ -113,7 +113,7 @@ def _ending(schedule: Schedule) -> Schedule:
     )
 
 
-def _left_after(waiting: int, old: Series, expression: Expression) -> int | None:
+def left_after(waiting: int, old: Series, expression: Expression) -> int | None:
     """How many more `times` allows, if the chain has it."""
     if expression.times is None or not expression.repeats:
         return None
@@ -132,7 +132,7 @@ def _place_of(waiting: int, old: Series, was: Schedule) -> Place:
     return Place(waiting, intent, intent if is_overtaken or is_by_hand else None)
 
 
-def _new_place(new: Series, due: int, passed: int | None) -> Place:
+def new_place(new: Series, due: int, passed: int | None) -> Place:
     intent = new.intent(due)
     if passed is None or new.next_beyond(passed) != due:
         passed = min(max(intent - 1, new.intent(due - 1)), intent)
@@ -162,7 +162,7 @@ def _reading(
                 day = to_naive(wall)
                 dated = Moment(Date(day.year, day.month, day.day), until.time)
                 expression = expression._replace(until=dated)
-    firings = _series(expression._replace(times=None), anchor, zone, calendar)
+    firings = series_if_any(expression._replace(times=None), anchor, zone, calendar)
     return _Reading(expression, anchor, firings)
 
 
@@ -210,7 +210,7 @@ def _keeps_count(old: Series, waiting: int, new: _Reading, due: int, left: int |
     return had == (has if left is None else min(has, left))
 
 
-def _next_to_begin(was: Schedule, firings: Series) -> int | None:
+def next_to_begin(was: Schedule, firings: Series) -> int | None:
     if not was.has_begun:
         return was.due
     options = read_options(was.options)
@@ -227,7 +227,9 @@ def _is_round_the_clock(
     expression: Expression, was: Schedule, calendar: Resolved, firing: int
 ) -> bool:
     """Whether, if endless, it fires in every hour of the day before a firing, or the day after."""
-    firings = _series(expression._replace(times=None, until=None), was.anchor, was.zone, calendar)
+    firings = series_if_any(
+        expression._replace(times=None, until=None), was.anchor, was.zone, calendar
+    )
     return firings is not None and any(
         all(
             (found := firings.next_after(begins)) is not None and found <= ends

@@ -19,8 +19,8 @@ _READ = f"""
 SELECT {", ".join(COLUMNS)},
        (SELECT coalesce(s.due, t.due) FROM {TIMERS} WHERE t.key = d.key),
        coalesce((
-           SELECT 1 FROM {TIMERS} WHERE t.key = d.key
-           AND (s.id IS NULL OR s.begun = 1 OR coalesce(s.failed_at, s.claimed) IS NOT NULL)
+           SELECT 1 FROM fluentsched_keys WHERE key = d.key
+           AND (firing IS NOT NULL OR kind IN ('subscription', 'start'))
        ), 0)
 FROM fluentsched_declarations d"""
 
@@ -43,15 +43,7 @@ def revise(sql: Sql, decide: Decide, now: int, real_now: int) -> Statements[None
     revision = decide(list(stored.values()), (yield from workers.roster(real_now)).workers)
     if not any(revision):
         return
-    names = [each.key for each in revision.dropped] + [each.key for each in revision.timers]
-    found = yield from keys.load(sql, names, now)
-    for new in revision.timers:
-        seen, key = stored.get(new.key), found.get(new.key)
-        # An overdue firing is handed on to the new chain, so it must not have begun since.
-        if seen and key and new.due == seen.due and not seen.has_begun:
-            series = key.series
-            if not series or series.has_begun or series.due != seen.due:
-                raise Contended(f"the declared timer {new.key!r} fired as it was being changed")
+    found = yield from keys.load(sql, [each.key for each in revision.dropped], now)
     # A declared timer's options say that it is one, so setting its key by hand changes them.
     dropped = [
         each.key
@@ -64,6 +56,9 @@ def revise(sql: Sql, decide: Decide, now: int, real_now: int) -> Statements[None
     given = {"keys": to_json([each.key for each in revision.dropped])}
     yield from change(f"DELETE FROM fluentsched_declarations WHERE key {among}", given)
     yield from timers.put(sql, [revision.timers], now, report=False)
+    for name, edit in revision.changed.items():
+        if not (yield from timers.amend(sql, name, None, now, edit)):
+            raise Contended(f"the declared timer {name!r} ended as it was being changed")
     yield from record(sql, revision.declared)
     given = {"keys": to_json([each.key for each in revision.declared])}
     yield from change(_TAKE_ANCHORS.format(among), given)

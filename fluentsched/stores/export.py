@@ -27,11 +27,13 @@ class Attempts(NamedTuple):
     ready_at: int
     attempts: int = 0
     deaths: int = 0
+    merged: int = 0
     begun: int = 0
     forced: int = 0
     was_limited: int = 0
     cancel_requested: int = 0
     error: str | None = None
+    missed: str | None = None
 
 
 class ExportedTimer(NamedTuple):
@@ -46,6 +48,9 @@ class ExportedTimer(NamedTuple):
     lane: str | None
     rules: str | None
     paused: int
+    paused_at: int | None
+    paused_until: int | None
+    skipping: int
     due: int
     place: str | None
     checkpoint: str | None
@@ -84,6 +89,9 @@ class Hold(NamedTuple):
 
     key: str
     paused: int
+    paused_at: int | None
+    paused_until: int | None
+    skipping: int
     failure: str | None
     is_spent: int
     attempts: tuple[Any, ...] | None
@@ -153,10 +161,10 @@ class Restoring(NamedTuple):
 
 
 _OF_TIMER = """t.key, t.generation, t.expression, t.zone, t.anchor, t.handler, t.context, t.options,
-    t.lane, t.rules, t.paused"""
-_ATTEMPTS = """f.ready_at, f.attempts, f.deaths,
+    t.lane, t.rules, t.paused, t.paused_at, t.paused_until, t.skipping"""
+_ATTEMPTS = """f.ready_at, f.attempts, f.deaths, f.merged,
     CASE f.state WHEN 'running' THEN 1 ELSE f.begun END,
-    f.forced, f.was_limited, f.cancel_requested, f.error"""
+    f.forced, f.was_limited, f.cancel_requested, f.error, f.missed"""
 
 _SERIES = f"""
 SELECT {_OF_TIMER}, f.due, f.place, f.checkpoint, f.failure, 0, {_ATTEMPTS}
@@ -206,7 +214,7 @@ def dump(store: Store, take: Callable[[Exported], None], *, with_history: bool) 
     """Hand over all that is worth moving to another store, as of one moment."""
 
     def timer(*row: Any) -> None:
-        take(ExportedTimer._make((*row[:16], Attempts(*row[16:]) if row[16:] else None)))
+        take(ExportedTimer._make((*row[:19], Attempts(*row[19:]) if row[19:] else None)))
 
     def firing(*row: Any) -> None:
         take(ExportedFiring._make((*row[:13], Attempts(*row[14:]) if row[13] else None, 0)))
@@ -352,7 +360,8 @@ def _restore_holds(sql: Sql, holds: Sequence[Hold], now: int) -> Statements[None
         found = yield from _load_with_runs(sql, halted, now, also=found)
     for hold in holds:
         if (key := found.get(hold.key)) and key.timer:
-            key.timer.paused, key.is_changed = hold.paused, True
+            timer, key.is_changed = key.timer, True
+            timer.paused, timer.paused_at, timer.paused_until, timer.skipping = hold[1:5]
             if hold.is_spent:
                 key.drop_series()
             elif hold.failure and key.series:

@@ -153,7 +153,7 @@ def _for_each_key(
         yield from found.read()
         for key in found.values():
             then(key)
-        yield from found.save(announces=False)
+        yield from found.save_changes(announces=False)
     if count:
         yield from announce()
     return count

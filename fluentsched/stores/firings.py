@@ -6,6 +6,7 @@ steps: a new timer, a claim, a lane's turn, and the success of a firing that is 
 """
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from fluentsched.choices import Outcome
@@ -18,12 +19,14 @@ from fluentsched.stores.rows import (
     FiringState,
     Missed,
     NewTimer,
+    Owed,
     Position,
     Purpose,
     RunRow,
     Schedule,
     Settlement,
     TimerRecord,
+    version_of,
     weight_of,
 )
 
@@ -74,9 +77,8 @@ class Key:
         fixed = *named, timer.repeats, timer.options
         if series is None:
             return Schedule(*fixed, timer.due or 0, None, timer.rules, None, None)
-        ready_at, has_begun = (
-            (None, False) if series.is_failure else (series.ready_at, series.has_begun)
-        )
+        ready_at = None if series.is_failure else series.ready_at
+        has_begun = series.has_begun or series.is_failure or series.cancel_requested
         position = series.due, ready_at, timer.rules, series.place, series.checkpoint
         return Schedule(*fixed, *position, has_begun, series.claimed)
 
@@ -85,6 +87,14 @@ class Key:
         """Return its timer's row, where there must be one."""
         assert self.timer is not None
         return self.timer
+
+    @property
+    def version(self) -> str:
+        timer = self.record
+        is_running = any(f.state == "running" and not f.detached for f in self.firings)
+        return version_of(
+            timer.generation, timer.version, is_spending=is_running and not timer.repeats
+        )
 
     def claimed(self, id: int, token: str) -> FiringRecord | None:
         """Return the firing of a claim that still stands. This is the fence."""
@@ -168,6 +178,29 @@ class Key:
             timer.due = LISTED_AT.get(new.kind, new.due)
         self.is_changed = True
 
+    def pass_over(self, owed: Iterable[Owed], skipped: Iterable[Missed]) -> None:
+        """Keep track of firings that the series is about to leave: run some, and note the rest."""
+        timer = self.record
+        for due, merged in owed:
+            firing = self.request("retry", f"{timer.generation}-{due}", due, self.now)
+            self._leave_behind(firing).merged = merged
+        for missed in skipped:
+            self._note_skipped(missed, timer.generation, timer.handler, timer.zone)
+
+    def go_on_from(self, position: Position | None) -> None:
+        """Put the series further on, or end it. A firing that has begun goes on beside it."""
+        series, id = self.series, None
+        assert series is not None
+        if series.has_begun or series.is_failure:
+            self._leave_behind(series)
+        else:
+            id = series.id
+            self.drop_series()
+        if position:
+            self._add_series(position).id = id
+            self.record.rules = position.rules
+        self.is_changed = True
+
     def move(self, position: Position) -> None:
         """Put the series' firing, which has not begun, where other rules have it."""
         series = self.series
@@ -185,18 +218,39 @@ class Key:
             self.record.due = series.due
             self.firings.remove(series)
 
-    def pause(self) -> None:
-        self.record.paused, self.record.triggered = 1, 0
+    def pause(self, until: int | None, skipping: bool | None) -> None:
+        """A pause that stands keeps its start and, unless `skipping` is given, what it skips."""
+        timer = self.record
+        timer.paused_at = timer.paused_at if timer.paused else self.now
+        timer.paused, timer.paused_until, timer.triggered = 1, until, 0
+        timer.skipping = timer.skipping if skipping is None else int(skipping)
         for firing in self.firings:
             firing.forced = 0
         self.is_changed = True
 
     def resume(self) -> None:
-        if self.record.paused:
-            self.record.paused, self.record.resumed = 0, self.now
+        timer = self.record
+        if timer.paused:
+            self._end_pause()
+            timer.resumed = self.now
             for firing in self.firings:
                 firing.late_from = self.now
             self.is_changed = True
+
+    def withdraw(self, firing: FiringRecord) -> None:
+        """Take back a requested run that has not begun."""
+        timer = self.record
+        if firing.is_failure:
+            self._rest_as_failure(firing)
+        elif timer.due is not None and firing.run_id == f"{timer.generation}-{timer.due}":
+            # This is a one-shot's own firing, which goes back to its time.
+            firing.purpose, firing.forced = "series", 0
+            firing.due = firing.ready_at = timer.due
+            timer.due = None
+            self._leave_rate_limit(firing)
+        else:
+            self.firings.remove(firing)
+        self.is_changed = True
 
     def trigger(self, id: str) -> None:
         """Run the timer now, even if it is paused."""
@@ -211,7 +265,7 @@ class Key:
             if firing.purpose == "series" and not (firing.begun or firing.is_failure):
                 # A one-shot is used up, so its own firing becomes the triggered one.
                 timer.due = firing.due
-                firing.purpose, firing.run_id, firing.due = "trigger", run_id, self.now
+                firing.purpose, firing.due = "trigger", self.now
             # One that is overdue keeps its place in a line. A series' firing must not look missed.
             is_in_line = firing.state not in ("paused", "failed") and firing.purpose != "series"
             firing.ready_at = min(firing.ready_at, self.now) if is_in_line else self.now
@@ -245,12 +299,12 @@ class Key:
             series.error = None
         self.is_changed = True
 
-    def cancel(self) -> bool:
-        """Mark the runs under way, and return whether there was any.
+    def cancel(self, run_id: str | None) -> bool:
+        """Mark the runs under way, or one, and return whether there was any.
 
         The mark stays with the firing, in case its run fails before its worker has heard.
         """
-        running = [firing for firing in self.firings if firing.state == "running"]
+        running = [f for f in self.firings if f.state == "running" and run_id in (None, f.run_id)]
         for firing in running:
             firing.cancel_requested = 1
             self.is_changed = True
@@ -267,11 +321,11 @@ class Key:
             firing.context = end.claim.context
         firing.missed = None
         if end.missed and end.outcome != "skipped":
-            firing.missed = json.dumps(missed_run(end, end.missed, firing.worker or ""))
+            firing.missed = json.dumps(end.missed)
         if end.step != "repeat" or not is_series:  # Or else its next attempt may merge more.
             self._note_missed(firing)
         if end.outcome:
-            missed = end.missed.firings if end.missed else 0
+            missed = end.missed.firings if end.missed else firing.merged
             self._record(firing, end.outcome, end.error, end[2:4], end.result, missed)
         self._release(firing)
         following = end.following if is_series else None
@@ -509,7 +563,12 @@ class Key:
 
     def _end_timer(self) -> None:
         timer = self.record
-        timer.kind, timer.due, timer.rules, timer.paused = "ended", None, None, 0
+        timer.kind, timer.due, timer.rules = "ended", None, None
+        self._end_pause()
+
+    def _end_pause(self) -> None:
+        timer = self.record
+        timer.paused, timer.paused_at, timer.paused_until, timer.skipping = 0, None, None, 0
 
     def _add_series(self, position: Position) -> FiringRecord:
         timer = self.record
@@ -538,8 +597,7 @@ class Key:
         """Decide what becomes of a firing whose timer is being replaced."""
         is_one_shot = firing.purpose in ("series", "trigger") and not self.record.repeats
         is_restored = firing.purpose == "series" and firing.run_id == f"{new.generation}-{new.due}"
-        is_decided = firing.is_failure or firing.detached in ("unscheduled", "replaced")
-        if is_decided or (firing.has_begun and new.is_declared):
+        if firing.is_failure or firing.detached in ("unscheduled", "replaced"):
             self._leave_behind(firing)
         elif firing.state == "running":
             self._leave_behind(firing).detached = "set_again" if new.is_set_again else "replaced"
@@ -629,6 +687,8 @@ class Key:
             late = run.started - max(firing.ready_at, firing.late_from or firing.ready_at)
             self.history.append((run, late, firing.size or 0 if outcome == "succeeded" else 0))
         firing.last_run = json.dumps([zone, attempt, *times, outcome, worker])
+        if self.timer and not self.timer.repeats:
+            self.timer.version += 1
         if outcome in ("succeeded", "failed", "timed_out"):
             firing.error = error
             if (series := self.series) and series.generation == firing.generation:
@@ -639,8 +699,14 @@ class Key:
 
     def _note_missed(self, firing: FiringRecord) -> None:
         if firing.missed:
-            self.history.append((RunRow(*json.loads(firing.missed)), 0, 0))
-            firing.missed = None
+            missed = Missed(*json.loads(firing.missed))
+            self._note_skipped(missed, firing.generation, firing.handler, self._zone(firing))
+            firing.missed, firing.merged = None, missed.firings
+
+    def _note_skipped(self, missed: Missed, generation: str, handler: str, zone: str) -> None:
+        named = f"{generation}-{missed.first}", self.name, handler, zone, missed.first
+        run = RunRow(0, *named, 0, self.now, self.now, "skipped", missed.note, "")
+        self.history.append((run._replace(missed=missed.firings), 0, 0))
 
     def _notify(self, firing: FiringRecord, run: RunRow) -> None:
         if firing.purpose != "hook":

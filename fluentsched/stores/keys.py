@@ -38,10 +38,12 @@ _FIRST_QUEUED = f"""(
     SELECT id {_OF_KEY} AND state = 'queued' AND purpose = '{{}}' ORDER BY due, id LIMIT 1
 )"""
 
-# For each key: its first request, its first backfill, and a failure, of its timer if it has one.
+# For each key: its first request and its first backfill, and a request and a failure that keep
+# its timer, or else the key's row, from ending.
 _SAMPLES = f"""
 SELECT coalesce({_FIRST_QUEUED.format("trigger")}, {_FIRST_QUEUED.format("retry")}),
 {_FIRST_QUEUED.format("backfill")},
+(SELECT id {_OF_KEY} AND state = 'queued' AND generation = t.generation LIMIT 1),
 coalesce(
     (SELECT id {_OF_KEY} AND state = 'failed' AND generation = t.generation LIMIT 1),
     (SELECT id {_OF_KEY} AND state = 'failed' LIMIT 1)
@@ -111,6 +113,16 @@ class Keys(dict[str, Key]):
             rows += yield from fetch(_SAMPLES.format(sql.among("keys")), given)
             known = {id for firings in self._firings.values() for id in firings}
             yield from self._read({id for row in rows for id in row} - known)
+
+    def count_changes(self) -> None:
+        """Give each timer that a caller has changed a new version."""
+        for key in self.values():
+            if key.is_changed and key.timer:
+                key.timer.version += 1
+
+    def save_changes(self, *, announces: bool = True) -> Statements[None]:
+        self.count_changes()
+        yield from self.save(announces=announces)
 
     def save(self, *, announces: bool = True) -> Statements[None]:
         """Arrange the keys that have changed, and write them."""

@@ -81,7 +81,7 @@ _ERROR = f"""CASE WHEN s.id IS NOT NULL THEN coalesce(s.error, s.failure) ELSE c
 ) END"""
 
 _RETRY_AT = f"""
-    SELECT CASE WHEN attempts > 0 THEN ready_at END {_OTHERS}
+    SELECT CASE WHEN attempts > 0 OR (begun = 1 AND ready_at > due) THEN ready_at END {_OTHERS}
     AND state IN {ACTIVE} AND token IS NULL AND purpose <> 'start' ORDER BY ready_at, id LIMIT 1"""
 
 _NEXT_REQUEST = f"""
@@ -101,7 +101,8 @@ SELECT t.key, t.kind, t.generation, t.handler, t.expression, t.zone, t.anchor, t
        {_ERROR}, {_unless_alone(_RETRY_AT)}, {_unless_alone(_NEXT_REQUEST)}, {_BACKLOG},
        {_unless_alone(_FAILURES, "0")},
        {_unless_alone(f"SELECT count(*) {_OTHERS} AND {_IS_REQUESTED}", "0")},
-       coalesce((SELECT 1 FROM fluentsched_declarations WHERE key = t.key), 0), s.id IS NOT NULL
+       coalesce((SELECT 1 FROM fluentsched_declarations WHERE key = t.key), 0), s.id IS NOT NULL,
+       t.version, t.paused_at, t.paused_until, t.skipping
 FROM {TIMERS} WHERE t.kind <> 'ended' AND t.key """
 
 _REQUESTED = f"""

@@ -1,8 +1,8 @@
 """What passes between a store and the layers above. Instants are UTC microseconds, JSON is text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from fluentsched.choices import IfExists, Kind, Outcome, State
 from fluentsched.runtime.clock import SECOND
@@ -42,6 +42,11 @@ CUT_OFF = "cut off because its worker was stopped"
 SUPERSEDED = "it was superseded by a new firing while it waited for another attempt"
 
 
+def version_of(generation: str, changes: int, *, is_spending: bool = False) -> str:
+    """Spell `Timer.version`. A claim does not write a key's row, so a one-shot's run is added."""
+    return f"{generation}.{changes}{'r' * is_spending}"
+
+
 def weight_of(context: str) -> int:
     return len(context) if len(context) > HEAVY else 0
 
@@ -66,8 +71,13 @@ class TimerRecord:
     firing: int | None = None
     due: int | None = None
     paused: int = 0
+    paused_at: int | None = None
+    paused_until: int | None = None
+    skipping: int = 0
     resumed: int | None = None
     triggered: int = 0
+    version: int = 0
+    reached: int | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -90,6 +100,7 @@ class FiringRecord:
     size: int | None = None
     attempts: int = 0
     deaths: int = 0
+    merged: int = 0
     begun: int = 0
     forced: int = 0
     late_from: int | None = None
@@ -143,8 +154,6 @@ class NewTimer(NamedTuple):
     checkpoint: str | None = None
     is_set_again: bool = False
     """Whether the key's own handler or declaration sets it, so that begun firings go on."""
-    is_declared: bool = False
-    """Whether a declaration sets it, so that they go on even if their worker dies."""
 
 
 def sole_plain_timer(batches: object) -> NewTimer | None:
@@ -188,8 +197,8 @@ class Declared(NamedTuple):
     """The fingerprints of earlier versions, as a JSON list."""
     due: int | None = None
     """That of its timer, if there is one."""
-    has_begun: int = False
-    """Whether the firing at `due` has."""
+    has_firings: int = False
+    """False if its timer is gone, or stays only for its failures and requests."""
 
 
 class Revision(NamedTuple):
@@ -198,6 +207,8 @@ class Revision(NamedTuple):
     dropped: list[Declared]
     """Each is removed with its timer, unless that has been set by hand since."""
     timers: list[NewTimer]
+    changed: dict[str, Callable[[Any], Any]]
+    """For each timer that has another chain now, the edit that gives it that."""
     declared: list[Declared]
 
 
@@ -243,7 +254,7 @@ class Schedule(NamedTuple):
     options: str
     due: int
     ready_at: int | None
-    """None if the series has ended or is halted."""
+    """None if the series has ended or is halted. A halted one `has_begun`."""
     rules: str | None
     place: str | None
     checkpoint: str | None
@@ -278,6 +289,7 @@ class Claim(NamedTuple):
     late_from: int | None
     weight: int
     size: int | None
+    merged: int
     lane: str | None
     place: str | None
     checkpoint: str | None
@@ -306,6 +318,13 @@ class Missed(NamedTuple):
     firings: int
     first: int
     note: str
+
+
+class Owed(NamedTuple):
+    """A firing that was due when its series changed, and how many more it stands for."""
+
+    due: int
+    merged: int
 
 
 Step = Literal["finish", "repeat", "give_up", "halt", "hand_back", "move"]
@@ -393,6 +412,8 @@ class Exchanged(NamedTuple):
     """Whether lanes, subscriptions or heavy rows were left, so another exchange should follow."""
     cancelled: Sequence[int] = ()
     """The ids of this worker's firings, new or old, that have been cancelled."""
+    resume_at: int | None = None
+    """When the first pause ends by itself."""
 
 
 class Heartbeat(NamedTuple):
@@ -460,6 +481,10 @@ class TimerRow(NamedTuple):
     requested: int = 0
     is_declared: int = False
     has_series: int = True
+    version: int = 0
+    paused_at: int | None = None
+    paused_until: int | None = None
+    skipping: int = False
     listed_at: int | None = None
     """The due time by which it was put on its page."""
 

@@ -1,18 +1,23 @@
 """Setting, removing and steering timers."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
+from fluentsched.errors import Conflict
 from fluentsched.stores import keys, listing
 from fluentsched.stores.firings import Key
 from fluentsched.stores.rows import Claim, FiringRecord, NewTimer, Schedule, Selection, TimerRow
 from fluentsched.stores.statements import Sql, Statements, change, fetch, to_json
+
+Edit = Callable[[Key], Statements[None]]
 
 _MOST_REMOVED = 2_000
 
 _OF_KEYS = "key {} AND alone = 0"
 
 _END = """
-UPDATE fluentsched_keys SET kind = 'ended', firing = NULL, due = NULL, rules = NULL, paused = 0
+UPDATE fluentsched_keys SET kind = 'ended', firing = NULL, due = NULL, rules = NULL, paused = 0,
+    paused_until = NULL
 WHERE key {}"""
 
 # Only a few of a key's firings are read with it, so these statements see to the rest.
@@ -40,6 +45,13 @@ WHERE id = :id AND token = :token AND generation = (
 _FAILED_BATCHES = f"""
 SELECT id FROM fluentsched_firings
 WHERE {_OF_KEYS.format("= :key")} AND state = 'failed' AND purpose = 'batch'"""
+_REQUESTED = f"""
+SELECT id FROM fluentsched_firings
+WHERE {_OF_KEYS.format("= :key")} AND state <> 'failed'
+  AND (purpose IN ('trigger', 'backfill') OR failed_at IS NOT NULL)"""
+_RESUMING = f"""
+SELECT key FROM fluentsched_keys WHERE paused_until <= :now
+ORDER BY paused_until LIMIT {keys.STEP}"""
 _NEWEST_FAILURE = """
 SELECT id FROM fluentsched_firings WHERE key = :key AND failed_at IS NOT NULL
 ORDER BY failed_at DESC, id DESC LIMIT 1"""
@@ -133,69 +145,141 @@ def remove_own(sql: Sql, claim: Claim, now: int) -> Statements[bool]:
     return bool((yield from remove(sql, [claim.key])))
 
 
-def steer(sql: Sql, name: str, now: int, step: Callable[[Key], object]) -> Statements[bool]:
-    """Take a step such as `Key.pause`, and return whether there was such a timer."""
-    found = yield from keys.load(sql, [name], now)
-    for key in found.that_are_set():
-        step(key)
-        yield from found.save()
-        return True
-    return False
+def remove_version(sql: Sql, name: str, version: str, now: int) -> Statements[bool]:
+    yield from _load(sql, name, now, version)
+    return bool((yield from remove(sql, [name])))
 
 
-def trigger(sql: Sql, name: str, now: int, id: str) -> Statements[bool]:
+def trigger(sql: Sql, name: str, version: str | None, now: int, id: str) -> Statements[bool]:
     """Run a timer now. A subscription sends its failed batches again too."""
     found = keys.Keys(sql, now)
     yield from found.lock([name])
-    if not (name in found and found[name].is_set):
+    if name in found:
+        failed = _FAILED_BATCHES if found[name].record.kind == "subscription" else _NEWEST_FAILURE
+        yield from found.read(id for (id,) in (yield from fetch(failed, {"key": name})))
+    if (key := _checked(found, name, version)) is None:
         return False
-    failed = _FAILED_BATCHES if found[name].record.kind == "subscription" else _NEWEST_FAILURE
-    yield from found.read(id for (id,) in (yield from fetch(failed, {"key": name})))
-    found[name].trigger(id)
-    yield from found.save()
+    key.trigger(id)
+    yield from found.save_changes()
     return True
 
 
-def cancel(sql: Sql, name: str, now: int) -> Statements[bool]:
-    """Cancel a key's runs, and return whether any was under way."""
+def withdraw(sql: Sql, name: str, version: str | None, now: int) -> Statements[int]:
+    """Take back the requested runs that have not begun, and return how many. Owed ones stay."""
+    found = keys.Keys(sql, now)
+    yield from found.lock([name])
+    ids = {id for (id,) in (yield from fetch(_REQUESTED, {"key": name}))}
+    yield from found.read(ids)
+    _checked(found, name, version)
+    key = found.get(name)
+    unbegun = [each for each in key.firings if each.id in ids and not each.has_begun] if key else []
+    for firing in unbegun:
+        found[name].withdraw(firing)
+    yield from found.save_changes()
+    return len(unbegun)
+
+
+def cancel(sql: Sql, name: str, run_id: str | None, now: int) -> Statements[bool]:
+    """Cancel a key's runs, or one, and return whether any was under way."""
     found = yield from keys.load(sql, [name], now)
-    was_running = name in found and found[name].cancel()
-    yield from found.save()
+    was_running = name in found and found[name].cancel(run_id)
+    yield from found.save_changes()
     return was_running
 
 
-def amend(
-    sql: Sql, name: str, now: int, edit: Callable[[Key], Statements[None]]
+def amend(sql: Sql, name: str, version: str | None, now: int, edit: Edit) -> Statements[bool]:
+    """Let `edit` change a timer, and return whether there was one."""
+    found, key = yield from _load(sql, name, now, version)
+    yield from _amend(found, edit)
+    return key is not None
+
+
+def rehearse(
+    sql: Sql, name: str, version: str | None, now: int, edit: Edit
 ) -> Statements[TimerRow | None]:
-    """Let `edit` change a timer, which keeps its failures and requests, and return the result."""
-    found = yield from keys.load(sql, [name], now)
-    for key in found.that_are_set():
-        former = key.schedule.generation
-        yield from edit(key)
-        generation = key.schedule.generation
-        yield from found.save()
-        if generation != former:
-            given = {"key": name, "generation": generation, "former": former}
-            yield from change(_CARRY_OVER, given)
-        return next(iter((yield from listing.read(sql, [name]))), None)
-    return None
+    """Return the timer as `edit` would leave it, but with the version that it has now."""
+    _, key = yield from _load(sql, name, now, version)
+    if key is None:
+        return None
+    [row], before = (yield from listing.read(sql, [name])), list(key.firings)
+    yield from edit(key)
+    new = key.schedule
+    added = sum(each.purpose != "series" and each not in before for each in key.firings)
+    shared: dict[str, Any] = {name: getattr(new, name) for name in {*new._fields} & {*row._fields}}
+    shared["generation"] = row.generation  # It is part of the version, and of a checkpoint.
+    shared["checkpoint"] = new.checkpoint and new.checkpoint.replace(new.generation, row.generation)
+    return row._replace(
+        **shared,
+        state="scheduled" if row.state == "failed" and new.ready_at is not None else row.state,
+        has_series=key.series is not None,
+        requested=row.requested + added,
+    )
 
 
-def schedule(sql: Sql, name: str) -> Statements[Schedule | None]:
-    found = yield from keys.load(sql, [name], 0)
-    return next((key.schedule for key in found.that_are_set()), None)
+def amend_all(sql: Sql, selection: Selection, now: int, edit: Edit) -> Statements[int]:
+    """Let `edit` change the timers that pass the filters, and return how many it did change."""
+    count, after = 0, ""
+    while names := (yield from listing.matching_keys(sql, selection, after, keys.STEP)):
+        count += yield from _amend((yield from keys.load(sql, names, now)), edit)
+        after = names[-1]
+    return count
 
 
-def backfill(sql: Sql, seen: Schedule, dues: Sequence[int], now: int, id: str) -> Statements[bool]:
+def amend_resuming(sql: Sql, now: int, edit: Edit) -> Statements[int]:
+    """Let `edit` change some of the timers whose pause is over, unless they are locked."""
+    names = [name for (name,) in (yield from fetch(_RESUMING, {"now": now}))]
+    return (yield from _amend((yield from keys.load(sql, names, now, waits=False)), edit))
+
+
+def schedule(sql: Sql, name: str, version: str | None) -> Statements[Schedule | None]:
+    _, key = yield from _load(sql, name, 0, version)
+    return key.schedule if key else None
+
+
+def backfill(
+    sql: Sql, seen: Schedule, dues: Sequence[int], version: str | None, now: int, id: str
+) -> Statements[bool]:
     """Request a run for each due time, unless the timer's schedule is no longer the one `seen`."""
-    found = yield from keys.load(sql, [seen.key], now)
-    key = next(found.that_are_set(), None)
+    found, key = yield from _load(sql, seen.key, now, version)
     if key is None or key.schedule[:6] != seen[:6]:
         return False
     for due in dues:
         key.request("backfill", f"backfill-{id}-{due}", due, now)
-    yield from found.save()
+    yield from found.save_changes()
     return True
+
+
+def _load(
+    sql: Sql, name: str, now: int, version: str | None
+) -> Statements[tuple[keys.Keys, Key | None]]:
+    found = yield from keys.load(sql, [name], now)
+    return found, _checked(found, name, version)
+
+
+def _checked(found: keys.Keys, name: str, version: str | None) -> Key | None:
+    """Return the key if it has a timer, which must have the version if one is given."""
+    key = next(found.that_are_set(), None)
+    if version is not None and (key is None or key.version != version):
+        what = "has changed" if key else "has ended or been unscheduled"
+        raise Conflict(f"the timer {name!r} {what} since it was read, so nothing was done")
+    return key
+
+
+def _amend(found: keys.Keys, edit: Edit) -> Statements[int]:
+    """A timer keeps its failures and requests, even those that were not read with it."""
+    formers = {key.name: key.record.generation for key in found.that_are_set()}
+    for name in formers:
+        yield from edit(found[name])
+    moved = [
+        {"key": name, "generation": found[name].record.generation, "former": former}
+        for name, former in formers.items()
+        if found[name].record.generation != former
+    ]
+    count = sum(key.is_changed for key in found.values())
+    yield from found.save_changes()
+    for given in moved:
+        yield from change(_CARRY_OVER, given)
+    return count
 
 
 def _put_over(
@@ -216,6 +300,7 @@ def _put_over(
             kept.append(new.key)
         else:
             replaced.append((key, new))
+    found.count_changes()
     yield from _clear_away(sql, replaced)
     for key, new in replaced:
         key.replace(new, ids[new.key])

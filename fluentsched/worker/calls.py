@@ -111,7 +111,7 @@ class Caller:
                 return attempt.context
             case "run":
                 due, merged = to_datetime(claim.due, claim.zone), attempt.firing.missed
-                missed = merged.firings if merged else 0
+                missed = merged.firings if merged else claim.merged
                 run = Run(claim.run_id, claim.key, claim.handler, due, claim.attempt, missed=missed)
                 return run._with(RunDetails(None, attempt.is_cancelled))
             case "unschedule":

@@ -8,18 +8,23 @@ import json
 from collections.abc import Mapping
 from functools import partial
 
+from fluentsched.client import changes
 from fluentsched.client.calendars import find
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.calendars import UNNAMED, Resolved
+from fluentsched.codec.changes import differs_only_in_time
+from fluentsched.codec.expression_text import read_stored
+from fluentsched.codec.options import read_options
 from fluentsched.codec.plan import Template
+from fluentsched.codec.zone_changes import series_if_any
 from fluentsched.errors import ChainError, NeverFires
 from fluentsched.handlers.declarations import Declaration, fingerprint
 from fluentsched.runtime.log import log
 from fluentsched.stores import declarations
 from fluentsched.stores.external import ExternalTransaction
-from fluentsched.stores.rows import LISTED_AT, NO_INSTANT, Declared, Revision, WorkerRow
+from fluentsched.stores.firings import Key
+from fluentsched.stores.rows import NO_INSTANT, Declared, Revision, WorkerRow
 from fluentsched.stores.statements import Statements
-from fluentsched.timemath import series
 
 _VERSIONS_REMEMBERED = 8
 
@@ -110,7 +115,7 @@ class Declarer:
         workers: list[WorkerRow],
         may_overrule: bool,
     ) -> Revision:
-        revision = Revision([], [], [])
+        revision = Revision([], [], {}, [])
         upheld = _upheld(workers)
         by_key = {row.key: row for row in stored}
         for key, wanted in mine.items():
@@ -142,15 +147,11 @@ class Declarer:
         is_same_series = found and (found.expression, found.zone) == (row.expression, row.zone)
         kept = found if found and is_same_series and found.anchor != NO_INSTANT else None
         anchor = kept.anchor if kept else now
-        if (
-            found
-            and found.due
-            and found.due <= now
-            and not found.has_begun
-            and _fires_first_at(wanted, calendar, found.due)
-        ):
-            now = found.due - 1  # A firing that is overdue by both versions is still owed.
-        if not (kept and kept.due is None and _next_firing(wanted, calendar, anchor, now) is None):
+        if found and found.due is not None and not is_same_series and _are_timers(found, row):
+            revision.changed[row.key] = partial(self._change, wanted)
+        elif found and not found.has_firings and _has_run_out(found, wanted, calendar, now):
+            anchor = found.anchor
+        else:
             try:
                 template = Template(plan, row.zone, now, calendar)
                 timer = template.cast(row.handler, "null", self._client.new_id())
@@ -160,23 +161,34 @@ class Declarer:
                     revision.dropped.extend([found] if found else [])
                     anchor = NO_INSTANT  # It has not run out, so the next start tries again.
             else:
-                revision.timers.append(timer._replace(is_set_again=True, is_declared=True))
+                revision.timers.append(timer._replace(is_set_again=True))
         revision.declared.append(row._replace(anchor=anchor, superseded=json.dumps(superseded)))
+
+    def _change(self, wanted: Declaration, key: Key) -> Statements[None]:
+        plan, row = wanted
+        key.update(row.handler, "null", row.options, row.lane)
+        return changes.reschedule(self._client, plan, row.zone, key, may_end=True)
 
 
 def _upheld(workers: list[WorkerRow]) -> set[tuple[str, str]]:
     return {pair for each in workers for pair in json.loads(each.declarations).items()}
 
 
-def _fires_first_at(wanted: Declaration, calendar: Resolved, instant: int) -> bool:
-    return _next_firing(wanted, calendar, instant - 1, instant - 1) == instant
+def _are_timers(*rows: Declared) -> bool:
+    return not any(read_options(row.options).events for row in rows)
 
 
-def _next_firing(wanted: Declaration, calendar: Resolved, anchor: int, after: int) -> int | None:
-    if due := LISTED_AT.get(wanted.plan.kind):
-        return due
-    try:
-        firings = series(wanted.plan.expression, anchor, wanted.row.zone, None, calendar.value)
-        return firings.next_after(after)
-    except NeverFires:
-        return None
+def _has_run_out(found: Declared, wanted: Declaration, calendar: Resolved, now: int) -> bool:
+    """A series that has ended stays so, even if a deploy moves its time of day."""
+    (plan, row), zone = wanted, found.zone
+    if plan.kind != "timer" or found.anchor == NO_INSTANT or zone != row.zone:
+        return False
+    stored = plan.expression
+    if found.expression != row.expression:
+        if not _are_timers(found):
+            return False
+        stored = read_stored(found.expression, zone)
+        if not differs_only_in_time(stored, plan.expression, zone):
+            return False
+    firings = series_if_any(stored, found.anchor, zone, calendar)
+    return firings is None or firings.next_after(now) is None

@@ -7,7 +7,14 @@ from fluentsched.choices import IfMissed, Outcome
 from fluentsched.codec.calendars import UNNAMED, Resolved
 from fluentsched.codec.expression_text import read_stored
 from fluentsched.codec.options import Options, read_options
-from fluentsched.codec.places import Place, moved, read_checkpoint, read_place, write_checkpoint
+from fluentsched.codec.places import (
+    Place,
+    missed_from,
+    moved,
+    read_checkpoint,
+    read_place,
+    write_checkpoint,
+)
 from fluentsched.codec.rulebook import has_rules, stamp_of
 from fluentsched.errors import NeverFires
 from fluentsched.handlers.limits import Limits
@@ -23,7 +30,7 @@ from fluentsched.stores.rows import (
     Step,
 )
 from fluentsched.syntax import read_expression
-from fluentsched.timemath import Checkpoint, Series, count_between, series, to_datetime
+from fluentsched.timemath import Checkpoint, Series, series, to_datetime
 from fluentsched.worker.retries import RetryDecision, next_attempt
 
 FATAL_DEATHS = SUSPECT_DEATHS + 3
@@ -175,7 +182,7 @@ class Firing:
         else:
             due = firings.next_after(claim.due)
         if due is not None and claim.due < instant >= due:
-            missed = _missed(firings, due, instant, claim.zone)
+            missed, _ = missed_from(firings, due, instant, claim.zone)
             due = firings.next_after(instant)
         if due is None:
             return None, missed
@@ -207,13 +214,6 @@ class Admission(NamedTuple):
             return Firing(self.claim, now, self.calendar)
         self.firing.start_at(now)
         return self.firing
-
-
-def _missed(firings: Series, first: int, until: int, zone: str) -> Missed:
-    others, last = count_between(firings, first, until)
-    begins, ends = (to_datetime(at, zone).isoformat() for at in (first, last or first))
-    note = f"{others + 1:,} firings were missed, from {begins} to {ends}"
-    return Missed(others + 1, first, note if others else f"1 firing was missed, at {begins}")
 
 
 def _beyond(claim: Claim, place: Place, calendar: Resolved) -> Position | None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from operator import attrgetter
 
 from fluentsched.client.store_client import StoreClient
+from fluentsched.client.timers import end_pauses
 from fluentsched.errors import StoreError
 from fluentsched.handlers.registry import Registry
 from fluentsched.runtime.clock import SECOND
@@ -62,6 +63,7 @@ class Turns:
         self._unsettled = Unsettled()
         self._catching_up: list[Reply[int | None]] = []
         self._next_poll = 0.0
+        self._resume_at: int | None = None
         self._is_over = False
         self.start_timers = StartTimers(worker, client)
         self.runner = Runner(client, registry, concurrency, self._wake.set)
@@ -118,6 +120,7 @@ class Turns:
     async def _turn(self) -> float:
         """Go to the store if there is cause to. Return how long to sleep before the next turn."""
         due_times, surveys = self._due_times, self._surveys
+        await self._end_pauses()
         if self._collect() or surveys.is_due or time.monotonic() >= self._next_poll:
             self._next_poll = time.monotonic() + POLL_SECONDS
             self._unsettled.recall()
@@ -134,6 +137,7 @@ class Turns:
         concerned, self._released = self._released.union(want.handler for want in wants), set()
         answer, admissions = await self._exchange(wants, surveys.choose(concerned, handlers))
         due_times.learn(wants, answer, now, handlers)
+        self._resume_at = answer.resume_at
         if answer.cancelled:
             self.runner.cancel(answer.cancelled)
         if self.stop_by is not None:  # Told to stop while the claims were on their way.
@@ -153,6 +157,15 @@ class Turns:
         )
         await asyncio.sleep(0)  # Quick handlers end here, and are settled together.
         return 0
+
+    async def _end_pauses(self) -> None:
+        """End those whose time has come. Any that is locked waits for the next poll."""
+        at, self._resume_at = self._resume_at, None
+        if at is None or at > self._client.now() or self.stop_by is not None:
+            self._resume_at = at
+        elif await self._thread.run(end_pauses, self._client):
+            self._due_times.refresh()
+            self._surveys.hasten()
 
     async def _exchange(
         self, wants: list[Want], handlers: list[str]
@@ -224,7 +237,8 @@ class Turns:
         return count > 0
 
     def _rest(self, now: int) -> float:
-        upcoming = self._due_times.next_after(now)
+        times = self._due_times.next_after(now), self._resume_at
+        upcoming = min((at for at in times if at is not None), default=None)
         surveys = self._surveys
         if self._catching_up and not (self._slots.is_busy or self._unsettled.waiting):
             if surveys.is_owed:

@@ -26,7 +26,12 @@ CREATE TABLE fluentsched_keys (
     firing     bigint,            -- the id of the firing that its series has come to
     due        bigint,            -- where it is listed, if it has no such firing
     paused     integer NOT NULL DEFAULT 0,
+    paused_at  bigint,
+    paused_until bigint,         -- when the pause ends by itself
+    skipping   integer NOT NULL DEFAULT 0,  -- the firings that fall in the pause never run
     resumed    bigint,
+    version    integer NOT NULL DEFAULT 0,  -- counts callers' changes, and a one-shot's attempts
+    reached    bigint,           -- the latest firing of its earlier schedules
     triggered  integer NOT NULL DEFAULT 0,  -- a subscription is to send what it has now
     drained_to bigint NOT NULL DEFAULT 0,   -- none of its deliveries has a lower id, or ever will
     expression text NOT NULL,     -- or a subscription's topic
@@ -45,6 +50,8 @@ CREATE INDEX fluentsched_keys_of_handler ON fluentsched_keys (handler)
     WHERE firing IS NULL AND handler IS NOT NULL;
 CREATE INDEX fluentsched_keys_of_kind ON fluentsched_keys (kind) WHERE kind <> 'timer';
 CREATE INDEX fluentsched_keys_paused ON fluentsched_keys (due, key) WHERE paused = 1;
+CREATE INDEX fluentsched_keys_resuming ON fluentsched_keys (paused_until)
+    WHERE paused_until IS NOT NULL;
 CREATE INDEX fluentsched_keys_ruled ON fluentsched_keys (rules, firing) WHERE rules IS NOT NULL;
 -- It goes by hash, since a topic can be longer than a B-tree's entry.
 CREATE INDEX fluentsched_keys_topic ON fluentsched_keys (hashtext(expression))
@@ -71,6 +78,7 @@ CREATE TABLE fluentsched_firings (
     -- Its attempts.
     attempts         integer NOT NULL DEFAULT 0,  -- those that have failed
     deaths           integer NOT NULL DEFAULT 0,  -- of workers, under it and in a row
+    merged           integer NOT NULL DEFAULT 0,  -- missed firings that it stands for, out of its series
     begun            integer NOT NULL DEFAULT 0,
     forced           integer NOT NULL DEFAULT 0,  -- its next attempt ignores a pause
     late_from        bigint,            -- it was held on purpose until then
@@ -89,7 +97,7 @@ CREATE TABLE fluentsched_firings (
     -- Its place in the series.
     place            text,              -- in terms that outlast a change of rules
     checkpoint       text,              -- how far `times` has counted
-    missed           text,              -- history's entry for the firings that it has merged so far
+    missed           text,              -- the firings that it has merged so far, for history
     -- It is an open failure while it has a failed_at, even during its retry.
     failed_at        bigint,
     failed_run       text,

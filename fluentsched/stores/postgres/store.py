@@ -173,13 +173,13 @@ class PostgresStore(Store):
         given["settlements"] = list(map(_success, turn.settlements))
         given["most_lines"] = turn.most_lines
         answer = self._pool.call("turn", given)
-        claims, outlooks, deferred, has_more, cancelled, resumes, floors = answer
+        claims, outlooks, *others, resumes, floors = answer
         now = self.now()
         outlooks = [bookmarks.qualify(Outlook._make(each), now) for each in outlooks]
         bookmarks.note_resumes(resumes)
         if turn.now is None:  # A fake clock does not wait for a floor to lapse.
             bookmarks.note_floors(floors, outlooks)
-        return Exchanged(list(map(Claim._make, claims)), outlooks, deferred, has_more, cancelled)
+        return Exchanged(list(map(Claim._make, claims)), outlooks, *others)
 
     def heartbeat(self, beat: Heartbeat) -> list[ClaimRef]:
         with self._pool.session() as session:

@@ -21,7 +21,12 @@ CREATE TABLE fluentsched_keys (
     firing     INTEGER,           -- the id of the firing that its series has come to
     due        INTEGER,           -- where it is listed, if it has no such firing
     paused     INTEGER NOT NULL DEFAULT 0,
+    paused_at  INTEGER,
+    paused_until INTEGER,        -- when the pause ends by itself
+    skipping   INTEGER NOT NULL DEFAULT 0,  -- the firings that fall in the pause never run
     resumed    INTEGER,
+    version    INTEGER NOT NULL DEFAULT 0,  -- counts callers' changes, and a one-shot's attempts
+    reached    INTEGER,          -- the latest firing of its earlier schedules
     triggered  INTEGER NOT NULL DEFAULT 0,  -- a subscription is to send what it has now
     expression TEXT NOT NULL,     -- or a subscription's topic
     zone       TEXT NOT NULL,
@@ -37,6 +42,8 @@ CREATE INDEX fluentsched_keys_listed ON fluentsched_keys (due, key) WHERE firing
 CREATE INDEX fluentsched_keys_of_handler ON fluentsched_keys (handler) WHERE firing IS NULL;
 CREATE INDEX fluentsched_keys_of_kind ON fluentsched_keys (kind) WHERE kind <> 'timer';
 CREATE INDEX fluentsched_keys_paused ON fluentsched_keys (due, key) WHERE paused = 1;
+CREATE INDEX fluentsched_keys_resuming ON fluentsched_keys (paused_until)
+    WHERE paused_until IS NOT NULL;
 CREATE INDEX fluentsched_keys_ruled ON fluentsched_keys (rules, firing) WHERE rules IS NOT NULL;
 CREATE INDEX fluentsched_keys_topic ON fluentsched_keys (expression) WHERE kind = 'subscription';
 
@@ -56,6 +63,7 @@ CREATE TABLE fluentsched_firings (
     -- Its attempts.
     attempts         INTEGER NOT NULL DEFAULT 0,  -- those that have failed
     deaths           INTEGER NOT NULL DEFAULT 0,  -- of workers, under it and in a row
+    merged           INTEGER NOT NULL DEFAULT 0,  -- missed firings that it stands for, out of its series
     begun            INTEGER NOT NULL DEFAULT 0,
     forced           INTEGER NOT NULL DEFAULT 0,  -- its next attempt ignores a pause
     late_from        INTEGER,           -- it was held on purpose until then
@@ -74,7 +82,7 @@ CREATE TABLE fluentsched_firings (
     -- Its place in the series.
     place            TEXT,              -- in terms that outlast a change of rules
     checkpoint       TEXT,              -- how far `times` has counted
-    missed           TEXT,              -- history's entry for the firings that it has merged so far
+    missed           TEXT,              -- the firings that it has merged so far, for history
     -- It is an open failure while it has a failed_at, even during its retry.
     failed_at        INTEGER,
     failed_run       TEXT,

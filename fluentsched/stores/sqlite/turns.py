@@ -118,9 +118,9 @@ _CLAIMED = f"""
 SELECT json_group_array(json_array(
     f.id, f.token, f.key, f.run_id, f.purpose, f.handler, f.due, f.ready_at, f.attempts + 1,
     f.deaths, f.begun, f.alone, f.failed_at IS NOT NULL, f.cancel_requested, f.limiter,
-    f.was_limited, f.late_from, f.weight, f.size, f.lane, f.place, f.checkpoint, t.generation,
-    t.expression, coalesce(f.zone, t.zone), t.anchor, t.repeats, coalesce(t.options, '{{}}'),
-    t.rules, coalesce(f.context, t.context), f.events, NULL, NULL
+    f.was_limited, f.late_from, f.weight, f.size, f.merged, f.lane, f.place, f.checkpoint,
+    t.generation, t.expression, coalesce(f.zone, t.zone), t.anchor, t.repeats,
+    coalesce(t.options, '{{}}'), t.rules, coalesce(f.context, t.context), f.events, NULL, NULL
 ))
 FROM fluentsched_firings f LEFT JOIN fluentsched_keys t ON t.key = f.key
 WHERE {RUNNING} AND f.token = ?"""
@@ -157,7 +157,7 @@ SELECT json_group_array(json_array(
 )), (
     SELECT json_group_array(id) FROM fluentsched_firings
     WHERE cancel_requested = 1 AND worker = :worker AND token IS NOT NULL
-)
+), (SELECT min(paused_until) FROM fluentsched_keys WHERE paused_until IS NOT NULL)
 FROM (SELECT value FROM json_each(:handlers))"""
 
 _Given = dict[str, object]
@@ -169,8 +169,8 @@ def take(db: Connection, turn: Exchange) -> Exchanged:
     elected, has_more = _elect(db, turn.most_lines)
     claims, is_unfinished = _claim_due(db, turn, now) if turn.wants else ([], False)
     handlers = [*turn.handlers, *elected.difference(turn.handlers)]
-    outlooks, cancelled = _look_ahead(db, turn.worker, handlers, now)
-    return Exchanged(claims, outlooks, deferred, has_more or is_unfinished, cancelled)
+    ahead = _look_ahead(db, turn.worker, handlers, now)
+    return ahead._replace(claims=claims, deferred=deferred, has_more=has_more or is_unfinished)
 
 
 def look(db: Connection, turn: Exchange) -> Exchanged | None:
@@ -178,8 +178,7 @@ def look(db: Connection, turn: Exchange) -> Exchanged | None:
     if db.execute(_ANY_STIR).fetchall():
         return None
     now = system_now() if turn.now is None else turn.now
-    outlooks, cancelled = _look_ahead(db, turn.worker, turn.handlers, now)
-    return Exchanged([], outlooks, [], False, cancelled)
+    return _look_ahead(db, turn.worker, turn.handlers, now)
 
 
 def _settle(worker: str, settlements: Sequence[Settlement]) -> Statements[list[int]]:
@@ -295,9 +294,8 @@ def _room(db: Connection, want: Want) -> int:
     return min(want.room, want.limit - under_way)
 
 
-def _look_ahead(
-    db: Connection, worker: str, handlers: list[str], now: int
-) -> tuple[list[Outlook], list[int]]:
+def _look_ahead(db: Connection, worker: str, handlers: list[str], now: int) -> Exchanged:
     given = {"handlers": json.dumps(handlers), "worker": worker, "now": now}
-    [(outlooks, cancelled)] = db.execute(_OUTLOOKS, given)
-    return list(map(Outlook._make, json.loads(outlooks))), json.loads(cancelled)
+    [(text, cancelled, resume_at)] = db.execute(_OUTLOOKS, given)
+    outlooks = list(map(Outlook._make, json.loads(text)))
+    return Exchanged([], outlooks, [], False, json.loads(cancelled), resume_at)

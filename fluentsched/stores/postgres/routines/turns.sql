@@ -322,9 +322,9 @@ BEGIN
     SELECT json_agg(json_build_array(
         f.id, f.token, f.key, f.run_id, f.purpose, f.handler, f.due, f.ready_at, f.attempts + 1,
         f.deaths, f.begun, f.alone, f.failed_at IS NOT NULL, f.cancel_requested, f.limiter,
-        f.was_limited, f.late_from, f.weight, f.size, f.lane, f.place, f.checkpoint, t.generation,
-        t.expression, coalesce(f.zone, t.zone), t.anchor, t.repeats, coalesce(t.options, '{}'),
-        t.rules, coalesce(f.context, t.context), f.events, f.firing_row, t.ctid
+        f.was_limited, f.late_from, f.weight, f.size, f.merged, f.lane, f.place, f.checkpoint,
+        t.generation, t.expression, coalesce(f.zone, t.zone), t.anchor, t.repeats,
+        coalesce(t.options, '{}'), t.rules, coalesce(f.context, t.context), f.events, f.firing_row, t.ctid
     ))
     INTO claims
     FROM granted f
@@ -466,6 +466,6 @@ BEGIN
 
     RETURN json_build_array(
         claims, outlooks, coalesce(deferred, '{}'), has_more OR found_due.is_laden, cancelled,
-        resumes, floors
+        (SELECT min(paused_until) FROM fluentsched_keys), resumes, floors
     );
 END $$;

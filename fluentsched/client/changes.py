@@ -1,0 +1,175 @@
+"""The edits that move a locked timer along its series: a new schedule, a skip, a pause's end."""
+
+from fluentsched.client.calendars import hold
+from fluentsched.client.store_client import StoreClient
+from fluentsched.codec.calendars import Resolved
+from fluentsched.codec.changes import Remainder, beyond, retimed, standing_at
+from fluentsched.codec.expression_text import read_stored
+from fluentsched.codec.options import write_options
+from fluentsched.codec.plan import Plan, Template
+from fluentsched.codec.zone_changes import rezoned
+from fluentsched.errors import ChainError, NeverFires
+from fluentsched.runtime.log import log
+from fluentsched.stores.firings import Key
+from fluentsched.stores.rows import Schedule
+from fluentsched.stores.statements import Statements
+from fluentsched.syntax import MomentLike, read_instant
+from fluentsched.timemath import to_datetime
+
+_IN_PAUSE = "its timer was paused"
+
+
+def reschedule(
+    client: StoreClient, plan: Plan, zone: str, key: Key, *, may_end: bool = False
+) -> Statements[None]:
+    """Give a timer another schedule. Unless it `may_end`, one with no firing left is refused."""
+    yield from _end_lapsed_pause(client, key)
+    timer, options = key.record, write_options(plan.options)
+    key.update(timer.handler, timer.context, options, timer.lane)
+    was, rest = key.schedule, (yield from _remainder(client, key))
+    is_series = bool(was.repeats) and was.kind == plan.kind == "timer"
+    calendar = yield from hold(client.store.sql, plan.expression.calendar)
+    new = was._replace(generation=client.new_id(), expression=plan.text, zone=zone, has_begun=False)
+
+    if rest and was.repeats and rest.expression._replace(zone=None) == _without_zone(plan):
+        if zone != was.zone:
+            moved = rezoned(was, zone, calendar, new.generation, key.now)
+            key.reschedule(moved._replace(expression=_named(moved, plan)), carries=True)
+        elif timer.expression != plan.text:  # It names the zone that it had.
+            timer.expression, key.is_changed = plan.text, True
+        return
+    if rest and is_series and (moved_on := retimed(rest, new, calendar, key.now)):
+        key.reschedule(moved_on, carries=True)
+        return
+
+    try:
+        new = _from_now(plan, new, calendar, key.now)
+    except NeverFires:
+        if not may_end:
+            raise
+        new = standing_at(new._replace(kind="timer", rules=None), None)
+    if not was.repeats and (new.due, new.expression, zone) == (was.due, was.expression, was.zone):
+        return
+    if rest and was.kind == "timer" and (was.repeats or was.claimed is not None):
+        if was.repeats:
+            if timer.skipping:
+                _skip_paused(rest, key)
+            rest.owe(key.now, key.now)
+            key.pass_over(rest.owed, rest.skipped)
+        known = [at for at in (timer.reached, rest.reached(key.now)) if at is not None]
+        timer.reached = max(known, default=None)
+    if new.ready_at is not None:
+        new = beyond(new, calendar, timer.reached)
+    # A one-shot that waits for a retry is itself what is being moved.
+    key.reschedule(new, carries=bool(was.repeats))
+    if not may_end and new.kind == "timer" and all(f.state == "failed" for f in key.firings):
+        reached = to_datetime(timer.reached or 0, zone).isoformat(" ")
+        raise NeverFires(f"this chain has no firing after {reached}, which {key.name!r} has had")
+
+
+def skip(client: StoreClient, key: Key) -> Statements[None]:
+    """Skip a repeat's next run, with all the overdue firings that it would stand for."""
+    yield from _end_lapsed_pause(client, key)
+    timer = key.record
+    if timer.kind != "timer" or not timer.repeats:
+        what = "a one-shot" if timer.kind == "timer" else "not fired by the clock"
+        raise ChainError(
+            f"{key.name!r} is {what}, and only a repeat has a firing to skip; "
+            "use pause, reschedule or unschedule"
+        )
+    rest = yield from _readable_remainder(client, key)
+    if rest.due is None:
+        raise ChainError(f"{key.name!r} has no firing left to skip")
+    rest.skip(max(rest.due, key.now) if rest.is_merged else rest.due, "it was skipped")
+    _go_on(key, rest)
+
+
+def pause(
+    client: StoreClient, until: MomentLike | None, skipping: bool | None, key: Key
+) -> Statements[None]:
+    yield from _end_lapsed_pause(client, key)
+    end = None if until is None else read_instant(until, key.record.zone)
+    if end is not None and end <= key.now:
+        when = to_datetime(end, key.record.zone).isoformat(" ")
+        raise ChainError(f"a pause cannot end at {when}, which has passed")
+    key.pause(end, skipping)
+
+
+def resume(client: StoreClient, skipping: bool | None, key: Key) -> Statements[None]:
+    """End a pause. Unless `skipping` is given, what it skips is as `pause` said."""
+    timer = key.record
+    if not timer.paused:
+        return
+    if (timer.skipping if skipping is None else skipping) and timer.kind == "timer":
+        rest = yield from _readable_remainder(client, key)
+        if _skip_paused(rest, key):
+            _go_on(key, rest)
+    key.resume()
+
+
+def resume_by_itself(client: StoreClient, key: Key) -> Statements[None]:
+    """On a worker, where one timer's fault must not hold up the rest."""
+    try:
+        yield from _end_lapsed_pause(client, key)
+    except ChainError as error:
+        log.error("the timer %r stays paused: %s", key.name, error)
+        key.pause(None, None)
+
+
+def _end_lapsed_pause(client: StoreClient, key: Key) -> Statements[None]:
+    """No worker may have come to it yet."""
+    if (until := key.record.paused_until) is not None and until <= key.now:
+        yield from resume(client, None, key)
+
+
+def _skip_paused(rest: Remainder, key: Key) -> bool:
+    """Return whether any firing fell in the pause. Those that were due before it are owed."""
+    timer = key.record
+    if timer.paused_at is not None:
+        rest.owe(timer.paused_at, key.now)
+    last = min(timer.paused_until or key.now, key.now) - 1
+    if rest.due is None or rest.due > last:
+        return False
+    rest.skip(last, _IN_PAUSE)
+    return True
+
+
+def _go_on(key: Key, rest: Remainder) -> None:
+    key.pass_over(rest.owed, rest.skipped)
+    key.go_on_from(rest.position(key.record.generation))
+
+
+def _remainder(client: StoreClient, key: Key) -> Statements[Remainder | None]:
+    """Return None if the timer is damaged."""
+    was = key.schedule
+    try:
+        expression = read_stored(was.expression, was.zone)
+    except (LookupError, ValueError):
+        return None
+    calendar = yield from hold(client.store.sql, expression.calendar)
+    try:
+        return Remainder(was, calendar)
+    except (LookupError, TypeError, ValueError):
+        return None
+
+
+def _readable_remainder(client: StoreClient, key: Key) -> Statements[Remainder]:
+    if (rest := (yield from _remainder(client, key))) is None:
+        raise ChainError(f"the timer {key.name!r} is damaged; set it again with call()")
+    return rest
+
+
+def _from_now(plan: Plan, new: Schedule, calendar: Resolved, now: int) -> Schedule:
+    timer = Template(plan, new.zone, now, calendar).checked().cast("", "null", new.generation)
+    shared = {name: value for name, value in timer._asdict().items() if name in Schedule._fields}
+    return Schedule(**shared)._replace(key=new.key)
+
+
+def _without_zone(plan: Plan) -> object:
+    return plan.expression._replace(zone=None)
+
+
+def _named(moved: Schedule, plan: Plan) -> str:
+    """Spell its zone as the new chain does, unless the move has had to rewrite more than that."""
+    is_plain = read_stored(moved.expression, moved.zone)._replace(zone=None) == _without_zone(plan)
+    return plan.text if is_plain else moved.expression

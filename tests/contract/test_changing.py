@@ -1,0 +1,339 @@
+"""Changing a live timer neither drops a bill nor doubles one."""
+
+import asyncio
+import io
+
+import pytest
+
+from fluentsched import ChainError, Conflict, Fail, NeverFires, ParseError, Retry
+from tests.waiting import until
+
+
+def days(runs):
+    return [run.due.format("MMM D HH:mm") for run in runs]
+
+
+async def skipped(scheduler):
+    return days(reversed(await scheduler.history(outcome="skipped")))
+
+
+async def plan(scheduler, text, policy="all"):
+    return await scheduler.parse(text).if_missed(policy).with_key("k").call("note")
+
+
+async def outage(scheduler, clock, span):
+    await scheduler.stop()
+    await clock.jump(span)
+
+
+# reschedule
+
+
+@pytest.mark.parametrize("text", ["now every 1month", "every other friday", "every 1day times 3"])
+async def test_the_same_schedule_changes_nothing(scheduler, clock, runs, text):
+    await plan(scheduler, text)
+    await clock.advance("25h")
+    before, count = await scheduler.get("k"), len(runs)
+    after = await scheduler.parse(text).reschedule("k")
+    await clock.advance("0s")
+    assert (after, after.preview(5), len(runs)) == (before, before.preview(5), count)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("every 1day at 9am times 3", "every 1day at 6pm times 3", ["Jan 2 18:00", "Jan 3 18:00"]),
+        ("every 1day at 6pm times 2", "every 1day at 9am times 2", ["Jan 1 09:00", "Jan 2 09:00"]),
+        ("cron 0 9 1,2 * *", "cron 0 18 1,2 * *", ["Jan 2 18:00"]),
+        ("every other friday at 9am", "every other friday at 6pm", ["Jan 15 18:00"]),
+        ("every other friday at 6pm", "every other friday at 9am", ["Jan 1 09:00", "Jan 15 09:00"]),
+        ("every 1st at 6pm times 1", "every 1st at 9am times 1", ["Jan 1 09:00"]),
+    ],
+)
+async def test_a_new_time_of_day_keeps_days_and_count(scheduler, clock, runs, old, new, expected):
+    await plan(scheduler, old, "skip")
+    await clock.advance("12h")
+    runs.clear()
+    await scheduler.parse(new).reschedule("k")
+    await clock.advance("20days")
+    assert days(runs) == expected
+
+
+async def test_a_new_time_keeps_the_day_of_a_series_set_between_the_two(scheduler, clock, runs):
+    await clock.advance("12h")
+    first = (await plan(scheduler, "every 1month at 9am")).due
+    moved = await scheduler.parse("every 1month at 6pm").reschedule("k")
+    assert moved.preview(2) == [first.at(18), first.add(months=1).at(18)]
+
+
+@pytest.mark.parametrize(
+    ("policy", "expected", "passed"),
+    [
+        ("all", [(2, 0), (3, 0), (4, 0)], []),
+        ("once", [(2, 2)], ["Jan 3 00:00"]),
+        ("skip", [], ["Jan 2 00:00"]),
+    ],
+)
+async def test_overdue_firings_are_owed(scheduler, clock, runs, policy, expected, passed):
+    await plan(scheduler, "every 1day", policy)
+    await outage(scheduler, clock, "3days 1h")
+    await scheduler.every("1year").reschedule("k")
+    assert await scheduler.withdraw("k") == 0
+    await scheduler.start()
+    await clock.advance("1month")
+    assert [(run.due.day, run.missed) for run in runs] == expected
+    assert await skipped(scheduler) == passed
+
+
+@pytest.mark.parametrize("wait", ["-1s", "0s", "2s", "5min"])
+@pytest.mark.parametrize("is_served", [True, False])
+async def test_a_plan_change_at_renewal_bills_once(scheduler, clock, runs, wait, is_served):
+    renewal = (await plan(scheduler, "every 1day")).due
+    if not is_served:
+        await scheduler.stop()
+    await clock.jump("23h 59min 59s" if wait == "-1s" else f"1day {wait}")
+    await scheduler.at(renewal).every("1week").reschedule("k")
+    await scheduler.at(renewal).every("1month").reschedule("k")
+    await scheduler.start()
+    await clock.advance("40days")
+    assert days(runs) == ["Jan 2 00:00", "Feb 2 00:00"]
+
+
+async def test_a_plan_change_during_the_renewal_bills_once(scheduler, clock):
+    dues = []
+
+    @scheduler.handler
+    async def upgrade(run):
+        dues.append(run)
+        if len(dues) == 1:
+            await scheduler.at(run.due).every("1month").reschedule("k")
+
+    await scheduler.after("1day").with_key("k").call(upgrade)
+    await clock.advance("40days")
+    assert days(dues) == ["Jan 2 00:00", "Feb 2 00:00"]
+
+
+async def test_a_schedule_that_has_only_passed_firings_is_refused(scheduler, clock, runs):
+    await plan(scheduler, "every 1day")
+    await clock.advance("25h")
+    before = await scheduler.get("k")
+    with pytest.raises(NeverFires, match="no firing after 2027-01-02"):
+        await scheduler.on("2026-02-01").reschedule("k")
+    assert await scheduler.get("k") == before
+
+
+async def test_an_overdue_one_shot_moves(scheduler, clock, runs):
+    await plan(scheduler, "after 1h")
+    await outage(scheduler, clock, "2h")
+    await scheduler.after("1h").reschedule("k")
+    await scheduler.start()
+    await clock.advance("1day")
+    assert days(runs) == ["Jan 1 03:00"]
+
+
+@pytest.mark.parametrize(("old", "new"), [("6pm", "9am"), ("9am", "6pm")])
+async def test_a_deploy_that_moves_the_hour_bills_once(open_scheduler, url, clock, old, new):
+    months = []
+    for hour, span in (old, "12h"), (new, "40days"):
+        async with open_scheduler(url, clock=clock) as scheduler:
+
+            @scheduler.every("1st").at(hour)
+            async def invoices(run):
+                months.append(run.due.month)
+
+            await clock.advance(span)
+    assert months == [1, 2]
+
+
+async def test_a_dry_run_stores_nothing(scheduler, clock, runs):
+    await plan(scheduler, "every 1day times 5")
+    await outage(scheduler, clock, "25h")
+    before = await scheduler.get("k")
+    chain = scheduler.every("1week").times(2)
+    shown = await chain.reschedule("k", dry_run=True)
+    assert await scheduler.backfill("k", "2027-01-01", "2027-01-03", dry_run=True) == 2
+    assert await scheduler.get("k") == before
+    real = await chain.reschedule("k", if_version=shown.version)
+    assert (shown.preview(), shown.requested) == (real.preview(), 1)
+
+
+# skip and pause
+
+
+async def test_skip_leaves_out_one_firing_and_keeps_the_count(scheduler, clock, runs):
+    await plan(scheduler, "every 1day times 2")
+    assert (await scheduler.skip("k")).due.day == 3
+    await clock.advance("1week")
+    assert (days(runs), await skipped(scheduler)) == (
+        ["Jan 3 00:00", "Jan 4 00:00"],
+        ["Jan 2 00:00"],
+    )
+    assert await scheduler.skip("k") is None
+
+
+async def test_a_one_shot_has_nothing_to_skip(scheduler, runs):
+    before = await plan(scheduler, "after 1h")
+    with pytest.raises(ChainError, match="is a one-shot"):
+        await scheduler.skip("k")
+    assert await scheduler.get("k") == before
+
+
+@pytest.mark.parametrize(("skip", "months"), [(True, [2, 6, 7]), (False, [2, 3, 4])])
+async def test_a_pause_ends_by_itself(scheduler, clock, runs, skip, months):
+    await plan(scheduler, "every 1month times 3")
+    await clock.advance("40days")
+    await scheduler.pause("k", until="2027-06-01", skip=skip)
+    timer = await scheduler.get("k")
+    assert (timer.paused_until.month, [each.month for each in timer.preview()]) == (6, months[1:])
+    await clock.advance("1year")
+    assert [run.due.month for run in runs] == months
+    assert len(await skipped(scheduler)) == 3 * skip
+
+
+async def test_a_pause_that_ends_in_an_outage_skips_only_its_own(scheduler, clock, runs):
+    await plan(scheduler, "every 1day")
+    await outage(scheduler, clock, "25h")
+    await scheduler.pause("k", until="2027-01-04 12:00", skip=True)
+    await clock.jump("4days")
+    await scheduler.start()
+    await clock.advance("0s")
+    assert [run.due.day for run in runs] == [2, 5, 6]
+
+
+async def test_resume_may_skip_what_pause_did_not_say_to(scheduler, clock, runs):
+    await plan(scheduler, "every 1min")
+    await scheduler.pause("k")
+    await clock.advance("1day 1s")
+    await scheduler.resume("k", skip=True)
+    await clock.advance("1min")
+    assert days(runs) == ["Jan 2 00:01"]
+    entries = await scheduler.history(outcome="skipped", limit=1000)
+    assert sum(each.missed for each in entries) == 24 * 60
+
+
+async def test_a_skipping_pause_moves_with_an_export(scheduler, open_scheduler, clock, tmp_path):
+    scheduler.expect_handler("note")
+    await plan(scheduler, "every 1day")
+    await scheduler.pause("k", until="2027-01-05", skip=True)
+    await scheduler.export(file := io.StringIO())
+    copy = open_scheduler(str(tmp_path / "copy.db"), clock=clock)
+    await copy.restore(file.getvalue().splitlines())
+    assert [each.day for each in (await copy.get("k")).preview(2)] == [5, 6]
+
+
+@pytest.mark.parametrize(("bad", "error"), [("2026-06-01", ChainError), ("soon", ParseError)])
+async def test_a_bad_until_changes_nothing(scheduler, runs, bad, error):
+    before = await plan(scheduler, "every 1day")
+    with pytest.raises(error):
+        await scheduler.pause("k", until=bad)
+    assert await scheduler.get("k") == before
+
+
+async def test_many_are_paused_and_resumed(scheduler, clock, runs):
+    await scheduler.call_many(
+        (scheduler.every("1day").with_key(f"{owner}:{n}"), "note", None)
+        for owner, count in [("a", 600), ("b", 1)]
+        for n in range(count)
+    )
+    assert await scheduler.pause_all(prefix="a:", skip=True) == 600
+    await clock.advance("25h")
+    assert await scheduler.resume_all(handler="note") == 600
+    await clock.advance("0s")
+    assert [run.key for run in runs] == ["b:0"]
+    with pytest.raises(ChainError, match="say which"):
+        await scheduler.pause_all()
+
+
+# withdraw, cancel and retry_at
+
+
+async def test_withdraw_takes_back_what_has_not_begun(scheduler, clock):
+    @scheduler.handler
+    async def note():
+        raise Fail("declined")
+
+    await plan(scheduler, "every 1day")
+    await clock.advance("1day", raise_errors=False)
+    await scheduler.stop()
+    await scheduler.retry("k")
+    await scheduler.trigger("k")
+    await scheduler.backfill("k", "2026-12-01", "2026-12-03")
+    assert await scheduler.withdraw("k") == 5
+    timer = await scheduler.get("k")
+    assert (timer.requested, timer.failures, timer.due.day) == (0, 1, 3)
+
+
+async def test_a_withdrawn_trigger_leaves_a_one_shot_as_it_was(scheduler, clock, runs):
+    await plan(scheduler, "after 1day")
+    await scheduler.stop()
+    await scheduler.trigger("k")
+    assert await scheduler.withdraw("k") == 1
+    await scheduler.start()
+    await clock.advance("1week")
+    assert days(runs) == ["Jan 2 00:00"]
+
+
+async def test_cancel_reaches_only_the_run_that_it_names(scheduler):
+    ids = []
+
+    @scheduler.handler
+    async def note(run):
+        ids.append(run.id)
+        await asyncio.Event().wait()
+
+    seen = await plan(scheduler, "now")
+    await until(lambda: ids)
+    with pytest.raises(Conflict):
+        await scheduler.trigger("k", if_version=seen.version)
+    assert not await scheduler.cancel("k", "yesterday's")
+    assert await scheduler.cancel("k", ids[0])
+
+
+async def test_retry_at_says_when_a_postponed_firing_runs(scheduler, clock):
+    @scheduler.handler
+    async def note():
+        raise Retry("3h", count=False)
+
+    await plan(scheduler, "now")
+    await clock.advance("0s")
+    assert (await scheduler.get("k")).retry_at.hour == 3
+
+
+async def test_previews_stop_at_until(scheduler, runs):
+    timer = await plan(scheduler, "every 1month")
+    assert len(scheduler.every("1month").preview(50, until="2027-04-01")) == 3
+    assert len(timer.preview(50, until="2027-03-31")) == 2
+
+
+# Versions
+
+VERBS = {
+    "reschedule": lambda s, **given: s.every("2days").reschedule("k", **given),
+    "update": lambda s, **given: s.update("k", context=2, **given),
+    "backfill": lambda s, **given: s.backfill("k", "2026-12-01", "2026-12-02", **given),
+    **{
+        name: lambda s, name=name, **given: getattr(s, name)("k", **given)
+        for name in ("pause", "resume", "skip", "trigger", "withdraw", "unschedule")
+    },
+}
+
+
+@pytest.mark.parametrize("verb", VERBS)
+async def test_a_verb_acts_once_on_the_version_that_was_seen(scheduler, runs, verb):
+    await plan(scheduler, "every 1day")
+    await scheduler.stop()
+    await scheduler.pause("k")
+    await scheduler.backfill("k", "2026-11-01", "2026-11-01")
+    seen = await scheduler.get("k")
+    await VERBS[verb](scheduler, if_version=seen.version)
+    after = await scheduler.get("k")
+    with pytest.raises(Conflict, match="since it was read"):
+        await VERBS[verb](scheduler, if_version=seen.version)
+    assert await scheduler.get("k") == after
+
+
+async def test_a_repeats_firing_keeps_its_version(scheduler, clock, runs):
+    await plan(scheduler, "every 2days")
+    timer = await plan(scheduler, "every 1day")
+    await clock.advance("3days")
+    assert (await scheduler.get("k")).version == timer.version
