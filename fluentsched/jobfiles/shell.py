@@ -35,6 +35,7 @@ _SHELLS = {"sh", "ash", "bash", "dash", "ksh", "mksh", "zsh"}
 
 NOTIFICATION_NAMES = ("ewf_NotificationEvents", "ewf_NotificationEventsJson")
 EVENTS = "FLUENTSCHED_EVENTS"
+_CONTEXT = "FLUENTSCHED_CONTEXT"
 
 
 class Tail:
@@ -144,6 +145,15 @@ def is_shell(interpreter: Sequence[str]) -> bool:
     return any(PurePath(word).name in _SHELLS for word in interpreter)
 
 
+def check_context_fits(command: ShellCommand, context: Any) -> None:
+    """Events are also on standard input, but a context has only its variable."""
+    if not is_shell(command.interpreter) and len(_utf8(_json(context))) > LARGEST_VARIABLE:
+        raise CommandFailed(
+            f"a context over {LARGEST_VARIABLE // 1024} KiB reaches only a shell, which "
+            f"{line(command.interpreter[0])} is not; put the data in a file, and pass its path"
+        )
+
+
 def shell_handler(
     scheduler: Scheduler, key: str, current: Callable[[str], Job | None]
 ) -> Callable[..., Awaitable[None]]:
@@ -164,6 +174,7 @@ def shell_handler(
 async def _run(
     job: Job, command: ShellCommand, run: Run, context: Any, events: list[Event]
 ) -> None:
+    check_context_fits(command, context)  # `update` may have changed it since its file was read.
     variables = {**_run_variables(run, context, events), **command.more_variables(events)}
     level = logging.INFO if command.logs_start_and_stop else logging.DEBUG
     output, subject = Tail(), f"the command in {line(job.path.name)}"
@@ -239,7 +250,7 @@ def _run_variables(run: Run, context: Any, events: list[Event]) -> dict[str, str
         "FLUENTSCHED_KEY": run.key,
         "FLUENTSCHED_RUN_ID": run.id,
         "FLUENTSCHED_DUE": run.due.isoformat(),
-        "FLUENTSCHED_CONTEXT": _json(context),
+        _CONTEXT: _json(context),
         EVENTS: _json([vars(each) | {"timestamp": _utc(each.timestamp)} for each in events]),
     }
 

@@ -24,7 +24,7 @@ from fluentsched.jobfiles.model import (
     names_one_of,
     unknown,
 )
-from fluentsched.jobfiles.shell import read_interpreter
+from fluentsched.jobfiles.shell import check_context_fits, read_interpreter
 
 _BOM = "\ufeff"
 _KEY = r"""(?:[\w-]+|"(?:[^"\\]|\\.)*"|'[^']*')"""
@@ -234,13 +234,16 @@ def _job(scheduler: Scheduler, table: _Table, zone: str | None, path: Path) -> J
     action = table.choose("shell", "handler")
     if not values[action].strip():
         raise table.fault(f"{action!r} is empty", action)
+    command = _command(scheduler, table, path.parent) if action == "shell" else None
     with table.blaming("context"):
         json.dumps(values.get("context"), allow_nan=False, default=_refuse_date)
+        if command:
+            check_context_fits(command, values.get("context"))
     return Job(
         key=name,
         path=path,
         when=when,
-        action=_command(scheduler, table, path.parent) if action == "shell" else values["handler"],
+        action=command or values["handler"],
         context=values.get("context"),
         enabled=values.get("enabled", True),
         options=table.only(_GOING_WITH[trigger]),

@@ -274,3 +274,24 @@ async def test_a_scripts_first_line_names_its_interpreter(serve, folder, keys, o
     (folder / "a.toml").write_text(job("a", when="now", shell=script, retries=0, **keys))
     [run] = await until((await serve(clock=None)).scheduler.history)
     assert run.outcome == outcome
+
+
+async def test_a_context_that_could_not_arrive_is_refused_with_its_file(serve, folder):
+    terms = {"when": "every 1h", "shell": "pass", "context": "é" * 33_000}
+    (folder / "a.toml").write_text(job("a", interpreter=sys.executable, **terms))
+    (folder / "b.toml").write_text(job("b", **terms))
+    service = await serve()
+    [problem] = service.jobs.problems()
+    assert "reaches only a shell" in str(problem)
+    assert [timer.key for timer in await service.scheduler.timers()] == ["b"]
+
+
+async def test_a_context_that_grows_too_large_fails_the_run(serve, folder, clock):
+    script = "open('ran', 'w')"
+    (folder / "a.toml").write_text(
+        job("a", when="every 1s", shell=script, interpreter=sys.executable)
+    )
+    service = await serve()
+    await service.scheduler.update("a", context="x" * 70_000)
+    assert "reaches only a shell" in (await last_run(service, clock)).error
+    assert not (folder / "ran").exists()
