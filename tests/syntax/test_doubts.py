@@ -195,3 +195,12 @@ def test_advice_names_the_steps(method, text, advice):
 def test_the_euro_settlement_calendar_is_found_by_its_own_name():
     with pytest.raises(ChainError, match="did you mean 'ECB'"):
         days("every business day in calendar TARGET2")
+
+
+@pytest.mark.parametrize("hours", ["between 9am and 5pm", "from 9am to 5pm"])
+@pytest.mark.parametrize("exception", ["except fridays", "but not on fridays in august"])
+def test_hours_after_an_exception_may_be_its_own(hours, exception):
+    with pytest.raises(ParseError, match=r"put them before .* a second timer"):
+        scheduler.parse(f"every hour {exception} {hours}")
+    offered = str(scheduler.parse(f"every hour {hours} {exception}"))
+    assert offered.startswith("every 1h between 09:00 and 17:00 excluding friday")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import pairwise
 from typing import TypeVar
 
 from fluentsched.errors import ChainError, ParseError
@@ -67,8 +68,18 @@ def _read_text(text: str) -> Expression:
 
 def _visit_line(phrase: Phrase) -> Expression:
     expression = Expression()
-    for part in phrase.find_all("step", "moment", "cron_clause"):
-        expression = _visit_step(expression, part.choice if part.rule == "step" else part)
+    parts = phrase.find_all("step", "moment", "cron_clause")
+    steps = [part.choice if part.rule == "step" else part for part in parts]
+    for step in steps:
+        expression = _visit_step(expression, step)
+    for step, following in pairwise(steps):
+        # Stores write "excluding", so their text is never in doubt.
+        if following.rule == "between_step" and step.text.lower().startswith("except"):
+            raise following.error(
+                f"an unclear {quote(following.text)}",
+                "for these hours on the remaining days, put them before the exception; to drop "
+                "only these hours of its days, give those days a second timer",
+            )
     if phrase.find("once") and expression.repeats:
         raise ChainError(f"{quote(phrase.source)} cannot both fire once and repeat")
     return checked(expression)

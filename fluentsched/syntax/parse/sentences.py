@@ -211,7 +211,7 @@ def _nths(clause: Phrase, ending: str = "") -> str:
 
 
 def _except(clause: Phrase) -> str:
-    return f"excluding {next(clause.find_all('days_in_months', 'day_list')).text}"
+    return f"except {next(clause.find_all('days_in_months', 'day_list')).text}"
 
 
 def _start(clause: Phrase) -> str:
