@@ -120,7 +120,8 @@ def opening_count(
     if gone == expression.times:
         raise NeverFires(
             f"'times' counts from the start, so the last firing was at "
-            f"{to_datetime(last, zone).isoformat(' ')}; for more, give a later start"
+            f"{to_datetime(last, zone).isoformat(' ')}; for more, give a later start. "
+            "A program that sets this at each start can declare it, or catch NeverFires"
         )
     return Checkpoint(first, expression.times - gone - 1)
 

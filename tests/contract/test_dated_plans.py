@@ -53,3 +53,12 @@ async def test_a_line_by_hand_counts_from_its_start(scheduler, runs, clock):
     await scheduler.restore([json.dumps({"expression": PLANS[0], "handler": "note"})])
     await clock.advance("1year")
     assert days(runs) == ["01-15", "02-15"]
+
+
+@pytest.mark.parametrize("if_exists", ["update", "keep", "restart"])
+async def test_a_plan_that_is_over_leaves_its_key_alone(scheduler, if_exists):
+    stored = await scheduler.every("1year").with_key("loan").call("note")
+    over = scheduler.on("2026-01-01").every("1month").times(3)
+    with pytest.raises(NeverFires, match="declare it, or catch NeverFires"):
+        await over.with_key("loan", if_exists=if_exists).call("note")
+    assert (await scheduler.get("loan")).due == stored.due
