@@ -2,6 +2,8 @@
 
 from datetime import timedelta
 
+MORE_YEARS = "upgrade the holidays package, or use a calendar of your own that has no base"
+
 
 class FluentschedError(Exception):
     """The base of all fluentsched errors."""

@@ -27,7 +27,7 @@ def kind(value):
         ("stop, context", ["unschedule", "data"]),
         ("run, payload", ["run", "data"]),
         ("unschedule, payload, /", ["unschedule", "data"]),
-        ("verbose='mine', run=None", ["mine", "run"]),
+        ("*, verbose='mine', run=None", ["mine", "run"]),
         ("*args, run, **kwargs", [(), "run", {}]),
     ],
 )
@@ -35,7 +35,7 @@ def kind(value):
 @pytest.mark.filterwarnings("ignore:.*gets unschedule as its parameter")
 async def test_parameters_are_filled_by_name_then_position(scheduler, style, parameters, given):
     seen = {}
-    names = [name.strip(" *").split("=")[0] for name in parameters.split(",") if name.strip(" /")]
+    names = [name.strip(" *").split("=")[0] for name in parameters.split(",") if name.strip(" /*")]
     scope = {"seen": seen, "__name__": __name__}
     exec(f"{style} handler({parameters}): seen.update(locals(), ran=True)", scope)
     scheduler.handler(scope["handler"])

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from fluentsched import model
 from fluentsched.codec import holiday_codes
 from fluentsched.codec.options import digest
-from fluentsched.errors import ChainError, FluentschedError
+from fluentsched.errors import MORE_YEARS, ChainError, FluentschedError
 from fluentsched.syntax import DaysLike, read_calendar_name, read_days
 from fluentsched.syntax.format.days import write_days
 from fluentsched.syntax.limits import MAX_EXCLUDED
@@ -71,7 +71,7 @@ def check_known(calendar: BusinessCalendar, first: int, zone: str) -> None:
     if first >= calendar.known_until(zone):
         raise ChainError(
             f"the first firing is after {calendar.last_year}, the last year whose holidays are "
-            f"known; {holiday_codes.MORE_YEARS}"
+            f"known; {MORE_YEARS}"
         )
 
 

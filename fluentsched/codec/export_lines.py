@@ -48,7 +48,15 @@ _TIMED_FIELDS = {
 }
 _TIMER_FIELDS = {
     *("key", "handler", "timezone", "context", "set_at", "generation", "paused", "subscribe"),
-    *("paused_at", "paused_until", "skipping", "declared", "context_types", *_TIMED_FIELDS),
+    *(
+        "changes",
+        "paused_at",
+        "paused_until",
+        "skipping",
+        "declared",
+        "context_types",
+        *_TIMED_FIELDS,
+    ),
 }
 _DECLARATION_FIELDS = ("declaration_of", "handler", "expression", "timezone", "options")
 _EVENT_FIELDS = ("id", "timestamp", "type", "entity", "ancestors", "status", "source", "data")
@@ -139,6 +147,7 @@ def _write_timer(row: ExportedTimer) -> Record:
         set_at=_instant(row.anchor),
         due=row.due < NO_INSTANT and _instant(row.due),
         generation=row.generation,
+        changes=row.version,
         if_missed=options.if_missed != usual.if_missed and options.if_missed,
         grace=options.grace != usual.grace and _span(options.grace),
         jitter=options.jitter and _span(options.jitter),
@@ -285,7 +294,10 @@ def read_timer(
     pause = since, until, _flag(record, "skipping")
     if any(pause) and not paused:
         raise ChainError('paused_at, paused_until and skipping need "paused": true')
-    return timer, Hold(timer.key, paused, *pause, failure, _flag(record, "spent"), attempts)
+    changes = check_count(record.get("changes", 0), "changes", least=0)
+    return timer, Hold(
+        timer.key, paused, *pause, changes, failure, _flag(record, "spent"), attempts
+    )
 
 
 def _read_expression_text(record: Record) -> str:

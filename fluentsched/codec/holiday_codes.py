@@ -13,7 +13,6 @@ from fluentsched.errors import ChainError
 from fluentsched.timemath.calendars import Year
 
 EXTRA = "pip install 'fluentsched[holidays]'"
-MORE_YEARS = "upgrade the holidays package, or use a calendar of your own that has no base"
 _OTHER_NAMES = {"target": "ECB", "target2": "ECB", "t2": "ECB"}
 _PARTIAL = "Requested Holidays are available only"
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
-from fluentsched.codec.holiday_codes import MORE_YEARS
 from fluentsched.display.text import between, duration, elapsed
+from fluentsched.errors import MORE_YEARS
 
 if TYPE_CHECKING:
     from fluentsched.choices import Outcome

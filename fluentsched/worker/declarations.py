@@ -27,6 +27,7 @@ from fluentsched.stores.rows import NO_INSTANT, Declared, Revision, WorkerRow
 from fluentsched.stores.statements import Statements
 
 _VERSIONS_REMEMBERED = 8
+_NO_FIRING = "the timer %r is declared, but has no firing left"
 
 
 class Declarer:
@@ -157,7 +158,7 @@ class Declarer:
                 timer = template.cast(row.handler, "null", self._client.new_id())
             except NeverFires:  # Its end has passed, which must not keep a program from starting.
                 if not kept:
-                    log.warning("the timer %r is declared, but has no firing left", row.key)
+                    log.warning(_NO_FIRING, row.key)
                     revision.dropped.extend([found] if found else [])
                     anchor = NO_INSTANT  # It has not run out, so the next start tries again.
             else:
@@ -167,7 +168,9 @@ class Declarer:
     def _change(self, wanted: Declaration, key: Key) -> Statements[None]:
         plan, row = wanted
         key.update(row.handler, "null", row.options, row.lane)
-        return changes.reschedule(self._client, plan, row.zone, key, may_end=True)
+        yield from changes.reschedule(self._client, plan, row.zone, key, may_end=True)
+        if plan.kind == "timer" and not key.series:
+            log.warning(_NO_FIRING, row.key)
 
 
 def _upheld(workers: list[WorkerRow]) -> set[tuple[str, str]]:

@@ -13,6 +13,7 @@ from fluentsched.syntax import DurationLike, read_duration
 
 LONGEST_BACKOFF = 7 * DAY
 LONGEST_WAIT = 36_500 * DAY
+_LONGEST_HEADER = 366 * DAY
 
 _spread = random.SystemRandom()
 
@@ -56,19 +57,27 @@ def _of_group(group: BaseExceptionGroup[BaseException], limits: Limits, now: int
     )
 
 
-def _read_wait(after: DurationLike | float, now: int) -> int:
-    """A Retry-After header holds a number of seconds, or a date."""
-    if isinstance(after, str) and after.strip().isdecimal():
-        after = float(after)
-    if isinstance(after, int | float):
-        wait = after * SECOND
-    elif isinstance(after, str) and (date := parsedate_tz(after)):
-        wait = (calendar.timegm(date[:6]) - (date[9] or 0)) * SECOND - now
-    else:
-        wait = read_duration(after).nominal_micros
+def _read_wait(after: DurationLike | float, now: int) -> int | None:
+    if isinstance(after, str) and (wait := _read_header(after, now)) is not None:
+        # A server's clock may be behind ours, and must not make a worker spin.
+        return int(wait) if wait > 0 else None
+    wait = after * SECOND if isinstance(after, int | float) else read_duration(after).nominal_micros
     if not wait <= LONGEST_WAIT:
         raise ChainError(f"a retry waits for at most 100 years, not {after!r:.60}")
     return int(max(wait, 0))
+
+
+def _read_header(text: str, now: int) -> float | None:
+    """A Retry-After header holds a number of seconds, or a date."""
+    if date := parsedate_tz(text):
+        wait: float = (calendar.timegm(date[:6]) - (date[9] or 0)) * SECOND - now
+    elif text.strip().isdecimal():
+        wait = float(text) * SECOND
+    else:
+        return None
+    if wait > _LONGEST_HEADER:  # Some servers send a timestamp in place of the seconds.
+        raise ChainError(f"a Retry-After header asks for at most a year, not {text!r:.60}")
+    return wait
 
 
 def _backoff(limits: Limits, attempt: int) -> int:

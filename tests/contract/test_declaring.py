@@ -112,13 +112,13 @@ async def test_a_change_to_an_end_that_has_passed_ends_it(deploy, caplog):
     assert "'report' is declared, but has no firing left" in caplog.text
 
 
-@pytest.mark.parametrize(("holiday", "days"), [("jan/5", [1]), ("jan/1", [])])
-async def test_a_change_keeps_a_firing_that_both_versions_owe(deploy, clock, holiday, days):
+@pytest.mark.parametrize("holiday", ["jan/5", "jan/1"])
+async def test_a_change_keeps_a_firing_that_is_owed(deploy, clock, holiday):
     await (await deploy("every weekday at 9am")).stop()
     await clock.jump("10h")
     await deploy(f"every weekday at 9am excluding {holiday}")
     await clock.advance("1min")
-    assert [run.due.day for run in deploy.runs] == days
+    assert [run.due.day for run in deploy.runs] == [1]
 
 
 async def test_an_unscheduled_one_returns_at_the_next_start_only(deploy, clock):

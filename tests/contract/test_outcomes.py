@@ -46,7 +46,6 @@ async def test_retry_replaces_the_backoff_and_uses_an_attempt(scheduler, clock, 
         ("Friday, 01-Jan-27 00:10:00 GMT", 600),
         ("Fri Jan  1 00:10:00 2027", 600),
         ("Fri, 01 Jan 2027 01:10:00 +0100", 600),
-        ("Thu, 31 Dec 2026 23:00:00 GMT", 0),
     ],
 )
 async def test_retry_takes_the_date_of_a_retry_after_header(scheduler, clock, date, wait):
@@ -56,7 +55,17 @@ async def test_retry_takes_the_date_of_a_retry_after_header(scheduler, clock, da
     assert await story(scheduler) == [(1, "postponed", 0), (1, "succeeded", wait)]
 
 
-@pytest.mark.parametrize("after", ["soon", None, float("nan"), 1e30])
+@pytest.mark.parametrize("after", ["0", "Thu, 31 Dec 2026 23:00:00 GMT"])
+async def test_a_header_that_asks_for_no_wait_gets_the_backoff(scheduler, clock, after):
+    raising(scheduler, Retry(after, count=False))
+    await scheduler.now().with_key("k").call("h")
+    await clock.advance("9s")
+    assert await story(scheduler) == [(1, "postponed", 0)]
+    await clock.advance("4s")
+    assert len(await story(scheduler)) == 2
+
+
+@pytest.mark.parametrize("after", ["soon", "1798765200", None, float("nan"), 1e30])
 async def test_a_wait_that_cannot_be_read_is_reported_and_backs_off(scheduler, clock, after):
     raising(scheduler, Retry(after, count=False), backoff="0s")
     await scheduler.now().with_key("k").call("h")

@@ -70,6 +70,7 @@ async def test_a_thread_is_handed_back_as_its_process_exits(processes, open_sche
 
 async def test_a_kill_during_the_grace_is_no_death(processes, open_scheduler, url):
     heard, scheduler = [], open_scheduler(url, lease="1s")
+    scheduler.expect_handler("block")
     scheduler.on_failure(name="hook")(lambda run: heard.append(run))
     await scheduler.start()
     await scheduler.now().with_key("k").call("block")

@@ -79,9 +79,13 @@ def in_common_terms(shown):
 
 
 def as_mended(recorded):
-    """The releases previewed a series that had ended, and took events behind a retry for late."""
+    """The releases previewed a series that had ended, took events behind a retry for late, and
+    did not say when a postponed firing runs.
+    """
     timers, health = recorded["timers"], recorded["health"]
     if "spent" in timers:
+        for key, hour in ("postponed", 2), ("postponed-repeat", 2), ("batch-postponed", 1):
+            timers[key]["retry_at"] = f"2027-03-24T0{hour}:00:00+01:00 Europe/Paris"
         timers["spent"]["next"] = []
     elif timers["batch-retry"]["retry_at"]:
         now, due = (

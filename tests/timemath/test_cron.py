@@ -18,7 +18,7 @@ seeded = settings(derandomize=True, database=None, deadline=None, max_examples=2
 
 
 def matches(text, start, zone="UTC"):
-    rule, instant = read_cron(text), to_instant(start)
+    rule, instant = read_cron(text, "unix"), to_instant(start)
     while (instant := rule.next_match(instant, zone)) is not None:
         yield instant
 
@@ -83,13 +83,13 @@ def test_matches_increase_and_a_jump_equals_the_walk(text, start, zone, fraction
     for earlier, later in pairwise(walk):
         assert earlier < later
         between = min(earlier + int((later - earlier) * fraction), later - 1)
-        assert read_cron(text).next_match(between, zone) == later
+        assert read_cron(text, "unix").next_match(between, zone) == later
 
 
 @seeded
-@given(all_rules, st.sampled_from([None, "unix"]))
-def test_any_rule_is_written_read_back_and_explained(text, dialect):
-    rule = read_cron(text, dialect)
+@given(all_rules)
+def test_any_rule_is_written_read_back_and_explained(text):
+    rule = read_cron(text, "unix")
     again = read_cron(write_cron(rule).lower())
     assert (again, hash(again), write_cron(again)) == (rule, hash(rule), write_cron(rule))
     assert explain_cron(rule).startswith(("at ", "every "))
