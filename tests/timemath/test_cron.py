@@ -7,6 +7,7 @@ from cronsim import CronSim, CronSimError
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from fluentsched.syntax import read_expression
 from fluentsched.syntax.english.cron import explain_cron
 from fluentsched.syntax.format.cron import write_cron
 from fluentsched.syntax.parse.cron import read_cron
@@ -90,7 +91,7 @@ def test_matches_increase_and_a_jump_equals_the_walk(text, start, zone, fraction
 @given(all_rules)
 def test_any_rule_is_written_read_back_and_explained(text):
     rule = read_cron(text, "unix")
-    again = read_cron(write_cron(rule).lower())
+    again = read_expression(f"cron {write_cron(rule)}").repeat.rule
     assert (again, hash(again), write_cron(again)) == (rule, hash(rule), write_cron(rule))
     assert explain_cron(rule).startswith(("at ", "every "))
 
