@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from fluentsched import FluentschedError
+from fluentsched import Conflict, FluentschedError
 from fluentsched.cli import output
 from fluentsched.cli.app import command
 from fluentsched.cli.options import Host, current_host, explained
@@ -32,7 +32,7 @@ def main(arguments: Sequence[str] | None = None, *, host: Host | None = None) ->
         return error.exit_code
     except FluentschedError as error:
         output.complain(explained(error))
-        return output.BadInput.exit_code
+        return (output.Failure if isinstance(error, Conflict) else output.BadInput).exit_code
     finally:
         current_host.reset(hosting)
     return int(status or 0)

@@ -46,6 +46,13 @@ Prefix = Annotated[
 HandlerOption = Annotated[
     str | None, typer.Option("--handler", metavar="NAME", help="Those of this handler.")
 ]
+IfVersion = Annotated[
+    str | None,
+    typer.Option(
+        "--if-version", metavar="VERSION", help="Only if it still has the version that show gave."
+    ),
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the result, and store nothing.")]
 
 
 class Host(NamedTuple):

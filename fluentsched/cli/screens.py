@@ -31,7 +31,7 @@ from fluentsched.display.text import (
     name,
     relative,
 )
-from fluentsched.display.timers import Forecast, next_run
+from fluentsched.display.timers import Forecast, next_run, pause_of
 from fluentsched.model import FailureGroup
 
 T = TypeVar("T")
@@ -93,6 +93,8 @@ def _timer_row(timer: Timer) -> Row:
     run = next_run(timer, datetime.now(UTC))
     if timer.retry_at and not isinstance(run, str):
         coming = f"retry {relative(run)}"
+    elif timer.paused_until:
+        coming = f"resumes {relative(timer.paused_until)}"
     elif timer.backlog is not None:
         coming = f"backlog {timer.backlog:,}"
     else:
@@ -190,6 +192,7 @@ def show_timer(timer: Timer, forecast: Forecast, runs: list[Run], *, is_served: 
         "Time zone": _text(timer.timezone) if is_timed else None,
         "Handler": handler,
         "State": _status(timer.state),
+        "Paused": _text(terms) if (terms := pause_of(timer)) else None,
         "Next attempt": _firing_list([timer.retry_at]) if timer.retry_at else None,
         "Open failures": _text(f"{timer.failures:,}", "bold red") if timer.failures else None,
         "Requested": _text(f"{counted(timer.requested, 'run')} waiting")
@@ -200,6 +203,7 @@ def show_timer(timer: Timer, forecast: Forecast, runs: list[Run], *, is_served: 
         "Jitter": _text(duration(timer.jitter.total_seconds())) if timer.jitter else None,
         "Lane": _text(timer.lane) if timer.lane else None,
         "Context": None if timer.context is None else _json(timer.context),
+        "Version": _text(timer.version, "dim"),
         "On resuming": _text(forecast.missed) if forecast.missed else None,
         "Once resumed" if timer.paused else "Next": _firing_list(firings) if firings else None,
     }
@@ -216,10 +220,14 @@ def _json(value: object) -> Text:
     return JSONHighlighter()(shown) if len(shown) < _LONGEST_HIGHLIGHTED else shown
 
 
-def show_preview(english: str, firings: Sequence[datetime], now: datetime) -> None:
+def show_preview(
+    english: str, firings: Sequence[datetime], now: datetime, *, has_dates: bool
+) -> None:
     heading = _text(english, "bold")
     if firings:
         _show(heading, _firing_list(firings, now), *_calendar(firings))
+    elif has_dates:
+        _show(heading, _text("It has no firing by then.", "dim"))
     else:
         _show(heading, _text("It has no dates: it fires whenever a worker starts.", "dim"))
 

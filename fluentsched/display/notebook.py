@@ -19,6 +19,7 @@ from fluentsched.codec.calendars import check_known
 from fluentsched.display.health import stalled
 from fluentsched.display.runs import attempt_of, error_of, note_of, took
 from fluentsched.display.text import counted, headline, line, lines, moment
+from fluentsched.display.timers import pause_of
 from fluentsched.errors import FluentschedError
 from fluentsched.model import Health, Run, Timer
 from fluentsched.syntax import check_finished
@@ -44,6 +45,7 @@ _INSTANT = "datetime64[us, UTC]"  # Nanoseconds would end in the year 2262.
 _COLUMN_TYPES = {
     "due": _INSTANT,
     "retry_at": _INSTANT,
+    "paused_until": _INSTANT,
     "started": _INSTANT,
     "finished": _INSTANT,
     "jitter": "timedelta64[us]",
@@ -53,6 +55,7 @@ _COLUMN_TYPES = {
     "dropped_failures": "int64",
     "requested": "int64",
     "paused": "bool",
+    "skipping": "bool",
     "backlog": "Int64",
     "context": "object",
     "result": "object",
@@ -112,10 +115,12 @@ def timer_card(timer: Timer) -> str:
         "when": timer.explain(),
         "due": moment(timer.due),
         "retry at": moment(timer.retry_at),
+        "paused": pause_of(timer),
         "backlog": None if timer.backlog is None else counted(timer.backlog, "event"),
         "handler": timer.handler,
         "context": None if timer.context is None else line(repr(timer.context), _LONGEST_VALUE),
         "lane": timer.lane,
+        "version": timer.version,
     }
     return card(timer.key, facts(shown), _traceback(timer.error), status=timer.state)
 
@@ -311,6 +316,7 @@ _TIMERS = Table[Timer](
         "state": lambda timer: timer.state,
         "due": lambda timer: moment(timer.due),
         "retry at": lambda timer: moment(timer.retry_at),
+        "paused": pause_of,
         "when": lambda timer: timer.explain(),
         "handler": lambda timer: timer.handler,
         "backlog": lambda timer: "" if timer.backlog is None else f"{timer.backlog:,}",

@@ -1,10 +1,10 @@
 """What a timer will really do next, which its `due` does not tell once that has passed."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
-from fluentsched.display.text import between
+from fluentsched.display.text import between, dated
 
 if TYPE_CHECKING:
     from fluentsched.model import Timer
@@ -24,13 +24,24 @@ class Forecast(NamedTuple):
 
 
 def forecast(timer: "Timer", now: datetime, count: int) -> Forecast:
-    if not (timer.state == "paused" and timer.due and between(timer.due, now) > 0):
+    # A firing at the very end of a pause is not in it.
+    end = timer.paused_until - timedelta.resolution if timer.paused_until else now
+    if not (timer.state == "paused" and timer.due and between(timer.due, end) > 0):
         return Forecast(None, after_retry(timer, timer.preview(count)))
-    firings = timer.preview(count) if timer.if_missed == "all" else timer.preview(count, after=now)
+    if timer.skipping:
+        firings = timer.preview(count, after=None if timer.paused_until else now)
+        return Forecast("Firings that fall in the pause never run.", list(firings))
+    firings = timer.preview(count) if timer.if_missed == "all" else timer.preview(count, after=end)
     if timer.repeats:
         return Forecast(_IF_MISSED.get(timer.if_missed), list(firings))
     fate = "is skipped" if timer.if_missed == "skip" else "runs at once"
     return Forecast(f"Its time has passed, so it {fate}.", [])
+
+
+def pause_of(timer: "Timer") -> str:
+    """Say when a pause ends and whether it skips. A plain one has nothing to say."""
+    until = [f"until {dated(timer.paused_until)}"] if timer.paused_until else []
+    return ", ".join([*until, "skipping its firings"] if timer.skipping else until)
 
 
 def after_retry(timer: "Timer", firings: Sequence[datetime]) -> list[datetime]:

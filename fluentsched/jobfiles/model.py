@@ -1,5 +1,6 @@
 """What a job file says, whatever its format, or what is wrong with it and where."""
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -8,6 +9,8 @@ from typing import Any, NamedTuple
 
 from fluentsched import Calendar, Chain, Event, FluentschedError, Subscription
 from fluentsched.display import text
+
+_NAMES_A_ZONE = re.compile(r" in (?!calendar )")
 
 
 class Problem(NamedTuple):
@@ -105,6 +108,10 @@ class JobFile:
     with_key: Callable[[str], bytes] | None = None
     """It returns the content with a key for a job that has none, to be written before storing."""
     calendars: tuple[Calendar, ...] = ()
+
+
+def names_a_zone(chain: Chain) -> bool:
+    return bool(_NAMES_A_ZONE.search(str(chain)))
 
 
 def names_one_of(chain: Chain, calendars: tuple[Calendar, ...]) -> bool:

@@ -17,6 +17,7 @@ from weakref import WeakValueDictionary
 from fluentsched import (
     Calendar,
     Chain,
+    ChainError,
     Event,
     FluentschedError,
     NeverFires,
@@ -34,6 +35,7 @@ from fluentsched.jobfiles.model import (
     Problem,
     ShellCommand,
     job_title,
+    names_a_zone,
     names_one_of,
 )
 from fluentsched.jobfiles.shell import shell_handler
@@ -360,23 +362,54 @@ async def _store_job(scheduler: Scheduler, job: Job, before: LedgerEntry | None)
     else:
         is_paused = was_paused or not (job.enabled or is_same_schedule)
 
-    if timer and is_paused:
+    # Pausing again would take its end from a pause that has one.
+    if timer and is_paused and (is_switched or not was_paused):
         await scheduler.pause(job.key)
+        timer = await scheduler.get(job.key)
     if not (timer and before and (timer.handler, *before[1:3]) == entry[:3]):
         try:
-            if is_paused and not await _hold(scheduler, job):
+            if timer and isinstance(job.when, Chain) and _is_live_repeat(timer):
+                await _amend(scheduler, job, job.when, timer)
+            elif is_paused and not await _hold(scheduler, job):
                 await scheduler.unschedule(job.key)
                 return entry._replace(schedule="")
-            await job.when.call(job.handler, job.context)
+            else:
+                await job.when.call(job.handler, job.context)
         except NeverFires:
             if not is_same_schedule:
                 log.warning("%s has no firing left", job.title)
                 await scheduler.unschedule(job.key)
         if is_paused:
-            await scheduler.pause(job.key)
+            await _pause_as(scheduler, job.key, timer)
     if is_switched and job.enabled:
         await scheduler.resume(job.key)
     return entry
+
+
+def _is_live_repeat(timer: Timer) -> bool:
+    is_a_jobs = timer.handler != _NOBODY and not timer.declared
+    return is_a_jobs and timer.repeats and timer.backlog is None and timer.state != "failed"
+
+
+async def _amend(scheduler: Scheduler, job: Job, chain: Chain, timer: Timer) -> None:
+    """Change a repeat in place. Setting it again could drop a firing, or run one twice."""
+    # `reschedule` keeps what a chain leaves out, but what a file leaves out is the default.
+    chain = chain.if_missed(job.options.get("if_missed", "once"))
+    chain = chain.jitter(job.options.get("jitter", "0s"))
+    if timer.timezone != scheduler.timezone and not names_a_zone(chain):
+        chain = chain.in_timezone(scheduler.timezone)
+    await scheduler.update(job.key, context=job.context)
+    if await chain.reschedule(job.key) is None or timer.handler != job.handler:
+        await chain.call(job.handler, job.context)  # The same series keeps its place.
+
+
+async def _pause_as(scheduler: Scheduler, key: str, former: Timer | None) -> None:
+    """Give a timer that may have been set again the pause that it had."""
+    until, skip = (former.paused_until, former.skipping) if former else (None, None)
+    try:
+        await scheduler.pause(key, until=until, skip=skip)
+    except ChainError:  # Its end has passed.
+        await scheduler.resume(key)
 
 
 async def _store_calendar(scheduler: Scheduler, path: Path, calendar: Calendar) -> None:

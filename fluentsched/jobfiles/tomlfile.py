@@ -21,6 +21,7 @@ from fluentsched.jobfiles.model import (
     JobFile,
     ShellCommand,
     decode,
+    names_a_zone,
     names_one_of,
     unknown,
 )
@@ -31,7 +32,6 @@ _KEY = r"""(?:[\w-]+|"(?:[^"\\]|\\.)*"|'[^']*')"""
 
 MOST_JOBS = 1_000
 
-_NAMES_A_ZONE = re.compile(r" in (?!calendar )")
 
 _Kinds = Mapping[str, type]
 
@@ -260,7 +260,7 @@ def _refuse_date(value: object) -> None:
 def _chain(scheduler: Scheduler, table: _Table, zone: str | None) -> Chain:
     with table.blaming("when"):
         chain = scheduler.parse(table.values["when"])
-        if zone is not None and not _NAMES_A_ZONE.search(str(chain)):
+        if zone is not None and not names_a_zone(chain):
             chain = chain.in_timezone(zone)
     for key, value in table.only(_GOING_WITH["when"]).items():
         with table.blaming(key):

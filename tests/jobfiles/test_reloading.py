@@ -81,6 +81,57 @@ async def test_an_edit_repeats_nothing_and_undoes_no_pause(serve, folder, clock)
     await check(await serve(), boots=2)
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("every 1day at 9am", "every 1day at 6pm", ["1 09", "2 18"]),
+        ("every 1day at 6pm", "every 1day at 9am", ["1 09", "2 09"]),
+        ("every 1day at 9am", "every 1day at 9am in UTC-6", ["1 09", "2 09"]),
+        ("every 1day at 9am in UTC-6", "every 1day at 9am", ["1 09", "2 09"]),
+    ],
+)
+async def test_a_new_time_runs_each_day_once(url, serve, folder, clock, old, new, expected):
+    (folder / "a.toml").write_text(job("a", when=old))
+    service = await serve(url=url)
+    await clock.advance("12h")
+    (folder / "a.toml").write_text(job("a", when=new))
+    await noticed(service, folder)
+    await clock.advance("35h")
+    assert [run.due.format("D HH") for run in await service.scheduler.history()][::-1] == expected
+
+
+async def test_an_edit_while_down_keeps_the_firing_that_is_owed(serve, folder, clock):
+    seen = []
+
+    def note(run, context):
+        seen.append((run.due.format("MMM D"), context))
+
+    old = job("a", when="every 2nd at 9am", handler="note", context=1, jitter="1min")
+    (folder / "a.toml").write_text(old)
+    await (await serve(handlers=[note])).stop()
+    await clock.jump("2days")
+    (folder / "a.toml").write_text(job("a", when="every 5th at 9am", handler="note", context=2))
+    service = await serve(handlers=[note])
+    await clock.advance("1week")
+    assert seen == [("Jan 2", 2), ("Jan 5", 2)]
+    assert not (await service.scheduler.get("a")).jitter
+
+
+@pytest.mark.parametrize("when", ["every 1h", "after 9days"])
+async def test_a_pause_keeps_its_end_through_an_edit_and_a_restart(serve, folder, clock, when):
+    (folder / "a.toml").write_text(job("a", when=when))
+    service = await serve()
+    await service.scheduler.pause("a", until="2027-01-02", skip=True)
+    (folder / "a.toml").write_text(job("a", when=when, jitter="1s"))
+    await noticed(service, folder)
+    await service.stop()
+    service = await serve()
+    timer = await service.scheduler.get("a")
+    assert (timer.paused_until.day, timer.skipping) == (2, True)
+    await clock.advance("25h")
+    assert await service.state("a") == "scheduled"
+
+
 async def test_new_limits_take_effect(serve, folder, clock):
     (folder / "a.toml").write_text(job("a", shell="false", retries=5))
     service = await serve()

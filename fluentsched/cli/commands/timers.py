@@ -11,11 +11,21 @@ import typer
 from fluentsched.choices import IfExists, IfMissed, Kind, State
 from fluentsched.cli import output
 from fluentsched.cli.lists import Everything, Limit, Pages, write_row
-from fluentsched.cli.options import AsJson, HandlerOption, Prefix, Url, Zone, opened, read_json
+from fluentsched.cli.options import (
+    AsJson,
+    DryRun,
+    HandlerOption,
+    IfVersion,
+    Prefix,
+    Url,
+    Zone,
+    opened,
+    read_json,
+)
 from fluentsched.cli.output import BadInput, Failure
 from fluentsched.display.health import is_served
 from fluentsched.display.text import counted, dated, relative
-from fluentsched.display.timers import forecast
+from fluentsched.display.timers import forecast, pause_of
 
 if TYPE_CHECKING:
     from fluentsched import Timer
@@ -28,6 +38,15 @@ KeyArgument = Annotated[str, typer.Argument(metavar="KEY", help="A key, as ls sh
 _KEYS = typer.Argument(metavar="KEY", help="Keys, as ls shows them.")
 KeyArguments = Annotated[list[str], _KEYS]
 OptionalKeyArguments = Annotated[list[str] | None, _KEYS]
+
+Skip = Annotated[
+    bool | None,
+    typer.Option(
+        "--skip/--no-skip",
+        help="Whether firings that fall in the pause never run, or count as missed.",
+        show_default=False,
+    ),
+]
 
 
 def ls(
@@ -169,19 +188,24 @@ def reschedule(
     expression: Annotated[
         str, typer.Argument(metavar="EXPRESSION", help="A chain as text, or a cron rule.")
     ],
+    dry_run: DryRun = False,
+    version: IfVersion = None,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
     """Give a timer a new schedule.
 
     It keeps its handler, context, pause, lane and history, and its zone unless one is named.
+    No firing of a repeat is dropped or run twice.
 
     Examples:
       fluentsched reschedule digest "every monday at 9am"
+      fluentsched reschedule digest "every monday at 6pm" --dry-run
     """
     with opened(url) as scheduler:
-        timer = scheduler.sync.parse(expression).reschedule(key)
-    _report("Rescheduled", existing(timer, key), as_json)
+        chain = scheduler.sync.parse(expression)
+        timer = chain.reschedule(key, dry_run=dry_run, if_version=version)
+    _report("Would reschedule" if dry_run else "Rescheduled", existing(timer, key), as_json)
 
 
 def update(
@@ -192,6 +216,7 @@ def update(
     zone: Annotated[
         str | None, typer.Option("--tz", "--timezone", metavar="ZONE", help="Its new IANA zone.")
     ] = None,
+    version: IfVersion = None,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
@@ -207,7 +232,7 @@ def update(
     if not changes:
         raise BadInput("say what to change: give --context, --tz or both")
     with opened(url) as scheduler:
-        timer = scheduler.sync.update(key, **changes)
+        timer = scheduler.sync.update(key, **changes, if_version=version)
     _report("Updated", existing(timer, key), as_json)
 
 
@@ -215,6 +240,7 @@ def rm(
     keys: OptionalKeyArguments = None,
     prefix: Prefix = None,
     handler: HandlerOption = None,
+    version: IfVersion = None,
     url: Url = None,
 ) -> None:
     """Unschedule timers or subscriptions.
@@ -226,32 +252,69 @@ def rm(
       fluentsched rm --prefix survey:
     """
     check_selection(keys, prefix, handler)
+    check_version(keys, version)
     with opened(url) as scheduler:
         if keys:
-            for_each_key(keys, scheduler.sync.unschedule, "Removed")
+            for_each_key(keys, partial(scheduler.sync.unschedule, if_version=version), "Removed")
         else:
             count = scheduler.sync.unschedule_all(prefix=prefix, handler=handler)
             output.say(f"Removed {counted(count, 'timer')}")
 
 
-def pause(keys: KeyArguments, url: Url = None) -> None:
+def pause(
+    keys: OptionalKeyArguments = None,
+    prefix: Prefix = None,
+    handler: HandlerOption = None,
+    until: Annotated[
+        str | None,
+        typer.Option(metavar="MOMENT", help="Resume then: a date with its year, in its zone."),
+    ] = None,
+    skip: Skip = None,
+    version: IfVersion = None,
+    url: Url = None,
+) -> None:
     """Hold timers until they are resumed.
+
+    Firings that pass meanwhile count as missed, unless they are skipped.
 
     Examples:
       fluentsched pause digest
+      fluentsched pause --prefix customer:7: --until 2099-06-01 --skip
     """
+    check_selection(keys, prefix, handler)
+    check_version(keys, version)
     with opened(url) as scheduler:
-        for_each_key(keys, scheduler.sync.pause, "Paused")
+
+        def terms(key: str) -> str:
+            timer = scheduler.sync.get(key)
+            return f" {text}" if timer and (text := pause_of(timer)) else ""
+
+        if keys:
+            act = partial(scheduler.sync.pause, until=until, skip=skip, if_version=version)
+            for_each_key(keys, act, "Paused", caveat=terms)
+        else:
+            count = scheduler.sync.pause_all(prefix=prefix, handler=handler, until=until, skip=skip)
+            output.say(f"Paused {counted(count, 'timer')}")
 
 
-def resume(keys: KeyArguments, url: Url = None) -> None:
+def resume(
+    keys: OptionalKeyArguments = None,
+    prefix: Prefix = None,
+    handler: HandlerOption = None,
+    skip: Skip = None,
+    version: IfVersion = None,
+    url: Url = None,
+) -> None:
     """Release paused timers.
 
-    Firings that passed meanwhile count as missed.
+    Firings that passed meanwhile count as missed, unless this or the pause says to skip them.
 
     Examples:
       fluentsched resume digest
+      fluentsched resume --handler bill --skip
     """
+    check_selection(keys, prefix, handler)
+    check_version(keys, version)
     with opened(url) as scheduler:
 
         def caveat(key: str) -> str:
@@ -259,7 +322,40 @@ def resume(keys: KeyArguments, url: Url = None) -> None:
             has_failed = timer is not None and timer.state == "failed"
             return ", but it has failed: `fluentsched retry` runs it again" if has_failed else ""
 
-        for_each_key(keys, scheduler.sync.resume, "Resumed", caveat=caveat)
+        if keys:
+            act = partial(scheduler.sync.resume, skip=skip, if_version=version)
+            for_each_key(keys, act, "Resumed", caveat=caveat)
+        else:
+            count = scheduler.sync.resume_all(prefix=prefix, handler=handler, skip=skip)
+            output.say(f"Resumed {counted(count, 'timer')}")
+
+
+def skip(
+    key: KeyArgument, version: IfVersion = None, as_json: AsJson = False, url: Url = None
+) -> None:
+    """Leave out a repeat's next firing.
+
+    It does not use up `times`.
+
+    Examples:
+      fluentsched skip digest
+    """
+    with opened(url) as scheduler:
+        before = scheduler.sync.get(key)
+        timer = scheduler.sync.skip(key, if_version=version)
+    if timer:
+        _report("Skipped a firing of", timer, as_json)
+        return
+    existing(before, key)
+    if as_json:
+        output.write_json(None)
+    else:
+        output.say(f"Skipped the last firing of {key}, which has ended")
+
+
+def check_version(keys: list[str] | None, version: str | None) -> None:
+    if version is not None and len(set(keys or ())) != 1:
+        raise BadInput("a version is one timer's, so --if-version needs exactly one key")
 
 
 def check_selection(keys: list[str] | None, prefix: str | None, handler: str | None) -> None:
@@ -312,6 +408,8 @@ def _report(verb: str, timer: "Timer", as_json: bool) -> None:
         output.say(f"State: {timer.state}")
     elif timer.due:
         output.say(f"Next: {dated(timer.due)}, {relative(timer.due)}")
+    if timer.requested:
+        output.say(f"Also waiting: {counted(timer.requested, 'run')}")
 
 
 def _verb(before: "Timer | None", after: "Timer", if_exists: IfExists) -> str:
