@@ -129,10 +129,22 @@ def test_any_chain_shows_and_agrees_with_preview(case):
     assert days[:both] == expected[:both]
 
 
+async def test_a_pause_shows_its_end(scheduler, runs):
+    await scheduler.every("1day").with_key("a").call("note")
+    await scheduler.pause("a", until="2027-02-01", skip=True)
+    timers, terms = (
+        await scheduler.timers(),
+        "until Mon 2027-02-01 00:00:00 UTC, skipping its firings",
+    )
+    assert dict(rows(shown(timers[0])))["paused"] == terms
+    assert terms in repr(timers)
+
+
 async def test_cards(scheduler, clock):
     timer = await scheduler.after("5min").with_key("tea").in_lane("pot").call("brew", {"cups": 2})
     assert text(shown(timer)).startswith("tea scheduled")
     assert dict(rows(shown(timer))) == {
+        "version": timer.version,
         "when": "5 minutes after it was set",
         "due": "2027-01-01 00:05:00 UTC",
         "handler": "brew",

@@ -5,7 +5,7 @@ import inspect
 
 import pytest
 
-from fluentsched import StoreError
+from fluentsched import Conflict, StoreError
 from tests import sql
 from tests.applications.libraries import (
     LIBRARIES,
@@ -140,6 +140,70 @@ async def test_amending_shares_the_fate_of_the_transaction(url, library, schedul
         assert await scheduler.get(AWKWARD) == timer
     assert (timer.context, str(timer.due)) == ([AWKWARD], "2027-01-04 09:00:00+09:00")
     assert timer.preview(2)[1].day == 5
+
+
+@each_kind_of_library
+async def test_changing_shares_the_fate_of_the_transaction(url, library, scheduler, clock):
+    """The blocking libraries go through `scheduler.sync`."""
+
+    async def both_ways(verb, *arguments, chain=None, **options):
+        def change(scheduler, connection):
+            owner = scheduler.parse(chain) if chain else scheduler
+            return getattr(owner, verb)(*arguments, **options, connection=connection)
+
+        before = await scheduler.timers(), await scheduler.history()
+        await transact(library(url), scheduler, change, commit=False)
+        assert (await scheduler.timers(), await scheduler.history()) == before
+        return await transact(library(url), scheduler, change), await scheduler.get(AWKWARD)
+
+    first = await scheduler.every("1day").at("9am").with_key(AWKWARD).call("elsewhere")
+    answer, timer = await both_ways("skip", AWKWARD, if_version=first.version)
+    assert (answer, timer.due.day, len(await scheduler.history())) == (timer, 2, 1)
+    with pytest.raises(Conflict):
+        await both_ways("unschedule", AWKWARD, if_version=first.version)
+
+    answer, timer = await both_ways("pause", AWKWARD, until="2027-02-01", skip=True)
+    assert (answer, timer.paused_until.month, timer.skipping) == (True, 2, True)
+    await clock.jump("3days")
+    answer, timer = await both_ways("resume_all", prefix="100%")
+    assert (answer, timer.paused, timer.due.day) == (1, False, 4)
+    answer, timer = await both_ways("pause_all", handler="elsewhere")
+    assert (answer, timer.paused) == (1, True)
+    await clock.jump("2days")
+    answer, timer = await both_ways("resume", AWKWARD, skip=True)
+    assert (answer, timer.paused, timer.due.day) == (True, False, 6)
+
+    answer, same = await both_ways("reschedule", AWKWARD, chain="every 1h", dry_run=True)
+    assert (answer.expression, same) == ("every 1h", timer)
+    span = AWKWARD, "2026-01-01", "2026-01-03"
+    assert await both_ways("backfill", *span, dry_run=True) == (3, timer)
+    answer, timer = await both_ways("backfill", *span, if_version=timer.version)
+    assert (answer, timer.requested) == (3, 3)
+    answer, timer = await both_ways("withdraw", AWKWARD, if_version=timer.version)
+    assert (answer, timer.requested) == (3, 0)
+    assert await both_ways("unschedule", AWKWARD, if_version=timer.version) == (True, None)
+
+
+@each_kind_of_library
+async def test_cancelling_a_run_shares_the_fate_of_the_transaction(url, library, open_scheduler):
+    scheduler, began = open_scheduler(url), asyncio.Queue()
+
+    @scheduler.handler
+    async def hang(run):
+        began.put_nowait(run)
+        await asyncio.Event().wait()
+
+    await scheduler.start()
+    timer = await scheduler.now().call(hang)
+    run = await began.get()
+
+    def cancel(scheduler, connection):
+        return scheduler.cancel(run.key, run.id, connection=connection)
+
+    assert await transact(library(url), scheduler, cancel, commit=False)
+    assert await scheduler.get(run.key) is not None
+    assert await transact(library(url), scheduler, cancel)
+    assert (await timer.wait(30)).outcome == "cancelled"
 
 
 @pytest.mark.parametrize(

@@ -68,8 +68,9 @@ class Tour:
         await self.scheduler.start()
         yield ""
         for part in (
-            *(self._setting, self._listing, self._running, self._failing, self._steering_a_run),
-            *(self._events, self._calendars, self._in_a_transaction, self._upkeep),
+            *(self._setting, self._changing, self._listing, self._running, self._failing),
+            *(self._steering_a_run, self._events, self._calendars, self._in_a_transaction),
+            self._upkeep,
         ):
             async for name in part():
                 yield name
@@ -122,6 +123,38 @@ class Tour:
         await s.set_note("mine", 1)
         assert await s.notes()
         yield "set_note and notes"
+
+    async def _changing(self) -> Steps:
+        s = self.scheduler
+        timer = await s.every("1s").if_missed("all").with_key("my/a").call("elsewhere")
+        yield ""
+        assert await s.skip("my/a", if_version=timer.version)
+        yield "skip"
+        await s.backfill("my/a", "2020-01-01 00:00:00", "2020-01-01 00:00:01", dry_run=True)
+        yield "backfill(dry_run=True)"
+        await s.trigger("my/a")
+        yield ""
+        assert await s.withdraw("my/a") == 1
+        yield "withdraw"
+        for name, value in ("prefix", "my/"), ("handler", "elsewhere"):
+            assert await s.pause_all(**{name: value}) == 1
+            yield f"pause_all({name}=)"
+            await self._run("3s")
+            yield ""
+            assert await s.resume_all(**{name: value}, skip=True) == 1
+            yield f"resume_all({name}=, skip=True)"
+        assert await s.pause("my/a", until=self._clock.now().add(seconds=3), skip=True)
+        yield "pause(until=, skip=True)"
+        await self._run("5s")
+        yield "a pause that ends by itself"
+        assert await s.every("1day").reschedule("my/a", dry_run=True)
+        yield "reschedule(dry_run=True)"
+        timer = await s.every("1day").reschedule("my/a")
+        assert timer.requested
+        assert not timer.paused
+        yield "reschedule, with firings that are owed"
+        assert await s.unschedule("my/a", if_version=timer.version)
+        yield "unschedule(if_version=)"
 
     async def _listing(self) -> Steps:
         s = self.scheduler
@@ -264,6 +297,8 @@ class Tour:
         yield ""
         assert (await s.health()).workers
         yield "health"
+        assert not await s.cancel("my/a", "another")
+        yield "cancel(key, run_id)"
         assert await s.cancel("my/a")
         yield "cancel"
         await s.unschedule("my/a")
@@ -317,9 +352,11 @@ class Tour:
             await s.publish("mine", connection=connection)
             await s.update("my/b", context=1, connection=connection)
             await s.backfill("my/b", "2020-01-01", "2020-01-03", connection=connection)
+            for verb in s.withdraw, s.skip:
+                await verb("my/b", connection=connection)
             for verb in s.pause, s.resume, s.trigger, s.cancel, s.retry, s.dismiss, s.unschedule:
                 await verb("my/a", connection=connection)
-            for verb in s.retry_all, s.dismiss_all, s.unschedule_all:
+            for verb in s.pause_all, s.resume_all, s.retry_all, s.dismiss_all, s.unschedule_all:
                 await verb(handler="elsewhere", connection=connection)
                 await verb(prefix="my/", connection=connection)
             connection.commit()
