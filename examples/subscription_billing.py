@@ -1,11 +1,13 @@
 """A year of subscriptions, billed on the fake clock.
 
 Each customer is charged at the month's end, or on the business day before. The payment provider
-allows two charges a minute, is sometimes busy, and refuses a closed card.
+allows two charges a minute, is sometimes busy, and refuses a closed card. One customer takes a
+break, one changes plan, and one cancels.
 """
 
 import asyncio
 import logging
+from collections import Counter
 from dataclasses import dataclass, field
 from decimal import Decimal
 
@@ -25,7 +27,7 @@ class Payments:
 
     closed_cards: set[str] = field(default_factory=set)
     busy_replies: int = 0
-    charges: dict[str, Decimal] = field(default_factory=dict)
+    charges: dict[str, tuple[str, Decimal]] = field(default_factory=dict)
 
     async def charge(self, customer: str, amount: Decimal, idempotency_key: str) -> int:
         """Returns an HTTP status."""
@@ -34,14 +36,16 @@ class Payments:
             return 429
         if customer in self.closed_cards:
             return 402
-        self.charges.setdefault(idempotency_key, amount)
+        self.charges.setdefault(idempotency_key, (customer, amount))
         return 200
 
 
 provider = Payments()
 scheduler = Scheduler(timezone="America/New_York")
 scheduler.provide("payments", lambda: provider)
-month_end = scheduler.every("last day").at("6pm").roll("preceding").in_calendar("US")
+business = scheduler.in_calendar("US").if_missed("all")
+month_end = business.every("last day").at("6pm").roll("preceding")
+mid_month = business.every("15th").at("6pm").roll("preceding")
 
 
 @scheduler.handler(rate="2/min")
@@ -73,9 +77,25 @@ async def main() -> None:
         provider.closed_cards.remove("bolt")
         retried = await scheduler.retry_all(prefix="billing:bolt", every_failure=True)
         print(f"{clock.now():%b %d}: bolt has a new card, and {retried} bills to pay")
-        await clock.advance("7months")
 
-        print(f"{len(provider.charges)} charges, ${sum(provider.charges.values())} in all")
+        # The summer's bills are never sent, and the pause ends by itself.
+        await scheduler.pause("billing:cove", until="2027-09-01", skip=True)
+
+        # No worker runs as June ends, so acme changes plan with a bill overdue. That bill is
+        # still owed, at the price that the timer had when it was rescheduled.
+        await clock.advance("18days")
+        await scheduler.stop()
+        await clock.jump("1day")
+        await mid_month.reschedule("billing:acme")
+        await scheduler.update("billing:acme", context=Subscription("acme", Decimal("99.00")))
+        await scheduler.start()
+        await clock.advance("3months")
+
+        await scheduler.unschedule("billing:bolt")
+        await clock.advance("3months")
+
+        for (customer, price), count in sorted(Counter(provider.charges.values()).items()):
+            print(f"{customer}: {count} charges of ${price}")
         print("open failures:", (await scheduler.health()).failures)
 
 

@@ -45,7 +45,10 @@ def test_a_year_of_subscriptions(tmp_path):
         "Apr 30: asking bolt for another card",
         "May 28: asking bolt for another card",  # The 31st is Memorial Day.
         "Jun 12: bolt has a new card, and 2 bills to pay",
-        "36 charges, $940.80 in all",
+        "acme: 6 charges of $49.00",  # January to June, whose bill was overdue at the change.
+        "acme: 6 charges of $99.00",
+        "bolt: 9 charges of $9.90",
+        "cove: 9 charges of $19.50",  # None in June, July or August.
         "open failures: 0",
     ]
 
