@@ -27,6 +27,7 @@ from fluentsched import (
     Timer,
 )
 from fluentsched.jobfiles import disk
+from fluentsched.jobfiles.calendars import calendars_to_store, store_calendar
 from fluentsched.jobfiles.disk import WatchedFile
 from fluentsched.jobfiles.model import (
     Invalid,
@@ -241,8 +242,10 @@ class Reconciler:
         for job in file.jobs.values():
             if cause := await self._objection(file.path, job, calendars):
                 raise Invalid(cause, await asyncio.to_thread(job.find_line))
-        for calendar in calendars:
-            await _store_calendar(self._scheduler, file.path, calendar)
+        others = [each.reading for each in self._files.values() if each is not file]
+        theirs = [one for each in others if isinstance(each, JobFile) for one in each.calendars]
+        for calendar in await calendars_to_store(self._scheduler, calendars, theirs):
+            await store_calendar(self._scheduler, calendar)
         stored: dict[str, LedgerEntry] = {}
         try:
             for job in file.jobs.values():
@@ -410,13 +413,6 @@ async def _pause_as(scheduler: Scheduler, key: str, former: Timer | None) -> Non
         await scheduler.pause(key, until=until, skip=skip)
     except ChainError:  # Its end has passed.
         await scheduler.resume(key)
-
-
-async def _store_calendar(scheduler: Scheduler, path: Path, calendar: Calendar) -> None:
-    before = {each.name.lower(): each for each in (await scheduler.calendars()).values()}
-    stored = await scheduler.set_calendar(**vars(calendar))
-    if (old := before.get(stored.name.lower(), stored)) != stored:
-        log.warning("%s replaced the calendar %r, which was %.500r", path, stored.name, old)
 
 
 async def _remove_job(scheduler: Scheduler, path: Path, key: str, entry: LedgerEntry) -> None:
