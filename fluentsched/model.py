@@ -90,6 +90,7 @@ class RunDetails(NamedTuple):
     position: int | None = None
     """Where the page after it starts."""
     is_cancelled: Callable[[], bool] | None = None
+    batch_size: int | None = None
 
 
 class _Detailed(Generic[T]):
@@ -299,6 +300,11 @@ class Run(_Detailed[RunDetails]):
     missed: int = 0
     """How many missed firings were merged into it, besides its own. In the `skipped` entry that
     tells of them, it is the same number."""
+
+    @property
+    def batch_size(self) -> int | None:
+        """How many events it was given, if it is a subscription's and came from `running`."""
+        return self._details.batch_size
 
     @property
     def cancelled(self) -> bool:

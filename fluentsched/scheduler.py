@@ -418,6 +418,13 @@ class Scheduler(Steps[Chain]):
         part = None if contains in (None, "") else check_name(contains, "part of a key")
         return await listing.timers(self._client, selection, limit, after, part)
 
+    async def running(self, key: str | None = None, *, limit: int = 100) -> Runs:
+        """The runs that are under way on any worker, oldest first. A key has at most one, which
+        outlasts `unschedule`.
+        """
+        key = None if key is None else check_name(key, "key")
+        return await listing.running(self._client, key, limit)
+
     async def history(
         self,
         key: str | None = None,
@@ -537,13 +544,19 @@ class Scheduler(Steps[Chain]):
         return await timers.steer_all(self._client, self._some(prefix, handler), edit, connection)
 
     async def skip(
-        self, key: str, *, if_version: str | None = None, connection: object = None
+        self,
+        key: str,
+        *,
+        due: MomentLike | None = None,
+        if_version: str | None = None,
+        connection: object = None,
     ) -> Timer | None:
         """Leave out a repeat's next firing, which does not use up `times`.
 
-        Return the timer, or None if there is none or that firing was its last.
+        Return the timer, or None if there is none or that firing was its last. Given `due`, raise
+        `Conflict` rather than skip a later firing: a version does not tell that one has run.
         """
-        return await timers.skip(self._client, check_name(key, "key"), if_version, connection)
+        return await timers.skip(self._client, check_name(key, "key"), due, if_version, connection)
 
     async def trigger(
         self, key: str, *, if_version: str | None = None, connection: object = None

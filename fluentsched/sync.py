@@ -74,6 +74,7 @@ class SyncScheduler(Steps[SyncChain]):
     dismiss_all = _blocking(Scheduler.dismiss_all)
     get = _blocking(Scheduler.get)
     timers = _blocking(Scheduler.timers)
+    running = _blocking(Scheduler.running)
     history = _blocking(Scheduler.history)
     wait = _blocking(Scheduler.wait)
     publish = _blocking(Scheduler.publish)

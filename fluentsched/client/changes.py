@@ -8,12 +8,12 @@ from fluentsched.codec.expression_text import read_stored
 from fluentsched.codec.options import write_options
 from fluentsched.codec.plan import Plan, Template
 from fluentsched.codec.zone_changes import rezoned
-from fluentsched.errors import ChainError, NeverFires
+from fluentsched.errors import ChainError, Conflict, NeverFires
 from fluentsched.runtime.log import log
 from fluentsched.stores.firings import Key
 from fluentsched.stores.rows import Schedule
 from fluentsched.stores.statements import Statements
-from fluentsched.syntax import MomentLike, read_instant
+from fluentsched.syntax import MomentLike, read_instant, read_last_instant
 from fluentsched.timemath import to_datetime
 
 _IN_PAUSE = "its timer was paused"
@@ -67,7 +67,7 @@ def reschedule(
         raise NeverFires(f"this chain has no firing after {reached}, which {key.name!r} has had")
 
 
-def skip(client: StoreClient, key: Key) -> Statements[None]:
+def skip(client: StoreClient, due: MomentLike | None, key: Key) -> Statements[None]:
     """Skip a repeat's next run, with all the overdue firings that it would stand for."""
     yield from _end_lapsed_pause(client, key)
     timer = key.record
@@ -80,6 +80,8 @@ def skip(client: StoreClient, key: Key) -> Statements[None]:
     rest = yield from _readable_remainder(client, key)
     if rest.due is None:
         raise ChainError(f"{key.name!r} has no firing left to skip")
+    if due is not None and rest.due > read_last_instant(due, timer.zone):
+        raise Conflict(f"that firing of {key.name!r} has begun or passed, so nothing was skipped")
     rest.skip(max(rest.due, key.now) if rest.is_merged else rest.due, "it was skipped")
     _go_on(key, rest)
 

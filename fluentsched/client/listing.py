@@ -63,6 +63,11 @@ async def _shown(client: StoreClient, rows: list[TimerRow]) -> Timers:
     )
 
 
+async def running(client: StoreClient, key: str | None, limit: int) -> Runs:
+    rows = await client.look(listing.running, key, check_count(limit, "limit", least=0))
+    return Runs(map(snapshots.running, rows))
+
+
 def ended(
     selection: Selection,
     outcome: Outcome | Iterable[Outcome] | None,

@@ -79,9 +79,9 @@ def end_pauses(client: StoreClient) -> int:
 
 
 async def skip(
-    client: StoreClient, key: str, version: str | None, connection: object
+    client: StoreClient, key: str, due: MomentLike | None, version: str | None, connection: object
 ) -> Timer | None:
-    return await _amend(client, key, partial(changes.skip, client), version, connection)
+    return await _amend(client, key, partial(changes.skip, client, due), version, connection)
 
 
 async def trigger(client: StoreClient, key: str, version: str | None, connection: object) -> bool:

@@ -12,7 +12,7 @@ from fluentsched.codec.options import Options, read_options
 from fluentsched.codec.places import read_checkpoint
 from fluentsched.model import Remote, Run, RunDetails, Timer, TimerDetails
 from fluentsched.stores.keys import TRACEBACKS_KEPT
-from fluentsched.stores.listing import Requested
+from fluentsched.stores.listing import Requested, Running
 from fluentsched.stores.rows import NewTimer, RunRow, TimerRow, version_of
 from fluentsched.timemath import BusinessCalendar, Checkpoint, to_datetime
 
@@ -102,6 +102,12 @@ def run(row: RunRow) -> Run:
     ending = started, finished, row.outcome, row.error, row.worker or None, result, row.missed
     shown = Run(row.run_id, row.key, row.handler, due, row.attempt, *ending)
     return shown._with(RunDetails(row.position))
+
+
+def running(row: Running) -> Run:
+    due, started = (shown_time(at, row.zone) for at in (row.due, row.claimed))
+    shown = Run(row.run_id, row.key, row.handler, due, row.attempt, started, worker=row.worker)
+    return shown._with(RunDetails(None, lambda: bool(row.cancel_requested), row.size))
 
 
 def _requested_run(timer: TimerRow, row: Requested) -> Run:

@@ -26,6 +26,7 @@ from fluentsched import (
     StoreError,
     Timer,
 )
+from fluentsched.display.jobs import NOTE_PREFIX
 from fluentsched.jobfiles import disk
 from fluentsched.jobfiles.calendars import calendars_to_store, store_calendar
 from fluentsched.jobfiles.disk import WatchedFile
@@ -40,8 +41,6 @@ from fluentsched.jobfiles.model import (
     names_one_of,
 )
 from fluentsched.jobfiles.shell import shell_handler
-
-_NOTE_PREFIX = "fluentsched:file:"
 
 DEPLOY_SECONDS = 15 * 60
 """A server that outlives this one's start by so long is its peer, and not its predecessor."""
@@ -97,7 +96,7 @@ class Ledger:
         self.files = {
             Path(note["file"]): {key: LedgerEntry(**each) for key, each in note["jobs"].items()}
             for name, note in (await self._scheduler.notes()).items()
-            if name.startswith(_NOTE_PREFIX)
+            if name.startswith(NOTE_PREFIX)
         }
 
     def of(self, path: Path) -> Mapping[str, LedgerEntry]:
@@ -145,7 +144,7 @@ class Ledger:
     async def _record(self, path: Path, entries: Mapping[str, LedgerEntry]) -> None:
         if entries == self.of(path):
             return
-        note = _NOTE_PREFIX + digest(os.fsencode(path))
+        note = NOTE_PREFIX + digest(os.fsencode(path))
         if entries:
             jobs = {name: entry._asdict() for name, entry in entries.items()}
             await self._scheduler.set_note(note, {"file": str(path), "jobs": jobs})

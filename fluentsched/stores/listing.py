@@ -110,6 +110,12 @@ SELECT run_id, handler, due, attempts FROM fluentsched_firings
 WHERE key = :key AND alone = 0 AND {_IS_REQUESTED}
 ORDER BY purpose <> 'trigger' OR begun = 1, begun = 0, purpose = 'backfill', due, id LIMIT :most"""
 
+_UNDER_WAY = f"""
+SELECT run_id, key, handler, coalesce(zone, (SELECT zone FROM fluentsched_keys WHERE key = f.key)),
+       due, attempts + 1, claimed, worker, cancel_requested, size
+FROM fluentsched_firings f WHERE {RUNNING} AND purpose <> 'hook' {{}}
+ORDER BY claimed, key LIMIT :limit"""
+
 _FILTERS = name_filters("t") | {
     "state": f"{STATE} = :state",
     "kind": "(t.kind = 'subscription') = (:kind = 'subscription')",
@@ -174,6 +180,19 @@ class Requested(NamedTuple):
     attempts: int
 
 
+class Running(NamedTuple):
+    run_id: str
+    key: str
+    handler: str
+    zone: str
+    due: int
+    attempt: int
+    claimed: int
+    worker: str
+    cancel_requested: int
+    size: int | None
+
+
 class Found(NamedTuple):
     rows: list[TimerRow]
     stopped_at: TimerRow | None = None
@@ -195,6 +214,11 @@ def requested(store: "Store", names: Sequence[str], most: int) -> dict[str, list
         name: [Requested(*row) for row in store.fetch(_REQUESTED, {"key": name, "most": most})]
         for name in names
     }
+
+
+def running(store: "Store", name: str | None, limit: int) -> list[Running]:
+    query = _UNDER_WAY.format("" if name is None else "AND key = :key")
+    return [Running(*row) for row in store.fetch(query, {"key": name, "limit": limit})]
 
 
 def matching_keys(sql: Sql, selection: Selection, after: str, most: int) -> Statements[list[str]]:
