@@ -22,7 +22,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fluentsched import FluentschedError, Scheduler, StoreError, SyncScheduler
 from fluentsched.admin import probes
-from fluentsched.admin.actions import ACTIONS, perform
+from fluentsched.admin.actions import ACTIONS, Unconfirmed, perform
 from fluentsched.admin.site import Jobs, Refusal, Site, link, place, site_of, way_back
 from fluentsched.admin.token import LONGEST_TOKEN, Token
 from fluentsched.admin.views import VIEWS
@@ -110,8 +110,13 @@ async def _explain(request: Request, error: Exception) -> Response:
 
 
 async def _act(action: str, request: Request) -> Response:
-    fields = {**await _form(request, _LONGEST_FORM), **request.query_params}
-    count = await perform(site_of(request), action, fields)
+    site, typed = site_of(request), await _form(request, _LONGEST_FORM)
+    fields = {**typed, **request.query_params}
+    try:
+        count = await perform(site, action, fields)
+    except Unconfirmed as step:
+        values = {"review": step.review, "shown": step.shown, "typed": typed}
+        return await site.render(request, "review.html", back=way_back(request), **values)
     return RedirectResponse(way_back(request, did=action, count=count != 1 and str(count)), 303)
 
 

@@ -1,22 +1,19 @@
 """One admin page: its settings and addresses, and how it turns a template into an answer."""
 
 import asyncio
-import secrets
-import threading
-from collections.abc import Awaitable, Callable, Hashable, Mapping
-from concurrent.futures import Future
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
-from typing import TYPE_CHECKING, Generic, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias
 from urllib.parse import parse_qsl, urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 
-from fluentsched import Scheduler
-from fluentsched.admin import charts, filters
+from fluentsched import Scheduler, Timer
+from fluentsched.admin import charts, filters, versions
 from fluentsched.admin.token import Token
 from fluentsched.display.health import (
     concern,
@@ -26,6 +23,7 @@ from fluentsched.display.health import (
     served,
     stalled,
 )
+from fluentsched.display.jobs import file_of
 from fluentsched.display.text import line
 from fluentsched.display.timers import next_run
 
@@ -38,10 +36,6 @@ Fields = Mapping[str, str]
 """Fields are a query, or a query together with a posted form."""
 
 _VIEW_NAMES = ("", "timers", "timer", "context", "failures", "history", "try")
-
-T = TypeVar("T")
-
-_REMEMBERED_TICKETS = 1_000
 
 Jobs: TypeAlias = "JobFiles | None"
 
@@ -104,41 +98,8 @@ def way_back(request: Request, **changes: object) -> str:
     return link(view if view in _VIEW_NAMES else "", **{**dict(parse_qsl(query)), **changes})
 
 
-def new_ticket() -> str:
-    return secrets.token_urlsafe(9)
-
-
-class Tickets(Generic[T]):
-    """A form that is sent twice acts once. Each drawing of a view gives its forms a new ticket.
-
-    This keeps the latest answers of this process. Requests may come on any thread's loop.
-    """
-
-    def __init__(self) -> None:
-        self._answers: dict[Hashable, Future[T]] = {}
-        self._lock = threading.Lock()
-
-    async def once(self, ticket: Hashable, act: Callable[[], Awaitable[T]]) -> T:
-        """Return what `act` returned the first time, and wait for that if need be."""
-        mine = Future[T]()
-        mine.set_running_or_notify_cancel()  # A second sender who leaves cannot cancel it.
-        with self._lock:
-            answer = self._answers.setdefault(ticket, mine)
-            if len(self._answers) > _REMEMBERED_TICKETS:
-                del self._answers[next(iter(self._answers))]
-        if answer is mine:
-            try:
-                mine.set_result(await act())
-            except BaseException as error:
-                mine.set_exception(error)
-                with self._lock:  # It may be sent again once the cause has passed.
-                    self._answers.pop(ticket, None)
-                raise
-        return await asyncio.wrap_future(answer)
-
-
 _TEMPLATES.filters.update(filters.FILTERS)
-_TEMPLATES.globals.update(link=link, charts=charts, verdict=problems)
+_TEMPLATES.globals.update(link=link, charts=charts, as_seen=versions.as_seen, verdict=problems)
 _TEMPLATES.globals.update(failure_count=filters.failure_count, worst_first=filters.worst_first)
 _TEMPLATES.globals.update(is_overdue=filters.is_overdue, is_behind=is_behind, coming_run=next_run)
 _TEMPLATES.globals.update(served=served, is_served=is_served, stalled=stalled, concern=concern)
@@ -150,10 +111,16 @@ class Site:
     token: Token | None
     read_only: bool
     jobs: Jobs
-    tickets: Tickets[int] = field(default_factory=Tickets)
 
     def job_problems(self) -> "list[Problem]":
         return self.jobs.problems() if self.jobs else []
+
+    async def source_of(self, timer: Timer) -> str | None:
+        """Name what states a timer, if anything does. A change from here would not last."""
+        if timer.declared:
+            return "its code"
+        file = file_of(timer, await self.scheduler.notes())
+        return file and f"the job file {file}"
 
     async def render(
         self, request: Request, template: str, code: int = 200, /, **values: object
@@ -167,7 +134,6 @@ class Site:
             "location": self.scheduler.location,
             "health": None,
             "hidden_fields": request.scope.get("fluentsched.form_fields", {}),
-            "ticket": new_ticket(),
             "may_sign_out": self.token is not None and self.token.admits(request),
         }
 

@@ -12,6 +12,7 @@ from typing import Generic, Literal, TypeVar
 
 from fluentsched import FluentschedError, Health, Run, Scheduler, Timer
 from fluentsched.admin.filters import identity
+from fluentsched.admin.reviews import next_to_skip
 from fluentsched.admin.site import Fields, Refusal, Site, View
 from fluentsched.display.health import FAILED, SUSPECTS, holdup, is_behind, served
 from fluentsched.display.timers import forecast
@@ -120,11 +121,15 @@ async def timer(site: Site, query: Fields) -> View:
     found = await site.scheduler.get(key)
     page = await read_page(query, partial(site.scheduler.history, key))
     health = await site.scheduler.health()
+    under_way = await site.scheduler.running(key)
     return View(
         "timer.html",
-        200 if found or page.items or "did" in query else 404,
+        200 if found or page.items or under_way or "did" in query else 404,
         key=key,
         timer=found,
+        under_way=under_way,
+        source=found and await site.source_of(found),
+        to_skip=found and found.repeats and await asyncio.to_thread(next_to_skip, found, under_way),
         to_try=found and await asyncio.to_thread(_with_its_zone, site.scheduler, found),
         page=page,
         failed=await site.scheduler.failures(key, limit=_SHORT_LIST),
@@ -137,7 +142,7 @@ async def timer(site: Site, query: Fields) -> View:
 async def context(site: Site, query: Fields) -> View:
     if (found := await site.scheduler.get(query.get("key", ""))) is None:
         raise Refusal(409, "No timer has this key.")
-    return View("context.html", timer=found)
+    return View("context.html", timer=found, source=await site.source_of(found))
 
 
 async def failures(site: Site, query: Fields) -> View:

@@ -42,10 +42,35 @@ async def test_the_way_back_stays_within_the_page(back, client, shop):
     assert response.headers["location"] == "./?did=pause"
 
 
-async def test_a_form_that_is_sent_twice_at_once_acts_once(client, shop):
-    answers = await asyncio.gather(*(client.post("/unschedule?key=digest&ticket=a") for _ in "12"))
-    assert [answer.status_code for answer in answers] == [200, 200]
-    assert (await client.post("/unschedule?key=digest&ticket=b")).status_code == 409
+@pytest.mark.parametrize("action", ["pause", "trigger", "skip", "unschedule"])
+async def test_a_form_that_is_sent_twice_at_once_acts_once(action, visit, scheduler, shop):
+    query = {"key": "digest", "version": (await scheduler.get("digest")).version}
+    answers = await asyncio.gather(*(visit().post(f"/{action}", params=query) for _ in "12"))
+    assert sorted(answer.status_code for answer in answers) == [200, 409]
+
+
+@pytest.mark.parametrize("number", ["12345678901234567.89", "1e400", "1e-400", "1e" + "9" * 30])
+async def test_a_number_is_never_rounded(number, client, scheduler, shop):
+    response = await client.post("/update?key=digest", data={"context": f"[{number}]"})
+    assert f"The number {number} would be saved as" in text_of(response)
+    assert (await scheduler.get("digest")).context == {"list": "news"}
+
+
+@pytest.mark.parametrize(
+    ("address", "cause"),
+    [
+        ("/pause?key=digest&until=soon", "soon"),
+        ("/pause?key=digest&until=2020-01-01", "has passed"),
+        ("/pause?key=digest&missed=maybe", "'skip' or to 'keep'"),
+        ("/skip?key=invoice:7", "is a one-shot"),
+        ("/pause-all", "Give the start of their keys"),
+    ],
+)
+async def test_bad_input_is_named_and_changes_nothing(address, cause, client, scheduler, shop):
+    before = await scheduler.timers()
+    response = await client.post(address)
+    assert (response.status_code, cause in text_of(response)) == (400, True)
+    assert await scheduler.timers() == before
 
 
 class Jobs:

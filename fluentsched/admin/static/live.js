@@ -1,5 +1,6 @@
 // Keeps the view up to date, and sends forms without leaving it. The page works without this too.
 
+import { redraw, showReview, stopReviewing, watchDialogs } from "./dialogs.js";
 import { morph } from "./morph.js";
 import { guarding, isAiming } from "./pointer.js";
 
@@ -30,7 +31,7 @@ async function load(url, { body, signal = new AbortController().signal } = {}) {
   const cause = fresh.getElementById("page")
     ? fresh.getElementById("cause")?.textContent
     : `The server answered ${response.status}.`;
-  return { fresh, cause };
+  return { fresh, cause, status: response.status };
 }
 
 // A run whose traceback is being read stays, even once newer ones have pushed it off the list.
@@ -110,15 +111,27 @@ function unanswered() {
   return { cause: "The server is not answering." };
 }
 
+const send = (form, body, signal) => load(form.action, { body, signal }).catch(unanswered);
+const reviewAgain = watchDialogs(send);
+
 async function act(form) {
   cancelRefresh();
+  stopReviewing();
   const body = new URLSearchParams(new FormData(form));
-  const { fresh, cause } = await load(form.action, { body }).catch(unanswered);
-  const refusal = form.querySelector("[data-refusal]");
-  if (cause && refusal) {
+  const { fresh, cause, status } = await send(form, body);
+  const [dialog, review] = [form.closest(":popover-open"), fresh?.getElementById("review")];
+  const refusal = dialog?.querySelector("[data-refusal]");
+  if (review) {
+    showReview(form, review);
+    const isOutdated = refusal && body.get("shown") !== "nothing";
+    refusal?.replaceChildren(isOutdated ? "Nothing was done: what it would do has changed." : "");
+  } else if (cause && refusal) {
+    if (status === 409) redraw(dialog, (await load(location.href).catch(unanswered)).fresh);
     refusal.textContent = cause; // The dialog stays, with what was typed.
+    if (form.querySelector(".review")) showReview(form);
+    if (status === 409) reviewAgain(form);
   } else {
-    form.closest(":popover-open")?.hidePopover();
+    dialog?.hidePopover();
     if (!cause) show(fresh);
     tell(cause ?? fresh.getElementById("notice").textContent, { isBad: Boolean(cause) });
   }

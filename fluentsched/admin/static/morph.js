@@ -5,11 +5,16 @@
 export function morph(old, fresh, keeps = () => false) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+  } else if (old.matches(".dialog :is(input, textarea)")) {
+    old.defaultValue = fresh.defaultValue; // It shows until someone types.
   } else if (!old.matches("input, select, textarea, :popover-open") && !old.isEqualNode(fresh)) {
     copyAttributes(old, fresh);
     morphChildren(old, fresh, keeps);
   }
 }
+
+// An open dialog stays as it was drawn, even if what it is about has gone.
+const hasDialog = (node) => Boolean(node.matches?.(":popover-open, :has(:popover-open)"));
 
 function copyAttributes(old, fresh) {
   for (const name of old.getAttributeNames()) {
@@ -21,11 +26,11 @@ function copyAttributes(old, fresh) {
 }
 
 // Children pair up by tag and `data-key`, and otherwise in order.
-function morphChildren(old, fresh, keeps) {
+export function morphChildren(old, fresh, keeps = () => false) {
   const unpaired = Map.groupBy(old.childNodes, identity);
   const pairs = [...fresh.childNodes].map((node) => [unpaired.get(identity(node))?.shift(), node]);
   const left = new Set([...unpaired.values()].flat());
-  for (const node of left) if (!keeps(node)) node.remove();
+  for (const node of left) if (!keeps(node) && !hasDialog(node)) node.remove();
 
   let next = old.firstChild;
   for (const [kept, node] of pairs) {
@@ -37,7 +42,7 @@ function morphChildren(old, fresh, keeps) {
       if (!left.has(passed)) passed.remove();
     }
     if (kept === next) next = next.nextSibling;
-    else old.insertBefore(kept ?? node, next);
+    else if (!kept || !hasDialog(kept)) old.insertBefore(kept ?? node, next);
   }
 }
 

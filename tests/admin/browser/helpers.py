@@ -1,4 +1,5 @@
 import pytest
+from playwright.async_api import expect
 
 on_both_stores = pytest.mark.parametrize("url", ["sqlite", "postgres"], indirect=True)
 
@@ -15,3 +16,10 @@ async def press(page, name):
 async def update(page):
     """As when the tab comes back into view, which saves waiting for the next one."""
     await page.evaluate("() => document.dispatchEvent(new Event('visibilitychange'))")
+
+
+async def confirm(page, name):
+    """Press the open dialog's button, once it has shown what it will do."""
+    dialog = page.get_by_role("dialog")
+    await expect(dialog.locator("[name=shown][value=nothing]")).to_have_count(0)
+    await press(dialog, name)

@@ -31,17 +31,14 @@ async def test_a_double_click_acts_once(page, address, scheduler, clock, runs):
     await page.goto(f"{address}timer?key=bill")
     await click_twice(page, "Run now", "Set to run now.")
     await clock.advance("1s")
-    assert (await page.request.post(posts[0])).ok  # As a browser without scripts would.
+    assert (await page.request.post(posts[0])).status == 409  # As a browser without scripts would.
     await clock.advance("1s")
     assert len(runs) == 1
-
-    await click_twice(page, "Pause", "Paused.")
-    assert (await scheduler.get("bill")).paused
 
     await page.goto(f"{address}timers?state=failed")
     await click_twice(page, "Retry: first", "Set to run again.")
     await expect(page.locator("a.key")).to_have_text(["second"])
-    assert len(posts) == 3
+    assert len(posts) == 2
 
 
 async def test_buttons_say_what_they_will_do(page, address, scheduler, clock, runs):

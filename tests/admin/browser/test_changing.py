@@ -1,7 +1,7 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.admin.browser.helpers import press
+from tests.admin.browser.helpers import confirm, press
 
 pytestmark = pytest.mark.slow
 
@@ -16,7 +16,7 @@ async def test_a_timer_is_changed_and_backfilled(page, address, scheduler, clock
     await press(page, "Backfill…")
     await dialog.get_by_label("From").fill("2027-01-02")
     await dialog.get_by_label("To").fill("2027-01-03")
-    await press(dialog, "Backfill")
+    await confirm(page, "Backfill")
     await expect(notice).to_have_text("2 firings set to run.")
     await clock.advance("1s")
     assert [run.due.day for run in runs] == [2, 3]
@@ -31,7 +31,7 @@ async def test_a_timer_is_changed_and_backfilled(page, address, scheduler, clock
     await page.keyboard.press("Enter")
     await expect(dialog).to_contain_text("did you mean 'min'?")
     await dialog.get_by_label("Expression").fill("every friday at 5pm")
-    await page.keyboard.press("Enter")
+    await confirm(page, "Reschedule")
     await expect(page.locator("[data-key=firings]")).to_contain_text("8 Jan 2027, 17:00:00 JST")
 
     await page.get_by_role("link", name="edit").click()

@@ -10,7 +10,7 @@ from playwright.async_api import expect
 from fluentsched import StoreError
 from fluentsched.admin import create_app
 from fluentsched.admin.server import listen
-from tests.admin.browser.helpers import button, press, update
+from tests.admin.browser.helpers import button, confirm, press, update
 from tests.admin.helpers import HOSTILE, HOSTILE_SHOWN, served
 
 pytestmark = pytest.mark.slow
@@ -60,10 +60,12 @@ async def test_an_operator_finds_a_failure_and_puts_it_right(serving, page, sche
         await keys.get_by_text("onerror").click()
         await page.wait_for_url("**/timer?*")
         await expect(page.locator("h1")).to_have_text(HOSTILE_SHOWN)
-        await button(page, "Pause").click()
+        await button(page, "Pause…").click()
+        await page.keyboard.press("Enter")
         await expect(state).to_have_text("paused")
         assert (await scheduler.get(HOSTILE)).state == "paused"
         await page.keyboard.press("Enter")  # The focus is on what is now Resume.
+        await confirm(page, "Resume")
         await expect(state).to_have_text("scheduled")
         await expect(page.get_by_role("status")).to_have_text("Resumed.")
 
@@ -140,9 +142,14 @@ async def test_it_fits_a_phone_and_works_without_scripts(browser, scheduler, sho
         await page.get_by_label("Any part of a key").fill("dig")
         await button(page, "Search").click()
         await expect(page.locator("a.key")).to_have_text(["digest"])
-        await button(page, "Pause").click()
-        await expect(button(page, "Resume")).to_be_visible()
+        await button(page, "Pause…").click()
+        await press(page.get_by_role("dialog"), "Pause")
+        await button(page, "Resume…").click()
+        await press(page.get_by_role("dialog"), "Resume")
+        await expect(page.get_by_text("Nothing runs at once.")).to_be_visible()
         assert (await scheduler.get("digest")).state == "paused"
+        await press(page, "Confirm")
+        await expect(button(page, "Pause…")).to_be_visible()
 
 
 TEXT_BOXES = """cells => cells.map(cell => {

@@ -49,7 +49,7 @@ def site(tmp_path):
 @pytest.mark.slow
 async def test_only_permitted_staff_get_in_and_a_change_needs_its_token(page, site):
     timer = f"{site}/timers/timer?key=order/1"
-    pause = page.get_by_role("button", name="Pause")
+    pause = page.get_by_role("button", name="Pause…")
 
     async def sign_in(name, at):
         await page.context.clear_cookies()
@@ -71,4 +71,5 @@ async def test_only_permitted_staff_get_in_and_a_change_needs_its_token(page, si
     assert "CSRF verification failed" in await page.evaluate(tokenless)
     await page.reload()
     await pause.click()
+    await page.keyboard.press("Enter")
     await expect(page.get_by_role("button", name="Resume")).to_be_visible()

@@ -128,7 +128,9 @@ async def test_a_resumed_subscription_is_not_late(page, address, scheduler, cloc
     await scheduler.publish("order.paid")
     await clock.advance("1h")
     await page.goto(address + "timers")
-    await press(page, "Resume")
+    await press(page, "Resume…")
+    await expect(page.get_by_role("dialog")).to_contain_text("backlog, now 1 event, is delivered")
+    await press(page.get_by_role("dialog"), "Resume")
     await expect(page.get_by_role("status")).to_have_text("Resumed.")
     await expect(page.locator(".banner.bad:visible")).to_have_count(0)
     assert (await page.request.get(f"{address}healthz")).status == 200
