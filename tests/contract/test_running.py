@@ -15,7 +15,7 @@ async def test_a_run_is_listed_until_it_ends(scheduler, clock):
         begun.set()
         await released.wait()
 
-    await scheduler.subscribe().batch(10, within="10s").with_key("index").call(index)
+    await scheduler.subscribe().in_batches(10, within="10s").with_key("index").call(index)
     await scheduler.publish("order.paid")
     await scheduler.publish("order.sent")
     passing = asyncio.create_task(clock.advance("1min"))

@@ -67,7 +67,8 @@ from fluentsched.admin.server import serve
 
 async def main(url, *flags):
     listener = socket.socket(fileno=int(flags[-1].removeprefix("fd://")))
-    await serve(Scheduler(url), listener, token=None, read_only=False, jobs=None, stop=asyncio.Event())
+    never = asyncio.Event()
+    await serve(Scheduler(url), listener, token=None, read_only=False, jobs=None, stop=never)
 
 asyncio.run(main(*sys.argv[1:]))
 """
@@ -246,7 +247,7 @@ async def test_a_running_one_shot_is_not_run_again(page, dialog, address, schedu
 
 
 async def test_a_run_outlasts_its_timer(page, dialog, notice, address, scheduler, under_way):
-    await scheduler.subscribe().batch(10, within="10s").with_key("index").call("hold")
+    await scheduler.subscribe().in_batches(10, within="10s").with_key("index").call("hold")
     for _ in range(3):
         await scheduler.publish("order.paid")
     async with under_way("1min"):
@@ -265,7 +266,9 @@ async def test_what_a_file_or_code_states_is_not_offered(
     @scheduler.every("1day").with_key("backup")
     def backup(): ...
 
-    (path := tmp_path / "jobs.toml").write_text('[jobs.digest]\nwhen = "every 1day"\ncall = "note"')
+    (path := tmp_path / "jobs.toml").write_text(
+        '[jobs.digest]\nwhen = "every 1day"\nhandler = "note"'
+    )
     async with JobFiles(scheduler, [path]):  # The page is not told of them.
         await clock.advance("1s")
     for key, source in ("backup", "its code"), ("digest", f"the job file {path}"):
