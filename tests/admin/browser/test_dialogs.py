@@ -41,7 +41,7 @@ def under_way(scheduler, clock):
     begun, released = asyncio.Event(), asyncio.Event()
 
     @scheduler.handler
-    async def hold():
+    async def hold(events=()):
         begun.set()
         await released.wait()
 
