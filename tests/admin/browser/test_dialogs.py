@@ -139,6 +139,8 @@ async def test_reschedule_shows_what_it_will_do(page, dialog, notice, bill, sche
 async def test_a_backfill_warns_of_the_future_and_is_withdrawn(
     page, dialog, notice, bill, scheduler
 ):
+    await scheduler.pause("bill")  # So that they wait.
+    await page.reload()
     await press(page, "Backfill…")
     await dialog.get_by_label("From").fill("2027-02-01")
     await dialog.get_by_label("To").fill("2028-02-01")
