@@ -105,18 +105,19 @@ async def _reschedule(scheduler: Scheduler, fields: Fields) -> Review:
 async def _backfill(scheduler: Scheduler, fields: Fields) -> Review:
     timer, now = await _timer(scheduler, fields), await _now(scheduler)
     count = partial(scheduler.backfill, timer.key, end=fields.get("end", ""), dry_run=True)
-    if not (total := await count(fields.get("start", ""))):
+    start = fields.get("start", "")
+    if not (total := await count(start)):
         raise Refusal(400, "It has no firing in that time.")
+    [first] = await asyncio.to_thread(scheduler.at(start).in_timezone(timer.timezone).preview, 1)
     try:
-        past = await count(fields.get("start", ""), end=now)
-    except ChainError:  # It starts in the future.
-        past = 0
+        future = total if first > now else await count(now + timedelta.resolution)
+    except ChainError:  # It ends in the past.
+        future = 0
     soon = "as soon as it is resumed" if timer.paused else "at once"
     review = Review(f"This runs {counted(total, 'firing')}, oldest first, starting {soon}.", now)
-    if total > past:
+    if future:
         review.warnings.append(
-            f"It reaches into the future: {total - past:,} of them would run early, "
-            "and again when due."
+            f"It reaches into the future: {future:,} of them would run early, and again when due."
         )
     if timer.requested:
         review.warnings.append("They are in addition to the requested runs that already wait.")

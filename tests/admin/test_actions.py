@@ -73,6 +73,23 @@ async def test_bad_input_is_named_and_changes_nothing(address, cause, client, sc
     assert await scheduler.timers() == before
 
 
+@pytest.mark.parametrize(
+    ("start", "end", "future"),
+    [
+        ("2026-01-01", "2026-01-01 0:09", None),
+        ("2026-12-31 23:55", "2027-01-01 0:04", 4),
+        ("2028-01-01", "2028-01-01 0:09", 10),
+    ],
+)
+async def test_a_backfill_counts_its_future_firings(start, end, future, client, scheduler, runs):
+    await scheduler.cron("* * * * *").with_key("tick").call("note")
+    fields = {"start": start, "end": end, "shown": "nothing"}
+    text = text_of(await client.post("/backfill?key=tick", data=fields))
+    assert "This runs 10 firings" in text
+    assert f"future: {future} of them" in text if future else "future" not in text
+    assert (await scheduler.get("tick")).requested == 0
+
+
 class Jobs:
     def __init__(self, fault=None):
         self.fault, self.written = fault, []
