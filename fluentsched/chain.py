@@ -10,7 +10,7 @@ from fluentsched.choices import CronDialect, IfExists, IfMissed
 from fluentsched.codec.calendars import check_known
 from fluentsched.codec.checks import check_choice, check_count, check_name
 from fluentsched.codec.plan import Plan
-from fluentsched.errors import ChainError
+from fluentsched.errors import ChainError, FluentschedError
 from fluentsched.handlers.signature import Function, matched
 from fluentsched.model import Timer
 from fluentsched.runtime.threads import run_blocking
@@ -21,6 +21,7 @@ from fluentsched.syntax import (
     RruleLike,
     ZoneLike,
     check_finished,
+    check_start,
     describe_duration,
     explain,
     read_duration,
@@ -29,7 +30,14 @@ from fluentsched.syntax import (
     steps,
     write_expression,
 )
-from fluentsched.timemath import BusinessCalendar, Duration, Expression, new_series, to_datetime
+from fluentsched.timemath import (
+    BusinessCalendar,
+    Duration,
+    Expression,
+    firings_gone,
+    new_series,
+    to_datetime,
+)
 
 if TYPE_CHECKING:
     from pendulum import DateTime
@@ -206,6 +214,7 @@ class Sentence(Steps[C]):
             return []
         zone = expression.zone or self._owner.timezone
         anchor = self._owner._now() if now is None else read_instant(now, zone)
+        check_start(expression, anchor, zone)
         calendar = self._owner._calendar(expression.calendar)
         firings = new_series(expression, anchor, zone, calendar)
         instants = [firings.first()]
@@ -227,7 +236,19 @@ class Sentence(Steps[C]):
         english = explain(expression, expression.zone or self._owner.timezone)
         if jitter := self._plan.options.jitter:
             english += f", delayed by up to {describe_duration(Duration(micros=jitter))}"
+        if gone := self._firings_gone():
+            english += f"; {gone:,} {'has' if gone == 1 else 'have'} already gone by"
         return english
+
+    def _firings_gone(self) -> int:
+        owner, expression = self._owner, self._plan.expression
+        if expression.times is None:
+            return 0
+        try:
+            zone, calendar = expression.zone or owner.timezone, owner._calendar(expression.calendar)
+            return firings_gone(expression, owner._now(), zone, calendar)[0]
+        except FluentschedError:  # A chain that cannot be set can still be explained.
+            return 0
 
     def __call__(self, function: F) -> F:
         """As a decorator: register the function, and declare a timer that calls it."""

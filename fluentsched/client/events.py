@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, NamedTuple
 
 from fluentsched.client.caller import note_cause, running_subscription
+from fluentsched.client.roster import look_for_workers
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.checks import check_name
 from fluentsched.codec.events import check_ancestors, read_events, write_event
@@ -45,5 +46,7 @@ async def publish(
     event = NewEvent(text, now, topics(type, entity, ancestors), senders, dedupe)
     is_new = await client.publish(event, external)
     published = read_events(f"[{text}]", zone)[0] if is_new else None
+    if not client.has_looked_for_workers:
+        await look_for_workers(client, external)
     note_cause(now)
     return published

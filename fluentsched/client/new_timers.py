@@ -13,6 +13,7 @@ from fluentsched.client import listing
 from fluentsched.client.bulk_buffer import BulkBuffer
 from fluentsched.client.calendars import find, follow_calendar, for_setting
 from fluentsched.client.caller import as_set_by_caller, note_cause
+from fluentsched.client.roster import look_for_workers
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec import snapshots
 from fluentsched.codec.calendars import UNNAMED, Resolved, version_of
@@ -21,9 +22,9 @@ from fluentsched.errors import FluentschedError, StoreError
 from fluentsched.handlers.registry import Registry
 from fluentsched.handlers.signature import Function
 from fluentsched.model import Timer
-from fluentsched.runtime.log import depth_of_caller, log
+from fluentsched.runtime.log import depth_of_caller
 from fluentsched.runtime.threads import pause
-from fluentsched.stores import calendars, workers
+from fluentsched.stores import calendars
 from fluentsched.stores.external import ExternalTransaction
 from fluentsched.stores.rows import NewTimer
 
@@ -141,29 +142,15 @@ class UnknownHandlers:
         self.checked: set[str] = set()
         self._client = client
         self._registry = registry
-        self._warns_of_no_worker = True
 
     async def check(self, handler: str, external: ExternalTransaction | None) -> None:
         """Callers skip this for a name in `checked`, so the hot path reads nothing."""
         if len(self.checked) > _MOST_REMEMBERED:
             self.checked.clear()
-        store = self._client.store
-        try:
-            if external:
-                roster = await external.perform(partial(workers.roster, store.now()))
-            else:
-                roster = await self._client.ask(workers.read_roster, store)
-        except StoreError:
-            return  # The timer is stored, and its caller must not be told otherwise.
-        if handler in self.checked:
+        roster = await look_for_workers(self._client, external)
+        if roster is None or handler in self.checked:
             return
         self.checked.add(handler)
-        if self._warns_of_no_worker and not roster.ever_served:
-            self._warns_of_no_worker = False
-            log.warning(
-                "no worker has served %s yet, so its timers will not fire until one is started",
-                store.location,
-            )
         known = set(self._registry.by_name)
         known.update(*(json.loads(worker.handlers) for worker in roster.workers))
         if known and handler not in known:

@@ -13,7 +13,8 @@ from fluentsched.client.bulk_buffer import BulkBuffer
 from fluentsched.client.group_commit import GroupCommit, with_fate
 from fluentsched.client.waiters import Waiters
 from fluentsched.errors import ChainError, StoreError
-from fluentsched.runtime.clock import Clock
+from fluentsched.runtime.clock import DAY, Clock
+from fluentsched.runtime.log import log
 from fluentsched.runtime.threads import (
     ArrivalOrder,
     HostThread,
@@ -27,6 +28,8 @@ from fluentsched.stores.external import ExternalTransaction, adapt
 from fluentsched.stores.rows import NewEvent, NewTimer, TimerRow
 from fluentsched.stores.statements import Parameters, Rows, Sql, Verb, fetch
 from fluentsched.stores.store import Store
+from fluentsched.syntax import describe_duration
+from fluentsched.timemath import Duration
 
 T = TypeVar("T")
 
@@ -72,6 +75,7 @@ class StoreClient:
         self.history = history
         """How long this scheduler says that runs are kept, if it does."""
         self._owes_history = history is not None
+        self.has_looked_for_workers = False
         self._find_connection = find_connection
         self._lock = threading.Lock()
         self._opening: Future[None] | None = None
@@ -126,9 +130,16 @@ class StoreClient:
 
     def state_history(self) -> None:
         """Tell the store of `history`, once. One that only reads never does. This blocks."""
-        if self._owes_history and history.kept_for(self.store) != self.history:
+        if self._owes_history and (was := history.kept_for(self.store)) != self.history:
             verb = partial(declarations.set_note, history.SETTING, str(self.history))
             self.store.perform("many", verb)
+            if was and self.history is not None and self.history < was:
+                log.warning(
+                    "this scheduler shortens the history of %s from %s to %s, "
+                    "so workers will delete older runs",
+                    self.store.location,
+                    *map(_describe_span, (was, self.history)),
+                )
         self._owes_history = False
 
     def external(self, connection: object) -> ExternalTransaction | None:
@@ -256,3 +267,8 @@ class StoreClient:
 
 async def _put_through(external: ExternalTransaction, timer: NewTimer, now: int) -> TimerRow | None:
     return next(iter(await external.put([[timer]], now, report=True)), None)
+
+
+def _describe_span(micros: int) -> str:
+    days, micros = divmod(micros, DAY)
+    return describe_duration(Duration(days=days, micros=micros))

@@ -11,7 +11,7 @@ from typing import Any
 
 from fluentsched.codec import type_names
 from fluentsched.codec.rebuilding import Rebuilder
-from fluentsched.codec.round_trip import check_same
+from fluentsched.codec.round_trip import check_heeded, check_same
 from fluentsched.codec.type_names import Names
 from fluentsched.codec.typed import plain
 from fluentsched.errors import ContextError
@@ -61,11 +61,7 @@ def write_model(model: Any, annotation: Any, *, makes_key: bool) -> str:
     if annotation is None:
         return with_names(text, {"type": names["type"]})
     rebuilder = Rebuilder()
-    try:
-        arrived = rebuilder.rebuild(annotation, json.loads(text), names)
-    except ContextError as misfit:
-        raise ContextError(f"the context would not fit its annotation: {misfit}") from None
-    check_same(model, arrived)
+    check_same(model, _fitted(rebuilder, annotation, json.loads(text), names))
     if makes_key and rebuilder.of_objects:
         others = type_names.pruned(names, rebuilder.needed - rebuilder.of_objects)
         try:
@@ -77,6 +73,19 @@ def write_model(model: Any, annotation: Any, *, makes_key: bool) -> str:
             ) from None
     # The model's own name is always kept, since the worker's annotation may not be this one.
     return with_names(text, type_names.pruned(names, {id(names), *rebuilder.needed}))
+
+
+def check_plain(text: str, annotation: Any) -> None:
+    """Refuse what `write_plain` wrote, if it does not make the model that `annotation` names."""
+    value, names = read_context(text)
+    check_heeded(value, _fitted(Rebuilder(), annotation, value, names))
+
+
+def _fitted(rebuilder: Rebuilder, annotation: Any, value: Any, names: Names) -> Any:
+    try:
+        return rebuilder.rebuild(annotation, value, names)
+    except ContextError as misfit:
+        raise ContextError(f"the context would not fit its annotation: {misfit}") from None
 
 
 def write_edit(stored: str, text: str) -> str:

@@ -13,7 +13,7 @@ from fluentsched.codec.rulebook import has_rules, stamp_of
 from fluentsched.errors import ChainError
 from fluentsched.runtime.clock import system_now
 from fluentsched.stores.rows import LISTED_AT, NewTimer, TimerKind
-from fluentsched.syntax import check_finished, write_expression
+from fluentsched.syntax import check_finished, check_start, write_expression
 from fluentsched.timemath import Expression, opening_count, series
 from fluentsched.timemath.expression import Date, Fixed, Moment, Start
 from fluentsched.timemath.zones import is_representable
@@ -150,6 +150,8 @@ class Template:
 
     def checked(self) -> "Template":
         """This is for a new schedule. An import or a restart must not fail for one that stands."""
+        if self._traits.repeats:
+            check_start(self.plan.expression, self._now, self._zone)
         if self._calendar.base and self._traits.kind == "timer":
             check_known(self._calendar, self._due, self._zone)
         return self

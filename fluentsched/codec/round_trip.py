@@ -33,6 +33,42 @@ def check_same(given: Any, arrived: Any, path: str = "context") -> None:
         raise _changed(path, repr(given), repr(arrived))
 
 
+def check_heeded(given: Any, arrived: Any, path: str = "context") -> None:
+    """Raise a `ContextError` for a key of plain JSON that names a field, yet did not set it."""
+    if isinstance(given, dict) and is_model(type(arrived)):
+        keys = _heeded_keys(given, arrived, path) if is_pydantic(type(arrived)) else {}
+        fields = _fields(arrived)
+        for key, each in given.items():
+            check_heeded(each, fields.get(keys.get(key) or key), f"{path}.{key:.60}")
+    elif isinstance(given, dict) and isinstance(arrived, Mapping):
+        for (key, each), other in zip(given.items(), arrived.values(), strict=False):
+            check_heeded(each, arrived.get(key, other), f"{path}[{key!r:.60}]")
+    elif _are_like_sequences(given, list(arrived) if isinstance(arrived, tuple) else arrived):
+        for place, each in enumerate(given):
+            check_heeded(each, arrived[place], f"{path}[{place}]")
+
+
+def _heeded_keys(given: dict[str, Any], model: Any, path: str) -> dict[str, str]:
+    """Return the name of the field that each alias of a pydantic model stands for."""
+    fields = type(model).model_fields
+    names = {
+        alias: name
+        for name, field in fields.items()
+        for alias in getattr(field.validation_alias, "choices", [field.validation_alias])
+        if isinstance(alias, str)
+    }
+    extras = model.__pydantic_extra__ or {}
+    for name, field in fields.items():
+        for key in given.keys() & {name, field.serialization_alias} - names.keys():
+            if key in extras or name not in model.model_fields_set:
+                alias = field.validation_alias or name
+                raise ContextError(
+                    f"{path}.{key} would be ignored, as {type(model).__name__} reads that field "
+                    f"from {alias!r}"
+                )
+    return names
+
+
 def _is_same_class(given: type, arrived: type) -> bool:
     """By name, since a notebook's cell that runs again makes a new class."""
     return is_model(arrived) and name_of(given) == name_of(arrived)

@@ -169,7 +169,10 @@ class Registry:
         if handler and handler.binding.passed_over and context is not None:
             handler.check_takes_context()
         if context is None or type(context) is dict or not is_model(type(context)):
-            return write_plain(context)
+            text = write_plain(context)
+            if handler and handler.annotation:
+                handler.annotation.check_json(text)
+            return text
         if handler:
             annotation = handler.annotation and handler.annotation.of_models
         else:  # Another process has it, and is taken to ask for this class.

@@ -20,6 +20,7 @@ from typing import (
     overload,
 )
 
+from fluentsched.codec.context import check_plain
 from fluentsched.codec.rebuilding import Rebuilder, evaluate, models_among
 from fluentsched.codec.type_names import Names, was_model
 from fluentsched.errors import ChainError, ContextError
@@ -137,6 +138,16 @@ class ContextAnnotation:
         with suppress(ContextError):
             return self.of_models if all(models_among(self.of_models)) else None
         return None
+
+    def check_json(self, text: str) -> None:
+        """Refuse a context that was given as JSON, if it would fail or mislead when it is due."""
+        try:
+            if self.of_models is None:
+                return
+        except ContextError:  # Its class may be defined by then, so `of_json` is not settled yet.
+            return
+        if self.of_json is not None:
+            check_plain(text, self.of_json)
 
     def _unquoted(self) -> Any:
         """From Python 3.14 the signature has text, which has lost the scope that it was in."""

@@ -8,7 +8,7 @@ from fluentsched.syntax.parse.days import DaysLike, read_calendar_name, read_day
 from fluentsched.syntax.parse.durations import DurationLike, Rate, read_duration, read_rate
 from fluentsched.syntax.parse.expressions import read_expression
 from fluentsched.syntax.parse.moments import MomentLike, read_instant, read_last_instant
-from fluentsched.syntax.parse.pitfalls import check_finished
+from fluentsched.syntax.parse.pitfalls import check_finished, check_start
 from fluentsched.syntax.parse.rrule import RruleLike
 from fluentsched.syntax.parse.zones import ZoneLike, read_zone
 from fluentsched.syntax.subscriptions import Interest, topics
@@ -22,6 +22,7 @@ __all__ = [
     "RruleLike",
     "ZoneLike",
     "check_finished",
+    "check_start",
     "describe_duration",
     "explain",
     "read_calendar_name",

@@ -20,7 +20,7 @@ from fluentsched.syntax.parse.cron import Pasted
 from fluentsched.syntax.parse.patterns import EveryOther, RepeatStep, When
 from fluentsched.timemath.cron import OnStart
 from fluentsched.timemath.day_maps import Roll
-from fluentsched.timemath.days import Date, DayPattern, Days, Pattern, or_last_day
+from fluentsched.timemath.days import BusinessDay, Date, DayPattern, Days, Pattern, or_last_day
 from fluentsched.timemath.duration import DAY, ZERO, Duration
 from fluentsched.timemath.expression import (
     After,
@@ -222,6 +222,11 @@ def _with_days(expression: Expression, on: Matching) -> Expression:
             period, moves = Duration(months=months), (*on.shifts, *adjustments)
             if on.rule.has_bare_day:
                 patterns = frozenset(map(or_last_day, patterns))
+        case Matching() if patterns == {BusinessDay()}:
+            raise ChainError(
+                "this repeat has its days already; to move a firing off a closed day, use "
+                "roll('following') or roll('preceding'), and to drop it, only('business day')"
+            )
         case _:
             raise ChainError(
                 "a day pattern in on() goes with one interval: whole weeks for days of the week, "

@@ -7,7 +7,14 @@ from fluentsched.timemath.calendars import MONDAY_TO_FRIDAY, BusinessCalendar
 from fluentsched.timemath.counting import Checkpoint
 from fluentsched.timemath.duration import Duration
 from fluentsched.timemath.expression import Expression
-from fluentsched.timemath.firings import Series, count_between, new_series, opening_count, series
+from fluentsched.timemath.firings import (
+    Series,
+    count_between,
+    firings_gone,
+    new_series,
+    opening_count,
+    series,
+)
 from fluentsched.timemath.point import add
 from fluentsched.timemath.zones import to_datetime, to_instant
 
@@ -20,6 +27,7 @@ __all__ = [
     "Series",
     "add",
     "count_between",
+    "firings_gone",
     "new_series",
     "opening_count",
     "series",

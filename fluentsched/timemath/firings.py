@@ -107,15 +107,8 @@ def opening_count(
     `series` counts `times` from the anchor, so a stored timer's count does not hang on how its
     text would be read today. Raises NeverFires if all have gone by.
     """
-    if expression.times is None or not expression.repeats:
-        return None
-    start = _dated_start(expression, anchor, zone, calendar)
-    if start is None or (earlier := max(start - _BEFORE_ANY_ROLL, EARLIEST)) >= anchor:
-        return None
-    first = series(expression, anchor, zone, None, calendar).first()
-    whole = series(expression._replace(until=None), earlier, zone, None, calendar)
-    gone, last = count_between(whole, earlier, first - 1)
-    if last is None:
+    gone, last = firings_gone(expression, anchor, zone, calendar)
+    if last is None or expression.times is None:
         return None
     if gone == expression.times:
         raise NeverFires(
@@ -123,7 +116,33 @@ def opening_count(
             f"{to_datetime(last, zone).isoformat(' ')}; for more, give a later start. "
             "A program that sets this at each start can declare it, or catch NeverFires"
         )
+    first = series(expression, anchor, zone, None, calendar).first()
     return Checkpoint(first, expression.times - gone - 1)
+
+
+def firings_gone(
+    expression: Expression, anchor: int, zone: str, calendar: BusinessCalendar = MONDAY_TO_FRIDAY
+) -> tuple[int, int | None]:
+    """How many of `times` a dated start has used up by the anchor, and the last of them."""
+    if expression.times is None or not expression.repeats:
+        return 0, None
+    start = _dated_start(expression, anchor, zone, calendar)
+    if start is None or (earlier := max(start - _BEFORE_ANY_ROLL, EARLIEST)) >= anchor:
+        return 0, None
+    first = series(expression, anchor, zone, None, calendar).first()
+    whole = series(expression._replace(until=None), earlier, zone, None, calendar)
+    gone, last = count_between(whole, earlier, first - 1)
+    # Today's date means "from today", unless its midnight may have been the plan's only firing.
+    if last == start and gone < expression.times and _starts_today(expression, anchor, zone):
+        return 0, None
+    return gone, last
+
+
+def _starts_today(expression: Expression, anchor: int, zone: str) -> bool:
+    """Whether the start is today's date, with no time."""
+    today = to_datetime(anchor, zone)
+    is_today = expression.start == Moment(Date(today.year, today.month, today.day))
+    return is_today and not expression.shifts
 
 
 def new_series(

@@ -26,6 +26,7 @@ from fluentsched.worker.declarations import Declarer
 from fluentsched.worker.lease import Lease
 from fluentsched.worker.outage import Outage
 from fluentsched.worker.rate_limits import allowances
+from fluentsched.worker.runs import log_cut_off
 from fluentsched.worker.sources import Sources
 from fluentsched.worker.turns import RETRY_SECONDS, Turns
 
@@ -237,6 +238,7 @@ class RunningWorker:
     async def _retire(self) -> None:
         self._turns.stop_by = time.monotonic()
         attempts = list(self._runner.under_way)
+        log_cut_off([each for each in attempts if each.task])
         for attempt in attempts:
             attempt.interrupt("stopped")
         try:

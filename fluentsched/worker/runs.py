@@ -66,7 +66,9 @@ class Runner:
 
     def cut_off_all(self) -> None:
         """Settle the runs whose threads are about to end with the process."""
-        for attempt in list(self.under_way):
+        attempts = list(self.under_way)
+        log_cut_off([each for each in attempts if not each.task])
+        for attempt in attempts:
             attempt.interruption = attempt.interruption or "stopped"
             self._finish(attempt, SystemExit())
 
@@ -263,3 +265,8 @@ class Runner:
         if self._client.clock is not None:
             self._client.clock.handler_errors.append(error)
         return settlement
+
+
+def log_cut_off(attempts: list[Attempt]) -> None:
+    for key in sorted(each.firing.claim.key for each in attempts):
+        log.warning("the worker is stopping, and cuts off the run of timer %r", key)

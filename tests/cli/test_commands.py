@@ -86,7 +86,9 @@ async def test_a_timer_that_timed_out_says_so_and_needs_a_retry(cli, store):
 async def test_an_event_that_nobody_hears_is_not_called_published(cli, store, monkeypatch):
     await store.subscribe("order", entity="7").call("ship")
     dropped = "Dropped: no subscription matches this order.paid event\n"
-    assert cli("publish", "order.paid", "--entity", "8") == (0, dropped, "")
+    unheard = cli("publish", "order.paid", "--entity", "8")
+    assert (unheard.status, unheard.out) == (0, dropped)
+    assert unheard.err.startswith("warning: no worker has served")
     assert cli("publish", "order.paid", "--entity", "7").out.startswith("Published order.paid as ")
     assert (await store.health()).backlog == 1
     monkeypatch.setattr("fluentsched.cli.commands.events._MOST_CHECKED", 1)

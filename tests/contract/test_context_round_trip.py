@@ -152,8 +152,8 @@ async def test_it_arrives_as_given(scheduler, clock, handle, annotation, context
     ],
 )
 async def test_or_it_is_refused(scheduler, handle, annotation, context, words):
-    handle(annotation)
     await scheduler.after("1h").with_key("k").call("h")
+    handle(annotation)
     with pytest.raises(ContextError, match=re.escape(words)):
         await scheduler.now().call("h", context)
     with pytest.raises(ContextError, match=re.escape(words)):
@@ -235,12 +235,44 @@ async def test_a_context_is_not_dropped_for_a_parameters_default(scheduler):
 
 
 async def test_a_recursive_union_is_not_tried_in_every_combination(scheduler, clock, handle):
-    given, rule, misfit = handle(And | Or), "x", 0
+    rule, misfit = "x", 0
     for _ in range(45):
         rule, misfit = Or([rule]), {"args": [misfit]}
+    await scheduler.after("3s").with_key("misfit").call("h", misfit)
+    given = handle(And | Or)
     timer = await scheduler.after("1s").call("h", rule)
     await scheduler.after("2s").call("h", timer.context)
-    await scheduler.after("3s").with_key("misfit").call("h", misfit)
+    with pytest.raises(ContextError, match="would not fit"):
+        await scheduler.now().call("h", misfit)
     await clock.advance("3s", raise_errors=False)
     assert given == [rule, rule]
     assert "does not fit" in (await scheduler.get("misfit")).error
+
+
+class Sweep(BaseModel):
+    customer_id: int = Field(alias="customerId")
+    dry_run: bool = Field(False, alias="dryRun")
+    then: list["Sweep"] = []
+
+
+@pytest.mark.parametrize(
+    ("context", "refusal"),
+    [
+        (None, "would not fit"),
+        ({"customerId": "x"}, "context.customerId"),
+        ({"customerId": 1, "dry_run": True}, "context.dry_run would be ignored.*'dryRun'"),
+        ({"customerId": 1, "then": [{"customerId": 2, "dry_run": True}]}, r"then\[0\].dry_run"),
+    ],
+)
+async def test_a_plain_context_is_checked_against_the_model(scheduler, clock, context, refusal):
+    got = []
+
+    @scheduler.handler
+    async def sweep(context: Sweep):
+        got.append(context.dry_run)
+
+    with pytest.raises(ContextError, match=refusal):
+        await scheduler.now().call(sweep, context)
+    await scheduler.now().call(sweep, {"customerId": 1, "dryRun": True, "note": "no field"})
+    await clock.advance("1s")
+    assert got == [True]

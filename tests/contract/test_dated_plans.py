@@ -62,3 +62,43 @@ async def test_a_plan_that_is_over_leaves_its_key_alone(scheduler, if_exists):
     with pytest.raises(NeverFires, match="declare it, or catch NeverFires"):
         await over.with_key("loan", if_exists=if_exists).call("note")
     assert (await scheduler.get("loan")).due == stored.due
+
+
+@pytest.mark.parametrize("text", ["every month", "every 1st", "cron 0 0 1 * *"])
+async def test_a_plan_from_todays_date_loses_no_firing(scheduler, runs, clock, text):
+    await clock.advance("10h")
+    plan = scheduler.parse(f"{text} starting 2027-01-01 times 3").with_key("loan")
+    await plan.call("note")
+    await clock.advance("40days")
+    await plan.call("note")
+    await clock.advance("3months")
+    with pytest.raises(NeverFires):
+        await plan.call("note")
+    assert days(runs) == ["02-01", "03-01", "04-01"]
+
+
+async def test_a_declared_plan_from_todays_date_outlasts_restarts(open_scheduler, url, clock):
+    paid = []
+    await clock.advance("10h")
+    for _ in range(4):
+        worker = open_scheduler(url, clock=clock)
+
+        @worker.parse("every month starting 2027-01-01 times 3")
+        async def pay(run):
+            paid.append(run)
+
+        async with worker:
+            await clock.advance("35days")
+    assert days(paid) == ["02-01", "03-01", "04-01"]
+
+
+@pytest.mark.parametrize("text", ["every 1h times 3", "every 1month times 1"])
+async def test_a_plan_that_ran_out_today_is_not_set_again(scheduler, clock, text):
+    await clock.advance("10h")
+    with pytest.raises(NeverFires):
+        await scheduler.parse(f"on 2027-01-01 {text}").call("note")
+
+
+def test_explain_says_how_many_have_gone_by(scheduler):
+    assert scheduler.parse(PLANS[0]).explain().endswith("; 2 have already gone by")
+    assert "gone" not in scheduler.parse("on 2027-02-01 every 1month times 4").explain()

@@ -47,3 +47,11 @@ async def test_it_moves_with_an_export_but_never_shortens(open_scheduler, url, c
             await old.export(file := io.StringIO())
         await open_scheduler(url, clock=clock).restore(file.getvalue().splitlines())
     assert await left_after("30days") == 3
+
+
+async def test_shortening_it_is_logged(left_after, caplog):
+    await left_after("1h", history="30days")
+    await left_after("1h", history="365days")
+    assert "shortens" not in caplog.text
+    await left_after("1h", history="1day")
+    assert caplog.text.count("from 365 days to 1 day") == 1

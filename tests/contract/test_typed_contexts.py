@@ -114,15 +114,19 @@ EVERYTHING = Everything(
 def deliver(scheduler, clock):
     """What a handler that is annotated so is given or, if it fails, its error."""
 
-    async def deliver(annotation, context):
+    async def deliver(annotation, context, *, is_known=True):
         given = []
 
         def handler(context):
             given.append(context)
 
         handler.__annotations__["context"] = annotation
-        scheduler.handler(name=(name := f"h{len(scheduler.handler_names)}"))(handler)
-        timer = await scheduler.now().call(name, context)
+        scheduler.expect_handler(name := f"h{len(scheduler.handler_names)}")
+        if is_known:
+            scheduler.handler(name=name)(handler)
+        timer = await scheduler.after("1s").call(name, context)
+        if not is_known:
+            scheduler.handler(name=name)(handler)
         await clock.advance("1h", raise_errors=False)
         [run] = await scheduler.history(timer.key)
         if run.outcome == "succeeded":
@@ -182,7 +186,11 @@ async def test_what_does_not_fit_fails_at_once_and_names_the_field(scheduler, de
         (Everything, everything | {"pair": [1]}, "context.pair should have 2 items, not 1"),
         (Unreadable, {"share": 1}, "context.share cannot be rebuilt, as its annotation in"),
     ]:
-        assert f"does not fit its annotation: {words}" in await deliver(annotation, context)
+        with pytest.raises(ContextError) as refusal:
+            await deliver(annotation, context)
+        assert words in str(refusal.value)
+        error = await deliver(annotation, context, is_known=False)
+        assert f"does not fit its annotation: {words}" in error
 
 
 async def test_a_model_that_cannot_be_stored_is_refused(scheduler, runs):
@@ -244,14 +252,14 @@ def test_pydantic_is_not_imported():
 
 async def test_a_hook_hears_of_a_context_that_does_not_fit(scheduler, clock):
     heard = []
+    await scheduler.after("1s").call("bill", {"customer": 7})
 
-    @scheduler.handler
+    @scheduler.handler(name="bill")
     def bill(context: Invoice): ...
 
     @scheduler.on_failure
     def page(run, context):
         heard.append((run.attempt, context))
 
-    await scheduler.now().call(bill, {"customer": 7})
     await clock.advance("1h", raise_errors=False)
     assert heard == [(1, {"customer": 7})]

@@ -6,6 +6,7 @@ from datetime import date, timedelta
 import pytest
 
 from fluentsched import ChainError, ParseError, Scheduler
+from fluentsched.syntax import read_expression
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 scheduler = Scheduler(":memory:", timezone="UTC")
@@ -204,3 +205,59 @@ def test_hours_after_an_exception_may_be_its_own(hours, exception):
         scheduler.parse(f"every hour {exception} {hours}")
     offered = str(scheduler.parse(f"every hour {hours} {exception}"))
     assert offered.startswith("every 1h between 09:00 and 17:00 excluding friday")
+
+
+@pytest.mark.parametrize(
+    ("line", "firsts"),
+    [
+        ("every 15th starting january", ["2027-01-15 00", "2028-01-15 00"]),
+        ("every quarter on the 1st", ["2027-04-01 00", "2027-02-01 00"]),
+        ("quarterly on the first business day", ["2027-04-01 00", "2027-02-01 00"]),
+        ("every 1quarter on last day roll following", ["2027-03-31 00", "2027-02-01 00"]),
+        ("every year on the 15th", ["2027-01-15 00", "2027-12-15 00"]),
+        ("every month on the 1st until 2027-12-31 at 9am", ["2027-02-01 09", "2027-02-01 00"]),
+        ("monthly on the 1st until 2027-12-31 at 09:00", ["2027-02-01 09", "2027-02-01 00"]),
+        ("every 16th or the next business day", ["2027-01-18 00"]),
+        ("monthly on the 15th, 3 times", ["2027-01-15 00"]),
+        ("this friday at 5pm", ["2027-01-15 17"]),
+        ("twice a month", ["2027-01-15 00"]),
+    ],
+)
+def test_a_refusal_offers_each_reading(line, firsts):
+    def first(text):
+        return f"{scheduler.parse(text).preview(1, now='2027-01-12 10:00')[0]:%F %H}"
+
+    with pytest.raises((ChainError, ParseError)) as refusal:
+        first(line)
+    offers = re.findall(
+        r"(?:write|as in|(?<=') or) '([^']+)'", str(refusal.value).split("; ", 1)[1]
+    )
+    assert [first(offer) for offer in offers] == firsts
+
+
+@pytest.mark.parametrize(
+    ("line", "hint"),
+    [
+        ("every weekday at 9am in EST", "'America/New_York'.*'UTC-5'"),
+        ("monthly on the 15th on business days", "'roll following'"),
+        ("every business day except holidays", "write 'every business day in calendar US'"),
+        ("every half year", "'6months'"),
+    ],
+)
+def test_a_hint_fits_the_line(line, hint):
+    with pytest.raises((ChainError, ParseError), match=hint):
+        days(line)
+
+
+@pytest.mark.parametrize(
+    "stored",
+    ["every 1year on 15th", "every 1st until 2027-12-31 at 09:00", "at 09:00 every 1day in EST"],
+)
+def test_stored_text_is_not_doubted(stored):
+    assert read_expression(stored).repeats
+
+
+def test_explain_says_that_a_day_passes_over_shorter_months():
+    assert "(passing over shorter months)" in scheduler.every("31st").explain()
+    assert "(passing over the 30th in shorter" in scheduler.every("15th and 30th").explain()
+    assert "passing" not in scheduler.parse("every month on the 31st").explain()

@@ -15,6 +15,7 @@ from fluentsched.timemath.days import (
     Days,
     InMonths,
     Pattern,
+    is_missing_from_some_months,
 )
 from fluentsched.timemath.duration import HOUR, MILLISECOND, MINUTE, SECOND, Duration
 from fluentsched.timemath.expression import Date, Day, DayRule, RelativeDay, RelativePeriod, Weekday
@@ -61,9 +62,15 @@ def describe_rule(rule: DayRule, *, once: bool = False) -> str:
     parts = [f"every {listed(weekly)}"] if weekly else []
     if monthly:
         parts.append(listed([_nth_day(each) for each in monthly]))
+    text = " and ".join(parts)
     if months or days:
-        return f"{' and '.join(parts)} of {period}"
-    return " and ".join(parts) + (f" of {'the' if once else 'every'} month" if monthly else "")
+        text += f" of {period}"
+    elif monthly:
+        text += f" of {'the' if once else 'every'} month"
+    if once or not (missing := [each for each in monthly if is_missing_from_some_months(each)]):
+        return text
+    which = "" if len(patterns) == 1 else f"{listed([_nth_day(each) for each in missing])} in "
+    return f"{text} (passing over {which}shorter months)"
 
 
 def describe_days(days: Days) -> str:

@@ -34,7 +34,7 @@ _ISO_UNITS = {f"iso_{name}": unit for name, unit in _UNITS.items()}
 
 _MICROSECOND = timedelta(microseconds=1)
 _USE_MINUS = "a duration has no sign, so use plus() or minus() for the direction"
-_USE_WHOLE_UNITS = "days and months vary in length, so use a smaller unit, as in '1day12h'"
+_USE_WHOLE_UNITS = "these vary in length, so use a smaller unit, as in '6months' or '1day12h'"
 _TOO_LONG = f"more than {MAX_YEARS:,} years"
 
 _HIGHEST_COUNT = 1_000_000

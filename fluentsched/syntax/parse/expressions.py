@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import TypeVar
 
@@ -43,7 +43,17 @@ from fluentsched.syntax.parse.rrule import is_pasted, read_rrule, visit_rrule
 from fluentsched.syntax.parse.sentences import in_plain_steps
 from fluentsched.syntax.parse.suggestions import tried
 from fluentsched.syntax.parse.zones import visit_zone
-from fluentsched.timemath.expression import After, Expression, Now
+from fluentsched.timemath.duration import Duration
+from fluentsched.timemath.expression import (
+    After,
+    DayRule,
+    Expression,
+    Interval,
+    Matching,
+    Monthly,
+    Now,
+)
+from fluentsched.timemath.starts import time_of_day
 
 T = TypeVar("T")
 
@@ -63,10 +73,10 @@ def read_expression(text: str) -> Expression:
 def _read_text(text: str) -> Expression:
     if is_pasted(text):
         return checked(with_rrule(Expression(), read_rrule(text)))
-    return _read_line(text, _visit_line)
+    return _read_line(text, partial(_visit_line, text))
 
 
-def _visit_line(phrase: Phrase) -> Expression:
+def _visit_line(text: str, phrase: Phrase) -> Expression:
     expression = Expression()
     parts = phrase.find_all("step", "moment", "cron_clause")
     steps = [part.choice if part.rule == "step" else part for part in parts]
@@ -82,7 +92,32 @@ def _visit_line(phrase: Phrase) -> Expression:
             )
     if phrase.find("once") and expression.repeats:
         raise ChainError(f"{quote(phrase.source)} cannot both fire once and repeat")
+    every = phrase.find("every_step")
+    if every and every.find("quarter") and (doubt := pitfalls.doubt_of_quarters(expression)):
+        raise every.error(f"an unclear {quote(every.text)}", doubt)
+    # Stores write "until friday at 17:00" too, but never a sentence or one of these.
+    is_typed = phrase.source != text or phrase.find("twelve_hour", "named_time", "lone_unit")
+    if is_typed and (end := phrase.find("until_step")):
+        _check_time_of_end(expression, end)
     return checked(expression)
+
+
+def _check_time_of_end(expression: Expression, end: Phrase) -> None:
+    """In "until friday at 9am", a repeat by days that has no time of day may be meant to get it."""
+    match expression.repeat or expression.on:
+        case Interval(Duration(micros=0)) | Monthly() | Matching(DayRule()):
+            joint = end.find("before_time")
+        case _:
+            return
+    is_timed = time_of_day(expression.start, "UTC") is not None
+    if is_timed or not joint or "at" not in joint.text.lower() or end.find("offset"):
+        return
+    day, time = end["which_day"].text, end["time"].text
+    raise end.error(
+        f"an unclear {quote(end.text)}",
+        f"for the time of each firing, write {quote(end.replaced_by(f'at {time} until {day}'))}. "
+        f"For that of the end, write {quote(joint.replaced_by(' '))}",
+    )
 
 
 def _visit_cron(step: Phrase) -> Pasted:

@@ -10,10 +10,12 @@ from fluentsched.syntax.error_messages import quote
 from fluentsched.syntax.format.days import whole_months, write_patterns
 from fluentsched.syntax.format.expressions import write_expression
 from fluentsched.syntax.limits import CACHE_SIZE
-from fluentsched.timemath import series
+from fluentsched.syntax.parse.days import read_days
+from fluentsched.timemath import series, to_datetime
 from fluentsched.timemath.day_maps import Roll
 from fluentsched.timemath.days import (
     BusinessDay,
+    Date,
     DateRange,
     is_missing_from_some_months,
     or_last_day,
@@ -22,6 +24,7 @@ from fluentsched.timemath.duration import DAY, Duration
 from fluentsched.timemath.expression import (
     DayRule,
     Expression,
+    Fixed,
     Interval,
     Matching,
     Moment,
@@ -29,12 +32,15 @@ from fluentsched.timemath.expression import (
     Weekday,
 )
 from fluentsched.timemath.rrule import Recurrence
+from fluentsched.timemath.starts import locate, time_of_day
 
 # It is in mid-month, so that a chain that takes its day from "now" is not doubted.
 _SAMPLE_ANCHOR = 14 * DAY
 _SAMPLE_SIZE = 60
 # Firings that are closer than this, on average, do not each stand for a month.
 _HALF_A_MONTH = 15 * DAY
+# These zones have no summer time, unlike most of the places that go by their names.
+_WINTER_TIMES = {"EST": ("America/New_York", "UTC-5"), "MST": ("America/Denver", "UTC-7")}
 
 
 def check_order(before: Expression, move: Duration) -> None:
@@ -85,6 +91,79 @@ def check_finished(expression: Expression) -> None:
         raise ChainError(_drifts("time of day"))
     if (expression.calendar or expression.roll) and (doubt := _doubt(expression)):
         raise ChainError(doubt)
+    if expression.zone in _WINTER_TIMES:
+        _check_winter_time(expression, expression.zone)
+    if type(repeat) is Matching:
+        _check_month_of_year(expression)
+
+
+def check_start(expression: Expression, now: int, zone: str) -> None:
+    """Refuse a repeat from the present month, which would wait for that month of the next year."""
+    match expression.start:
+        case Moment(Date(None, int(month), None)) as start if expression.repeats:
+            today = to_datetime(now, zone)
+        case _:
+            return
+    if today.month == month and locate(start, now, zone).instant > now + _HALF_A_MONTH:
+        days = Date(today.year, month, today.day), Date(today.year + 1, month, 1)
+        this, later = (_line(_from_day(expression, day)) for day in days)
+        raise ChainError(
+            f"the month of the start has begun; to start now, write {this}. "
+            f"To wait for next year's, write {later}"
+        )
+
+
+def doubt_of_quarters(expression: Expression) -> str:
+    """Doubt days of "every quarter" with no start. Only its words tell it from "3months"."""
+    if not (rule := _unstarted_rule(expression)) or rule.period.months != 3:
+        return ""
+    is_from_end = all((pattern.nth or 0) < 0 for pattern in rule.patterns)
+    month, months = (3, "mar,jun,sep,dec") if is_from_end else (1, "jan,apr,jul,oct")
+    return (
+        f"for quarters of the year, write {_line(_in_months(expression, rule, month, months))}. "
+        f"To count from now, write {_line(expression)}"
+    )
+
+
+def _check_month_of_year(expression: Expression) -> None:
+    rule = _unstarted_rule(expression)
+    if rule is None or not rule.period.months or rule.period.months % 12:
+        return
+    first, last = (_line(_from_day(expression, Date(2000, month, 1))) for month in (1, 12))
+    if rule.period.months == 12:
+        ends = (1, "jan"), (12, "dec")
+        first, last = (_line(_in_months(expression, rule, *end)) for end in ends)
+    raise ChainError(f"a yearly day needs its month; name it, as in {first} or {last}")
+
+
+def _unstarted_rule(expression: Expression) -> DayRule | None:
+    """Return the day rule, if nothing but the moment of setting says where its periods begin."""
+    match expression.start, expression.repeat:
+        case None | Moment(day=None), Matching(DayRule() as rule) if not expression.shifts:
+            return rule
+    return None
+
+
+def _in_months(expression: Expression, rule: DayRule, first: int, months: str) -> Expression:
+    assert isinstance(expression.repeat, Matching)
+    if expression.roll or expression.repeat.shifts:  # `only` would judge the moved day.
+        return _from_day(expression, Date(2000, first, 1))
+    only = expression.only | {read_days([months], "only")}
+    return expression._replace(repeat=Matching(DayRule(rule.patterns)), only=only)
+
+
+def _from_day(expression: Expression, day: Date) -> Expression:
+    return expression._replace(start=Moment(day, time_of_day(expression.start, "UTC")))
+
+
+def _check_winter_time(expression: Expression, zone: str) -> None:
+    is_one_instant = isinstance(expression.start, Fixed) and not expression.repeats
+    if not (expression.zone_is_pinned or is_one_instant):
+        place, offset = _WINTER_TIMES[zone]
+        raise ChainError(
+            f"the zone {zone!r} has no summer time; for clocks that change, write {place!r}. "
+            f"For the same offset all year, write {offset!r}"
+        )
 
 
 @lru_cache(CACHE_SIZE)

@@ -50,8 +50,6 @@ def in_plain_steps(sentence: Phrase) -> str:
             raise clause.error("a day of some months that is then moved", remedy)
         if clause.rule in ("said_period_edge", "said_moved_day"):
             steps[index] = _edge_of_period(clause, sentence) or steps[index]
-        if clause.rule == "said_day_of_month":
-            _check_quarter(clause, sentence, repeat)
     return " ".join(sorted(steps, key=_place))
 
 
@@ -116,16 +114,6 @@ def _move(clause: Phrase) -> str:
         remedy = "count days, weeks or business days, and give the time of day with 'at'"
         raise distance.error(f"an unclear {quote(distance.text)}", remedy)
     return f"{'minus' if clause.find('said_before') else 'plus'} {distance.text}"
-
-
-def _check_quarter(clause: Phrase, sentence: Phrase, repeat: str) -> None:
-    """Without a start, the interval would count from this month, and miss the quarters' ends."""
-    has_start = sentence.find("said_start", "said_delay", *_ON_A_DAY)
-    is_quarterly = repeat in ("every quarter", "every 1quarter")
-    if is_quarterly and not has_start and clause.find("nth_last", "nth_from_last"):
-        days = clause["said_nths"].text
-        readings = (quote(f"{days} of every {each}") for each in ("quarter", "3 months"))
-        raise clause.error(f"an unclear {quote(clause.text)}", f"write {' or '.join(readings)}")
 
 
 def _place(step: str) -> tuple[bool, bool]:

@@ -15,7 +15,8 @@ from fluentsched.syntax.parse import peg
 from fluentsched.syntax.parse.peg import Phrase
 from fluentsched.syntax.parse.sentences import day_and_months
 from fluentsched.syntax.parse.zones import looks_like_a_zone, zone_of_word
-from fluentsched.timemath.expression import Expression
+from fluentsched.timemath.days import BusinessDay
+from fluentsched.timemath.expression import DayRule, Expression, Matching
 
 # These methods take the text of each rule.
 _METHODS = {
@@ -45,6 +46,13 @@ _MOST_RESPELLED = 4
 ROLLS = "a roll is 'following' or 'preceding', and either may be 'modified'"
 _HOLIDAYS = "holidays come from a calendar, such as a country's; to skip them and weekends, write"
 _PERIOD_ENDS = {"month": "last day", "quarter": "1quarter minus 1day", "year": "1year minus 1day"}
+_TWICE = {
+    "day": ("daily at 9am and 5pm", "every 12h"),
+    "hour": ("every 30min",),
+    "week": ("every monday and thursday",),
+    "month": ("every 1st and 15th",),
+    "year": ("every 1 of jan,jul", "every 6months"),
+}
 
 is_a_trial: ContextVar[bool] = ContextVar("is_a_trial", default=False)
 """While it is set, reading gives no advice of its own."""
@@ -175,8 +183,38 @@ def _holidays(_: Phrase) -> str:
 
 def _holidays_line(slip: Phrase) -> str:
     calendar = "" if "calendar" in slip.source.lower() else " in calendar US"
-    line = slip["but_holidays"].replaced_by(f"only business day{calendar}")
+    clause = slip["but_holidays"]
+    line = clause.replaced_by(f"only business day{calendar}")
+    plain = " ".join(clause.replaced_by(calendar).split())
+    match tried(("parse", plain)):
+        case Expression(repeat=Matching(DayRule(patterns), ())) if all(
+            isinstance(each, BusinessDay) for each in patterns
+        ):
+            line = plain
     return _prefixed(_HOLIDAYS, _lines(line))
+
+
+def _or_open_line(slip: Phrase) -> str:
+    way = "following" if slip.find("or_later") else "preceding"
+    line = _lines(slip["or_open"].replaced_by(f" roll {way}"))
+    return _prefixed("to move a firing off a closed day, write", line)
+
+
+def _count_line(slip: Phrase) -> str:
+    count = slip["count"]
+    line = _lines(count.replaced_by(f" for {count['firing_count'].text} times"))
+    return _prefixed("for so many firings in all, write", line)
+
+
+def _this_day_line(slip: Phrase) -> str:
+    day = slip["this_day"]
+    return _prefixed("for the first to come, write", _lines(day.replaced_by(day["weekday"].text)))
+
+
+def _so_often_line(slip: Phrase) -> str:
+    words = slip.source[slip["so_often"].start :].lower()
+    period = next((each for each in _TWICE if each in words), "day")
+    return _as_in("name each firing or the interval", *_TWICE[period])(slip)
 
 
 def _roll_line(slip: Phrase) -> str:
@@ -290,9 +328,7 @@ _SLIPS: dict[str, dict[str, Callable[[Phrase], str]]] = {
             "R3/2027-03-01T09:00Z/PT2H",
             "R/PT2H until 2027-03-01",
         ),
-        "line_so_often": _as_in(
-            "name the times or the interval", "daily at 9am and 5pm", "every 12h"
-        ),
+        "line_so_often": _so_often_line,
         "line_half_month": _as_in(
             "name the days or the interval", "every 1st and 15th", "every 2months"
         ),
@@ -312,6 +348,9 @@ _SLIPS: dict[str, dict[str, Callable[[Phrase], str]]] = {
             "name the day that ends the week", "daily until friday", "every sunday"
         ),
         "line_past_hour": _as_in("put the minutes after a colon", "hourly at :15"),
+        "line_or_open": _or_open_line,
+        "line_count": _count_line,
+        "line_this_day": _this_day_line,
     },
 }
 
