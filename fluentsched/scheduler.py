@@ -415,8 +415,8 @@ class Scheduler(Steps[Chain]):
         is what to pass as `after`.
         """
         selection = self._filtered(prefix, handler)._replace(state=state, kind=kind)
-        part = None if contains in (None, "") else check_name(contains, "part of a key")
-        return await listing.timers(self._client, selection, limit, after, part)
+        selection = listing.containing(selection, contains)
+        return await listing.timers(self._client, selection, limit, after)
 
     async def running(self, key: str | None = None, *, limit: int = 100) -> Runs:
         """The runs that are under way on any worker, oldest first. A key has at most one, which
@@ -620,22 +620,25 @@ class Scheduler(Steps[Chain]):
     async def retry_all(
         self,
         *,
+        key: str | None = None,
         prefix: str | None = None,
+        contains: str | None = None,
         handler: str | Function | None = None,
         every_failure: bool = False,
         error: str | None = None,
+        until: MomentLike | None = None,
         connection: object = None,
     ) -> int:
         """`retry` the timers that pass the filters, of which one is required. Return how many.
 
         With `every_failure` it retries and counts open failures, each timer's oldest first.
+        With `until`, which is not enough alone, it leaves those that gave up later.
         """
-        if every_failure:
-            selection = self._some_failures(prefix, handler, error)
-            return await failures.retry(self._client, selection, connection)
-        if error is not None:
+        if error is not None and not every_failure:
             raise ChainError("error= picks among open failures, so it needs every_failure=True")
-        return await failures.retry_newest(self._client, self._some(prefix, handler), connection)
+        selection = self._failures(key, prefix, contains, handler, error)
+        retry = failures.retry if every_failure else failures.retry_newest
+        return await retry(self._client, failures.some(selection, until, self.timezone), connection)
 
     # Failures
 
@@ -645,22 +648,29 @@ class Scheduler(Steps[Chain]):
         *,
         handler: str | Function | None = None,
         prefix: str | None = None,
+        contains: str | None = None,
         error: str | None = None,
         limit: int = 100,
         after: Run | None = None,
     ) -> Runs:
         """A page of open failures, newest first: the last run of each firing that gave up.
 
-        `error` is the last line of an error, as `failure_groups` gives it.
+        `contains` is any part of a key, and `error` is a line that `failure_groups` gives.
         """
-        selection = failures.narrowed(self._filtered(prefix, handler), key=key, error=error)
+        selection = self._failures(key, prefix, contains, handler, error)
         return await failures.page(self._client, selection, limit, after)
 
     async def failure_groups(
-        self, *, prefix: str | None = None, handler: str | Function | None = None, limit: int = 100
+        self,
+        key: str | None = None,
+        *,
+        prefix: str | None = None,
+        contains: str | None = None,
+        handler: str | Function | None = None,
+        limit: int = 100,
     ) -> list[FailureGroup]:
-        """Open failures, counted by handler and the last line of their error, most first."""
-        selection = self._filtered(prefix, handler)
+        """Open failures, counted by handler and their exception's first line, most first."""
+        selection = self._failures(key, prefix, contains, handler)
         return await failures.groups(self._client, selection, limit, self.timezone)
 
     async def dismiss(
@@ -673,13 +683,20 @@ class Scheduler(Steps[Chain]):
     async def dismiss_all(
         self,
         *,
+        key: str | None = None,
         prefix: str | None = None,
+        contains: str | None = None,
         handler: str | Function | None = None,
         error: str | None = None,
+        until: MomentLike | None = None,
         connection: object = None,
     ) -> int:
-        """Close the failures that pass the filters, of which one is required. Return how many."""
-        selection = self._some_failures(prefix, handler, error)
+        """Close the failures that pass the filters, of which one is required. Return how many.
+
+        With `until`, which is not enough alone, it leaves those that gave up later.
+        """
+        selection = self._failures(key, prefix, contains, handler, error)
+        selection = failures.some(selection, until, self.timezone)
         return await failures.dismiss(self._client, selection, connection)
 
     # The store as a whole
@@ -836,11 +853,16 @@ class Scheduler(Steps[Chain]):
             raise ChainError("say which timers: give handler=, or a prefix= that is not empty")
         return self._filtered(prefix, handler)
 
-    def _some_failures(
-        self, prefix: str | None, handler: str | Function | None, error: str | None
+    def _failures(
+        self,
+        key: str | None,
+        prefix: str | None,
+        contains: str | None,
+        handler: str | Function | None,
+        error: str | None = None,
     ) -> Selection:
-        named = self._filtered(prefix, handler) if error else self._some(prefix, handler)
-        return failures.narrowed(named, error=error)
+        selection = listing.containing(self._filtered(prefix, handler), contains)
+        return failures.narrowed(selection, key=key, error=error)
 
 
 def _keyed(key: str) -> Selection:

@@ -11,6 +11,7 @@ from fluentsched.errors import ChainError
 from fluentsched.model import FailureGroup, Run, Runs
 from fluentsched.stores import failures
 from fluentsched.stores.rows import Selection
+from fluentsched.syntax import MomentLike, read_last_instant
 from fluentsched.timemath import to_datetime, to_instant
 
 
@@ -28,6 +29,14 @@ def narrowed(
         run_id=None if run_id is None else check_name(run_id, "run id"),
         error=None if error is None else storable(error),
     )
+
+
+def some(selection: Selection, until: MomentLike | None, zone: str) -> Selection:
+    """Check the filters of a change in bulk, and add its cut-off."""
+    # An empty filter is more often an unset variable than a wish to act on every failure.
+    if not any(selection):
+        raise ChainError("say which timers: give handler=, key=, or a prefix= that is not empty")
+    return selection._replace(until=None if until is None else read_last_instant(until, zone))
 
 
 async def page(client: StoreClient, selection: Selection, limit: int, after: Run | None) -> Runs:

@@ -8,7 +8,7 @@ from fluentsched.client import waits
 from fluentsched.client.calendars import find_all
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec import snapshots
-from fluentsched.codec.checks import check_choice, check_count
+from fluentsched.codec.checks import check_choice, check_count, check_name
 from fluentsched.codec.rulebook import read_stamp
 from fluentsched.errors import ChainError
 from fluentsched.model import Remote, Run, Runs, Timer, Timers
@@ -26,11 +26,7 @@ async def get(client: StoreClient, key: str) -> Timer | None:
 
 
 async def timers(
-    client: StoreClient,
-    selection: Selection,
-    limit: int,
-    after: Timer | None,
-    contains: str | None = None,
+    client: StoreClient, selection: Selection, limit: int, after: Timer | None
 ) -> Timers:
     if selection.state is not None:
         check_choice(selection.state, get_args(State), "state")
@@ -38,10 +34,10 @@ async def timers(
         check_choice(selection.kind, get_args(Kind), "kind")
     start = None if after is None else (position(after, Timer), after.key)
     check_count(limit, "limit", least=0)
-    if contains is None:
+    if selection.contains is None:
         rows = await client.look(listing.page, selection, limit, start)
         return await _shown(client, rows)
-    rows, stopped_at = await client.look(listing.search, contains, selection, limit, start)
+    rows, stopped_at = await client.look(listing.search, selection, limit, start)
     page = await _shown(client, rows)
     if stopped_at:
         [page.stopped_at] = await _shown(client, [stopped_at])
@@ -66,6 +62,12 @@ async def _shown(client: StoreClient, rows: list[TimerRow]) -> Timers:
 async def running(client: StoreClient, key: str | None, limit: int) -> Runs:
     rows = await client.look(listing.running, key, check_count(limit, "limit", least=0))
     return Runs(map(snapshots.running, rows))
+
+
+def containing(selection: Selection, part: str | None) -> Selection:
+    if part in (None, ""):
+        return selection
+    return selection._replace(contains=check_name(part, "part of a key"))
 
 
 def ended(

@@ -24,6 +24,7 @@ from fluentsched.stores.store import Store
 _FILTERS = name_filters("f") | {
     "run_id": "f.alone = 0 AND f.run_id = :run_id",
     "error": f"{LAST_LINE} = :error",
+    "until": "f.failed_at + 0 <= :until",
     "after_id": "(f.failed_at, f.id) < (:after_finished, :after_id)",
 }
 

@@ -3,7 +3,6 @@
 In these queries `t` is a key's row, and `s` the firing that its series has come to, if any.
 """
 
-import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -243,16 +242,10 @@ def page(store: "Store", selection: Selection, limit: int, after: SortKey | None
     return _fill(store, _sort, given | {"keys": to_json(few)}, after or _FIRST, _LAST)
 
 
-def search(
-    store: "Store", part: str, selection: Selection, limit: int, after: SortKey | None
-) -> Found:
-    """Like `page`, for keys that contain `part`. No index can tell, so it stops after a time.
-
-    Databases agree on case only from A to Z, so only that is ignored.
-    """
+def search(store: "Store", selection: Selection, limit: int, after: SortKey | None) -> Found:
+    """Like `page`, for part of a key. No index can find that, so it stops after a time."""
     deadline = time.monotonic() + SEARCH_SECONDS
-    literal = re.sub("[!%_]", r"!\g<0>", part.encode().lower().decode())
-    given = store.sql.bind(selection, part=f"%{literal}%")
+    given = store.sql.bind(selection)
     rows: list[TimerRow] = []
     start, step = after or _FIRST, _FIRST_STEP
     while True:
@@ -315,7 +308,6 @@ def _walk(store: "Store", given: Parameters, start: SortKey, end: SortKey) -> li
     found: list[SortKey] = []
     for table, listed in _LISTS_BY_STATE.get(given.get("state", ""), _LISTS).items():
         by_name = {name: f"({sql}) IS TRUE" for name, sql in name_filters(table).items()}
-        by_name["part"] = f"lower({table}.key) LIKE :part ESCAPE '!'"
         is_wanted = conditions(by_name, given)
         if "state" in given:
             is_wanted += f" AND (SELECT {STATE} FROM {_OTHER_ROW[table]}) = :state"

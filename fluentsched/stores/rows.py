@@ -451,6 +451,8 @@ class Selection(NamedTuple):
     run_id: str | None = None
     error: str | None = None
     """Only the failures whose error ends in this line."""
+    contains: str | None = None
+    """Any part of a key."""
 
 
 class TimerRow(NamedTuple):

@@ -14,6 +14,7 @@ store's only write lock. So it has no other effects, and reaches the store only 
 """
 
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -83,6 +84,7 @@ def name_filters(table: str) -> dict[str, str]:
         "prefix": f"{table}.key >= :prefix",
         "prefix_end": f"{table}.key < :prefix_end",
         "pattern": f"{table}.key LIKE :pattern",
+        "part": f"lower({table}.key) LIKE :part ESCAPE '!'",
         "handler": f"{table}.handler = :handler",
     }
 
@@ -166,5 +168,9 @@ class Sql(ABC):
         if not all(map(self.can_hold, selection)):
             selection = Selection(key="")
         bounds = self.prefix_bound(selection.prefix) if selection.prefix else {}
+        if selection.contains:
+            # Databases agree on case only from A to Z, so only that is ignored.
+            literal = re.sub("[!%_]", r"!\g<0>", selection.contains.encode().lower().decode())
+            others["part"] = f"%{literal}%"
         given = selection._asdict() | others | bounds
         return {name: value for name, value in given.items() if value is not None}

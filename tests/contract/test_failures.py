@@ -3,6 +3,7 @@
 import asyncio
 import io
 import json
+from datetime import timedelta
 
 import pytest
 
@@ -183,6 +184,37 @@ async def test_they_are_grouped_by_handler_and_last_line(scheduler, till):
     assert await scheduler.retry_all(every_failure=True, error=groups[1].error) == 1
     await till.wait("0s")
     assert ([hour for _, hour, _ in till.paid], await scheduler.failure_groups()) == ([3], [])
+
+
+async def test_a_cut_off_is_exact_and_spares_what_gave_up_later(scheduler, till):
+    await scheduler.every("1h").with_key("k").call("bill")
+    await till.wait("270min")
+    *_, second, first = await scheduler.failures()
+    just_before = second.finished - timedelta(microseconds=1)
+    assert await scheduler.dismiss_all(handler="bill", until=just_before) == 1
+    assert await scheduler.dismiss_all(handler="bill", until=first.finished) == 0
+    with pytest.raises(ChainError, match="soonish"):
+        await scheduler.dismiss_all(handler="bill", until="soonish")
+    with pytest.raises(ChainError, match="say which"):
+        await scheduler.dismiss_all(until=second.finished)
+    till.error = None
+    assert await scheduler.retry_all(key="k", every_failure=True, until=second.finished) == 1
+    assert await scheduler.retry_all(key="k", until="2027-01-01 3:30am") == 1
+    await till.wait("0s")
+    assert await hours(scheduler) == [4]
+    assert await scheduler.dismiss_all(key="k", until="2027-01-01") == 1
+
+
+async def test_they_are_picked_by_a_whole_key_or_any_part_of_one(scheduler, till):
+    for key in "customer:1", "customer:17", "Order_17":
+        await scheduler.after("1h").with_key(key).call("bill")
+    await till.wait("1h")
+    assert [each.count for each in await scheduler.failure_groups("customer:1")] == [1]
+    assert [each.count for each in await scheduler.failure_groups(contains="17")] == [2]
+    assert [run.key for run in await scheduler.failures(contains="R_1")] == ["Order_17"]
+    assert await scheduler.dismiss_all(key="customer:1") == 1
+    assert await scheduler.dismiss_all(contains="mer") == 1
+    assert [run.key for run in await scheduler.failures()] == ["Order_17"]
 
 
 async def test_acting_on_all_needs_a_filter(scheduler):

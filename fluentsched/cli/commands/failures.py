@@ -14,7 +14,7 @@ from fluentsched.cli.commands.timers import (
     no_such_timer,
 )
 from fluentsched.cli.lists import Everything, Limit, Pages, write_row, write_runs
-from fluentsched.cli.options import AsJson, HandlerOption, Prefix, Url, opened
+from fluentsched.cli.options import AsJson, HandlerOption, Prefix, Url, Zone, opened
 from fluentsched.cli.output import BadInput
 from fluentsched.display.text import counted, headline
 
@@ -29,6 +29,12 @@ Error = Annotated[
     str | None,
     typer.Option("--error", metavar="LINE", help="Those with this error, as --groups shows it."),
 ]
+Contains = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Those whose key has this anywhere.")
+]
+Until = Annotated[
+    str | None, typer.Option(metavar="MOMENT", help="Only those that gave up then or earlier.")
+]
 RunId = Annotated[
     str | None, typer.Option("--run", metavar="ID", help="This failure, as `failures` shows it.")
 ]
@@ -37,6 +43,7 @@ RunId = Annotated[
 def failures(
     key: Annotated[str | None, typer.Argument(metavar="KEY", help="Only this timer's.")] = None,
     prefix: Prefix = None,
+    contains: Contains = None,
     handler: HandlerOption = None,
     error: Error = None,
     grouped: Annotated[
@@ -56,18 +63,25 @@ def failures(
       fluentsched failures --groups
       fluentsched failures --handler charge --json
     """
-    if grouped and (key, error) != (None, None):
-        raise BadInput("--groups goes with --prefix and --handler, but not a key or --error")
+    if grouped and error is not None:
+        raise BadInput("give --groups or --error, but not both")
     with opened(url) as scheduler:
         if grouped:
             most = _MOST_GROUPS if everything else limit
-            groups = scheduler.sync.failure_groups(prefix=prefix, handler=handler, limit=most + 1)
+            groups = scheduler.sync.failure_groups(
+                key, prefix=prefix, contains=contains, handler=handler, limit=most + 1
+            )
             _write_groups(groups[:most], as_json)
             if groups[most:]:
                 output.remark(f"There are more groups than these {most:,}: use --all or -n.")
             return
         fetch = partial(
-            scheduler.sync.failures, key=key, prefix=prefix, handler=handler, error=error
+            scheduler.sync.failures,
+            key=key,
+            prefix=prefix,
+            contains=contains,
+            handler=handler,
+            error=error,
         )
         pages = Pages(fetch, None if everything else limit)
         write_runs(pages, _cells, as_json=as_json, are_failures=True)
@@ -83,6 +97,8 @@ def retry(
         bool, typer.Option("--every-failure", help="Each open failure, not each timer's last.")
     ] = False,
     error: Error = None,
+    until: Until = None,
+    zone: Zone = None,
     url: Url = None,
 ) -> None:
     """Run failed firings again.
@@ -93,21 +109,19 @@ def retry(
       fluentsched retry trial:42
       fluentsched retry --handler remind --every-failure
     """
-    _check(keys, prefix, handler, error, run_id)
+    _check(keys, prefix, handler, error, run_id, until)
     if run_id and every_failure:
         raise BadInput("give --run or --every-failure, but not both")
-    with opened(url) as scheduler:
+    with opened(url, zone=zone) as scheduler:
 
         def retry_key(key: str) -> bool:
-            if not every_failure:
+            if run_id is not None:
                 return scheduler.sync.retry(key, run_id)
-            pages = Pages(partial(scheduler.sync.failures, key), None)
-            found = [run.id for page in pages for run in page]
-            return sum(scheduler.sync.retry(key, each) for each in reversed(found)) > 0
+            return scheduler.sync.retry_all(key=key, every_failure=every_failure, until=until) > 0
 
         def why_not(key: str) -> str:
-            if run_id:
-                return _no_failure(run_id, key)
+            if run_id or until:
+                return _no_failure(run_id, until, key)
             if (timer := scheduler.sync.get(key)) is None:
                 return no_such_timer(key)
             if timer.retry_at:
@@ -119,7 +133,11 @@ def retry(
         else:
             every_failure = every_failure or error is not None
             count = scheduler.sync.retry_all(
-                prefix=prefix, handler=handler, every_failure=every_failure, error=error
+                prefix=prefix,
+                handler=handler,
+                every_failure=every_failure,
+                error=error,
+                until=until,
             )
             output.say(f"Retrying {counted(count, 'failure' if every_failure else 'timer')}")
 
@@ -130,6 +148,8 @@ def dismiss(
     handler: HandlerOption = None,
     run_id: RunId = None,
     error: Error = None,
+    until: Until = None,
+    zone: Zone = None,
     url: Url = None,
 ) -> None:
     """Close failures without running them.
@@ -140,13 +160,20 @@ def dismiss(
       fluentsched dismiss trial:42
       fluentsched dismiss --handler charge --error "ValueError: card closed"
     """
-    _check(keys, prefix, handler, error, run_id)
-    with opened(url) as scheduler:
+    _check(keys, prefix, handler, error, run_id, until)
+    with opened(url, zone=zone) as scheduler:
+
+        def dismiss_key(key: str) -> bool:
+            if run_id is not None:
+                return scheduler.sync.dismiss(key, run_id)
+            return scheduler.sync.dismiss_all(key=key, until=until) > 0
+
         if keys:
-            act = partial(scheduler.sync.dismiss, run_id=run_id)
-            for_each_key(keys, act, "Dismissed", partial(_no_failure, run_id))
+            for_each_key(keys, dismiss_key, "Dismissed", partial(_no_failure, run_id, until))
         else:
-            count = scheduler.sync.dismiss_all(prefix=prefix, handler=handler, error=error)
+            count = scheduler.sync.dismiss_all(
+                prefix=prefix, handler=handler, error=error, until=until
+            )
             output.say(f"Dismissed {counted(count, 'failure')}")
 
 
@@ -156,7 +183,10 @@ def _check(
     handler: str | None,
     error: str | None,
     run_id: str | None,
+    until: str | None,
 ) -> None:
+    if run_id is not None and until is not None:
+        raise BadInput("give --run or --until, but not both")
     if run_id is not None and len(keys or ()) != 1:
         raise BadInput("--run goes with the one key whose failure it is")
     if keys and error is not None:
@@ -165,8 +195,9 @@ def _check(
         check_selection(keys, prefix, handler)
 
 
-def _no_failure(run_id: str | None, key: str) -> str:
-    return f"{key!r} has no open failure" + (f" with the id {run_id!r}" if run_id else "")
+def _no_failure(run_id: str | None, until: str | None, key: str) -> str:
+    which = f" with the id {run_id!r}" if run_id else f" up to {until!r}" if until else ""
+    return f"{key!r} has no open failure{which}"
 
 
 def _cells(run: "Run") -> tuple[object, ...]:
