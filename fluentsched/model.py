@@ -13,6 +13,7 @@ from typing import (
     Any,
     ClassVar,
     Generic,
+    Literal,
     NamedTuple,
     Protocol,
     Self,
@@ -86,10 +87,23 @@ class TimerDetails(NamedTuple):
     paused_at: int | None = None
 
 
+@dataclass(frozen=True)
+class OpenFailure:
+    """What stands ready for the retry of a firing that gave up."""
+
+    retry: Literal["waiting", "running"] | None
+    """How far a retry has come, if one was asked for."""
+    context: Any
+    """What `retry(key, run_id)` sends."""
+    timer_context: Any
+    """What it sends with `timer_context=True`. They differ if the timer has been updated since."""
+
+
 class RunDetails(NamedTuple):
     position: int | None = None
     """Where the page after it starts."""
     is_cancelled: Callable[[], bool] | None = None
+    open_failure: OpenFailure | None = None
     batch_size: int | None = None
 
 
@@ -146,7 +160,7 @@ class Timer(_Detailed[TimerDetails]):
     failures: int = 0
     """How many of its failures are open."""
     dropped_failures: int = 0
-    """How many of those are past its newest 1,000, and so keep only their error's last line."""
+    """How many of those are past its newest 1,000, and so keep only the exception's line."""
     requested: int = 0
     """How many runs wait outside its series: triggers, retries, a backfill's and owed ones."""
     version: str = ""
@@ -307,6 +321,21 @@ class Run(_Detailed[RunDetails]):
         return self._details.batch_size
 
     @property
+    def open_failure(self) -> OpenFailure | None:
+        """Its retry's state and context, if it is from `failures`."""
+        return self._details.open_failure
+
+    @property
+    def cursor(self) -> str | None:
+        """Text that stands for it as `after`, for an address to carry, if it is from a list."""
+        position = self._details.position
+        return (
+            None
+            if position is None
+            else f"{position}@{timemath.to_instant(self.finished or self.due)}"
+        )
+
+    @property
     def cancelled(self) -> bool:
         """Whether `cancel` has reached this run. In a handler, it changes when that happens."""
         is_cancelled = self._details.is_cancelled
@@ -372,10 +401,13 @@ class Runs(Page[Run]):
 
     _item = Run
 
+    stopped_at: Run | None = None
+    """Where a search ran out of time, if it did. To go on, pass this as `after`."""
+
 
 @dataclass(frozen=True)
 class FailureGroup:
-    """The open failures of one handler whose errors end in the same line."""
+    """The open failures of one handler whose exceptions have the same type and first line."""
 
     handler: str
     """Its name."""

@@ -425,22 +425,30 @@ class Scheduler(Steps[Chain]):
         key = None if key is None else check_name(key, "key")
         return await listing.running(self._client, key, limit)
 
+    async def upcoming(self, limit: int = 10) -> Timers:
+        """The scheduled timers that run next, the most overdue first. Unlike `timers`, which goes
+        by `due`, it counts a retry or a requested run from when that is ready.
+        """
+        return await listing.upcoming(self._client, limit)
+
     async def history(
         self,
         key: str | None = None,
         *,
+        contains: str | None = None,
         handler: str | Function | None = None,
         outcome: Outcome | Iterable[Outcome] | None = None,
         since: MomentLike | None = None,
         until: MomentLike | None = None,
         limit: int = 100,
-        after: Run | None = None,
+        after: Run | str | None = None,
     ) -> Runs:
         """A page of ended runs, newest first. For the next, pass this one's last as `after`.
 
         `outcome` is one or several. `since` and `until` bound when they ended, both included.
+        `contains` is any part of a key, and may run out of time as it does for `timers`.
         """
-        selection = self._filtered(None, handler)._replace(
+        selection = listing.containing(self._filtered(None, handler), contains)._replace(
             key=None if key is None else check_name(key, "key")
         )
         selection = listing.ended(selection, outcome, since, until, self.timezone)
@@ -571,16 +579,21 @@ class Scheduler(Steps[Chain]):
         return await timers.withdraw(self._client, check_name(key, "key"), if_version, connection)
 
     async def retry(
-        self, key: str, run_id: str | None = None, *, connection: object = None
+        self,
+        key: str,
+        run_id: str | None = None,
+        *,
+        timer_context: bool = False,
+        connection: object = None,
     ) -> bool:
         """Run a timer's newest open failure again, as the same run; says whether there was one.
 
-        With `run_id` it runs that open failure, with the context that it had.
+        With `run_id` it runs that open failure, with the context that it had. Without, or with
+        `timer_context`, a failure of the present timer gets the timer's context as it is now.
         """
-        if run_id is None:
-            return bool(await failures.retry_newest(self._client, _keyed(key), connection))
+        retry = failures.retry_newest if run_id is None or timer_context else failures.retry
         selection = failures.narrowed(_keyed(key), run_id=run_id)
-        return bool(await failures.retry(self._client, selection, connection))
+        return bool(await retry(self._client, selection, connection))
 
     async def cancel(
         self, key: str, run_id: str | None = None, *, connection: object = None
@@ -651,7 +664,7 @@ class Scheduler(Steps[Chain]):
         contains: str | None = None,
         error: str | None = None,
         limit: int = 100,
-        after: Run | None = None,
+        after: Run | str | None = None,
     ) -> Runs:
         """A page of open failures, newest first: the last run of each firing that gave up.
 

@@ -75,6 +75,7 @@ class SyncScheduler(Steps[SyncChain]):
     get = _blocking(Scheduler.get)
     timers = _blocking(Scheduler.timers)
     running = _blocking(Scheduler.running)
+    upcoming = _blocking(Scheduler.upcoming)
     history = _blocking(Scheduler.history)
     wait = _blocking(Scheduler.wait)
     publish = _blocking(Scheduler.publish)

@@ -28,7 +28,8 @@ def create_app(
     either lets a request in.
 
     A dict in the ASGI scope's `"fluentsched.form_fields"`, such as a host's CSRF token, is sent
-    back with every form that changes something.
+    back with every form that changes something. One in `"fluentsched.links"`, from labels to
+    addresses, is shown in the top bar.
 
     Args:
         token: What visitors sign in with, and programs send as a bearer token.

@@ -7,10 +7,11 @@ from decimal import Decimal
 from functools import partial
 
 from fluentsched import Conflict, FluentschedError, Scheduler
+from fluentsched.admin.filters import identity, pretty
 from fluentsched.admin.reviews import GONE, REVIEWS, Review, selected, skipping
 from fluentsched.admin.site import Fields, Refusal, Site
 from fluentsched.admin.versions import what_changed
-from fluentsched.admin.views import matching_groups
+from fluentsched.admin.views import key_filters, matching_groups
 
 _CLOSED = "No such failure is open any more."
 
@@ -114,7 +115,14 @@ async def _cancel(site: Site, fields: Fields) -> int:
 
 
 async def _retry(site: Site, fields: Fields) -> int:
-    was_open = await site.scheduler.retry(_key(fields), fields.get("run"))
+    key, shown = _key(fields), fields.get("timer_context")
+    if (
+        shown
+        and (timer := await site.scheduler.get(key))
+        and identity(pretty(timer.context)) != shown
+    ):
+        raise Refusal(409, "Nothing was done: the timer's context has changed again.")
+    was_open = await site.scheduler.retry(key, fields.get("run"), timer_context=bool(shown))
     return _done(was_open, "There is no failed run to retry.")
 
 
@@ -126,7 +134,9 @@ async def _close_all(is_retry: bool, site: Site, fields: Fields) -> int:
     scheduler, count = site.scheduler, 0
     close = partial(scheduler.retry_all, every_failure=True) if is_retry else scheduler.dismiss_all
     for handler, error in await _selections(scheduler, fields):
-        count += await close(prefix=fields.get("prefix"), handler=handler, error=error)
+        count += await close(
+            **key_filters(fields), handler=handler, error=error, until=fields.get("until")
+        )
     _done(count, _CLOSED)
     return count
 

@@ -133,6 +133,7 @@ class Site:
             "read_only": self.read_only,
             "location": self.scheduler.location,
             "health": None,
+            "host_links": request.scope.get("fluentsched.links", {}),
             "hidden_fields": request.scope.get("fluentsched.form_fields", {}),
             "may_sign_out": self.token is not None and self.token.admits(request),
         }

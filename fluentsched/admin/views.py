@@ -1,16 +1,17 @@
 """What each view reads. It asks one thing at a time, to leave the store to the workers."""
 
 import asyncio
-import math
+import re
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from fluentsched import FluentschedError, Health, Run, Scheduler, Timer
+from fluentsched.admin import pasted
 from fluentsched.admin.filters import identity
 from fluentsched.admin.reviews import next_to_skip
 from fluentsched.admin.site import Fields, Refusal, Site, View
@@ -31,6 +32,8 @@ _SEARCH_SECONDS = 3
 _SHORT_LIST = 8
 _NEXT_FIRINGS = 6
 _SPANS = {"hour": timedelta(hours=1), "day": timedelta(days=1)}
+_TO_THE_MINUTE = re.compile(r".*T\d\d:\d\d")
+_OF_KEY = ("key", "prefix", "contains")
 
 MOST_GROUPS = 5_000
 
@@ -39,13 +42,14 @@ _PREVIEWED = 10
 
 @dataclass(frozen=True)
 class NumberedPage(Generic[T]):
-    """Pages have numbers, since the API's own cursor is an object, which no address can carry."""
+    """Pages of runs count on from the end of the first, so that newer runs do not shift them."""
 
     items: list[T]
     number: int
     has_more: bool
     is_cut_short: bool = False
     """It is true if a search ran out of time, so that more may match."""
+    first_page_end: str | None = None
 
     @property
     def is_deepest(self) -> bool:
@@ -56,7 +60,9 @@ async def read_page(query: Fields, read: Reader[T]) -> NumberedPage[T]:
     number = _page_number(query.get("page") or "1")
     deadline = time.monotonic() + _SEARCH_SECONDS
     items: list[T] = []
-    after, to_skip = None, (number - 1) * PAGE_SIZE
+    end = query.get("after") if number > 1 else None
+    after: object = end
+    to_skip = (number - (2 if end else 1)) * PAGE_SIZE
     while limit := min(to_skip + PAGE_SIZE + 1 - len(items), _STRIDE):
         found = await read(limit=limit, after=after)
         items += found[to_skip:]
@@ -66,8 +72,11 @@ async def read_page(query: Fields, read: Reader[T]) -> NumberedPage[T]:
         elif (after := getattr(found, "stopped_at", None)) is None:
             break
         elif time.monotonic() > deadline:
-            return NumberedPage(items, number, has_more=False, is_cut_short=True)
-    return NumberedPage(items[:PAGE_SIZE], number, has_more=len(items) > PAGE_SIZE)
+            return NumberedPage(items, number, False, is_cut_short=True, first_page_end=end)
+    has_more = len(items) > PAGE_SIZE
+    if number == 1 and has_more:
+        end = getattr(items[PAGE_SIZE - 1], "cursor", None)
+    return NumberedPage(items[:PAGE_SIZE], number, has_more, first_page_end=end)
 
 
 def _page_number(text: str) -> int:
@@ -82,9 +91,8 @@ async def overview(site: Site, query: Fields) -> View:
     health = await scheduler.health()
     suspects: list[Timer] = []
     if is_behind(health):
-        suspects += await scheduler.timers(state="scheduled", kind="timer", limit=SUSPECTS)
+        suspects += await scheduler.upcoming(SUSPECTS)
         suspects += await scheduler.timers(state="scheduled", kind="subscription", limit=SUSPECTS)
-    coming = await scheduler.timers(state="scheduled", kind="timer", limit=_SHORT_LIST)
     return View(
         "overview.html",
         span=span,
@@ -94,7 +102,7 @@ async def overview(site: Site, query: Fields) -> View:
         hours=await scheduler.tallies("hour"),
         ever=await scheduler.tallies("handler"),
         handlers=await scheduler.tallies("handler", last=span),
-        coming=sorted(coming, key=_next_instant),
+        coming=await scheduler.upcoming(_SHORT_LIST),
         failed=await scheduler.failures(limit=_SHORT_LIST // 2),
         subscriptions=await scheduler.timers(kind="subscription", limit=_SHORT_LIST),
         job_problems=site.job_problems(),
@@ -111,6 +119,11 @@ async def timers(site: Site, query: Fields) -> View:
         page=page,
         is_filtered=bool(filters.keys() - {"kind"}),
         last_runs={each.key: await scheduler.history(each.key, limit=1) for each in page.items},
+        newest_failures={
+            each.key: await scheduler.failures(each.key, limit=1)
+            for each in page.items
+            if each.state == "failed" and each.backlog is None
+        },
         health=health,
         handler_names=await _handler_names(site, health),
     )
@@ -146,13 +159,13 @@ async def context(site: Site, query: Fields) -> View:
 
 
 async def failures(site: Site, query: Fields) -> View:
-    scheduler, filters = site.scheduler, _filters(query, "prefix", "handler", "group")
+    scheduler, filters = site.scheduler, _filters(query, *_OF_KEY, "handler", "group")
     if not (groups := await matching_groups(scheduler, filters)):
         groups = await matching_groups(scheduler, filters := _trimmed(filters))
     handler, error = filters.get("handler"), None
     if groups and "group" in filters:
         handler, error = groups[0].handler, groups[0].error
-    read = partial(scheduler.failures, prefix=filters.get("prefix"), handler=handler, error=error)
+    read = partial(scheduler.failures, **key_filters(filters), handler=handler, error=error)
     health = await scheduler.health()
     return View(
         "failures.html",
@@ -167,17 +180,24 @@ async def failures(site: Site, query: Fields) -> View:
 
 async def history(site: Site, query: Fields) -> View:
     health = await site.scheduler.health()
-    filters = _filters(query, "key", "handler", "outcome", "since", "until")
+    filters = _filters(query, "key", "contains", "handler", "outcome")
+    is_filtered, between = bool(filters), _filters(query, "since", "until")
+    period = query.get("last") or ("range" if between else "any")
     read: Reader[Run] = site.scheduler.history
     if filters.get("outcome") == "any_failure":
         del filters["outcome"]
         read = partial(read, outcome=FAILED)
-    if span := query.get("last"):  # A time that is typed in takes its place.
-        read = partial(read, since=_start(_span(span), health.now))
+    if period == "range":
+        filters |= between
+        if _TO_THE_MINUTE.fullmatch(filters.get("until", "")):
+            filters["until"] += ":59.999999"
+    elif period != "any":
+        read = partial(read, since=_start(_span(period), health.now))
     return View(
         "history.html",
         page=await _search(query, read, filters),
-        is_filtered=bool(filters or _filters(query, "outcome", "last")),
+        is_filtered=is_filtered or period != "any",
+        period=period,
         zone=site.scheduler.timezone,
         health=health,
         handler_names=await _handler_names(site, health),
@@ -209,11 +229,6 @@ def _start(span: str, now: datetime) -> datetime:
     return minute + timedelta(minutes=1) - _SPANS[span]
 
 
-def _next_instant(timer: Timer) -> float:
-    moment = timer.retry_at or timer.due
-    return moment.timestamp() if moment else math.inf
-
-
 def _filters(query: Fields, *names: str) -> dict[str, str]:
     """Pick the filters from a query. The scheduler checks them, and its errors name the cause."""
     return {name: value for name in names if (value := query.get(name))}
@@ -232,10 +247,14 @@ async def _search(query: Fields, read: Reader[T], filters: dict[str, str]) -> Nu
     return await read_page(query, partial(read, **trimmed))
 
 
+def key_filters(fields: Fields) -> dict[str, Any]:
+    return _filters(fields, *_OF_KEY)
+
+
 async def matching_groups(scheduler: Scheduler, fields: Fields) -> list[FailureGroup]:
     """Return the groups that a query means. `group` is a digest, as an error may be long."""
     found = await scheduler.failure_groups(
-        prefix=fields.get("prefix"), handler=fields.get("handler") or None, limit=MOST_GROUPS
+        **key_filters(fields), handler=fields.get("handler") or None, limit=MOST_GROUPS
     )
     wanted = fields.get("group")
     return [each for each in found if not wanted or identity(each.handler, each.error) == wanted]
@@ -244,7 +263,7 @@ async def matching_groups(scheduler: Scheduler, fields: Fields) -> list[FailureG
 def _try_expression(scheduler: Scheduler, text: str) -> dict[str, object]:
     """Read an expression for the Try view. This blocks."""
     try:
-        chain = scheduler.parse(text)
+        chain = pasted.read(scheduler, text)
         firings = chain.preview(_PREVIEWED)
         [now] = scheduler.now().preview(1)
     except FluentschedError as error:

@@ -43,6 +43,9 @@ Zone = Annotated[
 Prefix = Annotated[
     str | None, typer.Option("--prefix", metavar="TEXT", help="Those whose key begins with this.")
 ]
+Contains = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Those whose key has this anywhere.")
+]
 HandlerOption = Annotated[
     str | None, typer.Option("--handler", metavar="NAME", help="Those of this handler.")
 ]

@@ -125,12 +125,13 @@ def _run_row(run: Run) -> Row:
 
 
 def _failure_row(run: Run) -> Row:
+    error, retry = headline(run.error), run.open_failure and run.open_failure.retry
     return {
         "KEY": _text(name(run.key), "bold"),
         "HANDLER": _text(run.handler),
         "RUN": _text(run.id, "dim"),
         "DUE": _text(moment(run.due)),
-        "ERROR": _text(headline(run.error), "red"),
+        "ERROR": _text(f"retry {retry}: {error}", "dim") if retry else _text(error, "red"),
     }
 
 

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from fluentsched.client.listing import position
+from fluentsched.client.listing import read_cursor
 from fluentsched.client.store_client import StoreClient
 from fluentsched.client.timers import set_off
 from fluentsched.codec import snapshots
@@ -12,7 +12,7 @@ from fluentsched.model import FailureGroup, Run, Runs
 from fluentsched.stores import failures
 from fluentsched.stores.rows import Selection
 from fluentsched.syntax import MomentLike, read_last_instant
-from fluentsched.timemath import to_datetime, to_instant
+from fluentsched.timemath import to_datetime
 
 
 def narrowed(
@@ -23,7 +23,7 @@ def narrowed(
     error: str | None = None,
 ) -> Selection:
     if not isinstance(error, str | None):
-        raise ChainError(f"error is the last line of a failure's error, not {error!r:.60}")
+        raise ChainError(f"error is a line that failure_groups() gives, not {error!r:.60}")
     return selection._replace(
         key=selection.key if key is None else check_name(key, "key"),
         run_id=None if run_id is None else check_name(run_id, "run id"),
@@ -39,14 +39,13 @@ def some(selection: Selection, until: MomentLike | None, zone: str) -> Selection
     return selection._replace(until=None if until is None else read_last_instant(until, zone))
 
 
-async def page(client: StoreClient, selection: Selection, limit: int, after: Run | None) -> Runs:
-    start = None
-    if after is not None:
-        place = position(after, Run)
-        start = to_instant(after.finished or after.due), place
+async def page(
+    client: StoreClient, selection: Selection, limit: int, after: Run | str | None
+) -> Runs:
+    start = None if after is None else read_cursor(after)
     check_count(limit, "limit", least=0)
     rows = await client.look(failures.page, selection, limit, start)
-    return Runs(map(snapshots.run, rows))
+    return Runs(map(snapshots.failure, rows))
 
 
 async def groups(

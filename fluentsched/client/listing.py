@@ -1,5 +1,6 @@
 """Listing timers and history."""
 
+import re
 from collections.abc import Coroutine, Iterable
 from typing import Any, NamedTuple, cast, get_args
 
@@ -18,6 +19,7 @@ from fluentsched.stores.rows import Selection, TimerRow
 from fluentsched.syntax import DurationLike, MomentLike, read_instant, read_last_instant
 
 _REQUESTS_SHOWN = 10
+_CURSOR = re.compile(r"([0-9]{1,18})@(-?[0-9]{1,18})")
 
 
 async def get(client: StoreClient, key: str) -> Timer | None:
@@ -32,7 +34,7 @@ async def timers(
         check_choice(selection.state, get_args(State), "state")
     if selection.kind is not None:
         check_choice(selection.kind, get_args(Kind), "kind")
-    start = None if after is None else (position(after, Timer), after.key)
+    start = None if after is None else (_position(after), after.key)
     check_count(limit, "limit", least=0)
     if selection.contains is None:
         rows = await client.look(listing.page, selection, limit, start)
@@ -42,6 +44,11 @@ async def timers(
     if stopped_at:
         [page.stopped_at] = await _shown(client, [stopped_at])
     return page
+
+
+async def upcoming(client: StoreClient, limit: int) -> Timers:
+    check_count(limit, "limit", least=0)
+    return await _shown(client, await client.look(listing.upcoming, limit))
 
 
 async def _shown(client: StoreClient, rows: list[TimerRow]) -> Timers:
@@ -91,11 +98,18 @@ def ended(
     return selection._replace(outcomes=outcomes, since=first, until=last)
 
 
-async def runs(client: StoreClient, selection: Selection, limit: int, after: Run | None) -> Runs:
-    before = None if after is None else position(after, Run)
+async def runs(
+    client: StoreClient, selection: Selection, limit: int, after: Run | str | None
+) -> Runs:
+    before = None if after is None else read_cursor(after)[1]
     check_count(limit, "limit", least=0)
-    rows = await client.read(history.runs, client.store, selection, limit, before)
-    return Runs(map(snapshots.run, rows))
+    if selection.contains is None:
+        rows = await client.read(history.runs, client.store, selection, limit, before)
+        return Runs(map(snapshots.run, rows))
+    rows, stopped_at = await client.read(history.search, client.store, selection, limit, before)
+    page = Runs(map(snapshots.run, rows))
+    page.stopped_at = snapshots.run(stopped_at) if stopped_at else None
+    return page
 
 
 def remote(client: StoreClient) -> Remote:
@@ -117,7 +131,15 @@ class _Remote(NamedTuple):
         return run_blocking(work) if self.blocks else work
 
 
-def position(after: Timer | Run, kind: type[Timer | Run]) -> int:
-    if not isinstance(after, kind) or after._details.position is None:
-        raise ChainError(f"after is the last {kind.__name__} of the page before, not {after!r:.60}")
+def read_cursor(after: Run | str) -> tuple[int, int]:
+    """Return when a run ended, and its position."""
+    cursor = after.cursor if isinstance(after, Run) else after
+    if not isinstance(cursor, str) or not (found := _CURSOR.fullmatch(cursor)):
+        raise ChainError(f"after is the last Run of the page before, not {after!r:.60}")
+    return int(found[2]), int(found[1])
+
+
+def _position(after: Timer) -> int:
+    if not isinstance(after, Timer) or after._details.position is None:
+        raise ChainError(f"after is the last Timer of the page before, not {after!r:.60}")
     return after._details.position

@@ -10,10 +10,10 @@ from typing import Any
 from fluentsched.codec.context import read_context
 from fluentsched.codec.options import Options, read_options
 from fluentsched.codec.places import read_checkpoint
-from fluentsched.model import Remote, Run, RunDetails, Timer, TimerDetails
+from fluentsched.model import OpenFailure, Remote, Run, RunDetails, Timer, TimerDetails
 from fluentsched.stores.keys import TRACEBACKS_KEPT
 from fluentsched.stores.listing import Requested, Running
-from fluentsched.stores.rows import NewTimer, RunRow, TimerRow, version_of
+from fluentsched.stores.rows import FailureRow, NewTimer, RunRow, TimerRow, version_of
 from fluentsched.timemath import BusinessCalendar, Checkpoint, to_datetime
 
 _LAST_SHOWN = 253_402_300_799_000_000  # The end of the year 9999.
@@ -108,6 +108,13 @@ def running(row: Running) -> Run:
     due, started = (shown_time(at, row.zone) for at in (row.due, row.claimed))
     shown = Run(row.run_id, row.key, row.handler, due, row.attempt, started, worker=row.worker)
     return shown._with(RunDetails(None, lambda: bool(row.cancel_requested), row.size))
+
+
+def failure(row: FailureRow) -> Run:
+    own = _context(row.context)
+    newer = own if row.newer_context is None else _context(row.newer_context)
+    details = RunDetails(row.run.position, open_failure=OpenFailure(row.retry, own, newer))
+    return run(row.run)._with(details)
 
 
 def _requested_run(timer: TimerRow, row: Requested) -> Run:

@@ -3,6 +3,8 @@
 import re
 from datetime import UTC, datetime
 
+from fluentsched.runtime.causes import cause, group_size
+
 # Controls, marks that reorder or hide text, and what is no character at all, such as a byte that
 # was not UTF-8. The two joiners, which emoji and Persian need, are left alone.
 _UNSEEN = re.compile(
@@ -12,13 +14,6 @@ _UNSEEN = re.compile(
 # A space that cannot be seen or counted: at either end, or beside another.
 _STRAY_SPACE = re.compile(r"\A | \Z| (?= )|(?<= ) ")
 _LIKE_A_SPACE = re.compile(r"[^\S ]|␣")
-
-_GROUP_MARGIN = r"(?m)^ +\| ?"
-_GROUP_SIZE = r"(?m)^  \| .* \((\d+) sub-exceptions?\)$"
-_FIRST_MEMBER = r"(?m)^ +\+-\+-+ 1 -+\n"
-_MEMBER_END = r"(?m)^ +\+-{16}"
-_CHAINED = r"(?m)^(?:The above exception was|During handling of the above).*\n\n"
-_FRAMES = r'(?ms).*^  File "[^\n]*\n(?: [^\n]*\n)*'
 
 _UNITS = (("y", 31_557_600), ("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 
@@ -45,22 +40,10 @@ def _escape(match: re.Match[str]) -> str:
 
 
 def headline(error: str | None) -> str:
-    """Return the line of a traceback that names the exception, or any other error's first.
-
-    A group's own line says nothing of the cause, so its first member speaks for it.
-    """
-    last = re.split(_CHAINED, error or "")[-1]
-    if not (group := re.search(_GROUP_SIZE, last)):
-        return _exception(last)
-    member = re.split(_FIRST_MEMBER, re.split(_MEMBER_END, last)[0])[-1]
-    cause = _exception(re.split(_CHAINED, re.sub(_GROUP_MARGIN, "", member))[-1])
-    return f"{cause} ({'in' if group[1] == '1' else f'1 of {group[1]} in'} a group)"
-
-
-def _exception(last: str) -> str:
-    frames = re.match(_FRAMES, last)
-    message = last[frames.end() if frames else 0 :]
-    return message.strip().partition("\n")[0].rstrip()
+    """Return an error's cause, and say so if that is one member of a group."""
+    if not (size := group_size(error)):
+        return cause(error)
+    return f"{cause(error)} ({'in' if size == 1 else f'1 of {size} in'} a group)"
 
 
 def counted(count: int, noun: str) -> str:

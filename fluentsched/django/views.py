@@ -36,6 +36,8 @@ def page(request: HttpRequest, place: str = "") -> HttpResponse:
         raise PermissionDenied("timers are for staff with the permission fluentsched.view_timer")
     scope = _asgi_scope(request, place)
     scope["fluentsched.form_fields"] = {"csrfmiddlewaretoken": get_token(request)}
+    with suppress(NoReverseMatch):
+        scope["fluentsched.links"] = {"Django admin": reverse("admin:index")}
     app = _FOR_CHANGING if may_change else _FOR_VIEWING
     return async_to_sync(_call_asgi)(app, scope, request.POST.urlencode().encode())
 

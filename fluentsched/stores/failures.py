@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from fluentsched.runtime.causes import cause
 from fluentsched.stores import keys
 from fluentsched.stores.firings import Key, failed_run
-from fluentsched.stores.keys import LAST_LINE
 from fluentsched.stores.listing import ANY_FAILURE
-from fluentsched.stores.rows import FiringRecord, RunRow, Selection
+from fluentsched.stores.rows import FailureRow, FiringRecord, Selection
 from fluentsched.stores.statements import (
     Parameters,
     Sql,
@@ -17,13 +17,13 @@ from fluentsched.stores.statements import (
     conditions,
     fetch,
     name_filters,
+    read,
     to_json,
 )
 from fluentsched.stores.store import Store
 
 _FILTERS = name_filters("f") | {
     "run_id": "f.alone = 0 AND f.run_id = :run_id",
-    "error": f"{LAST_LINE} = :error",
     "until": "f.failed_at + 0 <= :until",
     "after_id": "(f.failed_at, f.id) < (:after_finished, :after_id)",
 }
@@ -53,9 +53,18 @@ _DISMISS = (
     UPDATE fluentsched_firings SET state = 'queued', cancel_requested = 1
     WHERE token IS NULL AND id {}""",
     """
-    UPDATE fluentsched_firings SET failed_at = NULL, failed_run = NULL, failure = NULL
+    UPDATE fluentsched_firings SET failed_at = NULL, failed_run = NULL, failure = NULL, cause = NULL
     WHERE id {}""",
 )
+
+_RETRY_AND_CONTEXTS = """
+CASE state WHEN 'failed' THEN NULL WHEN 'running' THEN 'running' ELSE 'waiting' END,
+coalesce(f.context, (SELECT context FROM fluentsched_keys WHERE key = f.key), 'null'),
+(
+    SELECT context FROM fluentsched_keys
+    WHERE key = f.key AND generation = f.generation AND handler = f.handler AND kind <> 'ended'
+      AND context <> f.context
+)"""
 
 
 class FailureCount(NamedTuple):
@@ -67,25 +76,34 @@ class FailureCount(NamedTuple):
 
 def page(
     store: Store, selection: Selection, limit: int, after: tuple[int, int] | None
-) -> list[RunRow]:
+) -> list[FailureRow]:
     """Return them newest first. `after` is the end and the position of the one before the page."""
     finished, id = after or (None, None)
-    given = store.sql.bind(selection, limit=limit, after_finished=finished, after_id=id)
+    bounds = {"limit": limit, "after_finished": finished, "after_id": id}
+    given = read(store.fetch, _bind(store.sql, selection, **bounds))
     query = f"""
-        SELECT id, failed_run, failure, key, purpose, run_id, generation, handler, due, ready_at
-        {_matching(given)} ORDER BY failed_at DESC, id DESC LIMIT :limit"""
-    return [
-        failed_run(FiringRecord(*rest, id=id, failed_run=run, failure=error))  # type: ignore[misc]
-        for id, run, error, *rest in store.fetch(query, given)
-    ]
+        SELECT id, failed_run, failure, {_RETRY_AND_CONTEXTS},
+               key, purpose, run_id, generation, handler, due, ready_at
+        {_matching(store.sql, given)} ORDER BY failed_at DESC, id DESC LIMIT :limit"""
+    found = []
+    for id, run, error, retry, context, newer, *rest in store.fetch(query, given):
+        firing = FiringRecord(*rest, id=id, failed_run=run, failure=error)  # type: ignore[misc]
+        found.append(FailureRow(failed_run(firing), retry, context, newer))
+    return found
 
 
 def counts(store: Store, selection: Selection, limit: int) -> list[FailureCount]:
-    given = store.sql.bind(selection, limit=limit)
+    given = store.sql.bind(selection)
     query = f"""
-        SELECT handler, {LAST_LINE}, count(*), max(failed_at) {_matching(given)}
-        GROUP BY 1, 2 ORDER BY 3 DESC, 4 DESC, 1, 2 LIMIT :limit"""
-    return [FailureCount(*row) for row in store.fetch(query, given)]
+        SELECT handler, coalesce(cause, failure), count(*), max(failed_at)
+        {_matching(store.sql, given)} GROUP BY 1, 2"""
+    groups: dict[tuple[str, str], tuple[int, int]] = {}
+    for handler, error, count, at in store.fetch(query, given):
+        group = handler, cause(error)
+        total, latest = groups.get(group, (0, at))
+        groups[group] = total + count, max(latest, at)
+    found = sorted(FailureCount(*group, *sums) for group, sums in groups.items())
+    return sorted(found, key=lambda each: (-each.failures, -each.latest))[:limit]
 
 
 def retry(sql: Sql, selection: Selection, now: int) -> Statements[int]:
@@ -109,7 +127,7 @@ def retry_newest(sql: Sql, selection: Selection, now: int) -> Statements[int]:
     def act(given: Parameters) -> Statements[int]:
         newest = f"""
             SELECT (
-                SELECT id {_matching(given)} AND f.key = given.value
+                SELECT id {_matching(sql, given)} AND f.key = given.value
                 ORDER BY failed_at DESC, id DESC LIMIT 1
             ) FROM {sql.each("keys")} given"""
         ids = [id for (id,) in (yield from fetch(newest, given)) if id]
@@ -144,8 +162,8 @@ def _for_each_key(
     then: Callable[[Key], None],
 ) -> Statements[int]:
     """Lock the keys that have such failures, a step at a time, let `act`, and arrange them."""
-    given, count = sql.bind(selection, now=now), 0
-    rows = yield from fetch(f"SELECT DISTINCT f.key {_matching(given)} ORDER BY 1", given)
+    given, count = (yield from _bind(sql, selection, now=now)), 0
+    rows = yield from fetch(f"SELECT DISTINCT f.key {_matching(sql, given)} ORDER BY 1", given)
     for start in range(0, len(rows), keys.STEP):
         names = [name for (name,) in rows[start : start + keys.STEP]]
         found = keys.Keys(sql, now)
@@ -160,13 +178,29 @@ def _for_each_key(
     return count
 
 
+def _bind(sql: Sql, selection: Selection, **others: object) -> Statements[Parameters]:
+    """Return the filters' parameters. An upgrade is plain SQL, which cannot read a traceback, so
+    the failures that it brought have no stored cause, and those that match are found here.
+    """
+    given = sql.bind(selection, **others)
+    if "error" not in given:
+        return given
+    error = given.pop("error")
+    query = f"SELECT id, failure {_matching(sql, given)} AND cause IS NULL"
+    ids = [id for id, failure in (yield from fetch(query, given)) if cause(failure) == error]
+    return given | {"error": error, "upgraded": to_json(ids)}
+
+
 def _of_keys(sql: Sql, given: Parameters) -> str:
-    return f"{_matching(given)} AND f.key {sql.among('keys')}"
+    return f"{_matching(sql, given)} AND f.key {sql.among('keys')}"
 
 
-def _matching(given: Parameters) -> str:
+def _matching(sql: Sql, given: Parameters) -> str:
     """Spell the filters so that only the index of the narrowest one fits."""
     filters, is_open = conditions(_FILTERS, given), "f.failed_at IS NOT NULL"
+    if "error" in given:
+        upgraded = f"f.id IN (SELECT CAST(value AS bigint) FROM {sql.each('upgraded')} listed)"
+        filters += f" AND coalesce(f.cause = :error, {upgraded})"
     if "keys" in given:
         filters = f"AND (TRUE {filters}) IS TRUE"
     elif not given.keys() & {"key", "prefix", "handler"}:

@@ -6,7 +6,15 @@ from typing import NamedTuple
 from fluentsched.choices import Outcome, State
 from fluentsched.runtime.clock import DAY, HOUR, MINUTE
 from fluentsched.stores.keys import ACTIVE
-from fluentsched.stores.listing import ANY_FAILURE, FAILED, IS_FREE, RUNNING, STATE, TIMERS
+from fluentsched.stores.listing import (
+    ANY_FAILURE,
+    FAILED,
+    HANDLERS_IN_QUEUE,
+    IS_FREE,
+    RUNNING,
+    STATE,
+    TIMERS,
+)
 from fluentsched.stores.rows import HOOK_MARK
 from fluentsched.stores.statements import Statements, change
 from fluentsched.stores.store import Store
@@ -37,16 +45,12 @@ FROM (
 ) AS unusual
 GROUP BY 1"""
 
-# It hops from handler to handler along the queue. Neither a pause nor a wait for a rate limit is
+# It looks at the head of each handler's queue. Neither a pause nor a wait for a rate limit is
 # lateness, and the first firing that was held so stands for all the others. Only a worker lets a
 # lane's first firing through, so the lanes that wait for that count too.
 _QUEUED = "FROM fluentsched_firings f WHERE state = 'waiting'"
 _OLDEST_READY = f"""
-WITH RECURSIVE handlers (name) AS (
-    SELECT min(handler) {_QUEUED}
-    UNION ALL
-    SELECT (SELECT min(handler) {_QUEUED} AND handler > name) FROM handlers WHERE name IS NOT NULL
-),
+WITH RECURSIVE {HANDLERS_IN_QUEUE},
 oldest AS MATERIALIZED (
     SELECT name, coalesce((
         SELECT ready_at {_QUEUED} AND handler = name AND ready_at < :now

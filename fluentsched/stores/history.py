@@ -1,5 +1,6 @@
 """Runs that have ended, and the tallies that outlive them."""
 
+import time
 from collections.abc import Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from fluentsched.choices import Outcome
 from fluentsched.runtime.clock import MINUTE
 from fluentsched.stores.rows import RunRow, Selection
-from fluentsched.stores.statements import Sql, Statements, conditions
+from fluentsched.stores.statements import Sql, Statements, conditions, name_filters
 
 if TYPE_CHECKING:
     from fluentsched.stores.store import Store
@@ -17,6 +18,9 @@ READ = f"SELECT id, {', '.join(COLUMNS)} FROM fluentsched_runs"
 
 SETTING = "fluentsched:history"
 """The note that says how long runs are kept, in microseconds."""
+
+SEARCH_SECONDS = 1.0
+SEARCH_STEP = 25_000
 
 _TALLY = ("minute", "handler", "outcome", "late_digits", "time_digits")
 _SUMS = ("runs", "late_sum", "time_sum", "events")
@@ -29,7 +33,9 @@ _FILTERS = {
     "run_id": "run_id = :run_id",
     "since": "finished >= :since",
     "until": "finished <= :until",
+    "part": name_filters("fluentsched_runs")["part"],
     "before": "id < :before",
+    "oldest": "id >= :oldest",
 }
 
 
@@ -74,14 +80,18 @@ def kept_for(store: "Store") -> int | None:
     return int(rows[0][0]) if rows else None
 
 
-def runs(store: "Store", selection: Selection, limit: int, before: int | None) -> list[RunRow]:
-    """Return a page of history, newest first."""
+def runs(
+    store: "Store", selection: Selection, limit: int, before: int | None, oldest: int | None = None
+) -> list[RunRow]:
+    """Return a page of history, newest first, from between two positions."""
     sql, outcomes = store.sql, set(selection.outcomes or ())
     if len(outcomes) > 1 and "succeeded" not in outcomes and selection.key is None:
         # Their index has each outcome in order, but not several together.
-        pages = (runs(store, selection._replace(outcomes=(o,)), limit, before) for o in outcomes)
+        pages = (
+            runs(store, selection._replace(outcomes=(o,)), limit, before, oldest) for o in outcomes
+        )
         return sorted(chain.from_iterable(pages), reverse=True)[:limit]
-    given = sql.bind(selection, limit=limit, before=before)
+    given = sql.bind(selection, limit=limit, before=before, oldest=oldest)
     wanted = {f"outcome_{nth}": name for nth, name in enumerate(selection.outcomes or ())}
     is_wanted = f"outcome IN (:{', :'.join(wanted)})" if wanted else "TRUE"
     order = "id DESC"
@@ -91,6 +101,24 @@ def runs(store: "Store", selection: Selection, limit: int, before: int | None) -
         is_wanted += " AND outcome <> 'succeeded'"  # As its partial index has it.
     query = f"{READ} WHERE {is_wanted} {conditions(_FILTERS, given)} ORDER BY {order} LIMIT :limit"
     return [RunRow(*row) for row in store.fetch(query, given | wanted)]
+
+
+def search(
+    store: "Store", selection: Selection, limit: int, before: int | None
+) -> tuple[list[RunRow], RunRow | None]:
+    """Like `runs`, for part of a key. If time runs out, also return the last run that was read."""
+    deadline = time.monotonic() + SEARCH_SECONDS
+    step = f"{READ} WHERE id < :before ORDER BY id DESC LIMIT 1 OFFSET {SEARCH_STEP - 1:d}"
+    rows: list[RunRow] = []
+    while True:
+        ends = store.fetch(step, {"before": 2**63 - 1 if before is None else before})
+        end = RunRow(*ends[0]) if ends else None
+        rows += runs(store, selection, limit - len(rows), before, end.position if end else None)
+        if end is None or len(rows) >= limit:
+            return rows, None
+        if time.monotonic() > deadline:
+            return rows, end
+        before = end.position
 
 
 def tallies(store: "Store", period: int | None, since: int) -> list[TallyRow]:

@@ -10,6 +10,7 @@ from dataclasses import fields
 from operator import attrgetter
 from typing import Any
 
+from fluentsched.runtime.causes import cause
 from fluentsched.runtime.clock import HOUR
 from fluentsched.stores import history, hooks
 from fluentsched.stores.firings import Key
@@ -26,11 +27,6 @@ FIRING_COLUMNS = tuple(each.name for each in fields(FiringRecord))
 
 ACTIVE = "('paused', 'in_lane', 'limited', 'waiting', 'running')"
 """The states of the firings that are neither in their key's queue nor failed."""
-
-# Trimming every character but the line break finds the last line. The other trims take off the
-# frame that a traceback draws around an exception group.
-_TEXT = "rtrim(coalesce(failure, ''), '\n +-')"
-LAST_LINE = f"ltrim(substr({_TEXT}, length(rtrim({_TEXT}, replace({_TEXT}, '\n', ''))) + 1), ' |')"
 
 _OF_KEY = "FROM fluentsched_firings WHERE key = t.key AND alone = 0"
 
@@ -167,6 +163,9 @@ class Keys(dict[str, Key]):
         for firing in firings:
             if (row := _firing_values(firing)) == (old := before.pop(firing.id, None)):
                 continue
+            if firing.failure or firing.cause:
+                firing.cause = firing.failure and cause(firing.failure)
+                row = _firing_values(firing)
             rows.append(row)
             was = FiringRecord(*old) if old else None
             if not was or _place_in_lane(was) != _place_in_lane(firing):
@@ -206,7 +205,7 @@ class Keys(dict[str, Key]):
             yield from sql.insert("fluentsched_nudges", ("subscription", "handler", "at"), nudges)
 
     def _drop_tracebacks(self, failed: list[Key]) -> Statements[None]:
-        """Past a key's newest failures, keep only the last line of each error."""
+        """Past a key's newest failures, keep only the cause of each error."""
         if not failed:
             return
         past = _PAST_THE_KEPT.format("given.value", 1)
@@ -217,7 +216,7 @@ class Keys(dict[str, Key]):
             oldest = f"SELECT id {_PAST_THE_KEPT.format(':key', len(self[name].notices))}"
             ids = [id for (id,) in (yield from fetch(oldest, {"key": name}))]
             statement = f"""
-                UPDATE fluentsched_firings SET failure = {LAST_LINE}
+                UPDATE fluentsched_firings SET failure = coalesce(cause, failure)
                 WHERE id {self._sql.among("ids", "bigint")}"""
             yield from change(statement, {"ids": to_json(ids)})
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fluentsched.stores import statements
 from fluentsched.stores.keys import ACTIVE
-from fluentsched.stores.rows import LISTED_AT, NO_INSTANT, Selection, TimerRow
+from fluentsched.stores.rows import HOOK_MARK, LISTED_AT, NO_INSTANT, Selection, TimerRow
 from fluentsched.stores.statements import (
     Parameters,
     Sql,
@@ -114,6 +114,20 @@ SELECT run_id, key, handler, coalesce(zone, (SELECT zone FROM fluentsched_keys W
        due, attempts + 1, claimed, worker, cancel_requested, size
 FROM fluentsched_firings f WHERE {RUNNING} AND purpose <> 'hook' {{}}
 ORDER BY claimed, key LIMIT :limit"""
+
+_QUEUED = "FROM fluentsched_firings WHERE state = 'waiting'"
+HANDLERS_IN_QUEUE = f"""handlers (name) AS (
+    SELECT min(handler) {_QUEUED}
+    UNION ALL
+    SELECT (SELECT min(handler) {_QUEUED} AND handler > name) FROM handlers WHERE name IS NOT NULL
+)"""
+"""A recursive table, which hops from handler to handler along the queue."""
+
+_QUEUES = f"""
+WITH RECURSIVE {HANDLERS_IN_QUEUE}
+SELECT name FROM handlers WHERE substr(name, 1, {len(HOOK_MARK)}) <> '{HOOK_MARK}'"""
+_FIRST_IN_QUEUE = f"""
+SELECT ready_at, key {_QUEUED} AND handler = :handler ORDER BY ready_at LIMIT :limit"""
 
 _FILTERS = name_filters("t") | {
     "state": f"{STATE} = :state",
@@ -240,6 +254,30 @@ def page(store: "Store", selection: Selection, limit: int, after: SortKey | None
     if (few := statements.read(store.fetch, _few_keys(selection, given))) is None:
         return _fill(store, _walk, given, after or _FIRST, _LAST)
     return _fill(store, _sort, given | {"keys": to_json(few)}, after or _FIRST, _LAST)
+
+
+def upcoming(store: "Store", limit: int) -> list[TimerRow]:
+    """Return the scheduled timers that run first, by when a firing of each is ready.
+
+    Those that wait in a lane or for a rate limit are not in the queue, so they go by due time.
+    """
+    listed = page(store, Selection(state="scheduled", kind="timer"), limit, None)
+    places = [(row.retry_at or row.due, row.key) for row in listed if row.due is not None]
+    for (handler,) in store.fetch(_QUEUES, {}):
+        places += store.fetch(_FIRST_IN_QUEUE, {"handler": handler, "limit": limit})
+    names = list(dict.fromkeys(key for _, key in sorted(map(tuple, places))))
+    found: list[TimerRow] = []
+    while names and (wanted := limit - len(found)):
+        rows = {
+            row.key: row for row in statements.read(store.fetch, read(store.sql, names[:wanted]))
+        }
+        found += [
+            row
+            for name in names[:wanted]
+            if (row := rows.get(name)) and row.state == "scheduled" and row.kind == "timer"
+        ]
+        del names[:wanted]
+    return found
 
 
 def search(store: "Store", selection: Selection, limit: int, after: SortKey | None) -> Found:

@@ -118,6 +118,7 @@ class FiringRecord:
     failed_at: int | None = None
     failed_run: str | None = None
     failure: str | None = None
+    cause: str | None = None
     zone: str | None = None
     context: str | None = None
 
@@ -450,7 +451,7 @@ class Selection(NamedTuple):
     """Both bound the end of a run, and include it."""
     run_id: str | None = None
     error: str | None = None
-    """Only the failures whose error ends in this line."""
+    """Only the failures with this cause."""
     contains: str | None = None
     """Any part of a key."""
 
@@ -507,6 +508,14 @@ class RunRow(NamedTuple):
     worker: str
     result: str | None = None
     missed: int = 0
+
+
+class FailureRow(NamedTuple):
+    run: RunRow
+    retry: Literal["waiting", "running"] | None
+    context: str
+    newer_context: str | None
+    """Its timer's, if that is another now."""
 
 
 class WorkerRow(NamedTuple):

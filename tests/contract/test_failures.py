@@ -3,11 +3,12 @@
 import asyncio
 import io
 import json
+from dataclasses import astuple
 from datetime import timedelta
 
 import pytest
 
-from fluentsched import ChainError
+from fluentsched import ChainError, ParseError
 from tests.contract.till import Till
 from tests.waiting import until
 
@@ -168,7 +169,7 @@ async def test_a_waiting_retry_is_withdrawn_with_its_failure(scheduler, till, te
     assert (len(till.paid), await scheduler.failures()) == (1, [])
 
 
-async def test_they_are_grouped_by_handler_and_last_line(scheduler, till):
+async def test_they_are_grouped_by_handler_and_cause(scheduler, till):
     await scheduler.every("1h").with_key("k").call("bill")
     await till.wait("150min")
     till.error = ExceptionGroup("several", [OSError("100% 'down'")])
@@ -186,6 +187,57 @@ async def test_they_are_grouped_by_handler_and_last_line(scheduler, till):
     assert ([hour for _, hour, _ in till.paid], await scheduler.failure_groups()) == ([3], [])
 
 
+async def test_causes_that_end_alike_are_kept_apart(scheduler, till):
+    await scheduler.every("1h").with_key("k").call("bill")
+    for message in "404\nSee the help.", "503\nSee the help.", "grade A+", "grade A-":
+        till.error = OSError(message)
+        await till.wait("65min")
+    groups = await scheduler.failure_groups()
+    assert [each.error[9:] for each in groups] == ["grade A-", "grade A+", "503", "404"]
+    assert [await hours(scheduler, error=each.error) for each in groups] == [[4], [3], [2], [1]]
+
+
+async def test_a_failure_tells_of_its_retry_and_of_both_contexts(scheduler, till):
+    await scheduler.every("1h").with_key("k").call("bill", "old")
+    await till.wait("150min")
+    await scheduler.update("k", context="new")
+    second, first = await scheduler.failures()
+    assert astuple(first.open_failure) == (None, "old", "new")
+    till.error = None
+    await scheduler.stop()
+    assert await scheduler.retry("k", first.id, timer_context=True)
+    [first] = await scheduler.failures(after=second.cursor)
+    assert astuple(first.open_failure) == ("waiting", "new", "new")
+    await scheduler.start()
+    await till.wait("0s")
+    assert [paid[1:] for paid in till.paid] == [(1, "new")]
+    with pytest.raises(ChainError, match="after is the last Run"):
+        await scheduler.failures(after="3")
+
+
+async def test_history_is_searched_by_part_of_a_key_a_step_at_a_time(scheduler, till, monkeypatch):
+    for key in "a:17", "b", "c", "d", "e:170":
+        await scheduler.now().with_key(key).call("bill")
+        await till.wait("0s")
+    monkeypatch.setattr("fluentsched.stores.history.SEARCH_STEP", 2)
+    assert [run.key for run in await scheduler.history(contains=":17")] == ["e:170", "a:17"]
+    monkeypatch.setattr("fluentsched.stores.history.SEARCH_SECONDS", -1)
+    page = await scheduler.history(contains=":17", outcome=("failed", "lost"))
+    assert ([run.key for run in page], page.stopped_at.key) == (["e:170"], "d")
+
+
+async def test_what_comes_up_is_not_hidden_by_retries_that_wait(scheduler, clock, runs):
+    scheduler.handler(name="flaky", retries=3, backoff="1h")(lambda: 1 / 0)
+    await scheduler.call_many([(scheduler.after("1s"), "flaky", None)] * 5)
+    await scheduler.after("2min").with_key("soon").call("note")
+    scheduler.expect_handler("elsewhere")
+    await scheduler.after("1day").with_key("asked").call("elsewhere")
+    await clock.advance("1min", raise_errors=False)
+    await scheduler.trigger("asked")
+    asked, soon, retried = await scheduler.upcoming(3)
+    assert (asked.key, soon.key, retried.handler) == ("asked", "soon", "flaky")
+
+
 async def test_a_cut_off_is_exact_and_spares_what_gave_up_later(scheduler, till):
     await scheduler.every("1h").with_key("k").call("bill")
     await till.wait("270min")
@@ -193,7 +245,7 @@ async def test_a_cut_off_is_exact_and_spares_what_gave_up_later(scheduler, till)
     just_before = second.finished - timedelta(microseconds=1)
     assert await scheduler.dismiss_all(handler="bill", until=just_before) == 1
     assert await scheduler.dismiss_all(handler="bill", until=first.finished) == 0
-    with pytest.raises(ChainError, match="soonish"):
+    with pytest.raises(ParseError, match="soonish"):
         await scheduler.dismiss_all(handler="bill", until="soonish")
     with pytest.raises(ChainError, match="say which"):
         await scheduler.dismiss_all(until=second.finished)
@@ -208,7 +260,7 @@ async def test_a_cut_off_is_exact_and_spares_what_gave_up_later(scheduler, till)
 async def test_they_are_picked_by_a_whole_key_or_any_part_of_one(scheduler, till):
     for key in "customer:1", "customer:17", "Order_17":
         await scheduler.after("1h").with_key(key).call("bill")
-    await till.wait("1h")
+    await till.wait("90min")
     assert [each.count for each in await scheduler.failure_groups("customer:1")] == [1]
     assert [each.count for each in await scheduler.failure_groups(contains="17")] == [2]
     assert [run.key for run in await scheduler.failures(contains="R_1")] == ["Order_17"]

@@ -172,3 +172,20 @@ def test_many_timers_are_upgraded_in_bounded_memory(empty_url):
     assert int(upgrade_apart(empty_url).stdout) < 24 << 20
     added = "FROM fluentsched_firings WHERE key LIKE 'added-%' AND purpose = 'series'"
     assert execute(empty_url, f"SELECT count(*) {added}") == [(150_000,)]
+
+
+@pytest.mark.parametrize("pin", ["schema1"])
+async def test_an_upgraded_failure_is_grouped_by_its_cause(pin, empty_url, shop):
+    load_store(pin, empty_url)
+    error = 'Traceback (most recent call last):\n  File "a.py", line 1\nOSError: A+\nSee the help.'
+    execute(
+        empty_url,
+        f"""UPDATE fluentsched_timers SET run_at = NULL, failed_id = generation || '-' || due,
+        failed_due = due, error = '{error}', handler = 'halted' WHERE key = 'calendar'""",
+    )
+    scheduler = shop.scheduler
+    [group] = await scheduler.failure_groups(handler="halted")
+    assert group.error == "OSError: A+"
+    assert [run.error for run in await scheduler.failures(error=group.error)] == [error]
+    assert await scheduler.dismiss_all(error="OSError: A") == 0
+    assert await scheduler.dismiss_all(error=group.error) == 1

@@ -9,6 +9,7 @@ const LONGEST_REST = 30000;
 const PATIENCE = 15000;
 const TYPING_REST = 200;
 const NOTICE_TIME = 6000;
+const SIGNED_OUT = "You are signed out.";
 
 const [page, live, stale, notice] = ["page", "live", "stale", "notice"].map((id) =>
   document.getElementById(id),
@@ -24,14 +25,16 @@ async function load(url, { body, signal = new AbortController().signal } = {}) {
     method: body ? "POST" : "GET",
     body,
     headers: { accept: "text/html" },
+    redirect: body ? "follow" : "manual", // Only a sign-in, which may be on another site, diverts a view.
     signal: AbortSignal.any([signal, AbortSignal.timeout(PATIENCE)]),
   });
+  if (response.type === "opaqueredirect" || response.status === 401) return { cause: SIGNED_OUT };
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   // What is not one of our views comes from a proxy, or from the application around the page.
   const cause = fresh.getElementById("page")
     ? fresh.getElementById("cause")?.textContent
     : `The server answered ${response.status}.`;
-  return { fresh, cause, status: response.status };
+  return { fresh, cause, status: response.status, isOurs: Boolean(fresh.getElementById("page")) };
 }
 
 // A run whose traceback is being read stays, even once newer ones have pushed it off the list.
@@ -56,9 +59,17 @@ function isInSight(element) {
   return bottom > 0 && top < innerHeight;
 }
 
+// The sign-in opens in another tab, so that this one keeps what was typed.
+function say(element, text) {
+  element.textContent = text;
+  if (!text.endsWith(SIGNED_OUT)) return;
+  const link = { href: location.href, target: "_blank", textContent: "Sign in" };
+  element.append(" ", Object.assign(document.createElement("a"), link), " in a new tab, then come back to this one.");
+}
+
 function warn(cause) {
   const text = cause && !document.getElementById("cause") ? `Not updating. ${cause}` : "";
-  if (stale.textContent !== text) stale.textContent = text;
+  if ((stale.firstChild?.textContent ?? "") !== text) say(stale, text);
   const verdict = page.querySelector(".verdict");
   if (text && verdict) {
     verdict.className = "verdict unknown";
@@ -68,7 +79,7 @@ function warn(cause) {
 }
 
 function tell(text, { isBad = false } = {}) {
-  notice.textContent = text;
+  say(notice, text);
   notice.classList.toggle("bad", isBad);
   clearTimeout(noticeEnd);
   noticeEnd = setTimeout(() => notice.replaceChildren(), NOTICE_TIME * (isBad ? 3 : 1));
@@ -111,7 +122,19 @@ function unanswered() {
   return { cause: "The server is not answering." };
 }
 
-const send = (form, body, signal) => load(form.action, { body, signal }).catch(unanswered);
+// If the application around the page turns a form away, the sign-in has lapsed, or there has been
+// a new one, with a new CSRF token. Only then is it safe to send the form again.
+async function send(form, body, signal) {
+  const answer = await load(form.action, { body, signal }).catch(unanswered);
+  if (answer.isOurs) return answer;
+  const { fresh, cause } = await load(location.href, { signal }).catch(unanswered);
+  if (cause === SIGNED_OUT) return { cause };
+  const fields = [...(fresh?.querySelectorAll("[data-host]") ?? [])];
+  if (answer.status !== 403 || fields.every(({ name, value }) => body.get(name) === value)) return answer;
+  for (const { name, value } of fields) body.set(name, value);
+  return load(form.action, { body, signal }).catch(unanswered);
+}
+
 const reviewAgain = watchDialogs(send);
 
 async function act(form) {
@@ -127,7 +150,7 @@ async function act(form) {
     refusal?.replaceChildren(isOutdated ? "Nothing was done: what it would do has changed." : "");
   } else if (cause && refusal) {
     if (status === 409) redraw(dialog, (await load(location.href).catch(unanswered)).fresh);
-    refusal.textContent = cause; // The dialog stays, with what was typed.
+    say(refusal, cause); // The dialog stays, with what was typed.
     if (form.querySelector(".review")) showReview(form);
     if (status === 409) reviewAgain(form);
   } else {

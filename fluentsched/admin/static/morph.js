@@ -30,7 +30,10 @@ export function morphChildren(old, fresh, keeps = () => false) {
   const unpaired = Map.groupBy(old.childNodes, identity);
   const pairs = [...fresh.childNodes].map((node) => [unpaired.get(identity(node))?.shift(), node]);
   const left = new Set([...unpaired.values()].flat());
-  for (const node of left) if (!keeps(node) && !hasDialog(node)) node.remove();
+  for (const node of left) {
+    if (keeps(node)) node.classList.add("gone");
+    else if (!hasDialog(node)) node.remove();
+  }
 
   let next = old.firstChild;
   for (const [kept, node] of pairs) {

@@ -14,7 +14,7 @@ from fluentsched.cli.commands.timers import (
     no_such_timer,
 )
 from fluentsched.cli.lists import Everything, Limit, Pages, write_row, write_runs
-from fluentsched.cli.options import AsJson, HandlerOption, Prefix, Url, Zone, opened
+from fluentsched.cli.options import AsJson, Contains, HandlerOption, Prefix, Url, Zone, opened
 from fluentsched.cli.output import BadInput
 from fluentsched.display.text import counted, headline
 
@@ -28,9 +28,6 @@ _MOST_GROUPS = 100_000
 Error = Annotated[
     str | None,
     typer.Option("--error", metavar="LINE", help="Those with this error, as --groups shows it."),
-]
-Contains = Annotated[
-    str | None, typer.Option(metavar="TEXT", help="Those whose key has this anywhere.")
 ]
 Until = Annotated[
     str | None, typer.Option(metavar="MOMENT", help="Only those that gave up then or earlier.")

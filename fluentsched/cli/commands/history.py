@@ -8,7 +8,7 @@ import typer
 
 from fluentsched.choices import Outcome
 from fluentsched.cli.lists import Everything, Limit, Pages, write_runs
-from fluentsched.cli.options import AsJson, HandlerOption, Url, Zone, opened, read_seconds
+from fluentsched.cli.options import AsJson, Contains, HandlerOption, Url, Zone, opened, read_seconds
 from fluentsched.cli.output import BadInput
 from fluentsched.display.health import FAILED
 from fluentsched.display.text import headline
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 def history(
     key: Annotated[str | None, typer.Argument(metavar="KEY", help="Only this timer's.")] = None,
+    contains: Contains = None,
     handler: HandlerOption = None,
     outcome: Annotated[
         Outcome | None,
@@ -69,6 +70,7 @@ def history(
         fetch = partial(
             scheduler.sync.history,
             key=key,
+            contains=contains,
             handler=handler,
             outcome=FAILED if failed else outcome,
             since=start,

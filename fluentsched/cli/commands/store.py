@@ -1,11 +1,10 @@
 """The commands that look after a whole store, for probes and deploys."""
 
-from typing import Annotated, get_args
+from typing import Annotated
 
 import typer
 
 from fluentsched import StoreError
-from fluentsched.choices import Kind
 from fluentsched.cli import output
 from fluentsched.cli.options import AsJson, Url, explained, is_no_store, opened, read_seconds
 from fluentsched.cli.output import BadInput, Failure
@@ -32,11 +31,12 @@ def health(
         allowed = read_seconds(scheduler, max_late, "--max-late")
         try:
             found = scheduler.sync.health()
-            suspects = [
-                timer
-                for kind in (get_args(Kind) if is_behind(found) and not as_json else ())
-                for timer in scheduler.sync.timers(state="scheduled", kind=kind, limit=SUSPECTS)
-            ]
+            suspects = []
+            if is_behind(found) and not as_json:
+                suspects += scheduler.sync.upcoming(SUSPECTS)
+                suspects += scheduler.sync.timers(
+                    state="scheduled", kind="subscription", limit=SUSPECTS
+                )
         except StoreError as error:
             if as_json:
                 output.write_json({"healthy": False, "problems": [str(error)]})

@@ -13,6 +13,7 @@ from fluentsched.cli import output
 from fluentsched.cli.lists import Everything, Limit, Pages, write_row
 from fluentsched.cli.options import (
     AsJson,
+    Contains,
     DryRun,
     HandlerOption,
     IfVersion,
@@ -51,9 +52,7 @@ Skip = Annotated[
 
 def ls(
     prefix: Prefix = None,
-    contains: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Those whose key has this anywhere.")
-    ] = None,
+    contains: Contains = None,
     handler: HandlerOption = None,
     state: Annotated[
         State | None,

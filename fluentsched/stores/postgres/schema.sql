@@ -106,6 +106,7 @@ CREATE TABLE fluentsched_firings (
     zone             text,              -- null for its timer's, as is the context
     error            text,              -- of its last attempt
     failure          text,              -- the error with which it gave up
+    cause            text,              -- the line that names its exception; null if it was upgraded
     context          text,
     events           text
 ) WITH (autovacuum_vacuum_scale_factor = 0.02);

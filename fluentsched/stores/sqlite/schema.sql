@@ -91,6 +91,7 @@ CREATE TABLE fluentsched_firings (
     zone             TEXT,              -- null for its timer's, as is the context
     error            TEXT,              -- of its last attempt
     failure          TEXT,              -- the error with which it gave up
+    cause            TEXT,              -- the line that names its exception; null if it was upgraded
     context          TEXT,
     events           TEXT
 ) STRICT;

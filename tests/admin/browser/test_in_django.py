@@ -5,6 +5,7 @@ import sys
 import pytest
 from playwright.async_api import expect
 
+from tests.admin.browser.helpers import press
 from tests.django_app.project import Project, under_gunicorn
 
 PEOPLE = """
@@ -73,3 +74,30 @@ async def test_only_permitted_staff_get_in_and_a_change_needs_its_token(page, si
     await pause.click()
     await page.keyboard.press("Enter")
     await expect(page.get_by_role("button", name="Resume")).to_be_visible()
+
+
+@pytest.mark.slow
+async def test_the_admin_and_the_page_link_and_a_lapsed_sign_in_loses_nothing(browser, site):
+    async def sign_in(tab):
+        await tab.fill("[name=username]", "operator")
+        await tab.fill("[name=password]", "operator")
+        async with tab.expect_navigation():
+            await tab.click("[type=submit]")
+
+    context = await browser.new_context()
+    page = await context.new_page()
+    await page.goto(f"{site}/admin/")
+    await sign_in(page)
+    await page.locator(".model-timer").get_by_role("link", name="Timers").click()
+    await expect(page.get_by_role("link", name="Django admin")).to_have_attribute("href", "/admin/")
+
+    await page.goto(f"{site}/timers/context?key=order/1")
+    await press(page, "Edit…")
+    await page.get_by_label("JSON").fill("4217")
+    await context.clear_cookies(name="sessionid")
+    await press(page, "Save")
+    async with context.expect_page() as opened:
+        await page.get_by_role("dialog").get_by_role("link", name="Sign in").press("Enter")
+    await sign_in(await opened.value)
+    await press(page, "Save")
+    await expect(page.locator("pre.whole")).to_have_text("4217")
