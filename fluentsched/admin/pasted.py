@@ -7,14 +7,13 @@ from inspect import signature
 from fluentsched import Chain, ChainError, Scheduler
 from fluentsched.chain import Steps
 
-_CODE = re.compile(r"(?:\w+\s*=\s*)?[@(]?\s*(?:await\s+)?[\w.\s]*?\b\w+\s*\(")
 _STEPS = {"parse", *(name for name in vars(Steps) if not name.startswith("_"))}
 _ENDINGS = {"call", "reschedule", "preview", "explain"}
 
 
 def read(scheduler: Scheduler, text: str) -> Chain:
     """Nothing is evaluated: only a chain's steps are called, and only with literal arguments."""
-    calls = _calls(text) if _CODE.match(text) else []
+    calls = _calls(text) if "(" in text else []
     if calls and calls[-1][0] in _ENDINGS:
         calls.pop()
     if not calls:
@@ -37,7 +36,7 @@ def _calls(text: str) -> list[tuple[str, ast.Call]]:
     while isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
         calls.append((node.func.attr, node))
         node = node.func.value
-    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in _STEPS:
         calls.append((node.func.id, node))
     return calls[::-1]
 
