@@ -103,8 +103,8 @@ class RunDetails(NamedTuple):
     position: int | None = None
     """Where the page after it starts."""
     is_cancelled: Callable[[], bool] | None = None
-    open_failure: OpenFailure | None = None
     batch_size: int | None = None
+    open_failure: OpenFailure | None = None
 
 
 class _Detailed(Generic[T]):

@@ -56,7 +56,7 @@ async def firing(
             return snapshots.run(last)
         failed = last if last and last.outcome != "postponed" else None
         if found := await client.ask(failures.page, store, Selection(key, run_id=run_id), 1, None):
-            return snapshots.run(failed or found[0])
+            return snapshots.run(failed or found[0].run)
         stands = await client.ask(waits.stands, store, key, generation)
         if failed and stands:
             return snapshots.run(failed)  # Its failure has been closed since.

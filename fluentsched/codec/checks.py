@@ -1,6 +1,7 @@
 """Checks on the plain values that come from users: names, choices, counts and error texts."""
 
 from fluentsched.errors import ChainError
+from fluentsched.runtime.causes import shortened
 
 MAX_NAME_BYTES = 512
 _LONGEST_ERROR = 8_000
@@ -35,8 +36,7 @@ def check_count(value: object, what: str, *, least: int, most: int = 2**31 - 1) 
 
 def storable(text: str) -> str:
     """Both ends of an error's text, in characters that every store can hold."""
-    if len(text) > _LONGEST_ERROR:
-        text = f"{text[: _LONGEST_ERROR // 2]}\n[...]\n{text[-_LONGEST_ERROR // 2 :]}"
+    text = shortened(text, _LONGEST_ERROR)
     return text.replace("\0", "\\0").encode(errors="backslashreplace").decode()
 
 

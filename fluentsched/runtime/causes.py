@@ -12,17 +12,36 @@ _FRAMES = re.compile(r'(?:(?:Traceback \(most recent call last\):|  File ".*)\n)
 _GROUP = re.compile(r" +[+|] ")
 _GROUP_SIZE = re.compile(r"(?m)^  \| .*\((\d+) sub-exceptions?\)$")
 
+_LONGEST = 1_000
+_CUT = "\n[...]\n"
+_CUT_WITH_CAUSE = re.compile(r"(?m)^\[\.\.\. It ends in: (.*)\]$")
+_FROM_A_FRAME = re.compile(r'(?ms)^  File ".*')
+
 
 def cause(error: str | None) -> str:
     """Return the last exception's type and first line, or the first line of any other error.
 
     A group's own line says nothing of the cause, so its first member speaks for it.
     """
+    if named := _CUT_WITH_CAUSE.search(error or ""):
+        return named[1]
     last = _last(error)
     while _GROUP.match(last) and (member := _first_member(last)):
         last = _last(member)
+    if rest := _FROM_A_FRAME.search(last.partition(_CUT)[2]):
+        last = rest[0]
     frames = _FRAMES.match(last)
-    return last[frames.end() if frames else 0 :].strip().partition("\n")[0].rstrip()
+    return last[frames.end() if frames else 0 :].strip().partition("\n")[0][:_LONGEST].rstrip()
+
+
+def shortened(error: str, most: int) -> str:
+    """Keep both ends of a long error. If its cause would be lost with the middle, name it there."""
+    if len(error) <= most:
+        return error
+    start, end, named = error[: most // 2], error[-most // 2 :], cause(error)
+    if cause(plain := f"{start}{_CUT}{end}") == named:
+        return plain
+    return f"{start}\n[... It ends in: {named}]\n{end}"
 
 
 def group_size(error: str | None) -> int:

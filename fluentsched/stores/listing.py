@@ -264,8 +264,9 @@ def upcoming(store: "Store", limit: int) -> list[TimerRow]:
     listed = page(store, Selection(state="scheduled", kind="timer"), limit, None)
     places = [(row.retry_at or row.due, row.key) for row in listed if row.due is not None]
     for (handler,) in store.fetch(_QUEUES, {}):
-        places += store.fetch(_FIRST_IN_QUEUE, {"handler": handler, "limit": limit})
-    names = list(dict.fromkeys(key for _, key in sorted(map(tuple, places))))
+        first = store.fetch(_FIRST_IN_QUEUE, {"handler": handler, "limit": limit})
+        places += [(ready_at, key) for ready_at, key in first]
+    names = list(dict.fromkeys(key for _, key in sorted(places)))
     found: list[TimerRow] = []
     while names and (wanted := limit - len(found)):
         rows = {

@@ -49,6 +49,17 @@ async def test_failures_are_listed_grouped_and_counted(cli, billed):
     assert "Open failures 2" in " ".join(cli("show", "plan:1").out.split())
 
 
+async def test_a_cut_off_spares_later_failures(cli, billed):
+    assert column(cli("failures", "plan:1", "--groups"), 0) == ["2"]
+    assert column(cli("failures", "--contains", "DER"), 0) == ["order:2", "order:1"]
+    assert column(cli("history", "--contains", "r:2"), 0) == ["order:2"]
+    dismissed = cli("dismiss", "--handler", "charge", "--until", "2027-01-01T00:02Z")
+    assert dismissed.out == "Dismissed 2 failures\n"
+    assert "up to" in cli("retry", "plan:1", "--until", "2027-01-01T00:59Z").err
+    cli("dismiss", "plan:1", "--until", "2027-01-01T01:00Z")
+    assert column(cli("failures"), 3) == ["2027-01-01T02:00:00+00:00"]
+
+
 async def test_a_terminal_gets_tables_with_whole_run_ids(cli, billed, scheduler, monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     monkeypatch.setenv("COLUMNS", "100")
@@ -105,7 +116,9 @@ async def test_a_run_that_hangs_is_named_and_cancelled(cli, store):
         ("dismiss", "say which timers"),
         ("retry a b --run 1", "the one key"),
         ("dismiss a --error x", "not both"),
-        ("failures a --groups", "not a key"),
+        ("failures --groups --error x", "not both"),
+        ("dismiss a --run 1 --until 2027-01-01", "not both"),
+        ("dismiss --handler charge --until soonish", "soonish"),
         ("history --last 1h --since 2027-01-01", "not both"),
         ("history --last soon", "--last"),
         ("history --since 2027-02-01 --until 2027-01-01", "later than"),

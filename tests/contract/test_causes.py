@@ -4,7 +4,7 @@ import traceback
 
 import pytest
 
-from fluentsched.runtime.causes import cause, group_size
+from fluentsched.runtime.causes import cause, group_size, shortened
 
 
 def raised(error, *, after=None, because=None):
@@ -55,6 +55,18 @@ ERRORS = {
 @pytest.mark.parametrize("name", ERRORS)
 def test_it_is_the_type_and_the_exceptions_own_first_line(name):
     assert cause(printed(ERRORS[name])) == "OSError: grade A+"
+
+
+@pytest.mark.parametrize("name", ERRORS)
+def test_it_outlasts_any_cut_of_the_middle(name):
+    error = printed(ERRORS[name])
+    for most in range(2, len(error), 14):
+        assert cause(shortened(shortened(error, most), most)) == "OSError: grade A+"
+
+
+def test_it_is_found_in_a_traceback_that_an_older_release_cut():
+    start = 'Traceback (most recent call last):\n  File "a'
+    assert cause(f'{start}\n[...]\nne 2\n  File "b"\nOSError: A+\nhelp') == "OSError: A+"
 
 
 def test_a_syntax_error_has_a_frame_of_its_own():

@@ -225,6 +225,8 @@ class Tour:
         yield "history()"
         assert await s.history(limit=1, after=run)
         yield "history(after=)"
+        assert await s.upcoming(3)
+        yield "upcoming()"
         assert await s.history("my/once", limit=1)
         yield "history(key)"
         assert await s.history(outcome="postponed", limit=1)

@@ -184,7 +184,7 @@ document.addEventListener("input", ({ target: { form } }) => {
 });
 
 document.addEventListener("keydown", (event) => {
-  const field = document.querySelector("[data-search] input");
+  const field = document.querySelector("[data-search] :is(input, textarea)");
   if (event.key === "/" && field && !event.target.matches("input, select, textarea")) {
     event.preventDefault();
     field.focus();

@@ -31,12 +31,11 @@ def health(
         allowed = read_seconds(scheduler, max_late, "--max-late")
         try:
             found = scheduler.sync.health()
-            suspects = []
-            if is_behind(found) and not as_json:
-                suspects += scheduler.sync.upcoming(SUSPECTS)
-                suspects += scheduler.sync.timers(
-                    state="scheduled", kind="subscription", limit=SUSPECTS
-                )
+            most = SUSPECTS if is_behind(found) and not as_json else 0
+            subscriptions = scheduler.sync.timers(
+                state="scheduled", kind="subscription", limit=most
+            )
+            suspects = scheduler.sync.upcoming(most) + subscriptions
         except StoreError as error:
             if as_json:
                 output.write_json({"healthy": False, "problems": [str(error)]})

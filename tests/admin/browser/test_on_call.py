@@ -36,7 +36,7 @@ async def test_which_handler_fails_most_and_when(page, address, scheduler, clock
     await expect(outcomes).to_have_text(["timed out"] * 3)
     await expect(page.locator("#handlers [value=slow]")).to_have_count(1)
     await page.get_by_label("Ended").select_option("range")
-    await page.get_by_label("from").fill("2027-01-01T00:02")
+    await page.get_by_label("From").fill("2027-01-01T00:02")
     await expect(outcomes).to_have_count(2)
     await page.get_by_label("Until").fill("2027-01-01T00:02")
     await expect(outcomes).to_have_count(1)
