@@ -33,12 +33,14 @@ def reschedule(
 
     if rest and was.repeats and rest.expression._replace(zone=None) == _without_zone(plan):
         if zone != was.zone:
+            _note_reached(rest, key)
             moved = rezoned(was, zone, calendar, new.generation, key.now)
             key.reschedule(moved._replace(expression=_named(moved, plan)), carries=True)
         elif timer.expression != plan.text:  # It names the zone that it had.
             timer.expression, key.is_changed = plan.text, True
         return
     if rest and is_series and (moved_on := retimed(rest, new, calendar, key.now)):
+        _note_reached(rest, key)
         key.reschedule(moved_on, carries=True)
         return
 
@@ -53,18 +55,17 @@ def reschedule(
     if rest and was.kind == "timer" and (was.repeats or was.claimed is not None):
         if was.repeats:
             if timer.skipping:
-                _skip_paused(rest, key)
-            rest.owe(key.now, key.now)
+                _skip_paused(rest, key, key.now)
+            _owe(rest, key, key.now)
             key.pass_over(rest.owed, rest.skipped)
-        known = [at for at in (timer.reached, rest.reached(key.now)) if at is not None]
-        timer.reached = max(known, default=None)
+        _note_reached(rest, key)
     if new.ready_at is not None:
         new = beyond(new, calendar, timer.reached)
-    # A one-shot that waits for a retry is itself what is being moved.
-    key.reschedule(new, carries=bool(was.repeats))
-    if not may_end and new.kind == "timer" and all(f.state == "failed" for f in key.firings):
+    if not may_end and new.kind == "timer" and new.ready_at is None:
         reached = to_datetime(timer.reached or 0, zone).isoformat(" ")
         raise NeverFires(f"this chain has no firing after {reached}, which {key.name!r} has had")
+    # A one-shot that waits for a retry is itself what is being moved.
+    key.reschedule(new, carries=bool(was.repeats))
 
 
 def skip(client: StoreClient, due: MomentLike | None, key: Key) -> Statements[None]:
@@ -102,9 +103,12 @@ def resume(client: StoreClient, skipping: bool | None, key: Key) -> Statements[N
     timer = key.record
     if not timer.paused:
         return
+    end = key.now
+    if timer.paused_until is not None and timer.paused_until <= end:
+        end, skipping = timer.paused_until, None  # It has ended as it said, unseen by any worker.
     if (timer.skipping if skipping is None else skipping) and timer.kind == "timer":
         rest = yield from _readable_remainder(client, key)
-        if _skip_paused(rest, key):
+        if _skip_paused(rest, key, end - 1):
             _go_on(key, rest)
     key.resume()
 
@@ -124,16 +128,26 @@ def _end_lapsed_pause(client: StoreClient, key: Key) -> Statements[None]:
         yield from resume(client, None, key)
 
 
-def _skip_paused(rest: Remainder, key: Key) -> bool:
+def _skip_paused(rest: Remainder, key: Key, last: int) -> bool:
     """Return whether any firing fell in the pause. Those that were due before it are owed."""
     timer = key.record
     if timer.paused_at is not None:
-        rest.owe(timer.paused_at, key.now)
-    last = min(timer.paused_until or key.now, key.now) - 1
+        _owe(rest, key, timer.paused_at)
     if rest.due is None or rest.due > last:
         return False
     rest.skip(last, _IN_PAUSE)
     return True
+
+
+def _owe(rest: Remainder, key: Key, until: int) -> None:
+    series = key.series
+    rest.owe(until, key.now, was_limited=bool(series and series.was_limited))
+
+
+def _note_reached(rest: Remainder, key: Key) -> None:
+    """The schedule that comes next cannot tell how far this one has come."""
+    known = [at for at in (key.record.reached, rest.reached(key.now)) if at is not None]
+    key.record.reached = max(known, default=None)
 
 
 def _go_on(key: Key, rest: Remainder) -> None:
@@ -150,7 +164,7 @@ def _remainder(client: StoreClient, key: Key) -> Statements[Remainder | None]:
         return None
     calendar = yield from hold(client.store.sql, expression.calendar)
     try:
-        return Remainder(was, calendar)
+        return Remainder(was, calendar, key.merged)
     except (LookupError, TypeError, ValueError):
         return None
 

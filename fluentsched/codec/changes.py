@@ -32,7 +32,8 @@ _DAYS_COMPARED = 60
 class Remainder:
     """The firings of a series that have not begun. Each method takes some off the front."""
 
-    def __init__(self, schedule: Schedule, calendar: Resolved) -> None:
+    def __init__(self, schedule: Schedule, calendar: Resolved, merged: int = 0) -> None:
+        """A firing that waits for another attempt stands for `merged` more, and no others."""
         self.schedule = schedule
         self.owed: list[Owed] = []
         self.skipped: list[Missed] = []
@@ -50,7 +51,9 @@ class Remainder:
         self.due: int | None = None
         self.left: int | None = None
         """How many firings `times` allows after that one."""
-        if schedule.has_begun and self._counted:
+        if schedule.has_begun and self._counted and schedule.claimed is None:
+            self.due = next(islice(_after(self._counted, schedule.due), merged, None), None)
+        elif schedule.has_begun and self._counted:
             self.due = next_to_begin(schedule, self._counted)
         elif schedule.ready_at is not None and not schedule.has_begun:
             self.due = schedule.due
@@ -63,10 +66,14 @@ class Remainder:
         """Whether one run stands for all the firings that are overdue."""
         return self._options.if_missed != "all"
 
-    def owe(self, until: int, now: int) -> None:
-        """Take the firings up to an instant, as the runs that `if_missed` makes of them."""
-        options = self._options
-        if options.if_missed == "skip":
+    def owe(self, until: int, now: int, *, was_limited: bool) -> None:
+        """Take the firings up to an instant, as the runs that `if_missed` makes of them.
+
+        The next is not late if a rate limit has held it, or a change has put it in the past.
+        """
+        options, was = self._options, self.schedule
+        is_in_time = was_limited or (was.ready_at or 0) >= now - options.grace
+        if options.if_missed == "skip" and not (is_in_time and self.due == was.due):
             self._note(self.count_off(min(until, now - options.grace - options.jitter - 1)))
         while self.due is not None and (due := self.due) <= until:
             self.count_off(due)
@@ -163,7 +170,12 @@ def retimed(rest: Remainder, new: Schedule, calendar: Resolved, now: int) -> Sch
     days = _days(old, was.anchor, zone, calendar, day)
     midnight = start_of_day(to_wall(was.anchor, zone))
     begins, ends = (first_reached(each, zone) for each in (midnight, midnight + DAY))
-    for anchor in was.anchor, begins, begins - 1, ends - 1:
+    first = _days(old, was.anchor, zone, calendar, midnight, 1)
+    # One that keeps the first day is best, since a backfill and `reached` look back to that.
+    for anchor in sorted(
+        (was.anchor, begins, begins - 1, ends - 1),
+        key=lambda each: _days(wanted, each, zone, calendar, midnight, 1) != first,
+    ):
         if len(set(days)) == len(days) and _days(wanted, anchor, zone, calendar, day) == days:
             break
     else:
@@ -209,17 +221,22 @@ def _day_of(start: Start | None, zone: str) -> object:
 
 
 def _days(
-    expression: Expression, anchor: int, zone: str, calendar: Resolved, since: int
+    expression: Expression,
+    anchor: int,
+    zone: str,
+    calendar: Resolved,
+    since: int,
+    most: int = _DAYS_COMPARED,
 ) -> list[int]:
     """Return the local days of the first firings from a day on, as if the series had no end."""
-
-    def each_day(firings: Series) -> Iterator[int]:
-        last = first_reached(since, zone) - 1
-        while (due := firings.next_after(last)) is not None:
-            yield start_of_day(to_wall(last := due, zone))
-
     with suppress(NeverFires):
         endless = expression._replace(times=None, until=None)
         if firings := series_if_any(endless, anchor, zone, calendar):
-            return list(islice(each_day(firings), _DAYS_COMPARED))
+            dues = islice(_after(firings, first_reached(since, zone) - 1), most)
+            return [start_of_day(to_wall(due, zone)) for due in dues]
     return []
+
+
+def _after(firings: Series, instant: int) -> Iterator[int]:
+    while (due := firings.next_after(instant)) is not None:
+        yield (instant := due)

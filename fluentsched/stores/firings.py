@@ -83,6 +83,12 @@ class Key:
         return Schedule(*fixed, *position, has_begun, series.claimed)
 
     @property
+    def merged(self) -> int:
+        """Return how many later firings the last attempt of the series' firing stood for."""
+        series = self.series
+        return Missed(*json.loads(series.missed)).firings if series and series.missed else 0
+
+    @property
     def record(self) -> TimerRecord:
         """Return its timer's row, where there must be one."""
         assert self.timer is not None
@@ -603,9 +609,10 @@ class Key:
             self._leave_behind(firing).detached = "set_again" if new.is_set_again else "replaced"
         elif not firing.begun and self._is_still_wanted(firing, new):
             firing.generation = new.generation
+            self._leave_rate_limit(firing)  # It may belong in another line now.
         elif is_restored or (not firing.begun and firing.purpose != "retry"):
             self.firings.remove(firing)
-        elif new.is_set_again:
+        elif new.is_set_again or not firing.begun:  # One that is owed stays so.
             self._leave_behind(firing)
         elif is_one_shot:
             self._supersede(firing)

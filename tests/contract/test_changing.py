@@ -66,6 +66,13 @@ async def test_a_new_time_keeps_the_day_of_a_series_set_between_the_two(schedule
     assert moved.preview(2) == [first.at(18), first.add(months=1).at(18)]
 
 
+async def test_a_new_time_of_day_adds_no_day_before_the_first(scheduler, clock, runs):
+    await clock.advance("12h")
+    await scheduler.cron("0 9 * * *").times(3).with_key("k").call("note")
+    await scheduler.cron("0 18 * * *").times(3).reschedule("k")
+    assert await scheduler.backfill("k", "2027-01-01", "2027-01-09", dry_run=True) == 3
+
+
 @pytest.mark.parametrize(
     ("policy", "expected", "passed"),
     [
@@ -120,6 +127,58 @@ async def test_a_schedule_that_has_only_passed_firings_is_refused(scheduler, clo
     with pytest.raises(NeverFires, match="no firing after 2027-01-02"):
         await scheduler.on("2026-02-01").reschedule("k")
     assert await scheduler.get("k") == before
+
+
+async def test_it_is_refused_while_that_firing_is_owed_too(scheduler, clock, runs):
+    renewal = (await plan(scheduler, "every 1day")).due
+    await outage(scheduler, clock, "25h")
+    with pytest.raises(NeverFires, match="no firing after 2027-01-02"):
+        await scheduler.at(renewal).reschedule("k")
+
+
+async def test_owed_firings_outlast_a_replacement(scheduler, clock, runs):
+    await plan(scheduler, "every 1day")
+    await outage(scheduler, clock, "3days 1h")
+    await scheduler.every("1year").reschedule("k")
+    await plan(scheduler, "every 2years")
+    await scheduler.start()
+    await clock.advance("0s")
+    assert ([run.due.day for run in runs], await scheduler.failures()) == ([2, 3, 4], [])
+
+
+async def test_firings_behind_a_postponed_one_are_owed(scheduler, clock):
+    dues = []
+
+    @scheduler.handler
+    async def note(run):
+        dues.append((run.due.day, run.missed))
+        if len(dues) == 1:
+            raise Retry("5days", count=False)
+
+    await plan(scheduler, "every 1day", "once")
+    await clock.advance("3days 1h")
+    await scheduler.every("1year").reschedule("k")
+    await clock.advance("1week")
+    assert sorted(dues) == [(2, 0), (2, 0), (3, 1)]
+
+
+async def test_a_new_time_of_day_does_not_forget_what_has_run(scheduler, clock, runs):
+    renewal = (await plan(scheduler, "cron 0 18 * * *")).due
+    await clock.advance("18h")
+    await scheduler.cron("0 9 * * *").reschedule("k")
+    await scheduler.at(renewal).every("1month").reschedule("k")
+    await clock.advance("40days")
+    assert days(runs) == ["Jan 1 18:00", "Feb 1 18:00"]
+
+
+async def test_a_firing_that_was_put_in_the_past_is_owed_and_not_late(scheduler, clock, runs):
+    await plan(scheduler, "cron 0 18 * * *", "skip")
+    await outage(scheduler, clock, "12h")
+    await scheduler.cron("0 9 * * *").reschedule("k")
+    await scheduler.every("1year").reschedule("k")
+    await scheduler.start()
+    await clock.advance("0s")
+    assert days(runs) == ["Jan 1 09:00"]
 
 
 async def test_an_overdue_one_shot_moves(scheduler, clock, runs):
@@ -200,6 +259,21 @@ async def test_a_pause_that_ends_in_an_outage_skips_only_its_own(scheduler, cloc
     assert [run.due.day for run in runs] == [2, 5, 6]
 
 
+async def test_a_pause_that_is_over_cannot_be_overruled(scheduler, clock, runs):
+    await plan(scheduler, "every 1day")
+    await scheduler.pause("k", until="2027-01-03", skip=True)
+    await outage(scheduler, clock, "2days")
+    await scheduler.resume("k", skip=False)
+    assert await skipped(scheduler) == ["Jan 2 00:00"]
+
+
+async def test_a_reschedule_in_a_skipping_pause_owes_nothing(scheduler, clock, runs):
+    await plan(scheduler, "every 1day")
+    await scheduler.pause("k", skip=True)
+    await clock.advance("2days")
+    assert (await scheduler.every("1year").reschedule("k")).requested == 0
+
+
 async def test_resume_may_skip_what_pause_did_not_say_to(scheduler, clock, runs):
     await plan(scheduler, "every 1min")
     await scheduler.pause("k")
@@ -271,6 +345,19 @@ async def test_a_withdrawn_trigger_leaves_a_one_shot_as_it_was(scheduler, clock,
     await scheduler.start()
     await clock.advance("1week")
     assert days(runs) == ["Jan 2 00:00"]
+
+
+async def test_a_trigger_leaves_the_line_of_a_handler_that_is_replaced(scheduler, clock, runs):
+    @scheduler.handler(rate="1/1h")
+    async def limited(): ...
+
+    await scheduler.every("1day").with_key("k").call(limited)
+    for _ in range(2):
+        await scheduler.trigger("k")
+        await clock.advance("0s")
+    await plan(scheduler, "every 2days")
+    await clock.advance("0s")
+    assert days(runs) == ["Jan 1 00:00"]
 
 
 async def test_cancel_reaches_only_the_run_that_it_names(scheduler):
