@@ -8,15 +8,27 @@ hangs, one worker with many slots takes several firings in a turn.
 
 import asyncio
 import io
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
 from itertools import count
 from random import Random
 from types import SimpleNamespace
 
-from fluentsched import Fail, Retry, Scheduler
+from fluentsched import ChainError, Conflict, Fail, NeverFires, Retry, Scheduler, Timer
 from fluentsched.testing import FakeClock
-from tests.model.model import BACKOFF, GRACE, MINUTE, PREVIEW, RETRIES, WAIT, Model, Plan, Rate, Run
+from tests.model.model import (
+    BACKOFF,
+    DAY,
+    GRACE,
+    MINUTE,
+    PREVIEW,
+    RETRIES,
+    WAIT,
+    Model,
+    Plan,
+    Rate,
+    Run,
+)
 from tests.model.possible import Disagreement, Possible, require
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
@@ -34,12 +46,18 @@ RATES = [None, Rate(1, 100), Rate(2, 160), Rate(1, 280)]
 STEP_WEIGHTS = {
     "set": 4,
     "set_again": 2,
-    "reschedule": 2,
+    "reschedule": 3,
+    "reschedule_alike": 2,
+    "rehearse": 1,
+    "skip": 1.5,
     "update": 1,
     "unschedule": 1,
     "unschedule_all": 0.5,
     "pause": 1.5,
+    "pause_all": 0.5,
     "resume": 2,
+    "resume_all": 0.5,
+    "withdraw": 1.5,
     "trigger": 3,
     "backfill": 2,
     "retry": 2,
@@ -48,14 +66,16 @@ STEP_WEIGHTS = {
     "dismiss": 1.5,
     "dismiss_all": 0.5,
     "cancel": 1,
+    "cancel_another": 0.5,
     "jump": 2,
     "stop": 1,
     "deploy": 1,
     "move": 0.7,
 }
-NOT_FOR_DECLARED = {"set", "set_again", "reschedule", "update", "unschedule", "unschedule_all"}
+NOT_FOR_DECLARED = {"set", "set_again", "update", "unschedule", "unschedule_all"}
+NOT_FOR_DECLARED |= {"reschedule", "reschedule_alike", "rehearse"}
 ENDING_WEIGHTS = {"raises": 5, "gives up": 3, "postpones": 2, "asks for a retry": 1}
-OWN_STEPS = ["set", "reschedule", "update", "pause", "trigger", "unschedule_itself"]
+OWN_STEPS = ["set", "reschedule", "update", "skip", "pause", "trigger", "unschedule_itself"]
 OUTCOMES = {"succeeds": "succeeded", "postpones": "postponed", "cut off": "lost"}
 
 
@@ -74,7 +94,9 @@ def some(random, options, share=0.7):
 class Worker:
     def __init__(self, url, now, concurrency):
         self.clock = FakeClock(moment(now))
-        self.scheduler = Scheduler(url, timezone="UTC", clock=self.clock, concurrency=concurrency)
+        self.scheduler = Scheduler(
+            url, timezone="UTC", clock=self.clock, concurrency=concurrency, history="100days"
+        )
         self.hung = None
         """The run that it is stuck in."""
         self.is_stuck = asyncio.Event()
@@ -114,6 +136,8 @@ class Driver:
         self.handlers = random.choice([HANDLERS[:1], HANDLERS])
         self.policies = ["once", *some(random, ["all", "skip"], 0.5)]
         self.is_limited, self.declares = random.random() < 0.3, random.random() < 0.25
+        self.is_daily = random.random() < 0.25
+        """Its timers fire in a day's first minutes, and its clock jumps by days."""
 
         self.possible = Possible(Model())
         self.now = 0
@@ -130,6 +154,7 @@ class Driver:
         self.names = {}
         self.ended = Counter()
         self.plans = {}
+        self.versions = defaultdict(list)
         self.failures = []
         self.complaint = None
 
@@ -150,6 +175,7 @@ class Driver:
         await self.deploy()
         for key in self.keys:
             await self.set(key)
+            await self.rest()
         for _ in range(STEPS):
             steps = self.steps + ["release", "cut_off"] * bool(self.stuck)
             steps += ["start"] * (not self.is_serving)
@@ -167,7 +193,7 @@ class Driver:
             await self.start()
             await self.rest()
         for key in self.keys:
-            await self.resume(key)
+            await self.steer("resume", key)
             await self.rest()
         for _ in range(2):
             await self.jump()
@@ -196,13 +222,42 @@ class Driver:
             run.missed,
         )
 
-    async def call(self, verb, *args, worker=None, **options):
+    async def call(self, verb, *args, **options):
         """For the verbs that the scheduler and the model spell alike."""
         async with self.calling:
-            returned = await getattr((worker or self.worker).scheduler, verb)(*args, **options)
+            returned = await self._ask(self.worker, verb, *args, **options)
             args = [self.names.get(each, each) for each in args]
-            returned = returned is not None if verb == "update" else returned
             self.tell(verb, *args, returned=returned, **options)
+
+    async def steer(self, verb, key, *args, worker=None, **options):
+        """For those that take `if_version`. A handler gives none, since it has seen none."""
+        if not worker and self.versions[key] and self.random.random() < 0.3:
+            options["if_version"] = self.random.choice(
+                self.versions[key][-2:] + self.versions[key][-1:]
+            )
+        async with self.calling:
+            answer = await self._ask(worker or self.worker, verb, key, *args, **options)
+            returned = bool(answer) if isinstance(answer, Timer | None) else answer
+            if verb == "reschedule" and returned is True:
+                self.plans[key]["plan"] = args[0]
+            if "if_version" in options:
+                options["if_version"] = self.versions[key].index(options["if_version"]) + 1
+            self.tell("steer", verb, key, *args, returned=returned, **options)
+        return answer
+
+    async def _ask(self, worker, verb, *args, **options):
+        """Gives what the scheduler returns, or the name of its refusal."""
+        if "until" in options:
+            options["until"] = moment(options["until"])
+        try:
+            match verb, args:
+                case "reschedule", (key, plan):
+                    return await self._chain(worker, plan).reschedule(key, **options)
+                case "backfill", (key, *span):
+                    args = key, *map(moment, span)
+            return await getattr(worker.scheduler, verb)(*args, **options)
+        except (ChainError, Conflict, NeverFires) as refusal:
+            return type(refusal).__name__
 
     async def rest(self):
         """Waits until no worker has anything to do, and compares all that can be seen."""
@@ -233,10 +288,14 @@ class Driver:
         )
 
     def _snapshot(self, timer):
-        times = {"due": seconds(timer.due), "retry_at": seconds(timer.retry_at)}
-        times["due"] = times["due"] and int(times["due"])
+        plain = {"due": seconds(timer.due), "retry_at": seconds(timer.retry_at)}
+        plain["due"] = None if timer.due is None else int(plain["due"])
+        plain["paused_until"] = seconds(timer.paused_until)
+        if timer.version not in (versions := self.versions[timer.key]):
+            versions.append(timer.version)
+        plain["version"] = versions.index(timer.version) + 1
         preview = [int(seconds(each)) for each in timer.preview(PREVIEW)]
-        return SimpleNamespace(**vars(timer) | times, preview=preview, declared=timer.declared)
+        return SimpleNamespace(**vars(timer) | plain, preview=preview, declared=timer.declared)
 
     async def check_history(self):
         history = await self.worker.scheduler.history(limit=EVERYTHING)
@@ -262,7 +321,7 @@ class Driver:
         for name in HANDLERS:
             handler(name)
         for key, plan in self.declared.items():
-            scheduler.cron(f"*/{plan.span // MINUTE} * * * *").with_key(key)(handler(key))
+            self._chain(worker, plan).with_key(key)(handler(key))
 
         @scheduler.on_failure(name="hook", **limits)
         async def hook(run, context):
@@ -320,14 +379,14 @@ class Driver:
                 terms = self._terms(random) | {"lane": self.plans[key]["lane"]}
                 await self._set(worker, key, terms, by_itself=True)
             case "reschedule":
-                await self._reschedule(worker, key, self._plan(random))
+                await self.steer("reschedule", key, self._plan(random), worker=worker)
             case "update":
-                await self.call("update", key, worker=worker, context=next(self.contexts))
+                await self.steer("update", key, worker=worker, context=next(self.contexts))
             case "unschedule_itself":
                 await unschedule()
                 self.tell("unschedule_itself", key)
             case verb:
-                await self.call(verb, key, worker=worker)
+                await self.steer(verb, key, worker=worker)
 
     async def _hear(self, run, context):
         name = f"hook {self.name(run.id)}"
@@ -341,7 +400,10 @@ class Driver:
     def _plan(self, random):
         span = random.choice([1, 2, 3, 5]) * MINUTE
         times = random.choice([None, None, 1, 2, 3])
-        return Plan("after", span) if random.random() < 0.35 else Plan("every", span, times)
+        if random.random() < 0.3:
+            return Plan("after", span if random.random() < 0.85 else 0)
+        kind = "daily" if self.is_daily else random.choice(["every", "every", "now"])
+        return Plan(kind, span, times)
 
     def _terms(self, random):
         return {
@@ -353,7 +415,16 @@ class Driver:
         }
 
     def _chain(self, worker, plan):
-        chain = getattr(worker.scheduler, plan.kind)(f"{plan.span // MINUTE}min")
+        scheduler, minutes = worker.scheduler, plan.span // MINUTE
+        match plan.kind:
+            case "cron":
+                chain = scheduler.cron(f"*/{minutes} * * * *")
+            case "daily":
+                chain = scheduler.cron(f"{minutes} 0 * * *")
+            case "now":
+                chain = scheduler.now().every(f"{minutes}min")
+            case kind:
+                chain = getattr(scheduler, kind)(f"{minutes}min") if minutes else scheduler.now()
         return chain.times(plan.times) if plan.times else chain
 
     async def _set(self, worker, key, terms, **options):
@@ -366,12 +437,6 @@ class Driver:
             self.plans[key] = terms | {"lane": timer.lane}
             self.tell("set", key, context=context, **terms, **options)
 
-    async def _reschedule(self, worker, key, plan):
-        async with self.calling:
-            timer = await self._chain(worker, plan).reschedule(key)
-            self.plans[key]["plan"] = plan
-            self.tell("reschedule", key, plan, returned=timer is not None)
-
     async def set(self, key):
         await self._set(self.worker, key, self._terms(self.random))
 
@@ -381,16 +446,38 @@ class Driver:
         await self._set(self.worker, key, self._terms(self.random) | same)
 
     async def reschedule(self, key):
-        await self._reschedule(self.worker, key, self._plan(self.random))
+        await self.steer("reschedule", key, self._plan(self.random))
+
+    async def reschedule_alike(self, key):
+        """To the same schedule or, if it is daily, to any time of day."""
+        plan = self.plans[key]["plan"]
+        if plan.kind == "daily":
+            plan = plan._replace(span=self.random.randint(1, 5) * MINUTE)
+        await self.steer("reschedule", key, plan)
+
+    async def rehearse(self, key):
+        """The model hears nothing of a dry run, which must show what the real one returns."""
+
+        def gist(timer):
+            is_timer = isinstance(timer, Timer)
+            return (timer.expression, timer.preview(PREVIEW), timer.paused) if is_timer else timer
+
+        plan = self._plan(self.random)
+        shown = await self._ask(self.worker, "reschedule", key, plan, dry_run=True)
+        await self.rest()
+        real = await self.steer("reschedule", key, plan)
+        is_true = real == "Conflict" or gist(shown) == gist(real)
+        require(is_true, f"a dry run showed {gist(shown)}, not {gist(real)}")
 
     async def update(self, key):
-        if self.random.random() < 0.7:
-            await self.call("update", key, context=next(self.contexts))
+        if self.is_daily or self.random.random() < 0.7:
+            await self.steer("update", key, context=next(self.contexts))
         else:
-            await self.call("update", key, timezone=self.random.choice(["Asia/Tokyo", "Etc/GMT+5"]))
+            zone = self.random.choice(["Asia/Tokyo", "Etc/GMT+5"])
+            await self.steer("update", key, timezone=zone)
 
     async def unschedule(self, key):
-        await self.call("unschedule", key)
+        await self.steer("unschedule", key)
 
     async def unschedule_all(self, key):
         await self.call("unschedule_all", **self._filter(key))
@@ -401,21 +488,38 @@ class Driver:
 
     # Steps that steer
 
+    def _skipping(self):
+        return self.random.choice([{}, {}, {"skip": True}, {"skip": True}, {"skip": False}])
+
+    def _pausing(self):
+        span = self.random.randint(1, 6) * MINUTE + self.is_daily * self.random.choice([0, DAY])
+        return self._skipping() | self.random.choice([{}, {"until": self.now + span}])
+
+    async def skip(self, key):
+        await self.steer("skip", key)
+
     async def pause(self, key):
-        await self.call("pause", key)
+        await self.steer("pause", key, **self._pausing())
+
+    async def pause_all(self, key):
+        await self.call("pause_all", **self._filter(key), **self._pausing())
 
     async def resume(self, key):
-        await self.call("resume", key)
+        await self.steer("resume", key, **self._skipping())
+
+    async def resume_all(self, key):
+        await self.call("resume_all", **self._filter(key), **self._skipping())
 
     async def trigger(self, key):
-        await self.call("trigger", key)
+        await self.steer("trigger", key)
 
     async def backfill(self, key):
         start = self.now - self.random.randint(0, 8) * MINUTE
         end = start + self.random.randint(0, 4) * MINUTE
-        async with self.calling:
-            returned = await self.worker.scheduler.backfill(key, moment(start), moment(end))
-            self.tell("backfill", key, start, end, returned=returned)
+        await self.steer("backfill", key, start, end, dry_run=self.random.random() < 0.2)
+
+    async def withdraw(self, key):
+        await self.steer("withdraw", key)
 
     async def retry(self, key):
         await self.call("retry", key)
@@ -458,12 +562,20 @@ class Driver:
         self.worker.released.set()
 
     async def cancel(self, key):
+        ids = []
         if self.stuck:
             worker = await self._take_stuck()
             run, key = worker.hung, worker.hung.key
             self.ended[run.id, run.attempt, "cancelled"] += 1
+            ids = some(self.random, [id for id in self.names if self.names[id] == run.id], 0.5)
             await self._hand_over_to(worker)
-        await self.call("cancel", key)
+        await self.call("cancel", key, *ids)
+
+    async def cancel_another(self, key):
+        """Names a run that is not under way, while one of that key may be."""
+        hung = {worker.hung.id for worker in self.stuck}
+        over = [id for id, name in self.names.items() if name not in hung]
+        await self.call("cancel", key, over[-1] if over else "unknown")
 
     async def cut_off(self, _=None):
         worker = await self._take_stuck()
@@ -478,7 +590,10 @@ class Driver:
         self.now += MINUTE
 
     async def jump(self, _=None):
-        self.tell("jump", span := self.random.choice([2, 3, 7]) * MINUTE)
+        span = self.random.choice([2, 3, 7]) * MINUTE
+        if self.is_daily:
+            span = self.random.choice([1, 1, 2]) * DAY - self.now % DAY + span - 2 * MINUTE
+        self.tell("jump", span)
         self.now += span
 
     async def _add_worker(self):
@@ -505,7 +620,7 @@ class Driver:
         await self.stop()
         limited = self.handlers if self.is_limited else []
         self.rates = {name: self.random.choice(RATES) for name in limited}
-        plan = Plan("cron", self.random.choice([2, 3, 5]) * MINUTE)
+        plan = Plan("daily" if self.is_daily else "cron", self.random.choice([2, 3, 5]) * MINUTE)
         self.declared = {DECLARED: plan} if self.declares else {}
         await self.start()
 

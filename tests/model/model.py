@@ -9,6 +9,7 @@ the random part of a backoff never decides anything.
 """
 
 from collections import Counter
+from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from typing import NamedTuple
 from tests.model.possible import Undecided, require
 
 MINUTE = 60
+DAY = 24 * 60 * MINUTE
 RETRIES = 2
 BACKOFF = 46
 GRACE = 90
@@ -24,16 +26,27 @@ WAIT = 170
 PREVIEW = 4
 
 SERIES, TRIGGER, RETRY, BACKFILL = "series", "trigger", "retry", "backfill"
-"""A retry is any firing that has given up or left its timer. It keeps its handler and context."""
+"""A retry is any firing that has given up or left its series. It keeps its handler and context."""
 WAITING, RUNNING, FAILED = "waiting", "running", "failed"
 
 
 class Plan(NamedTuple):
-    """`after(span)`, `every(span)` with or without `times`, or a cron line with that step."""
+    """`after(span)`, `every(span)`, the same from `now` on, a `cron` line with that step, or
+    `daily` at that long after midnight.
+    """
 
     kind: str
     span: int
     times: int | None = None
+
+    @property
+    def period(self):
+        return DAY if self.kind == "daily" else self.span or MINUTE
+
+    def first(self, now):
+        if self.kind in ("cron", "daily"):
+            return now + 1 + (self.span - now - 1) % self.period
+        return now if self.kind == "now" else now + self.span
 
 
 class Rate(NamedTuple):
@@ -70,7 +83,7 @@ class Start(NamedTuple):
 class Timer:
     key: str
     plan: Plan
-    anchor: int
+    first: int
     handler: str
     context: object
     lane: str | None
@@ -80,7 +93,29 @@ class Timer:
     amended: int
     """A change may move it as far back in that order as this."""
     zone: str = "UTC"
-    is_paused: bool = False
+    is_declared: bool = False
+    skipped: int = 0
+    """How many firings have not used up `times`."""
+    reached: int = -1
+    """The latest firing that has run or is owed."""
+    passed: int = -1
+    """The latest that was skipped, or that stands for a day which has had its run."""
+    paused_at: int | None = None
+    paused_until: int | None = None
+    is_skipping: bool = False
+    resumed_at: int = -DAY
+    versions: list = field(default_factory=list)
+    """All that it has shown."""
+    has_changed: str | None = "surely"
+    """Since it last showed one: `surely` or `maybe`."""
+
+    @property
+    def is_paused(self):
+        return self.paused_at is not None
+
+    @property
+    def merges(self):
+        return self.repeats and self.if_missed != "all"
 
     @property
     def repeats(self):
@@ -88,13 +123,14 @@ class Timer:
 
     def firings(self, start, end):
         """Those from `start` to `end`. An endless series has them from before it was set, too."""
-        span, times = self.plan.span, self.plan.times if self.repeats else 1
+        period, times = self.plan.period, self.plan.times if self.repeats else 1
         if times:
-            start, end = max(start, self.anchor + span), min(end, self.anchor + times * span)
-        return list(range(start + (self.anchor - start) % span, end + 1, span))
+            end = min(end, self.first + (times + self.skipped - 1) * period)
+            start = max(start, self.first)
+        return list(range(start + (self.first - start) % period, end + 1, period))
 
     def following(self, moment, count=1):
-        return self.firings(moment + 1, max(moment, self.anchor) + count * self.plan.span)
+        return self.firings(moment + 1, max(moment, self.first - 1) + count * self.plan.period)
 
 
 @dataclass(eq=False)
@@ -120,6 +156,10 @@ class Firing:
     """It stays open while a retry waits or runs."""
     covers: int | None = None
     """The series goes on from here, since the run stands for all firings up to its start."""
+    merges: bool = False
+    """What `if_missed` said when its latest attempt began."""
+    is_brought_forward: bool = False
+    """Whether it is a one-shot's own firing, which a trigger has taken."""
     missed: int = 0
     owes_entry: bool = False
     """Whether history must say that it merged others, by the time that it is over."""
@@ -166,6 +206,16 @@ class Model(Undecided):
     used_ids: list = field(default_factory=list, repr=False)
     calls: int = 0
 
+    def steer(self, verb, key, *args, if_version=None, **options):
+        """A verb that is refused changes nothing, and gives the name of its error."""
+        timer = self.timers.get(key)
+        if if_version and not (timer and timer.versions[-1] == if_version):
+            return "Conflict"
+        before = deepcopy((self.timers, self.firings, self.fewest_skips, self.most_skips))
+        if isinstance(answer := getattr(self, verb)(key, *args, **options), str):
+            self.timers, self.firings, self.fewest_skips, self.most_skips = before
+        return answer
+
     # Setting and changing timers
 
     def set(self, key, plan, handler, context, lane, if_missed, if_exists, by_itself=False):
@@ -177,21 +227,18 @@ class Model(Undecided):
         if is_same and if_exists == "update" and self._series(key):
             old.handler, old.context, old.lane = handler, context, lane
             old.if_missed, old.amended = if_missed, self.calls
-            self._pass_on(key)
+            self._change(key)
             return
-        timer = Timer(
-            key, plan, self.now, handler, context, lane, if_missed, self.calls, self.calls
-        )
+        first = plan.first(self.now)
+        timer = Timer(key, plan, first, handler, context, lane, if_missed, self.calls, self.calls)
         self._replace(timer, by_itself)
-        self._go_on(timer, self.now)
+        self._go_on(timer, first - 1)
 
     def _replace(self, new, by_itself):
         old = self.timers.get(new.key)
         for firing in self._of(new.key):
             if firing.failure or firing.fate in ("replaced", "unscheduled"):
                 pass
-            elif firing.has_begun and new.plan.kind == "cron":
-                firing.purpose = RETRY
             elif firing.state == RUNNING:
                 firing.purpose, firing.fate = RETRY, "set by itself" if by_itself else "replaced"
             elif not firing.has_begun and (
@@ -199,9 +246,9 @@ class Model(Undecided):
                 or (firing.purpose == BACKFILL and by_itself)
             ):
                 firing.timer = new.number
-            elif not firing.has_begun:
+            elif not firing.has_begun and firing.purpose != RETRY:
                 self.firings.remove(firing)
-            elif by_itself:
+            elif by_itself or not firing.has_begun:  # One that is owed stays so.
                 firing.purpose = RETRY
             elif firing.purpose in (SERIES, TRIGGER) and not old.repeats:
                 self._supersede(firing)
@@ -218,39 +265,130 @@ class Model(Undecided):
     def reschedule(self, key, plan):
         if not (timer := self.timers.get(key)):
             return False
+        self._end_lapsed_pause(timer)
+        if plan == timer.plan and (timer.repeats or plan.first(self.now) == timer.first):
+            return True
+        if plan.kind == "daily" and plan._replace(span=timer.plan.span) == timer.plan:
+            self._retime(timer, plan)
+        else:
+            self._begin_anew(timer, plan)
+            if not self._series(key):
+                return "NeverFires"
         for firing in self._of(key):
-            if firing.purpose == SERIES or (firing.purpose == TRIGGER and firing.has_begun):
-                if firing.state == RUNNING or (firing.has_begun and timer.repeats):
-                    firing.purpose = RETRY
-                else:
-                    self._supersede(firing)
-        self.calls += 1
-        timer.plan, timer.anchor, timer.amended = plan, self.now, self.calls
-        self._go_on(timer, self.now)
+            firing.is_brought_forward = False
+        self._change(key)
         return True
+
+    def _retime(self, timer, plan):
+        """The series keeps its days and its count."""
+        due, shift = self._next_to_begin(timer), plan.span - timer.plan.span
+        self._leave_series(timer)
+        self._leave_triggers(timer)
+        timer.plan, timer.first = plan, timer.first + shift
+        timer.passed = max(timer.passed, max(timer.passed, timer.reached) + shift)
+        if due is not None:  # It is not late for having been put in the past.
+            self._add(timer, SERIES, due + shift).ready_at = max(due + shift, min(due, self.now))
+
+    def _begin_anew(self, timer, plan):
+        series = self._series(timer.key)
+        if timer.repeats:
+            due = self._next_to_begin(timer)
+            if timer.is_skipping:
+                due = self._skip(timer, self._owe(timer, due, timer.paused_at), self.now)
+            self._owe(timer, due, self.now)
+        elif series and series.state == RUNNING:
+            timer.reached = max(timer.reached, series.due)
+        self._leave_series(timer)
+        self._leave_triggers(timer)
+        timer.plan, timer.first, timer.skipped = plan, plan.first(self.now), 0
+        is_in_doubt = timer.reached < timer.first <= timer.passed
+        reached = timer.passed if is_in_doubt and self.may() else timer.reached
+        self._go_on(timer, max(reached, timer.first - 1))
+
+    def _next_to_begin(self, timer):
+        if not (series := self._series(timer.key)):
+            return None
+        return self._after(timer, series.covers) if series.has_begun else series.due
+
+    def _after(self, timer, moment):
+        return next(iter(timer.following(moment)), None)
+
+    def _owe(self, timer, due, until):
+        """Makes runs of the firings from `due` to `until`, and gives the one after them."""
+        if due is None or due > until:
+            return due
+        owed, series = timer.firings(due, until), self._series(timer.key)
+        late = [each for each in owed if self.now - each > GRACE]
+        if late and timer.if_missed == "skip" and not self._is_spared(series):
+            owed, timer.passed = owed[len(late) :], max(timer.passed, late[-1])
+            self._note_skip(timer.key)
+        for each in owed[:1] if timer.merges else owed:
+            firing = self._add(timer, RETRY, each)
+            firing.ready_at, firing.missed = self.now, len(owed) - 1 if timer.merges else 0
+            timer.reached = max(timer.reached, owed[-1])
+            if firing.missed:
+                self._note_skip(timer.key)
+        return self._after(timer, until)
+
+    def _is_spared(self, series):
+        """Whether it would run although its due time is further back than the grace."""
+        if series.has_begun:
+            return False
+        is_held = series.in_line == "surely" or (series.in_line and self.may())
+        return is_held or not self._is_past_grace(series)
+
+    def _skip(self, timer, due, until):
+        """Notes the firings from `due` to `until` as skipped, and gives the one after them."""
+        while due is not None and due <= until:
+            self._note_skip(timer.key)
+            timer.skipped, timer.passed = timer.skipped + timer.repeats, max(timer.passed, due)
+            due = self._after(timer, due)
+        return due
+
+    def _leave_series(self, timer, due=None):
+        """A firing that has begun goes on by itself, and the series from `due`."""
+        if series := self._series(timer.key):
+            self._leave(timer, series)
+        if due is not None:
+            self._add(timer, SERIES, due)
+        self.calls += 1
+        timer.amended = self.calls
+
+    def _leave_triggers(self, timer):
+        for firing in self._of(timer.key):
+            if firing.purpose == TRIGGER and firing.has_begun:
+                self._leave(timer, firing)
+
+    def _leave(self, timer, firing):
+        if firing.state == RUNNING or (firing.has_begun and timer.repeats):
+            firing.purpose = RETRY
+        else:
+            self._supersede(firing)
 
     def update(self, key, context=None, timezone=None):
         if not (timer := self.timers.get(key)):
             return False
-        timer.context = context or timer.context
-        timer.zone = timezone or timer.zone  # These schedules count from an instant, so none moves.
-        self._pass_on(key)
+        if context or timezone != timer.zone:
+            timer.context = context or timer.context
+            timer.zone = timezone or timer.zone  # These count from an instant, so none moves.
+            self._change(key)
         return True
 
     def _declare(self, key, plan):
-        old, since = self.timers.get(key), self.now
-        if old and old.plan == plan:
-            return
-        self.calls += 1
-        timer = Timer(key, plan, 0, key, None, None, "once", self.calls, self.calls)
-        if old:
-            firing = self._series(key)
-            overdue = old.firings((firing.covers or firing.due - 1) + 1, self.now)
-            shared = [due for due in overdue if timer.firings(due, due)]
-            if shared and (shared[0] == firing.due or self.may()):
-                since = shared[0] - 1
-        self._replace(timer, by_itself=True)
-        self._go_on(timer, since)
+        if key not in self.timers:
+            self.set(key, plan, key, None, None, "once", "update")
+            self.timers[key].is_declared = True
+        elif plan != self.timers[key].plan:
+            self.reschedule(key, plan)
+
+    def _change(self, key):
+        self._stamp(key, "surely")
+        self._pass_on(key)
+
+    def _stamp(self, key, certainty):
+        """Notes whether the timer has another version now."""
+        if (timer := self.timers.get(key)) and timer.has_changed != "surely":
+            timer.has_changed = certainty
 
     def _pass_on(self, key):
         """What waits takes the timer's handler, context and lane as they are now."""
@@ -283,19 +421,77 @@ class Model(Undecided):
 
     # Steering
 
-    def pause(self, key):
+    def skip(self, key):
         if not (timer := self.timers.get(key)):
             return False
-        timer.is_paused = True
+        self._end_lapsed_pause(timer)
+        if not timer.repeats or (due := self._next_to_begin(timer)) is None:
+            return "ChainError"
+        until = max(due, self.now) if timer.merges else due
+        self._leave_series(timer, self._skip(timer, due, until))
+        self._change(key)
+        return True
+
+    def pause(self, key, until=None, skip=None):
+        if not (timer := self.timers.get(key)):
+            return False
+        self._end_lapsed_pause(timer)
+        self._stamp(key, "maybe" if timer.is_paused and until == timer.paused_until else "surely")
+        timer.paused_at = timer.paused_at if timer.is_paused else self.now
+        timer.paused_until, timer.is_skipping = until, timer.is_skipping if skip is None else skip
         for firing in self._of(key):
             firing.ignores_pause = False
         self._pass_on(key)
+        self._tidy(key)
         return True
 
-    def resume(self, key):
-        if timer := self.timers.get(key):
-            timer.is_paused = False
-        return bool(timer)
+    def resume(self, key, skip=None):
+        if not (timer := self.timers.get(key)):
+            return False
+        self._end_lapsed_pause(timer)
+        if timer.is_paused:
+            self._end_pause(timer, timer.is_skipping if skip is None else skip, self.now)
+        self._tidy(key)
+        return True
+
+    def pause_all(self, prefix="", handler=None, **terms):
+        return sum(self.pause(each.key, **terms) for each in self._matching(prefix, handler))
+
+    def resume_all(self, prefix="", handler=None, **terms):
+        paused = [each for each in self._matching(prefix, handler) if each.is_paused]
+        return sum(self.resume(each.key, **terms) for each in paused)
+
+    def _has_lapsed(self, timer):
+        return timer.paused_until is not None and timer.paused_until <= self.now
+
+    def _end_lapsed_pause(self, timer):
+        if self._has_lapsed(timer):
+            self._end_pause(timer, timer.is_skipping, timer.paused_until)
+
+    def _end_pause(self, timer, skips, end):
+        """A firing at the instant that it began is owed, and one at its end is not in it."""
+        due = self._next_to_begin(timer)
+        if skips and due is not None and timer.firings(max(due, timer.paused_at + 1), end - 1):
+            due = self._owe(timer, due, timer.paused_at)
+            self._leave_series(timer, self._skip(timer, due, end - 1))
+        timer.paused_at, timer.paused_until, timer.is_skipping = None, None, False
+        timer.resumed_at = self.now
+        self._stamp(timer.key, "surely")
+
+    def withdraw(self, key):
+        unbegun = [each for each in self._of(key, WAITING) if not each.has_begun]
+        asked = [each for each in unbegun if each.failure or each.purpose in (TRIGGER, BACKFILL)]
+        for firing in asked:
+            self._stamp(key, "surely")
+            if firing.failure:
+                self._shelve(firing)
+            elif firing.is_brought_forward:
+                self.firings.remove(firing)
+                self._add(self.timers[key], SERIES, self.timers[key].first)
+            else:
+                self.firings.remove(firing)
+        self._tidy(key)
+        return len(asked)
 
     def trigger(self, key):
         if not (timer := self.timers.get(key)):
@@ -305,6 +501,8 @@ class Model(Undecided):
             self._retry(firing, takes_context=True)
         elif firing.purpose == SERIES and not firing.has_begun:
             firing.purpose, firing.due = TRIGGER, self.now  # A one-shot is used up.
+            firing.is_brought_forward = True
+        self._stamp(key, "surely")
         is_in_line = firing.purpose != SERIES and not self._is_paused(firing)
         firing.ready_at = min(firing.ready_at, self.now) if is_in_line else self.now
         firing.ignores_pause = True
@@ -324,15 +522,17 @@ class Model(Undecided):
         retries = [each for each in waiting if each.purpose == RETRY]
         return self._first(retries) or self._newest([each for each in own if each.failure])
 
-    def backfill(self, key, start, end):
+    def backfill(self, key, start, end, dry_run=False):
         timer = self.timers.get(key)
         days = timer.firings(start, end) if timer else []
-        for due in days:
+        for due in [] if dry_run else days:
             self._add(timer, BACKFILL, due).ready_at = self.now
+            self._stamp(key, "surely")
         return len(days)
 
-    def cancel(self, key):
-        if running := self._of(key, RUNNING):
+    def cancel(self, key, run_id=None):
+        if running := [each for each in self._of(key, RUNNING) if run_id in (None, each.id)]:
+            self._stamp(key, "maybe")
             self.end(key, "cancelled")
         return bool(running)
 
@@ -355,6 +555,7 @@ class Model(Undecided):
         return len(failed)
 
     def _retry(self, firing, takes_context):
+        self._stamp(firing.key, "maybe" if firing.state == RUNNING else "surely")
         if firing.state == RUNNING:
             return
         firing.state, firing.attempt, firing.ready_at = WAITING, 1, self.now
@@ -378,6 +579,7 @@ class Model(Undecided):
     def _dismiss(self, failed):
         for firing in failed:
             firing.failure = None
+            self._stamp(firing.key, "surely")
             if firing.state != RUNNING:  # A run under way goes on, and may fail anew.
                 self.firings.remove(firing)
             self._tidy(firing.key)
@@ -416,6 +618,8 @@ class Model(Undecided):
     def restore(self, has_history):
         """An export has no word of ended timers, nor of which begun firing has the lane."""
         self.knows_hook = False
+        for key in self.timers:
+            self._stamp(key, "maybe")
         for key in sorted({*self._keys("")} - {*self.timers}):
             self.last_handlers[key] = self.any_of(sorted({each.handler for each in self._of(key)}))
         begun = [each for each in self._live() if each.has_begun]
@@ -462,11 +666,16 @@ class Model(Undecided):
         firing.state, firing.id, firing.ran_at = RUNNING, run.id, self.now
         firing.has_begun, firing.in_line = True, None
         self.used_ids.append(run.id)
+        self._stamp_one_shot(firing, "surely" if self._is_own(firing) else "maybe")
         if run.handler in self.rates:
             rate = self.rates[run.handler]
             self.starts.append(
                 Start(run.handler, self.now, self.now + (rate.period if rate else 0))
             )
+
+    def _stamp_one_shot(self, firing, certainty):
+        if (timer := self.timers.get(firing.key)) and not timer.repeats:
+            self._stamp(firing.key, certainty)
 
     def _is_queued(self, firing, or_level=False):
         if firing.purpose == SERIES or firing.has_begun:
@@ -513,18 +722,20 @@ class Model(Undecided):
     def _merge(self, firing, run):
         """A series' run stands for all the firings that have passed, and leaves a trace of them."""
         if firing.purpose == SERIES:
-            timer, since = self.timers[firing.key], firing.covers or firing.due
-            merges = timer.repeats and timer.if_missed != "all"
-            firing.covers = self.now if merges else since
-            if passed := timer.firings(since + 1, firing.covers):
-                firing.missed, firing.owes_entry = firing.missed + len(passed), True
-                self.most_skips[firing.key] += 1
+            timer = self.timers[firing.key]  # Each attempt goes by `if_missed` as it is then.
+            firing.merges, firing.covers = timer.merges, self.now if timer.merges else firing.due
+            passed = timer.firings(firing.due + 1, firing.covers)
+            firing.missed, firing.owes_entry = len(passed), bool(passed)
+            self.most_skips[firing.key] += bool(passed)
+            if timer.repeats:
+                timer.reached = max(timer.reached, firing.due, *passed)
         allowed = range(firing.missed + 1) if firing.id else [firing.missed]
         require(run.missed in allowed, f"run.missed should be {firing.missed}")
 
     def end(self, key, ending):
         [firing], timer = self._of(key, RUNNING), self.timers.get(key)
         is_series, firing.ran_at = firing.purpose == SERIES, self.now
+        self._stamp_one_shot(firing, "maybe")
         is_last = is_series or (firing.purpose == TRIGGER and not timer.repeats)
         if firing.fate == "unscheduled" or ending == "succeeds":
             self.firings.remove(firing)
@@ -562,14 +773,12 @@ class Model(Undecided):
         wait = WAIT if ending == "asks for a retry" else BACKOFF * 2 ** (firing.attempt - 1)
         firing.ready_at = self.now + wait
         firing.attempt += 1
-        return firing.attempt <= RETRIES + 1 and not self._is_overtaken(firing, firing.ready_at)
+        is_overtaken = firing.merges and self._is_overtaken(firing, firing.ready_at)
+        return firing.attempt <= RETRIES + 1 and not is_overtaken
 
     def _is_overtaken(self, firing, moment):
-        if firing.purpose != SERIES:
-            return False
-        timer = self.timers[firing.key]
-        merges = timer.repeats and timer.if_missed != "all"
-        return merges and bool(timer.firings(firing.covers + 1, moment))
+        is_series = firing.purpose == SERIES
+        return is_series and bool(self.timers[firing.key].firings(firing.covers + 1, moment))
 
     def hear(self, key, run_id, context, raises):
         self._pass_over()
@@ -587,16 +796,22 @@ class Model(Undecided):
     def _pass_over(self):
         """A worker does this unseen, at any time from when the firing could have begun."""
         for key in list(self.timers) if self.is_serving else []:
+            if self._has_lapsed(self.timers[key]) and self.may():
+                self.resume(key)
             while (firing := self._series(key)) and self._may_lapse(firing) and self.may():
                 timer = self.timers[key]
                 if firing.has_begun:
                     since = self.any_of([firing.covers, max(firing.covers, firing.ready_at)])
-                    self.most_skips[key] += bool(timer.firings(firing.covers + 1, since))
+                    passed = timer.firings(firing.covers + 1, since)
+                    firing.missed += len(passed)
+                    self.most_skips[key] += bool(passed)
                     self._give_up(firing)
                 else:
                     since = self.now - GRACE - 1
                     self._note_skip(key)
                     self.firings.remove(firing)
+                timer.passed = max(timer.passed, since)
+                self._stamp_one_shot(firing, "maybe")
                 self._go_on(timer, since if timer.repeats else None)
                 self._tidy(key, has_finished=firing.state != FAILED)
 
@@ -608,7 +823,8 @@ class Model(Undecided):
     def _may_lapse(self, firing):
         if self._of(firing.key, RUNNING) or self._is_paused(firing) or not self._is_ready(firing):
             return False
-        is_overtaken = firing.attempt > 1 and self._is_overtaken(firing, self.now)
+        is_retry = firing.attempt > 1 and self.timers[firing.key].merges
+        is_overtaken = is_retry and self._is_overtaken(firing, self.now)
         return is_overtaken or (self._is_past_grace(firing) and firing.in_line != "surely")
 
     def _must_lapse(self, firing):
@@ -644,6 +860,7 @@ class Model(Undecided):
 
     def _check_idle(self):
         """Nothing that could have begun is still waiting."""
+        require(not any(map(self._has_lapsed, self.timers.values())), "a pause outlasts its end")
         for firing in self._live():
             is_idle = firing.state == WAITING and self._is_ready(firing)
             complaint = f"{firing.key}'s {firing.purpose} due {firing.due} waits for nothing"
@@ -688,7 +905,8 @@ class Model(Undecided):
         before = self.now - MINUTE
         if running.ran_at > before:
             return False
-        if running.purpose == SERIES:
+        resumed = {key for key, timer in self.timers.items() if timer.resumed_at > before}
+        if running.purpose == SERIES and running.key not in resumed:  # A pause makes none late.
             timer = self.timers[running.key]
             if timer.repeats and not timer.is_paused and timer.firings(running.ran_at + 1, before):
                 return True
@@ -696,7 +914,7 @@ class Model(Undecided):
             each.key == running.key or (each.lane and each.lane == running.lane)
             for each in self._live()
             if (each.purpose, each.state) == (SERIES, WAITING) and each.ready_at <= before
-            if not each.in_line
+            if not (each.in_line or each.key in resumed)
         )
 
     def _check_failures(self, shown):
@@ -719,15 +937,23 @@ class Model(Undecided):
         for name in "handler", "context", "lane", "if_missed":
             check(name, getattr(timer, name))
         check("paused", timer.is_paused)
-        check("declared", timer.plan.kind == "cron")
+        check("paused_until", timer.paused_until)
+        check("declared", timer.is_declared)
+        self._check_version(timer, shown.version)
         check("failures", len(self._open(key=key)))
 
         state = "paused" if timer.is_paused else "scheduled" if waiting else "failed"
         check("state", "running" if running and not running[0].fate else state)
         check("requested", sum(each.purpose != SERIES for each in waiting))
 
-        if series and timer.repeats:
-            onward = timer.following(series.covers or series.due, PREVIEW)
+        if series and timer.is_skipping and timer.paused_until:
+            pause = range(timer.paused_at + 1, timer.paused_until)
+            shown_in_pause = [
+                each for each in shown.preview if each in pause and each != series.due
+            ]
+            require(not shown_in_pause, f"{key}.preview has {shown_in_pause}, which never run")
+        elif series and timer.repeats:
+            onward = timer.following(max(series.covers or 0, series.due), PREVIEW)
             check("due", series.due, *onward[: series in running])
             rest = timer.following(shown.due, PREVIEW - 1)
             check("preview", [shown.due, *rest], [shown.due, *onward[: PREVIEW - 1]])
@@ -740,8 +966,17 @@ class Model(Undecided):
             check("preview", [], [shown.due])
         self._check_retry_at(shown, waiting, running)
 
+    def _check_version(self, timer, version):
+        if timer.versions[-1:] == [version]:
+            require(timer.has_changed != "surely", f"{timer.key} has changed, but not its version")
+        else:
+            require(timer.has_changed, f"{timer.key} has a new version for no reason")
+            require(version not in timer.versions, f"{timer.key} has an old version again")
+            timer.versions.append(version)
+        timer.has_changed = None
+
     def _check_retry_at(self, shown, waiting, running):
-        retries = [each for each in waiting if each.attempt > 1 or each.failure]
+        retries = [each for each in waiting if each.has_begun or each.failure]
         if shown.retry_at is not None:
             # A backoff is longer by up to a quarter, and a trigger or a retry asks for now.
             fits = any(
@@ -755,7 +990,7 @@ class Model(Undecided):
             first, *others = sorted(waiting, key=lambda each: each.ready_at)
             is_next = all(each.ready_at >= first.ready_at + BACKOFF / 2 for each in others)
             is_next = is_next and not any(each.purpose != SERIES for each in others)
-            is_plain = first.attempt > 1 and not first.in_line
+            is_plain = first.has_begun and not first.in_line
             is_due = is_next and is_plain and not self._is_ready(first)
             require(not is_due, f"{shown.key}.retry_at is None, not about {first.ready_at}")
 
@@ -767,6 +1002,10 @@ class Model(Undecided):
 
     def _keys(self, prefix):
         return sorted(key for key in {each.key for each in self.firings} if key.startswith(prefix))
+
+    def _matching(self, prefix, handler):
+        timers = [each for key, each in self.timers.items() if key.startswith(prefix)]
+        return [each for each in timers if handler in (None, each.handler)]
 
     def _series(self, key):
         return next((each for each in self._of(key) if each.purpose == SERIES), None)
