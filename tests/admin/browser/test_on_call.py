@@ -35,6 +35,7 @@ async def test_which_handler_fails_most_and_when(page, address, scheduler, clock
     await handlers.locator("[data-label=Failed] a", has_text="3").click()
     await expect(outcomes).to_have_text(["timed out"] * 3)
     await expect(page.locator("#handlers [value=slow]")).to_have_count(1)
+    await page.wait_for_load_state()  # The script must be there to hear the inputs.
     await page.get_by_label("Ended").select_option("range")
     await page.get_by_label("From").fill("2027-01-01T00:02")
     await expect(outcomes).to_have_count(2)
