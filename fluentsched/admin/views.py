@@ -103,6 +103,7 @@ async def overview(site: Site, query: Fields) -> View:
         ever=await scheduler.tallies("handler"),
         handlers=await scheduler.tallies("handler", last=span),
         coming=await scheduler.upcoming(_SHORT_LIST),
+        under_way=await scheduler.running(limit=_SHORT_LIST),
         failed=await scheduler.failures(limit=_SHORT_LIST // 2),
         subscriptions=await scheduler.timers(kind="subscription", limit=_SHORT_LIST),
         job_problems=site.job_problems(),

@@ -254,7 +254,8 @@ async def test_a_run_outlasts_its_timer(page, dialog, notice, address, scheduler
         await scheduler.publish("order.paid")
     async with under_way("1min"):
         await scheduler.unschedule("index")
-        await page.goto(f"{address}timer?key=index")
+        await page.goto(address)
+        await page.locator("[data-key=under-way]").get_by_role("link", name="index").click()
         await expect(page.get_by_text("unscheduled during the run below")).to_be_visible()
         await press(page, "Cancel run…")
         await expect(dialog).to_contain_text("This drops its batch of 3 events")
