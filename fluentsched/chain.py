@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar, get_arg
 from fluentsched.choices import CronDialect, IfExists, IfMissed
 from fluentsched.codec.calendars import check_known
 from fluentsched.codec.checks import check_choice, check_count, check_name
+from fluentsched.codec.options import check_priority, check_width
 from fluentsched.codec.plan import Plan
 from fluentsched.errors import ChainError, FluentschedError
 from fluentsched.handlers.signature import Function, matched
@@ -181,9 +182,21 @@ class Steps(ABC, Generic[C]):
         """Delay each firing by up to this much, to spread a crowd. The series does not drift."""
         return self._with(jitter=read_duration(duration).nominal_micros)
 
-    def in_lane(self, name: str) -> C:
-        """Timers in one lane run one at a time, in order of due time and then of setting."""
-        return self._chain(self._plan._replace(lane=check_name(name, "lane")))
+    def in_lane(self, name: str, width: int = 1) -> C:
+        """Timers in one lane start in order of due time and then of setting, `width` at a time.
+
+        Lanes take turns, so one lane's backlog does not hold up another.
+        """
+        plan = self._plan
+        options = plan.options._replace(width=check_width(width))
+        chosen = plan.chosen if width == 1 else (*plan.chosen, "width")
+        return self._chain(
+            plan._replace(lane=check_name(name, "lane"), options=options, chosen=chosen)
+        )
+
+    def priority(self, level: int) -> C:
+        """Among a handler's due firings the higher goes first: from -100 to 100, 0 by default."""
+        return self._with(priority=check_priority(level))
 
     def _with(self, **options: Any) -> C:
         plan = self._plan

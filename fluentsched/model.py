@@ -169,6 +169,10 @@ class Timer(_Detailed[TimerDetails]):
     """When its pause ends by itself."""
     skipping: bool = False
     """Whether the firings that fall in its pause never run."""
+    priority: int = 0
+    """Among its handler's due firings, the higher goes first."""
+    width: int = 1
+    """How many of its lane may run at once."""
 
     @property
     def requested_runs(self) -> tuple[Run, ...]:

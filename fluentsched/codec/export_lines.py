@@ -15,7 +15,7 @@ from fluentsched.codec.checks import check_choice, check_count, check_name, stor
 from fluentsched.codec.context import read_context, to_json, with_names, write_plain
 from fluentsched.codec.events import check_ancestors, check_interest, write_event
 from fluentsched.codec.expression_text import FORMAT, upgraded
-from fluentsched.codec.options import Options, read_options
+from fluentsched.codec.options import Options, check_priority, check_width, read_options
 from fluentsched.codec.places import read_checkpoint, read_place, write_checkpoint
 from fluentsched.codec.plan import Plan, Template
 from fluentsched.codec.rulebook import read_stamp
@@ -44,7 +44,7 @@ _COUNTS, _FLAGS = ("attempts", "deaths", "merged"), ("begun", "forced", "limited
 _ATTEMPT_FIELDS = ("at", *_COUNTS, *_FLAGS, "error", "missed")
 _TIMED_FIELDS = {
     *("expression", "due", "if_missed", "grace", "jitter", "lane", "failure", "place", "spent"),
-    *("counted", "firing", "expression_format"),
+    *("counted", "firing", "priority", "width", "expression_format"),
 }
 _TIMER_FIELDS = {
     *("key", "handler", "timezone", "context", "set_at", "generation", "paused", "subscribe"),
@@ -152,6 +152,8 @@ def _write_timer(row: ExportedTimer) -> Record:
         grace=options.grace != usual.grace and _span(options.grace),
         jitter=options.jitter and _span(options.jitter),
         lane=row.lane,
+        width=options.width != usual.width and options.width,
+        priority=options.priority,
         declared=options.declared,
         paused=bool(row.paused),
         paused_at=row.paused_at is not None and _instant(row.paused_at),
@@ -516,6 +518,8 @@ def _read_options(record: Record) -> Options:
         check_choice(record["if_missed"], get_args(IfMissed), "if_missed")
         chosen["if_missed"] = record["if_missed"]
     chosen["declared"] = bool(_flag(record, "declared"))
+    chosen["priority"] = check_priority(record.get("priority", 0))
+    chosen["width"] = check_width(record.get("width", 1))
     if "subscribe" in record:
         chosen["events"] = _read_interest(_object(record, "subscribe"))
     return Options(**chosen)

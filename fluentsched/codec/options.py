@@ -6,8 +6,12 @@ from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from fluentsched.choices import IfMissed
+from fluentsched.codec.checks import check_count
 from fluentsched.runtime.clock import MINUTE
 from fluentsched.syntax import Interest
+
+WIDEST_LANE = 10_000
+HIGHEST_PRIORITY = 100
 
 
 class Options(NamedTuple):
@@ -18,6 +22,8 @@ class Options(NamedTuple):
     jitter: int = 0
     declared: bool = False
     events: Interest | None = None
+    priority: int = 0
+    width: int = 1
 
     def delay(self, generation: str, due: int) -> int:
         """A firing's jitter. It is a hash, so every worker works out the same."""
@@ -39,6 +45,14 @@ def read_options(text: str) -> Options:
     options = Options(**json.loads(text))
     terms: Any = options.events
     return options._replace(events=Interest(**terms)) if terms else options
+
+
+def check_priority(level: int) -> int:
+    return check_count(level, "a priority", least=-HIGHEST_PRIORITY, most=HIGHEST_PRIORITY)
+
+
+def check_width(width: int) -> int:
+    return check_count(width, "a lane's width", least=1, most=WIDEST_LANE)
 
 
 def digest(text: str) -> str:

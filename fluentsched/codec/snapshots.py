@@ -43,6 +43,8 @@ def timer_just_set(new: NewTimer, remote: Remote, calendar: BusinessCalendar) ->
         event_type=events.type if events else None,
         backlog=None,
         version=version_of(generation, 0),
+        priority=options.priority,
+        width=options.width,
     )._with(TimerDetails(generation, anchor, due, events, calendar, remote, None, counted))
 
 
@@ -91,6 +93,8 @@ def timer(
         version_of(row.generation, row.version, is_spending=is_spending),
         None if row.paused_until is None else shown_time(row.paused_until, zone),
         bool(row.skipping),
+        options.priority,
+        options.width,
     )._with(details)
 
 

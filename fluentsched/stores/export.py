@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from fluentsched.errors import ChainError
 from fluentsched.stores import calendars, declarations, history, keys, timers
-from fluentsched.stores.firings import HOLDS_LANE, Key
+from fluentsched.stores.firings import Key
 from fluentsched.stores.rows import (
+    HOLDS_LANE,
     HOOK_MARK,
     Declared,
     FiringRecord,

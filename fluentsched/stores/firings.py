@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from fluentsched.choices import Outcome
 from fluentsched.stores.rows import (
     CUT_OFF,
+    HOLDS_LANE,
     LISTED_AT,
     NO_INSTANT,
     SUPERSEDED,
@@ -26,6 +27,7 @@ from fluentsched.stores.rows import (
     Schedule,
     Settlement,
     TimerRecord,
+    standing_of,
     version_of,
     weight_of,
 )
@@ -33,9 +35,6 @@ from fluentsched.stores.rows import (
 LOST = "its worker died or lost its lease"
 REPLACED = "its timer was replaced before it was tried again"
 LEFT = "its worker stopped before it was tried again"
-
-HOLDS_LANE = -NO_INSTANT
-"""The turn of a firing that has run in its lane, and has not stepped aside since."""
 
 # The order in which a key's requests run.
 _REQUESTS: dict[Purpose, int] = {"trigger": 0, "retry": 1, "backfill": 2}
@@ -477,6 +476,8 @@ class Key:
         timer = self.timer
         if timer and firing.context is None:
             firing.handler = timer.handler
+        if timer and self._is_the_timers(firing):
+            firing.priority, firing.width = standing_of(timer.options)
         if timer and firing.purpose != "batch":
             firing.weight = weight_of(firing.context or timer.context)
         if firing.state == "queued" and firing.purpose in _REQUESTS:
@@ -650,7 +651,7 @@ class Key:
                 self._end_timer()  # No trigger or backfill needs it any more.
 
     def _repeat(self, firing: FiringRecord, end: Settlement) -> None:
-        firing.begun = 1
+        firing.begun, firing.state = 1, "waiting"  # It keeps the place in its lane that it has.
         if end.again_at is not None:  # Or else a stop cut it off, and it is as it was.
             firing.ready_at, firing.deaths, firing.forced = end.again_at, 0, 0
             firing.attempts += end.outcome != "postponed"

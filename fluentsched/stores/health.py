@@ -9,11 +9,12 @@ from fluentsched.stores.keys import ACTIVE
 from fluentsched.stores.listing import (
     ANY_FAILURE,
     FAILED,
-    HANDLERS_IN_QUEUE,
     IS_FREE,
+    QUEUES,
     RUNNING,
     STATE,
     TIMERS,
+    handlers_in,
 )
 from fluentsched.stores.rows import HOOK_MARK
 from fluentsched.stores.statements import Statements, change
@@ -45,24 +46,35 @@ FROM (
 ) AS unusual
 GROUP BY 1"""
 
-# It looks at the head of each handler's queue. Neither a pause nor a wait for a rate limit is
-# lateness, and the first firing that was held so stands for all the others. Only a worker lets a
-# lane's first firing through, so the lanes that wait for that count too.
-_QUEUED = "FROM fluentsched_firings f WHERE state = 'waiting'"
+
+def _oldest_in(queue: str) -> str:
+    """Look at the head of each handler's queue.
+
+    Neither a pause nor a wait for a rate limit is lateness, and the first firing that was held so
+    stands for all the others.
+    """
+    queued = f"FROM fluentsched_firings f WHERE {queue}"
+    return f"""
+    WITH RECURSIVE {handlers_in(queue)},
+    oldest AS MATERIALIZED (
+        SELECT name, coalesce((
+            SELECT ready_at {queued} AND handler = name AND queued_at <= :now
+            AND ready_at >= coalesce(late_from, ready_at) AND {IS_FREE} ORDER BY queued_at LIMIT 1
+        ), :now) AS at
+        FROM handlers WHERE substr(name, 1, {len(HOOK_MARK)}) <> '{HOOK_MARK}'
+    )
+    SELECT min(coalesce((
+        SELECT late_from {queued} AND handler = name AND queued_at <= at AND late_from < at
+        AND {IS_FREE} ORDER BY queued_at LIMIT 1
+    ), at))
+    FROM oldest"""
+
+
+# Only a worker lets a lane's first firing through, so the lanes that wait for that count too.
 _OLDEST_READY = f"""
-WITH RECURSIVE {HANDLERS_IN_QUEUE},
-oldest AS MATERIALIZED (
-    SELECT name, coalesce((
-        SELECT ready_at {_QUEUED} AND handler = name AND ready_at < :now
-        AND ready_at >= coalesce(late_from, ready_at) AND {IS_FREE} ORDER BY ready_at LIMIT 1
-    ), :now) AS at
-    FROM handlers WHERE substr(name, 1, {len(HOOK_MARK)}) <> '{HOOK_MARK}'
-)
-SELECT min(coalesce((
-    SELECT late_from {_QUEUED} AND handler = name AND ready_at < at AND late_from < at AND {IS_FREE}
-    ORDER BY ready_at LIMIT 1
-), at))
-FROM oldest
+SELECT ({_oldest_in(QUEUES[0])})
+UNION ALL
+SELECT ({_oldest_in(QUEUES[1])})
 UNION ALL
 SELECT (
     SELECT call_at FROM fluentsched_limiters l
@@ -72,7 +84,7 @@ SELECT (
 UNION ALL
 SELECT min((
     SELECT CASE WHEN late_from > ready_at THEN late_from ELSE ready_at END FROM fluentsched_firings
-    WHERE lane = changed.lane ORDER BY turn, id LIMIT 1
+    WHERE state = 'in_lane' AND lane = changed.lane ORDER BY turn, id LIMIT 1
 ))
 FROM (SELECT lane FROM fluentsched_stirs ORDER BY id LIMIT 1000) AS changed
 WHERE (
@@ -119,8 +131,8 @@ SELECT f.run_id, f.key, f.handler, coalesce(f.zone, t.zone), f.due, f.attempts +
                AND ready_at < n.ready_at
            ), n.ready_at))
            FROM (
-               SELECT key, ready_at FROM fluentsched_firings WHERE lane = f.lane AND id <> f.id
-               ORDER BY turn, id LIMIT 10
+               SELECT key, ready_at FROM fluentsched_firings
+               WHERE state = 'in_lane' AND lane = f.lane ORDER BY turn, id LIMIT 10
            ) AS n
        ), f.lane,
        CASE WHEN t.paused = 0 THEN {_OLDEST_EVENT} END,

@@ -55,7 +55,7 @@ RAISE_MARK = f"UPDATE fluentsched_meta SET all_set_by = :anchor + {HOUR} WHERE a
 
 _timer_values = attrgetter(*TIMER_COLUMNS)
 _firing_values = attrgetter(*FIRING_COLUMNS)
-_place_in_lane = attrgetter("lane", "turn", "state")
+_place_in_lane = attrgetter("lane", "turn", "width", "state")
 
 
 def _overwrite(primary_key: str, columns: Sequence[str]) -> str:

@@ -115,19 +115,24 @@ SELECT run_id, key, handler, coalesce(zone, (SELECT zone FROM fluentsched_keys W
 FROM fluentsched_firings f WHERE {RUNNING} AND purpose <> 'hook' {{}}
 ORDER BY claimed, key LIMIT :limit"""
 
-_QUEUED = "FROM fluentsched_firings WHERE state = 'waiting'"
-HANDLERS_IN_QUEUE = f"""handlers (name) AS (
-    SELECT min(handler) {_QUEUED}
-    UNION ALL
-    SELECT (SELECT min(handler) {_QUEUED} AND handler > name) FROM handlers WHERE name IS NOT NULL
-)"""
-"""A recursive table, which hops from handler to handler along the queue."""
+QUEUES = ("state = 'waiting' AND priority = 0", "state = 'waiting' AND priority <> 0")
+"""The conditions of the two indexes that have waiting firings by handler and time."""
 
-_QUEUES = f"""
-WITH RECURSIVE {HANDLERS_IN_QUEUE}
+
+def handlers_in(queue: str) -> str:
+    """Return a recursive table, which hops from handler to handler along a queue."""
+    first = f"SELECT min(handler) FROM fluentsched_firings WHERE {queue}"
+    return f"""handlers (name) AS (
+        {first} UNION ALL SELECT ({first} AND handler > name) FROM handlers WHERE name IS NOT NULL
+    )"""
+
+
+_SERVED = f"""
+WITH RECURSIVE {{}}
 SELECT name FROM handlers WHERE substr(name, 1, {len(HOOK_MARK)}) <> '{HOOK_MARK}'"""
-_FIRST_IN_QUEUE = f"""
-SELECT ready_at, key {_QUEUED} AND handler = :handler ORDER BY ready_at LIMIT :limit"""
+_FIRST_IN_QUEUE = """
+SELECT ready_at, key FROM fluentsched_firings WHERE {} AND handler = :handler
+ORDER BY queued_at LIMIT :limit"""
 
 _FILTERS = name_filters("t") | {
     "state": f"{STATE} = :state",
@@ -141,7 +146,8 @@ _CANDIDATES = {
     "failed": f"{_KEYS} {FAILED}",
 }
 _OF_HANDLER = f"""
-{_KEYS} state = 'waiting' AND handler = :handler
+{_KEYS} {QUEUES[0]} AND handler = :handler
+UNION ALL {_KEYS} {QUEUES[1]} AND handler = :handler
 UNION ALL {_KEYS} {RUNNING}
 UNION ALL {_KEYS} (state <> 'waiting') IS TRUE AND handler = :handler AND purpose = 'series'
     AND state IN ('queued', 'paused', 'in_lane', 'limited', 'failed')
@@ -263,9 +269,10 @@ def upcoming(store: "Store", limit: int) -> list[TimerRow]:
     """
     listed = page(store, Selection(state="scheduled", kind="timer"), limit, None)
     places = [(row.retry_at or row.due, row.key) for row in listed if row.due is not None]
-    for (handler,) in store.fetch(_QUEUES, {}):
-        first = store.fetch(_FIRST_IN_QUEUE, {"handler": handler, "limit": limit})
-        places += [(ready_at, key) for ready_at, key in first]
+    for queue in QUEUES:
+        for (handler,) in store.fetch(_SERVED.format(handlers_in(queue)), {}):
+            first = store.fetch(_FIRST_IN_QUEUE.format(queue), {"handler": handler, "limit": limit})
+            places += [(ready_at, key) for ready_at, key in first]
     names = list(dict.fromkeys(key for _, key in sorted(places)))
     found: list[TimerRow] = []
     while names and (wanted := limit - len(found)):

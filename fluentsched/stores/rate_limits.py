@@ -76,7 +76,9 @@ class _Line(NamedTuple):
     permits: int
     first_expiry: int | None
     called: int
+    priority: int | None
     first_held: int | None
+    """These two are the priority and the place of the first in line."""
 
 
 _DUE = f"""
@@ -90,20 +92,24 @@ _PERMIT = ("limiter", "token", "starts", "started", "expires")
 _EXPIRY = "coalesce(started + :period, expires)"
 _STANDS = f"FROM fluentsched_permits WHERE limiter = given.value AND {_EXPIRY} > :now"
 _IN_LINE = "FROM fluentsched_firings f WHERE limiter = given.value AND state"
+_IN_ORDER = "ORDER BY priority DESC, queued_at, id"
 # No permit is kept for one who was called, but must wait for another run under its key.
 _LINES = f"""
 SELECT value, (SELECT CAST(coalesce(sum(starts), 0) AS bigint) {_STANDS}),
        (SELECT min({_EXPIRY}) {_STANDS}), (SELECT count(*) {_IN_LINE} = 'waiting' AND {IS_FREE}),
-       (SELECT min(ready_at) {_IN_LINE} = 'limited')
+       (SELECT priority {_IN_LINE} = 'limited' {_IN_ORDER} LIMIT 1),
+       (SELECT queued_at {_IN_LINE} = 'limited' {_IN_ORDER} LIMIT 1)
 FROM {{}} given"""
+
+_PLACES = "SELECT id, -priority, queued_at FROM fluentsched_firings WHERE id {}"
 
 _DATE_PERMITS = """
 UPDATE fluentsched_permits SET started = :now, expires = :expires
 WHERE token = :token AND limiter {}"""
 
-_FIRST_IN_LINE = """
+_FIRST_IN_LINE = f"""
 SELECT id FROM fluentsched_firings WHERE limiter = :limiter AND state = 'limited'
-ORDER BY ready_at, id LIMIT :most"""
+{_IN_ORDER} LIMIT :most"""
 
 _IS_EMPTY = "(SELECT 1 FROM fluentsched_firings WHERE limiter = l.id LIMIT 1) IS NULL"
 _EXPIRED = f"""
@@ -199,12 +205,16 @@ def _judge(
     """Return the ids of those that it admitted, and of those that it held."""
     now = pacing.now
     entrants: dict[Limiter, list[Claim]] = defaultdict(list)
-    for claim, limiter in sorted(pacing.applicants, key=lambda e: (e[0].ready_at, e[0].id)):
+    query = _PLACES.format(sql.among("ids", "bigint"))
+    ids = to_json([claim.id for claim, _ in pacing.applicants])
+    rows = (yield from fetch(query, {"ids": ids})) if pacing.applicants else []
+    places = defaultdict(lambda: (0, now), {id: (rank, at) for id, rank, at in rows})
+    for claim, limiter in sorted(pacing.applicants, key=lambda e: (places[e[0].id], e[0].id)):
         entrants[limiter].append(claim)
     admitted, permits, holds = set[int](), [], []
     for limiter, line in (yield from _lines(sql, {e: rates[e] for e in entrants}, now)).items():
         most, period = rates[limiter]
-        if chosen := _choose(entrants[limiter], limiter, most - line.permits, line):
+        if chosen := _choose(entrants[limiter], places, limiter, most - line.permits, line):
             admitted |= chosen
             started = now + START_WITHIN
             permits.append((limiter.id, pacing.token, len(chosen), started, started + period))
@@ -217,14 +227,20 @@ def _judge(
     return admitted, {claim.id for claim, _ in holds}.difference(locked)
 
 
-def _choose(entrants: list[Claim], limiter: Limiter, free: int, line: _Line) -> set[int]:
+def _choose(
+    entrants: list[Claim],
+    places: Mapping[int, tuple[int, int]],
+    limiter: Limiter,
+    free: int,
+    line: _Line,
+) -> set[int]:
     """Those who were called come first. Others get what is spare, unless the line is ahead."""
     called = [each.id for each in entrants if each.limiter == limiter.id][: max(free, 0)]
     ahead = [
         each.id
         for each in entrants
         if each.limiter != limiter.id
-        and (line.first_held is None or each.ready_at < line.first_held)
+        and (line.first_held is None or places[each.id] < (-(line.priority or 0), line.first_held))
     ]
     return {*called, *ahead[: max(free - line.called - len(called), 0)]}
 

@@ -1,7 +1,10 @@
 """What passes between a store and the layers above. Instants are UTC microseconds, JSON is text."""
 
+import json
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from fluentsched.choices import IfExists, Kind, Outcome, State
@@ -34,12 +37,30 @@ BATCH_BYTES = 4 << 20
 NO_INSTANT = 2**62
 """Later than any clock reaches."""
 
+HOLDS_LANE = -NO_INSTANT
+"""The turn of a firing that has run in its lane, and has not stepped aside since."""
+
 LISTED_AT: dict[TimerKind, int] = {"subscription": NO_INSTANT, "start": NO_INSTANT + 1}
 """Lists go by due time, and the kinds that have none come last."""
 
 NO_FIRING = "a change of calendar or zone data has left it no firing"
 CUT_OFF = "cut off because its worker was stopped"
 SUPERSEDED = "it was superseded by a new firing while it waited for another attempt"
+
+
+class Standing(NamedTuple):
+    """The options that place a firing in its lines, and that its row therefore repeats."""
+
+    priority: int = 0
+    width: int = 1
+
+
+@lru_cache(maxsize=256)
+def standing_of(options: str) -> Standing:
+    with suppress(AttributeError, TypeError, ValueError):  # A worker reports the damage.
+        given = json.loads(options)
+        return Standing(int(given.get("priority", 0)), int(given.get("width", 1)))
+    return Standing()
 
 
 def version_of(generation: str, changes: int, *, is_spending: bool = False) -> str:
@@ -96,6 +117,9 @@ class FiringRecord:
     alone: int = 0
     lane: str | None = None
     turn: int | None = None
+    width: int = 1
+    priority: int = 0
+    joined: int | None = None
     weight: int = 0
     size: int | None = None
     attempts: int = 0
@@ -161,7 +185,7 @@ def sole_plain_timer(batches: object) -> NewTimer | None:
     """Return the timer, if there is just one, of the commonest kind. Each store is quick at it."""
     match batches:
         case [[NewTimer(kind="timer", lane=None) as new]] if len(new.context) <= HEAVY:
-            return new
+            return None if standing_of(new.options).priority else new
     return None
 
 
@@ -370,6 +394,9 @@ class Want(NamedTuple):
     limit: int | None
     """How many may be under way on all workers together."""
     takes_heavy: bool = True
+    takes_followers: bool = True
+    """Whether spare room may go to those behind a lane's first firing. Under a rate limit, a lane
+    has only that one in the line, so that lanes take turns."""
 
 
 class Exchange(NamedTuple):

@@ -78,8 +78,9 @@ class Slots:
                 rooms[name] = rooms.get(name, 0) + portion
                 left -= portion
         return [
-            Want(name, room, handlers[name].limits.concurrency, self._takes_heavy(name))
+            Want(name, room, limits.concurrency, self._takes_heavy(name), limits.rate is None)
             for name, room in rooms.items()
+            for limits in [handlers[name].limits]
         ]
 
     def _takes_heavy(self, handler: str) -> bool:

@@ -12,7 +12,7 @@ from fluentsched.handlers.registry import Registry
 from fluentsched.runtime.clock import SECOND
 from fluentsched.runtime.threads import Reply, Threads, call_on
 from fluentsched.stores import workers
-from fluentsched.stores.rows import Exchange, Exchanged, Settlement, Want
+from fluentsched.stores.rows import Claim, Exchange, Exchanged, Settlement, Want, standing_of
 from fluentsched.stores.store import PATIENCE, Rejected
 from fluentsched.worker.calendars import Follower
 from fluentsched.worker.due_times import DueTimes, Surveys
@@ -150,7 +150,7 @@ class Turns:
         self.start_timers.note(answer.claims)
         admissions |= self._pacer.lapsed()
         self.runner.start(
-            sorted(answer.claims, key=attrgetter("due", "id")),
+            _in_order(answer.claims),
             handlers,
             admissions,
             answer.cancelled,
@@ -276,3 +276,12 @@ class Turns:
 
     def _within_grace(self, seconds: float) -> float:
         return seconds if self.stop_by is None else min(seconds, self.stop_by - time.monotonic())
+
+
+def _in_order(claims: list[Claim]) -> list[Claim]:
+    """Sort them by priority and then by due time. A lane's go by the priority of its first."""
+    claims = sorted(claims, key=attrgetter("due", "id"))
+    if any(standing_of(options).priority for options in {claim.options for claim in claims}):
+        firsts = {claim.lane or claim.id: claim.options for claim in reversed(claims)}
+        claims.sort(key=lambda claim: -standing_of(firsts[claim.lane or claim.id]).priority)
+    return claims

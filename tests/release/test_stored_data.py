@@ -79,13 +79,9 @@ def in_common_terms(shown):
 
 
 def as_mended(recorded):
-    """The releases previewed a series that had ended, took events behind a retry for late, and
-    did not say when a postponed firing runs.
-    """
+    """The releases previewed a series that had ended, and took events behind a retry for late."""
     timers, health = recorded["timers"], recorded["health"]
     if "spent" in timers:
-        for key, hour in ("postponed", 2), ("postponed-repeat", 2), ("batch-postponed", 1):
-            timers[key]["retry_at"] = f"2027-03-24T0{hour}:00:00+01:00 Europe/Paris"
         timers["spent"]["next"] = []
     elif timers["batch-retry"]["retry_at"]:
         now, due = (
@@ -93,6 +89,15 @@ def as_mended(recorded):
             for each in (health["now"], timers["missed-once"]["due"])
         )
         health["late"] = (now - due).total_seconds()
+    return recorded
+
+
+def store_recording(pin):
+    """The release did not say when a postponed firing runs. Its exports lost that wait."""
+    recorded = recording(pin, "store")
+    for key, hour in ("postponed", 2), ("postponed-repeat", 2), ("batch-postponed", 1):
+        if timer := recorded["shown"]["timers"].get(key):
+            timer["retry_at"] = f"2027-03-24T0{hour}:00:00+01:00 Europe/Paris"
     return recorded
 
 

@@ -12,7 +12,7 @@ from fluentsched.runtime.clock import SECOND
 from fluentsched.stores.rows import Outlook
 
 Places = dict[str, list[int]]
-"""For each handler, a `ready_at` and an `id`. A floor also has the effort of finding it."""
+"""For each handler, a `queued_at` and an `id`. A floor also has the effort of finding it."""
 
 _RESUME_SECONDS = 0.25
 

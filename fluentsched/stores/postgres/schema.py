@@ -7,7 +7,7 @@ from fluentsched.stores import schema
 from fluentsched.stores.postgres.session import LENGTHY, Session
 from fluentsched.stores.store import Contended
 
-_ROUTINES = ("sessions", "timers", "events", "turns", "upkeep")
+_ROUTINES = ("sessions", "timers", "events", "lanes", "turns", "upkeep")
 _SCHEMA = ["schema.sql", *(f"routines/{name}.sql" for name in _ROUTINES)]
 
 _BEGIN = """BEGIN ISOLATION LEVEL READ COMMITTED;

@@ -92,6 +92,12 @@ CREATE TABLE fluentsched_firings (
     -- The lines that it stands in.
     lane             text COLLATE "C",
     turn             bigint,
+    width            integer NOT NULL DEFAULT 1,  -- it starts only if fewer of its lane are under way
+    priority         integer NOT NULL DEFAULT 0,
+    joined           bigint,            -- when its lane let it through, to the back of the queue
+    queued_at        bigint GENERATED ALWAYS AS (
+        CASE WHEN joined > ready_at THEN joined ELSE ready_at END
+    ) STORED,
     limiter          text COLLATE "C",
     was_limited      integer NOT NULL DEFAULT 0,
     -- Its place in the series.
@@ -114,9 +120,14 @@ CREATE TABLE fluentsched_firings (
 -- A batch is read once, so compressing it would only cost time.
 ALTER TABLE fluentsched_firings ALTER events SET STORAGE EXTERNAL;
 
--- Every claim comes from this one. The handler is first, so that no backlog is in another's way.
-CREATE INDEX fluentsched_firings_queue ON fluentsched_firings (handler, ready_at, id)
-    WHERE state = 'waiting' AND handler IS NOT NULL;
+-- Claims come from these. The handler is first, so that no backlog is in another's way. Firings that
+-- have a priority are apart, by time and by priority, so that the others pay nothing for them.
+CREATE INDEX fluentsched_firings_queue ON fluentsched_firings (handler, queued_at, id)
+    WHERE state = 'waiting' AND priority = 0 AND handler IS NOT NULL;
+CREATE INDEX fluentsched_firings_ranked ON fluentsched_firings (handler, queued_at, id)
+    WHERE state = 'waiting' AND priority <> 0 AND handler IS NOT NULL;
+CREATE INDEX fluentsched_firings_ranks ON fluentsched_firings (handler, priority, queued_at, id)
+    WHERE state = 'waiting' AND priority + 0 <> 0 AND handler IS NOT NULL;
 CREATE INDEX fluentsched_firings_state ON fluentsched_firings (state, handler)
     WHERE (state <> 'waiting') IS TRUE;
 CREATE INDEX fluentsched_firings_listed ON fluentsched_firings (due, key)
@@ -133,11 +144,12 @@ CREATE INDEX fluentsched_firings_of_key ON fluentsched_firings (key, state, purp
     WHERE alone = 0 AND key IS NOT NULL;
 CREATE INDEX fluentsched_firings_of_run ON fluentsched_firings (run_id)
     WHERE alone = 0 AND run_id IS NOT NULL;
-CREATE INDEX fluentsched_firings_lane ON fluentsched_firings (lane, turn, id) WHERE lane IS NOT NULL;
+CREATE INDEX fluentsched_firings_lane ON fluentsched_firings (lane, turn, id)
+    WHERE state = 'in_lane' AND lane IS NOT NULL;
 CREATE INDEX fluentsched_firings_let_through ON fluentsched_firings (lane)
     WHERE lane IS NOT NULL AND state <> 'in_lane';
-CREATE INDEX fluentsched_firings_limited ON fluentsched_firings (limiter, state, ready_at, id)
-    WHERE limiter IS NOT NULL;
+CREATE INDEX fluentsched_firings_limited
+    ON fluentsched_firings (limiter, state, priority DESC, queued_at, id) WHERE limiter IS NOT NULL;
 CREATE INDEX fluentsched_firings_suspect ON fluentsched_firings (handler, ready_at) WHERE deaths >= 2;
 CREATE INDEX fluentsched_firings_cancelled ON fluentsched_firings (worker) WHERE cancel_requested = 1;
 CREATE INDEX fluentsched_failures_by_time ON fluentsched_firings (failed_at, id)

@@ -77,6 +77,12 @@ CREATE TABLE fluentsched_firings (
     -- The lines that it stands in.
     lane             TEXT,
     turn             INTEGER,
+    width            INTEGER NOT NULL DEFAULT 1,  -- it starts only if fewer of its lane are under way
+    priority         INTEGER NOT NULL DEFAULT 0,
+    joined           INTEGER,           -- when its lane let it through, to the back of the queue
+    queued_at        INTEGER GENERATED ALWAYS AS (
+        CASE WHEN joined > ready_at THEN joined ELSE ready_at END
+    ) VIRTUAL,
     limiter          TEXT,
     was_limited      INTEGER NOT NULL DEFAULT 0,
     -- Its place in the series.
@@ -96,9 +102,14 @@ CREATE TABLE fluentsched_firings (
     events           TEXT
 ) STRICT;
 
--- Every claim comes from this one. The handler is first, so that no backlog is in another's way.
-CREATE INDEX fluentsched_firings_queue ON fluentsched_firings (handler, ready_at)
-    WHERE state = 'waiting';
+-- Claims come from these. The handler is first, so that no backlog is in another's way. Firings that
+-- have a priority are apart, by time and by priority, so that the others pay nothing for them.
+CREATE INDEX fluentsched_firings_queue ON fluentsched_firings (handler, queued_at)
+    WHERE state = 'waiting' AND priority = 0;
+CREATE INDEX fluentsched_firings_ranked ON fluentsched_firings (handler, queued_at)
+    WHERE state = 'waiting' AND priority <> 0;
+CREATE INDEX fluentsched_firings_ranks ON fluentsched_firings (handler, priority, queued_at)
+    WHERE state = 'waiting' AND priority + 0 <> 0;
 CREATE INDEX fluentsched_firings_state ON fluentsched_firings (state, handler)
     WHERE (state <> 'waiting') IS TRUE;
 CREATE INDEX fluentsched_firings_listed ON fluentsched_firings (due, key, handler)
@@ -117,13 +128,14 @@ CREATE INDEX fluentsched_firings_of_run ON fluentsched_firings (run_id) WHERE al
 CREATE UNIQUE INDEX fluentsched_firings_one_run ON fluentsched_firings (key)
     WHERE alone = 0 AND token IS NOT NULL AND purpose <> 'batch' AND purpose <> 'hook'
       AND detached IS NULL;
-CREATE INDEX fluentsched_firings_lane ON fluentsched_firings (lane, turn) WHERE lane IS NOT NULL;
+CREATE INDEX fluentsched_firings_lane ON fluentsched_firings (lane, turn) WHERE state = 'in_lane';
 CREATE INDEX fluentsched_firings_let_through ON fluentsched_firings (lane)
     WHERE lane IS NOT NULL AND state <> 'in_lane';
-CREATE INDEX fluentsched_firings_limited ON fluentsched_firings (limiter, state, ready_at)
+CREATE INDEX fluentsched_firings_limited ON fluentsched_firings (limiter, state, priority DESC, queued_at)
     WHERE limiter IS NOT NULL;
-CREATE INDEX fluentsched_firings_suspect ON fluentsched_firings (handler, ready_at) WHERE deaths >= 2;
-CREATE INDEX fluentsched_firings_heavy ON fluentsched_firings (handler, ready_at) WHERE weight > 0;
+CREATE INDEX fluentsched_firings_suspect ON fluentsched_firings (handler, queued_at) WHERE deaths >= 2;
+CREATE INDEX fluentsched_firings_heavy ON fluentsched_firings (handler, priority, queued_at)
+    WHERE weight > 0;
 CREATE INDEX fluentsched_firings_cancelled ON fluentsched_firings (worker) WHERE cancel_requested = 1;
 CREATE INDEX fluentsched_failures_by_time ON fluentsched_firings (failed_at)
     WHERE failed_at IS NOT NULL;

@@ -9,7 +9,7 @@ from sqlite3 import Connection
 from typing import Any, Literal
 
 from fluentsched.stores import keys
-from fluentsched.stores.rows import LISTED_AT, NewEvent, NewTimer, weight_of
+from fluentsched.stores.rows import LISTED_AT, NewEvent, NewTimer, standing_of, weight_of
 from fluentsched.stores.sqlite.events import publish
 from fluentsched.stores.statements import (
     Parameters,
@@ -40,7 +40,7 @@ _TAKE_STOCK = f"SELECT ({_LAST_ID}), all_set_by FROM fluentsched_meta"
 _NEW_KEY = (*NewTimer._fields[:12], "firing", "due")
 _NEW_FIRING = (
     *("id", "key", "run_id", "generation", "handler", "due", "ready_at", "place", "checkpoint"),
-    *("weight", "lane", "turn", "state", "purpose", "alone"),
+    *("weight", "lane", "turn", "priority", "width", "state", "purpose", "alone"),
 )
 _ADD_KEY = f"""
 INSERT INTO fluentsched_keys (
@@ -149,10 +149,12 @@ def with_values(sql: str, rows: Rows) -> Iterator[Statement]:
 
 
 def _first_firing(id: int, new: NewTimer) -> tuple[object, ...]:
-    key, _, generation, handler, _, _, _, _, _, lane, _, context, due, ready_at, place, *_ = new
+    key, _, generation, handler, _, _, _, _, options, lane, _, context, due, ready_at, place, *_ = (
+        new
+    )
     return (
         *(id, key, f"{generation}-{due}", generation, handler, due, ready_at, place),
-        *(new.checkpoint, weight_of(context), lane, lane and due),
+        *(new.checkpoint, weight_of(context), lane, lane and due, *standing_of(options)),
         *("in_lane" if lane else "waiting", "series", 1),
     )
 

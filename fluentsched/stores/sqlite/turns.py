@@ -6,9 +6,9 @@ Answers come as one JSON text, since sqlite3 gives up the GIL for every row.
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from functools import partial
+from functools import cache, partial
 from sqlite3 import Connection
 
 from fluentsched.runtime.clock import system_now
@@ -16,6 +16,7 @@ from fluentsched.stores import history, keys
 from fluentsched.stores.firings import missed_run
 from fluentsched.stores.listing import IS_FREE, RUNNING
 from fluentsched.stores.rows import (
+    NO_INSTANT,
     SUSPECT_DEATHS,
     Claim,
     Exchange,
@@ -24,7 +25,7 @@ from fluentsched.stores.rows import (
     Settlement,
     Want,
 )
-from fluentsched.stores.sqlite import events
+from fluentsched.stores.sqlite import events, lanes
 from fluentsched.stores.sqlite.database import answer
 from fluentsched.stores.sqlite.sql import SqliteSql, with_values
 from fluentsched.stores.statements import Statements, change, drive, fetch
@@ -55,29 +56,6 @@ WHERE key IN (SELECT key FROM fluentsched_firings WHERE id {_IDS} AND +purpose =
 _END_FIRINGS = f"DELETE FROM fluentsched_firings WHERE id {_IDS}"
 _NUDGE = events.NUDGE_THESE.format("SELECT value FROM json_each(:keys)")
 
-# Lanes. The newest stirs go first, so that a lane that has just moved on is not behind a bulk load.
-
-_ANY_STIR = "SELECT 1 FROM fluentsched_stirs LIMIT 1"
-_NEWEST_STIRS = """
-SELECT min(id), count(*) FROM (SELECT id FROM fluentsched_stirs ORDER BY id DESC LIMIT ?)"""
-_FIRST_IN_LANE = """(
-    SELECT id FROM fluentsched_firings WHERE lane = s.lane ORDER BY turn, id LIMIT 1
-)"""
-_LET_THROUGH = """
-fluentsched_firings f INDEXED BY fluentsched_firings_let_through
-WHERE f.lane = s.lane AND f.state <> 'in_lane'"""
-_SEND_BACK = f"""
-UPDATE fluentsched_firings SET state = 'in_lane' WHERE id IN (
-    SELECT f.id FROM fluentsched_stirs s CROSS JOIN {_LET_THROUGH}
-    AND s.id >= ? AND f.state = 'waiting' AND f.limiter IS NULL AND f.id <> {_FIRST_IN_LANE}
-)"""
-_LET_FIRST_THROUGH = f"""
-UPDATE fluentsched_firings SET state = 'waiting' WHERE id IN (
-    SELECT {_FIRST_IN_LANE} FROM fluentsched_stirs s
-    WHERE s.id >= ? AND NOT EXISTS (SELECT 1 FROM {_LET_THROUGH})
-)
-RETURNING handler"""
-
 # Claiming.
 
 _IS_CLAIMABLE = f"f.state = 'waiting' AND coalesce(f.worker, :worker) = :worker AND {IS_FREE}"
@@ -91,28 +69,40 @@ _IS_SUSPECT = f"deaths >= {SUSPECT_DEATHS}"
 
 _DUE = f"""
 FROM fluentsched_firings f INDEXED BY fluentsched_firings_{{index}}
-WHERE handler = {{handler}} AND ready_at <= :now AND {{which}} AND {_IS_CLAIMABLE}
-AND {_IS_FIRST_OF_KEY} ORDER BY ready_at, id LIMIT :room"""
+WHERE handler = {{handler}} AND queued_at <= :now AND {{which}} AND {_IS_CLAIMABLE}
+AND {_IS_FIRST_OF_KEY} ORDER BY queued_at, id LIMIT :room"""
+
+_GRANT = """
+UPDATE OR IGNORE fluentsched_firings
+SET state = 'running', worker = :worker, token = :token, claimed = :now WHERE id"""
 
 
-def _claim(which: str, index: str = "queue") -> str:
+def _claim(which: str, index: str) -> str:
     """Take up to `:room` for each of `:handlers`. A unique index turns away a key's second."""
-    return f"""
-    UPDATE OR IGNORE fluentsched_firings
-    SET state = 'running', worker = :worker, token = :token, claimed = :now
-    WHERE id IN (
+    return f"""{_GRANT} IN (
         SELECT due.id FROM {_SQL.each("handlers")} served CROSS JOIN fluentsched_firings due
         WHERE due.id IN (SELECT id {_DUE.format(index=index, handler="served.value", which=which)})
     )"""
 
 
-_CLAIM_SUSPECT = _claim(_IS_SUSPECT, "suspect")
-_CLAIM_TRUSTED = _claim(_IS_TRUSTED)
-_CLAIM_BEFORE = _claim(f"{_IS_TRUSTED} AND (ready_at, id) < (:ready_at, :id)")
+@cache
+def _claim_trusted(*, is_ranked: bool, has_end: bool) -> str:
+    which = "priority + 0 <> 0 AND priority = :priority" if is_ranked else "priority = 0"
+    end = " AND (queued_at, id) < (:queued_at, :id)" if has_end else ""
+    return _claim(f"{_IS_TRUSTED} AND {which}{end}", "ranks" if is_ranked else "queue")
 
-_HEAVY = "SELECT ready_at, id, weight " + _DUE.format(
-    index="heavy", handler=":handler", which=f"{_IS_TRUSTED} AND weight > 0"
+
+_CLAIM_SUSPECT = _claim(_IS_SUSPECT, "suspect")
+
+_HEAVY = "SELECT queued_at, id, weight " + _DUE.format(
+    index="heavy",
+    handler=":handler",
+    which=f"{_IS_TRUSTED} AND weight > 0 AND priority = :priority",
 )
+
+_NEXT_PRIORITY = """
+SELECT max(priority) FROM fluentsched_firings INDEXED BY fluentsched_firings_ranks
+WHERE state = 'waiting' AND priority + 0 <> 0 AND handler = ? AND priority < ?"""
 
 _CLAIMED = f"""
 SELECT json_group_array(json_array(
@@ -125,7 +115,7 @@ SELECT json_group_array(json_array(
 FROM fluentsched_firings f LEFT JOIN fluentsched_keys t ON t.key = f.key
 WHERE {RUNNING} AND f.token = ?"""
 
-# It has no row if the worker has lost its lease. Most stores have no suspects and no heavy rows.
+# It has no row if the worker has lost its lease. Most stores have none of these things.
 _TAKE_STOCK = f"""
 SELECT EXISTS (
            SELECT 1 FROM fluentsched_firings INDEXED BY fluentsched_firings_suspect
@@ -134,21 +124,33 @@ SELECT EXISTS (
        EXISTS (
            SELECT 1 FROM fluentsched_firings INDEXED BY fluentsched_firings_heavy WHERE weight > 0
        ),
-       EXISTS (SELECT 1 FROM fluentsched_nudges)
+       EXISTS (SELECT 1 FROM fluentsched_nudges),
+       EXISTS (
+           SELECT 1 FROM fluentsched_firings INDEXED BY fluentsched_firings_ranked
+           WHERE state = 'waiting' AND priority <> 0
+       ) OR EXISTS (
+           SELECT 1 FROM fluentsched_firings INDEXED BY fluentsched_firings_lane
+           WHERE state = 'in_lane'
+       )
 FROM fluentsched_workers WHERE id = ? AND expires > ?"""
 _UNDER_WAY = f"SELECT count(*) FROM fluentsched_firings WHERE {RUNNING} AND handler = ?"
 
+_QUEUES = [
+    f"""FROM fluentsched_firings f INDEXED BY fluentsched_firings_{index}
+    WHERE state = 'waiting' AND {which} AND handler = value"""
+    for index, which in [("queue", "priority = 0"), ("ranked", "priority <> 0")]
+]
 _OUTLOOKS = f"""
 SELECT json_group_array(json_array(
     value,
-    EXISTS (
-        SELECT 1 FROM fluentsched_firings f INDEXED BY fluentsched_firings_queue
-        WHERE handler = value AND ready_at <= :now AND {_IS_CLAIMABLE}
-    ) OR EXISTS (SELECT 1 FROM fluentsched_nudges WHERE handler = value AND at <= :now),
+    EXISTS (SELECT 1 {_QUEUES[0]} AND queued_at <= :now AND {_IS_CLAIMABLE})
+    OR EXISTS (SELECT 1 {_QUEUES[1]} AND queued_at <= :now AND {_IS_CLAIMABLE})
+    OR EXISTS (SELECT 1 FROM fluentsched_nudges WHERE handler = value AND at <= :now),
     (
         SELECT min(at) FROM (
-            SELECT min(ready_at) AS at FROM fluentsched_firings
-            WHERE state = 'waiting' AND handler = value AND ready_at > :now
+            SELECT min(queued_at) AS at {_QUEUES[0]} AND queued_at > :now
+            UNION ALL
+            SELECT min(queued_at) {_QUEUES[1]} AND queued_at > :now
             UNION ALL
             SELECT min(at) FROM fluentsched_nudges WHERE handler = value AND at > :now
         )
@@ -166,7 +168,7 @@ _Given = dict[str, object]
 def take(db: Connection, turn: Exchange) -> Exchanged:
     now = system_now() if turn.now is None else turn.now
     deferred = drive(_settle(turn.worker, turn.settlements), partial(answer, db.execute))
-    elected, has_more = _elect(db, turn.most_lines)
+    elected, has_more = lanes.move(db, turn.most_lines, now)
     claims, is_unfinished = _claim_due(db, turn, now) if turn.wants else ([], False)
     handlers = [*turn.handlers, *elected.difference(turn.handlers)]
     ahead = _look_ahead(db, turn.worker, handlers, now)
@@ -175,7 +177,7 @@ def take(db: Connection, turn: Exchange) -> Exchanged:
 
 def look(db: Connection, turn: Exchange) -> Exchanged | None:
     """Take a turn that brings and wants nothing, unless it would have to write."""
-    if db.execute(_ANY_STIR).fetchall():
+    if lanes.are_stirred(db):
         return None
     now = system_now() if turn.now is None else turn.now
     return _look_ahead(db, turn.worker, turn.handlers, now)
@@ -193,7 +195,7 @@ def _settle(worker: str, settlements: Sequence[Settlement]) -> Statements[list[i
         rows = yield from fetch(_NOT_PLAIN, {"ids": json.dumps(ids), "token": token})
         refused.update((id, token) for (id,) in rows)
     entries: list[history.Entry] = []
-    moves, ended, lanes, subscriptions = [], [], set(), set()
+    moves, ended, stirred, subscriptions = [], [], set(), set()
     for end in settlements:
         claim, _, started, finished, outcome, _, following, missed, result, _ = end
         id, token, key, run_id, purpose, handler, due, ready_at, attempt = claim[:9]
@@ -210,7 +212,7 @@ def _settle(worker: str, settlements: Sequence[Settlement]) -> Statements[list[i
         else:
             ended.append(id)
         if claim.lane:
-            lanes.add(claim.lane)
+            stirred.add(claim.lane)
         if purpose == "batch":
             subscriptions.add(key)
     yield from history.record(_SQL, entries)
@@ -220,29 +222,15 @@ def _settle(worker: str, settlements: Sequence[Settlement]) -> Statements[list[i
         yield from change(ending, {"ids": json.dumps(ended)})
     if subscriptions:
         yield from change(_NUDGE, {"keys": json.dumps(list(subscriptions))})
-    yield from keys.stir(_SQL, lanes)
+    yield from keys.stir(_SQL, stirred)
     return [id for id, _ in refused]
 
 
-def _elect(db: Connection, most: int) -> tuple[set[str], bool]:
-    """Let the first firing of each stirred lane through, unless another is past recall.
-
-    Return the handlers of those firings, and whether more lanes wait.
-    """
-    [(first, count)] = db.execute(_NEWEST_STIRS, (most,))
-    if not count:
-        return set(), False
-    db.execute(_SEND_BACK, (first,))
-    handlers = {handler for (handler,) in db.execute(_LET_FIRST_THROUGH, (first,))}
-    db.execute("DELETE FROM fluentsched_stirs WHERE id >= ?", (first,))
-    return handlers, count == most
-
-
 def _claim_due(db: Connection, turn: Exchange, now: int) -> tuple[list[Claim], bool]:
-    """Also return whether subscriptions or heavy firings were left for the next turn."""
+    """Also return whether subscriptions, lanes or heavy firings were left for the next turn."""
     if not (stock := db.execute(_TAKE_STOCK, (turn.worker, system_now())).fetchall()):
         return [], False
-    [(has_suspects, has_heavy, has_nudges)] = stock
+    [(has_suspects, has_heavy, has_nudges, has_lines)] = stock
     takes_suspect, allowance, has_more = turn.takes_suspect and has_suspects, turn.allowance, False
     ours: _Given = {"token": turn.token, "worker": turn.worker, "now": now}
 
@@ -258,31 +246,52 @@ def _claim_due(db: Connection, turn: Exchange, now: int) -> tuple[list[Claim], b
         if takes_suspect and room > 0 and grant(_CLAIM_SUSPECT, [handler], 1):
             takes_suspect = False
             room -= 1
-        if room <= 0:
-            continue
-        used, end = 0, None
-        if has_heavy or has_nudges:
-            share = allowance if want.takes_heavy else 0
-            used, end = _weigh(db, ours | {"handler": handler, "room": room}, share)
-        allowance -= used
-        if end:
-            grant(_CLAIM_BEFORE, [handler], room, **end)
-        else:
-            by_room[room].append(handler)
+        for priority in _priorities(db, handler) if has_lines else [0]:
+            if room <= 0:
+                break
+            level = ours | {"handler": handler, "priority": priority, "room": room}
+            used, end = 0, None
+            if has_heavy or has_nudges:
+                used, end = _weigh(db, level, allowance if want.takes_heavy else 0)
+            allowance -= used
+            if not (end or has_lines):
+                by_room[room].append(handler)
+                break
+            statement = _claim_trusted(is_ranked=priority != 0, has_end=bool(end))
+            room -= (taken := grant(statement, [handler], room, priority=priority, **end or {}))
+            if end:
+                break
+            if taken and room and want.takes_followers:
+                ids = json.dumps(lanes.followers(db, level, room))
+                room -= db.execute(f"{_GRANT} {_IDS}", ours | {"ids": ids}).rowcount
     for room, handlers in by_room.items():
-        grant(_CLAIM_TRUSTED, handlers, room)
+        grant(_claim_trusted(is_ranked=False, has_end=False), handlers, room)
     [(rows,)] = db.execute(_CLAIMED, (turn.token,))
     claims = list(map(Claim._make, json.loads(rows)))
+    if has_lines:
+        has_more |= lanes.stir_wide(db, {claim.lane for claim in claims if claim.lane})
     return claims, has_more or (bool(claims) and allowance <= 0 < turn.allowance)
+
+
+def _priorities(db: Connection, handler: str) -> Iterator[int]:
+    """Yield 0 and the priorities of a handler's waiting firings, highest first."""
+    below = NO_INSTANT
+    while True:
+        [(ranked,)] = db.execute(_NEXT_PRIORITY, (handler, below))
+        if below > 0 and (ranked is None or ranked < 0):
+            ranked = 0
+        if ranked is None:
+            return
+        yield (below := ranked)
 
 
 def _weigh(db: Connection, given: _Given, allowance: int) -> tuple[int, _Given | None]:
     """Return how much of the allowance a handler uses, and the first heavy row that it misses."""
     used = 0
     with closing(db.execute(_HEAVY, given)) as heavy:
-        for ready_at, id, weight in heavy:
+        for queued_at, id, weight in heavy:
             if used >= allowance:
-                return used, {"ready_at": ready_at, "id": id}
+                return used, {"queued_at": queued_at, "id": id}
             used += weight
     return used, None
 

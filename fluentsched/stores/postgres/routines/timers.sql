@@ -66,12 +66,14 @@ BEGIN
     ), first_firings AS (
         INSERT INTO fluentsched_firings (
             id, state, purpose, alone, key, handler, due, ready_at, run_id, generation, weight, lane,
-            turn, place, checkpoint
+            turn, place, checkpoint, priority, width
         )
         SELECT id, CASE WHEN lane IS NULL THEN 'waiting' ELSE 'in_lane' END, 'series', 1, key,
                handler, due, ready_at, generation || '-' || due, generation,
                CASE WHEN octet_length(context) > 16384 THEN octet_length(context) ELSE 0 END, lane,
-               CASE WHEN lane IS NOT NULL THEN due END, place, checkpoint
+               CASE WHEN lane IS NOT NULL THEN due END, place, checkpoint,
+               coalesce((nullif(options, '{}')::json->>'priority')::int, 0),
+               coalesce((nullif(options, '{}')::json->>'width')::int, 1)
         FROM given
         -- Spelled so, the test is hashed, and is not made at all if every key was free.
         WHERE id IS NOT NULL AND (

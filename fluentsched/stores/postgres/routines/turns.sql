@@ -104,89 +104,6 @@ BEGIN
     RETURN refused;
 END $$;
 
--- Lets the first firing of each stirred lane through, unless another is past recall. It adds their
--- handlers to `handlers`, and drops those handlers' floors, since they may have been due for long.
--- The newest stirs go first, so that a lane that has just moved on is not behind a bulk load.
-CREATE FUNCTION fluentsched_move_lanes(
-    most integer, INOUT handlers jsonb, INOUT floors jsonb, OUT has_more boolean
-) LANGUAGE plpgsql AS $$
-DECLARE
-    taken integer;
-    lanes text[];
-    busy text[];
-    locked_out text[];
-    firsts tid[];
-    others tid[];
-    elsewhere json;
-BEGIN
-    WITH stirs AS (
-        DELETE FROM fluentsched_stirs WHERE id = ANY (ARRAY(
-            SELECT id FROM fluentsched_stirs ORDER BY id DESC LIMIT most FOR UPDATE SKIP LOCKED
-        ))
-        RETURNING lane
-    )
-    -- One worker at a time moves a lane. Lanes share 1,024 locks, since the server has few.
-    SELECT sum(count), array_agg(lane) FILTER (WHERE is_ours),
-           array_agg(lane) FILTER (WHERE NOT is_ours)
-    INTO taken, lanes, busy
-    FROM (
-        SELECT lane, count(*),
-               pg_try_advisory_xact_lock(hashtext('fluentsched lane'), hashtext(lane) & 1023)
-        FROM stirs GROUP BY lane
-    ) stirred (lane, count, is_ours);
-
-    SELECT array_agg(first_row.ctid) FILTER (WHERE first_row.ctid IS NOT NULL AND is_free),
-           array_agg(other_row.ctid) FILTER (WHERE other_row.ctid IS NOT NULL),
-           array_agg(name) FILTER (WHERE
-               other.id IS NULL AND first_row.ctid IS NULL
-               OR other.is_recallable AND (other_row.ctid IS NULL OR first_row.ctid IS NULL)
-           )
-    INTO firsts, others, locked_out
-    FROM unnest(lanes) name
-    CROSS JOIN LATERAL (
-        SELECT id, state FROM fluentsched_firings WHERE lane = name ORDER BY turn, id LIMIT 1
-    ) first
-    LEFT JOIN LATERAL (
-        SELECT id, state = 'waiting' AND limiter IS NULL AS is_recallable FROM fluentsched_firings
-        WHERE lane = name AND state <> 'in_lane' ORDER BY lane LIMIT 1
-    ) other ON true
-    LEFT JOIN LATERAL (
-        SELECT ctid FROM fluentsched_firings
-        WHERE other.is_recallable AND id = other.id
-          AND (lane = name AND state = 'waiting' AND limiter IS NULL) IS TRUE
-        FOR UPDATE SKIP LOCKED
-    ) other_row ON true
-    CROSS JOIN LATERAL (SELECT other.id IS NULL OR other_row.ctid IS NOT NULL) lane (is_free)
-    LEFT JOIN LATERAL (
-        SELECT ctid FROM fluentsched_firings
-        WHERE is_free AND id = first.id AND (lane = name AND state = 'in_lane') IS TRUE
-        FOR UPDATE SKIP LOCKED
-    ) first_row ON true
-    WHERE first.state = 'in_lane';
-
-    IF others IS NOT NULL THEN
-        UPDATE fluentsched_firings SET state = 'in_lane' WHERE ctid = ANY (others);
-    END IF;
-    WITH moved AS (
-        UPDATE fluentsched_firings SET state = 'waiting' WHERE ctid = ANY (firsts)
-        RETURNING handler, ready_at
-    )
-    SELECT json_object_agg(handler, soonest) FILTER (WHERE NOT handlers ? handler),
-           floors - coalesce(array_agg(handler), '{}')
-    INTO elsewhere, floors
-    FROM (SELECT handler, min(ready_at) AS soonest FROM moved GROUP BY handler) each_handler;
-    IF elsewhere IS NOT NULL THEN
-        PERFORM fluentsched_hint(elsewhere);
-        handlers := handlers || to_jsonb(ARRAY(SELECT json_object_keys(elsewhere)));
-    END IF;
-    locked_out := locked_out || busy;
-    IF locked_out IS NOT NULL THEN
-        INSERT INTO fluentsched_stirs (lane) SELECT unnest(locked_out);
-    END IF;
-    has_more := busy IS NOT NULL OR taken = most AND coalesce(cardinality(locked_out), 0) < taken;
-    has_more := has_more IS TRUE;
-END $$;
-
 -- Whether no run under its key keeps a firing that is not alone from being claimed.
 CREATE FUNCTION fluentsched_is_free(name text, why text) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
@@ -196,10 +113,24 @@ BEGIN
     );
 END $$;
 
--- `resume` is a place in the queue, as {ready_at, id}, or null.
-CREATE TYPE fluentsched_room AS (name text, room integer, takes_heavy boolean, resume bigint[]);
+-- `resume` is a place in the queue of priority 0, as {queued_at, id}, or null.
+CREATE TYPE fluentsched_room AS (
+    name text, room integer, takes_heavy boolean, takes_followers boolean, is_ranked boolean,
+    level integer, resume bigint[]
+);
 
--- For each want that does not resume: [ready_at, id, effort] of the search for its first firing.
+-- The next priority down among a handler's waiting firings. It takes 0 to be one of them.
+CREATE FUNCTION fluentsched_next_priority(name text, below integer) RETURNS integer
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN greatest(CASE WHEN below > 0 THEN 0 END, (
+        SELECT priority FROM fluentsched_firings
+        WHERE state = 'waiting' AND priority + 0 <> 0 AND handler = name AND priority < below
+        ORDER BY priority DESC LIMIT 1
+    ));
+END $$;
+
+-- For each want that does not resume: [queued_at, id, effort] of the search for its first firing.
 -- A floor stays a little in the past, where timers that are being set for now will appear.
 CREATE FUNCTION fluentsched_floors(wants fluentsched_room[], known jsonb, now bigint)
 RETURNS jsonb LANGUAGE plpgsql AS $$
@@ -212,13 +143,13 @@ BEGIN
                 SELECT served, least(ARRAY[now - 250000, 0], first.spot) AS spot,
                        fluentsched_effort('fluentsched_firings_queue') AS so_far
                 FROM unnest(wants) w (served) LEFT JOIN LATERAL (
-                    SELECT ARRAY[ready_at, id] AS spot FROM fluentsched_firings
-                    WHERE state = 'waiting' AND handler = served AND ready_at <= now
-                      AND (ready_at, id) >= (
+                    SELECT ARRAY[queued_at, id] AS spot FROM fluentsched_firings
+                    WHERE state = 'waiting' AND priority = 0 AND handler = served AND queued_at <= now
+                      AND (queued_at, id) >= (
                           coalesce((known->served->>0)::bigint, -1::bigint << 62),
                           coalesce((known->served->>1)::bigint, 0)
                       )
-                    ORDER BY ready_at, id LIMIT 1
+                    ORDER BY queued_at, id LIMIT 1
                 ) first ON true
                 WHERE w.resume[1] IS NULL
             ) searched
@@ -227,14 +158,18 @@ BEGIN
 END $$;
 
 -- Locks due firings for all the wants at once, since starting a statement costs more than a few rows.
--- A want that is filled gets a place to resume from. One that is not looks again from its floor.
+-- A want that is filled gets a place to resume from. One that is not looks again from its floor, and
+-- then takes from the lanes that it has met, and from the next priority down.
 CREATE FUNCTION fluentsched_pick(
     wants fluentsched_room[], floors jsonb, allowance bigint, worker_id text, now bigint,
-    OUT picks tid[], OUT filled fluentsched_room[], OUT is_laden boolean, OUT has_shared boolean
+    OUT picks tid[], OUT filled fluentsched_room[], OUT is_laden boolean, OUT has_shared boolean,
+    OUT lanes text[]
 ) LANGUAGE plpgsql AS $$
 DECLARE
     catch record;
+    want fluentsched_room;
     used bigint;
+    is_cut boolean;
     unfilled fluentsched_room[];
 BEGIN
     is_laden := false;
@@ -242,24 +177,41 @@ BEGIN
     WHILE wants IS NOT NULL LOOP
         unfilled := NULL;
         FOR catch IN
-            SELECT * FROM unnest(wants) w, LATERAL (
-                SELECT array_agg(ctid) AS found, array_agg(weight) AS weights,
-                       max(ARRAY[ready_at, id + 1]) AS ending,
-                       bool_or(alone = 0 AND purpose NOT IN ('batch', 'hook')) AS has_shared
+            SELECT w, locked.* FROM unnest(wants) w, LATERAL (
+                SELECT coalesce(array_agg(ctid), '{}') AS found, array_agg(weight) AS weights,
+                       max(ARRAY[queued_at, id + 1]) AS ending,
+                       bool_or(alone = 0 AND purpose NOT IN ('batch', 'hook')) AS has_shared,
+                       array_agg(lane) FILTER (WHERE lane IS NOT NULL) AS lanes,
+                       array_agg(lane) FILTER (WHERE width > 1 AND alone = 1) AS wide_lanes
                 FROM (
-                    SELECT ctid, ready_at, id, weight, alone, purpose FROM fluentsched_firings
-                    WHERE state = 'waiting' AND handler = name AND ready_at <= now
-                      AND (ready_at, id) >= (
-                          coalesce(resume[1], (floors->name->>0)::bigint, -1::bigint << 62),
-                          coalesce(resume[2], (floors->name->>1)::bigint, 0)
-                      )
-                      AND deaths < 2 AND coalesce(worker, worker_id) = worker_id
-                      AND (alone = 1 OR fluentsched_is_free(key, purpose))
-                    ORDER BY ready_at, id LIMIT room FOR UPDATE SKIP LOCKED
+                    SELECT * FROM (
+                        SELECT ctid, queued_at, id, weight, alone, purpose, lane, width
+                        FROM fluentsched_firings
+                        WHERE level = 0 AND state = 'waiting' AND priority = 0 AND handler = name
+                          AND queued_at <= now AND (queued_at, id) >= (
+                              coalesce(resume[1], (floors->name->>0)::bigint, -1::bigint << 62),
+                              coalesce(resume[2], (floors->name->>1)::bigint, 0)
+                          )
+                          AND deaths < 2 AND coalesce(worker, worker_id) = worker_id
+                          AND (alone = 1 OR fluentsched_is_free(key, purpose))
+                        ORDER BY queued_at, id LIMIT room FOR UPDATE SKIP LOCKED
+                    ) plain
+                    UNION ALL
+                    SELECT * FROM (
+                        SELECT ctid, queued_at, id, weight, alone, purpose, lane, width
+                        FROM fluentsched_firings
+                        WHERE level <> 0 AND state = 'waiting' AND priority + 0 <> 0
+                          AND handler = name AND priority = level AND queued_at <= now
+                          AND deaths < 2 AND coalesce(worker, worker_id) = worker_id
+                          AND (alone = 1 OR fluentsched_is_free(key, purpose))
+                        ORDER BY queued_at, id LIMIT room FOR UPDATE SKIP LOCKED
+                    ) ranked
                 ) due
             ) locked
         LOOP
+            want := catch.w;
             used := 0;
+            is_cut := false;
             IF 0 < ANY (catch.weights) THEN
                 SELECT coalesce(array_agg(catch.found[nth]), '{}'), coalesce(sum(weight), 0)
                 INTO catch.found, used
@@ -267,20 +219,37 @@ BEGIN
                     SELECT *, sum(weight) OVER (ROWS UNBOUNDED PRECEDING) AS so_far
                     FROM unnest(catch.weights) WITH ORDINALITY each_row (weight, nth)
                 ) weighed
-                WHERE so_far = 0 OR catch.takes_heavy AND so_far - weight < allowance;
+                WHERE so_far = 0 OR want.takes_heavy AND so_far - weight < allowance;
+                is_cut := cardinality(catch.found) < cardinality(catch.weights);
             END IF;
-            IF cardinality(catch.found) = catch.room THEN
-                filled := filled
-                    || ROW(catch.name, catch.room, catch.takes_heavy, catch.ending)::fluentsched_room;
-            ELSIF catch.resume[1] IS NOT NULL THEN
-                unfilled := unfilled
-                    || ROW(catch.name, catch.room, catch.takes_heavy, NULL)::fluentsched_room;
+            IF want.level = 0 AND cardinality(catch.found) = want.room THEN
+                want.resume := catch.ending;
+                filled := filled || want;
+            ELSIF want.level = 0 AND want.resume[1] IS NOT NULL THEN
+                want.resume := NULL;
+                unfilled := unfilled || want;
                 CONTINUE;
             END IF;
-            picks := picks || catch.found;
             has_shared := has_shared OR catch.has_shared IS TRUE;
+            lanes := lanes || catch.lanes;
             allowance := allowance - used;
             is_laden := is_laden OR used > 0 AND allowance <= 0;
+            IF catch.wide_lanes IS NOT NULL AND want.takes_followers AND NOT is_cut
+                AND cardinality(catch.found) < want.room
+            THEN
+                catch.found := catch.found || fluentsched_followers(
+                    ARRAY(SELECT DISTINCT unnest(catch.wide_lanes)), want.name, want.level,
+                    want.room - cardinality(catch.found), now
+                );
+            END IF;
+            picks := picks || catch.found;
+            want.room := want.room - cardinality(catch.found);
+            IF want.is_ranked AND want.room > 0 AND NOT is_cut THEN
+                want.level := fluentsched_next_priority(want.name, want.level);
+                IF want.level IS NOT NULL THEN
+                    unfilled := unfilled || want;
+                END IF;
+            END IF;
         END LOOP;
         wants := unfilled;
     END LOOP;
@@ -370,12 +339,17 @@ BEGIN
         deferred := fluentsched_succeed(given->'settlements', worker_id);
     END IF;
     IF (SELECT max(id) FROM fluentsched_stirs) IS NOT NULL THEN
-        SELECT * INTO handlers, floors, has_more
-        FROM fluentsched_move_lanes(most_lines, handlers, floors);
+        SELECT * INTO handlers, has_more FROM fluentsched_move_lanes(most_lines, now, handlers);
     END IF;
 
     FOR want IN
         SELECT w->>0 AS name, (w->1)::int AS room, (w->>2)::int AS most, w->3 = 'true' AS takes_heavy,
+               w->4 = 'true' AS takes_followers,
+               (
+                   SELECT true FROM fluentsched_firings
+                   WHERE state = 'waiting' AND priority <> 0 AND handler = w->>0 AND queued_at <= now
+                   ORDER BY queued_at, id LIMIT 1
+               ) IS NOT NULL AS is_ranked,
                (SELECT min(at) FROM fluentsched_nudges WHERE handler = w->>0) <= now AS is_nudged,
                (SELECT true FROM fluentsched_firings WHERE handler = w->>0 AND deaths >= 2 LIMIT 1)
                    AS has_suspect
@@ -413,7 +387,8 @@ BEGIN
         END IF;
         CONTINUE WHEN room = 0;
         wants := wants || ROW(
-            name, room, want.takes_heavy,
+            name, room, want.takes_heavy, want.takes_followers, want.is_ranked,
+            CASE WHEN want.is_ranked THEN fluentsched_next_priority(name, 1 << 30) ELSE 0 END,
             ARRAY[(resumes->name->>0)::bigint, (resumes->name->>1)::bigint]
         )::fluentsched_room;
     END LOOP;
@@ -430,6 +405,9 @@ BEGIN
     IF cardinality(picks) > 0 THEN
         claims := fluentsched_claim(picks, given->>'token', worker_id, now);
     END IF;
+    IF found_due.lanes IS NOT NULL THEN
+        has_more := fluentsched_stir_wide(found_due.lanes) OR has_more;
+    END IF;
     SELECT coalesce(jsonb_object_agg(w.name, w.resume), '{}') INTO resumes
     FROM unnest(found_due.filled) w;
 
@@ -438,21 +416,33 @@ BEGIN
         served,
         resumes ? served OR (
             SELECT true FROM fluentsched_firings
-            WHERE state = 'waiting' AND handler = served AND ready_at <= now AND (ready_at, id) >= (
-                coalesce((floors->served->>0)::bigint, -1::bigint << 62),
-                coalesce((floors->served->>1)::bigint, 0)
-            )
-            AND coalesce(worker, worker_id) = worker_id
-            AND (alone = 1 OR fluentsched_is_free(key, purpose))
-            ORDER BY ready_at, id LIMIT 1
+            WHERE state = 'waiting' AND priority = 0 AND handler = served AND queued_at <= now
+              AND (queued_at, id) >= (
+                  coalesce((floors->served->>0)::bigint, -1::bigint << 62),
+                  coalesce((floors->served->>1)::bigint, 0)
+              )
+              AND coalesce(worker, worker_id) = worker_id
+              AND (alone = 1 OR fluentsched_is_free(key, purpose))
+            ORDER BY queued_at, id LIMIT 1
+        ) IS NOT NULL OR (
+            SELECT true FROM fluentsched_firings
+            WHERE state = 'waiting' AND priority <> 0 AND handler = served AND queued_at <= now
+              AND coalesce(worker, worker_id) = worker_id
+              AND (alone = 1 OR fluentsched_is_free(key, purpose))
+            ORDER BY queued_at, id LIMIT 1
         ) IS NOT NULL OR (
             (SELECT min(at) FROM fluentsched_nudges WHERE handler = served) <= now
         ) IS TRUE,
         CASE WHEN NOT resumes ? served THEN least(
             (
-                SELECT ready_at FROM fluentsched_firings
-                WHERE state = 'waiting' AND handler = served AND ready_at > now
-                ORDER BY ready_at, id LIMIT 1
+                SELECT queued_at FROM fluentsched_firings
+                WHERE state = 'waiting' AND priority = 0 AND handler = served AND queued_at > now
+                ORDER BY queued_at, id LIMIT 1
+            ),
+            (
+                SELECT queued_at FROM fluentsched_firings
+                WHERE state = 'waiting' AND priority <> 0 AND handler = served AND queued_at > now
+                ORDER BY queued_at, id LIMIT 1
             ),
             (SELECT min(at) FROM fluentsched_nudges WHERE handler = served AND at > now)
         ) END,
