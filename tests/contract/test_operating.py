@@ -65,7 +65,7 @@ async def test_lines_may_be_written_by_hand(scheduler):
         ({"expression": "after 5mni"}, "did you mean 'min'"),
         ({"expression": 5}, "expression is a string"),
         ({"pasued": True}, "did you mean 'paused'. Nothing was stored"),
-        ({"zzz": True}, "unknown field 'zzz'; use context, context_types, counted, "),
+        ({"zzz": True}, "unknown field 'zzz'; use changes, context, context_types, counted, "),
         ({"jitter": 90}, "jitter is a duration such as '90s', not 90"),
         ({"paused": "no"}, "true or false"),
         ({"due": "soon"}, "soon"),

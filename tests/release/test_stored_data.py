@@ -92,9 +92,9 @@ def as_mended(recorded):
     return recorded
 
 
-def store_recording(pin):
+def store_recording(pin, url):
     """The release did not say when a postponed firing runs. Its exports lost that wait."""
-    recorded = recording(pin, "store")
+    recorded = recording(pin, kind_of(url))
     for key, hour in ("postponed", 2), ("postponed-repeat", 2), ("batch-postponed", 1):
         if timer := recorded["shown"]["timers"].get(key):
             timer["retry_at"] = f"2027-03-24T0{hour}:00:00+01:00 Europe/Paris"
@@ -114,7 +114,7 @@ async def assert_as_recorded(shop, job_file, recorded):
 @pytest.mark.parametrize("pin", STORES)
 async def test_a_pinned_store(pin, empty_url, shop, job_file):
     load_store(pin, empty_url, job_file)
-    await assert_as_recorded(shop, job_file, recording(pin, kind_of(empty_url)))
+    await assert_as_recorded(shop, job_file, store_recording(pin, empty_url))
 
 
 @pytest.mark.parametrize("pin", ["schema1", "schema2"])
@@ -122,7 +122,7 @@ async def test_a_pinned_store_whose_upgrade_was_killed(pin, empty_url, shop, job
     load_store(pin, empty_url, job_file)
     assert upgrade_apart(empty_url, "--die").returncode == -signal.SIGKILL
     assert execute(empty_url, "SELECT version FROM fluentsched_meta") == [(version_of(pin),)]
-    await assert_as_recorded(shop, job_file, recording(pin, kind_of(empty_url)))
+    await assert_as_recorded(shop, job_file, store_recording(pin, empty_url))
 
 
 @pytest.mark.parametrize("pin", EXPORTS)

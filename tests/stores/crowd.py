@@ -87,7 +87,7 @@ def multiply(url: str, times: int) -> None:
     numbers = f"WITH RECURSIVE c (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c WHERE n < {times})"
     for table, name in _TABLES.items():
         listed = _COLUMNS[is_postgres].format(table)
-        new = _NEW | {"firing": f"firing + n * {last}", "id": ids.get(table)}
+        new = _NEW | {"firing": f"firing + n * {last}", "id": ids.get(table), "queued_at": None}
         columns = [each for (each,) in execute(url, listed) if new.get(each, each)]
         values = ", ".join(new.get(each, each) for each in columns)
         copies = f"{numbers} SELECT {values} FROM c, {table} WHERE {name} LIKE '%crowd%'"

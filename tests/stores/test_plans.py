@@ -62,7 +62,9 @@ class SqliteMeter:
 
     def take(self):
         """Return each statement since the last call, with about how many rows it read."""
-        return [self._costs.pop() for _ in range(len(self._costs))]
+        costs = [self._costs.pop() for _ in range(len(self._costs))]
+        # An insert of listed values reads no rows, however many instructions it takes.
+        return [each for each in costs if not each[0].startswith("INSERT") or "SELECT" in each[0]]
 
 
 class PostgresMeter:
