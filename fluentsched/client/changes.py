@@ -164,7 +164,7 @@ def _remainder(client: StoreClient, key: Key) -> Statements[Remainder | None]:
         return None
     calendar = yield from hold(client.store.sql, expression.calendar)
     try:
-        return Remainder(was, calendar, key.merged)
+        return Remainder(was, calendar)
     except (LookupError, TypeError, ValueError):
         return None
 

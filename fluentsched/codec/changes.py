@@ -2,7 +2,6 @@
 doubled. Nothing here touches a store.
 """
 
-from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
@@ -11,7 +10,13 @@ from fluentsched.codec.expression_text import read_stored
 from fluentsched.codec.options import read_options
 from fluentsched.codec.places import missed_from, read_checkpoint, write_checkpoint
 from fluentsched.codec.rulebook import has_rules, stamp_of
-from fluentsched.codec.zone_changes import left_after, new_place, next_to_begin, series_if_any
+from fluentsched.codec.zone_changes import (
+    firings_after,
+    left_after,
+    new_place,
+    next_to_begin,
+    series_if_any,
+)
 from fluentsched.errors import NeverFires
 from fluentsched.runtime.clock import DAY, HOUR
 from fluentsched.stores.rows import Missed, Owed, Position, Schedule
@@ -32,8 +37,7 @@ _DAYS_COMPARED = 60
 class Remainder:
     """The firings of a series that have not begun. Each method takes some off the front."""
 
-    def __init__(self, schedule: Schedule, calendar: Resolved, merged: int = 0) -> None:
-        """A firing that waits for another attempt stands for `merged` more, and no others."""
+    def __init__(self, schedule: Schedule, calendar: Resolved) -> None:
         self.schedule = schedule
         self.owed: list[Owed] = []
         self.skipped: list[Missed] = []
@@ -51,9 +55,7 @@ class Remainder:
         self.due: int | None = None
         self.left: int | None = None
         """How many firings `times` allows after that one."""
-        if schedule.has_begun and self._counted and schedule.claimed is None:
-            self.due = next(islice(_after(self._counted, schedule.due), merged, None), None)
-        elif schedule.has_begun and self._counted:
+        if schedule.has_begun and self._counted:
             self.due = next_to_begin(schedule, self._counted)
         elif schedule.ready_at is not None and not schedule.has_begun:
             self.due = schedule.due
@@ -232,11 +234,6 @@ def _days(
     with suppress(NeverFires):
         endless = expression._replace(times=None, until=None)
         if firings := series_if_any(endless, anchor, zone, calendar):
-            dues = islice(_after(firings, first_reached(since, zone) - 1), most)
+            dues = islice(firings_after(firings, first_reached(since, zone) - 1), most)
             return [start_of_day(to_wall(due, zone)) for due in dues]
     return []
-
-
-def _after(firings: Series, instant: int) -> Iterator[int]:
-    while (due := firings.next_after(instant)) is not None:
-        yield (instant := due)

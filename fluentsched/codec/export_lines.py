@@ -50,6 +50,7 @@ _TIMER_FIELDS = {
     *("key", "handler", "timezone", "context", "set_at", "generation", "paused", "subscribe"),
     *(
         "changes",
+        "reached",
         "paused_at",
         "paused_until",
         "skipping",
@@ -148,6 +149,7 @@ def _write_timer(row: ExportedTimer) -> Record:
         due=row.due < NO_INSTANT and _instant(row.due),
         generation=row.generation,
         changes=row.version,
+        reached=row.reached is not None and _instant(row.reached),
         if_missed=options.if_missed != usual.if_missed and options.if_missed,
         grace=options.grace != usual.grace and _span(options.grace),
         jitter=options.jitter and _span(options.jitter),
@@ -297,8 +299,9 @@ def read_timer(
     if any(pause) and not paused:
         raise ChainError('paused_at, paused_until and skipping need "paused": true')
     changes = check_count(record.get("changes", 0), "changes", least=0)
+    reached = _optional_instant(record, "reached", zone)
     return timer, Hold(
-        timer.key, paused, *pause, changes, failure, _flag(record, "spent"), attempts
+        timer.key, paused, *pause, changes, reached, failure, _flag(record, "spent"), attempts
     )
 
 

@@ -5,8 +5,9 @@ round the clock would then fall silent for hours, or owe hours of runs, so it ju
 Either way, what is left of `times` is carried over in the checkpoint.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from fluentsched.codec.calendars import Resolved
@@ -213,14 +214,18 @@ def _keeps_count(old: Series, waiting: int, new: _Reading, due: int, left: int |
 def next_to_begin(was: Schedule, firings: Series) -> int | None:
     if not was.has_begun:
         return was.due
+    if was.claimed is None:
+        return next(islice(firings_after(firings, was.due), was.merged, None), None)
     options = read_options(was.options)
     if options.if_missed == "all":
-        covered = was.due
-    elif was.claimed is None:  # A retry is only ever set for before the next firing.
-        covered = was.ready_at or was.due
-    else:  # The run stands for the firings up to its start.
-        covered = was.claimed - options.delay(was.generation, was.due)
-    return firings.next_after(max(was.due, covered))
+        return firings.next_after(was.due)
+    # The run stands for the firings up to its start.
+    return firings.next_after(max(was.due, was.claimed - options.delay(was.generation, was.due)))
+
+
+def firings_after(firings: Series, instant: int) -> Iterator[int]:
+    while (due := firings.next_after(instant)) is not None:
+        yield (instant := due)
 
 
 def _is_round_the_clock(

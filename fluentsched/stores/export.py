@@ -53,6 +53,7 @@ class ExportedTimer(NamedTuple):
     paused_until: int | None
     skipping: int
     version: int
+    reached: int | None
     due: int
     place: str | None
     checkpoint: str | None
@@ -95,6 +96,7 @@ class Hold(NamedTuple):
     paused_until: int | None
     skipping: int
     version: int
+    reached: int | None
     failure: str | None
     is_spent: int
     attempts: tuple[Any, ...] | None
@@ -164,7 +166,7 @@ class Restoring(NamedTuple):
 
 
 _OF_TIMER = """t.key, t.generation, t.expression, t.zone, t.anchor, t.handler, t.context, t.options,
-    t.lane, t.rules, t.paused, t.paused_at, t.paused_until, t.skipping, t.version"""
+    t.lane, t.rules, t.paused, t.paused_at, t.paused_until, t.skipping, t.version, t.reached"""
 _ATTEMPTS = """f.ready_at, f.attempts, f.deaths, f.merged,
     CASE f.state WHEN 'running' THEN 1 ELSE f.begun END,
     f.forced, f.was_limited, f.cancel_requested, f.error, f.missed"""
@@ -217,7 +219,7 @@ def dump(store: Store, take: Callable[[Exported], None], *, with_history: bool) 
     """Hand over all that is worth moving to another store, as of one moment."""
 
     def timer(*row: Any) -> None:
-        take(ExportedTimer._make((*row[:20], Attempts(*row[20:]) if row[20:] else None)))
+        take(ExportedTimer._make((*row[:21], Attempts(*row[21:]) if row[21:] else None)))
 
     def firing(*row: Any) -> None:
         take(ExportedFiring._make((*row[:13], Attempts(*row[14:]) if row[13] else None, 0)))
@@ -365,7 +367,7 @@ def _restore_holds(sql: Sql, holds: Sequence[Hold], now: int) -> Statements[None
         if (key := found.get(hold.key)) and key.timer:
             timer, key.is_changed = key.timer, True
             timer.paused, timer.paused_at, timer.paused_until, timer.skipping = hold[1:5]
-            timer.version = hold.version
+            timer.version, timer.reached = hold.version, hold.reached
             if hold.is_spent:
                 key.drop_series()
             elif hold.failure and key.series:

@@ -79,13 +79,8 @@ class Key:
         ready_at = None if series.is_failure else series.ready_at
         has_begun = series.has_begun or series.is_failure or series.cancel_requested
         position = series.due, ready_at, timer.rules, series.place, series.checkpoint
-        return Schedule(*fixed, *position, has_begun, series.claimed)
-
-    @property
-    def merged(self) -> int:
-        """Return how many later firings the last attempt of the series' firing stood for."""
-        series = self.series
-        return Missed(*json.loads(series.missed)).firings if series and series.missed else 0
+        merged = Missed(*json.loads(series.missed)).firings if series.missed else 0
+        return Schedule(*fixed, *position, has_begun, series.claimed, merged)
 
     @property
     def record(self) -> TimerRecord:

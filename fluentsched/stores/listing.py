@@ -80,7 +80,7 @@ _ERROR = f"""CASE WHEN s.id IS NOT NULL THEN coalesce(s.error, s.failure) ELSE c
 ) END"""
 
 _RETRY_AT = f"""
-    SELECT CASE WHEN attempts > 0 OR (begun = 1 AND ready_at > due) THEN ready_at END {_OTHERS}
+    SELECT CASE WHEN attempts > 0 OR (begun = 1 AND ready_at <> due) THEN ready_at END {_OTHERS}
     AND state IN {ACTIVE} AND token IS NULL AND purpose <> 'start' ORDER BY ready_at, id LIMIT 1"""
 
 _NEXT_REQUEST = f"""

@@ -286,6 +286,8 @@ class Schedule(NamedTuple):
     has_begun: int = False
     claimed: int | None = None
     """When the firing at `due` was claimed, if it is under way."""
+    merged: int = 0
+    """If it waits for another attempt, how many later firings its last one stood for."""
 
 
 # A worker's turns.

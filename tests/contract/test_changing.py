@@ -181,6 +181,16 @@ async def test_a_firing_that_was_put_in_the_past_is_owed_and_not_late(scheduler,
     assert days(runs) == ["Jan 1 09:00"]
 
 
+async def test_an_export_remembers_what_has_run(scheduler, open_scheduler, clock, runs, tmp_path):
+    renewal = (await plan(scheduler, "every 1day")).due
+    await clock.advance("1day")
+    await scheduler.every("1week").reschedule("k")
+    await scheduler.export(file := io.StringIO())
+    copy = open_scheduler(str(tmp_path / "copy.db"), clock=clock)
+    await copy.restore(file.getvalue().splitlines())
+    assert (await copy.at(renewal).every("1month").reschedule("k")).due.month == 2
+
+
 async def test_an_overdue_one_shot_moves(scheduler, clock, runs):
     await plan(scheduler, "after 1h")
     await outage(scheduler, clock, "2h")

@@ -531,13 +531,17 @@ class Driver:
         if self.random.random() < 0.3:
             await self.call("retry_all", prefix=key[0])
         else:
-            await self.call("retry_all", every_failure=True, **self._filter(key))
+            await self.call("retry_all", every_failure=True, **self._some_failures(key))
 
     async def dismiss(self, key):
         await self.call("dismiss", *self.random.choice([[key], self._a_failure(key)]))
 
     async def dismiss_all(self, key):
-        await self.call("dismiss_all", **self._filter(key))
+        await self.call("dismiss_all", **self._some_failures(key))
+
+    def _some_failures(self, key):
+        until = self.now - self.random.randint(0, 3) * MINUTE
+        return self._filter(key) | self.random.choice([{}, {"until": until}])
 
     def _a_failure(self, key):
         failures = sorted(self.failures, key=lambda run: (run.key, run.due))

@@ -544,10 +544,10 @@ class Model(Undecided):
             self._let_first_retry_run(key)
         return bool(newest)
 
-    def retry_all(self, prefix="", handler=None, every_failure=False):
+    def retry_all(self, prefix="", handler=None, every_failure=False, until=None):
         if not every_failure:
             return sum(map(self.retry, self._keys(prefix)))
-        failed = self._open(prefix=prefix, handler=handler)
+        failed = self._up_to(until, self._open(prefix=prefix, handler=handler))
         for firing in failed:
             self._retry(firing, takes_context=False)
         for key in dict.fromkeys(firing.key for firing in failed):
@@ -573,8 +573,14 @@ class Model(Undecided):
     def dismiss(self, key, run_id=None):
         return bool(self._dismiss(self._open(key=key, run_id=run_id)))
 
-    def dismiss_all(self, prefix="", handler=None):
-        return self._dismiss(self._open(prefix=prefix, handler=handler))
+    def dismiss_all(self, prefix="", handler=None, until=None):
+        return self._dismiss(self._up_to(until, self._open(prefix=prefix, handler=handler)))
+
+    def _up_to(self, until, failed):
+        if until is None:
+            return failed
+        begun = [each for each in failed if each.failure.ran_at <= until]
+        return [each for each in begun if each.failure.at <= until or self.may()]
 
     def _dismiss(self, failed):
         for firing in failed:
