@@ -208,9 +208,13 @@ def rehearse(
     shared: dict[str, Any] = {name: getattr(new, name) for name in {*new._fields} & {*row._fields}}
     shared["generation"] = row.generation  # It is part of the version, and of a checkpoint.
     shared["checkpoint"] = new.checkpoint and new.checkpoint.replace(new.generation, row.generation)
+    for each in "paused", "paused_at", "paused_until", "skipping":  # Its pause may have run out.
+        shared[each] = getattr(key.record, each)
+    is_revived = row.state == "failed" and new.ready_at is not None
+    is_resumed = row.state == "paused" and not key.record.paused
     return row._replace(
         **shared,
-        state="scheduled" if row.state == "failed" and new.ready_at is not None else row.state,
+        state="scheduled" if is_revived or is_resumed else row.state,
         has_series=key.series is not None,
         requested=row.requested + added,
     )

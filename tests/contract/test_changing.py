@@ -226,6 +226,14 @@ async def test_a_dry_run_stores_nothing(scheduler, clock, runs):
     assert (shown.preview(), shown.requested) == (real.preview(), 1)
 
 
+async def test_a_dry_run_shows_that_a_pause_is_over(scheduler, clock, runs):
+    await plan(scheduler, "every 1day")
+    await scheduler.pause("k", until="2027-01-03")
+    await outage(scheduler, clock, "3days")
+    shown = await scheduler.every("1week").reschedule("k", dry_run=True)
+    assert (shown.state, shown.paused, shown.paused_until) == ("scheduled", False, None)
+
+
 # skip and pause
 
 
