@@ -517,6 +517,8 @@ class Health:
     """Keys of timers, ten at most, that were set or last fired over a day ahead of `now`."""
     past_holidays: tuple[str, ...] = ()
     """Keys of timers, ten at most, that outlast their known holidays, from 60 days before."""
+    silent: tuple[str, ...] = ()
+    """Names of the handlers that have had no success for as long as their `expect_success`."""
 
     def _repr_html_(self) -> str:
         return _views().health_card(self)
@@ -548,3 +550,5 @@ class Tally:
     """How late they started."""
     run_time: Histogram
     """How long they took."""
+    last_success: DateTime | None = None
+    """When the handler last succeeded, however long ago. None if never, or in a period's tally."""

@@ -35,6 +35,7 @@ async def healthz(request: Request) -> Response:
         "late": health.late.total_seconds(),
         "failures": health.failures,
         "held_up": [each.key for each in stalled(health)],
+        "silent": health.silent,
     }
     return JSONResponse(report, 503 if found else 200)
 
@@ -77,6 +78,15 @@ class Metrics(Collector):
         for state, count in health.timers.items():
             timers.add_metric([state], count)
         yield timers
+        successes = GaugeMetricFamily(
+            "fluentsched_last_success_timestamp_seconds",
+            "When a handler last succeeded.",
+            labels=["handler"],
+        )
+        for tally in self.tallies:
+            if tally.last_success:
+                successes.add_metric([str(tally.handler)], tally.last_success.timestamp())
+        yield successes
         for name, meaning, value in (
             ("workers", "Live workers.", len(health.workers)),
             ("overdue_seconds", "The wait of the oldest due timer.", health.late.total_seconds()),

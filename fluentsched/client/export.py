@@ -15,6 +15,7 @@ from fluentsched.codec.export_lines import Record
 from fluentsched.errors import FluentschedError, ParseError
 from fluentsched.runtime.threads import pause
 from fluentsched.stores import export, history
+from fluentsched.stores.expectations import Expectation
 from fluentsched.stores.export import Dedupe, Delivery, Exported, ExportedFiring, Hold, Note, Starts
 from fluentsched.stores.rows import Declared, NewTimer, RunRow, StoredCalendar
 from fluentsched.timemath import to_datetime
@@ -22,7 +23,7 @@ from fluentsched.timemath import to_datetime
 # They are in the order of `export.Restoring`.
 _KINDS: tuple[Any, ...] = (
     *(StoredCalendar, NewTimer, ExportedFiring, Hold, Delivery),
-    *(Declared, Dedupe, Starts, Note, RunRow),
+    *(Declared, Dedupe, Starts, Expectation, Note, RunRow),
 )
 _UNKEYED = ExportedFiring, Delivery, Starts, RunRow
 
@@ -98,6 +99,7 @@ class _Reader:
             "declaration_of": export_lines.read_declaration,
             "dedupe": export_lines.read_dedupe,
             "rate_limit": export_lines.read_starts,
+            "expectation_of": export_lines.read_expectation,
             "note": export_lines.read_note,
         }
 

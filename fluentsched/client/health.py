@@ -11,7 +11,7 @@ from fluentsched.codec.checks import check_choice
 from fluentsched.errors import ChainError
 from fluentsched.model import Health, Tally
 from fluentsched.runtime.clock import MINUTE
-from fluentsched.stores import health, history, workers
+from fluentsched.stores import expectations, health, history, workers
 
 # The minutes in one period, and how many periods are kept.
 _PERIODS = {"minute": (1, 60), "hour": (60, 24)}
@@ -24,7 +24,9 @@ def read(client: StoreClient, zone: str) -> Health:
     calendar = cache(lambda name: find(store, name).value)
     stalls = summaries.stalls(health.under_way(store), now, calendar)
     summary = summaries.health(stats, roster, stalls, now, zone)
-    return replace(summary, past_holidays=past_holidays(store, now))
+    return replace(
+        summary, past_holidays=past_holidays(store, now), silent=expectations.silent(store, now)
+    )
 
 
 async def tallies(client: StoreClient, by: str, last: str | None, zone: str) -> list[Tally]:
@@ -36,7 +38,9 @@ async def tallies(client: StoreClient, by: str, last: str | None, zone: str) -> 
     await client.ready()
     if by == "handler":
         since = 0 if last is None else client.now() // MINUTE - _MINUTES_IN[last] + 1
-        return summaries.by_handler(await client.ask(history.tallies, client.store, None, since))
+        rows = await client.ask(history.tallies, client.store, None, since)
+        successes = await client.ask(history.last_successes, client.store)
+        return summaries.by_handler(rows, successes, zone)
     minutes, count = _PERIODS[by]
     end = client.now() // (minutes * MINUTE) + 1
     rows = await client.ask(history.tallies, client.store, minutes, (end - count) * minutes)

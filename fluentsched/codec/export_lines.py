@@ -21,6 +21,7 @@ from fluentsched.codec.plan import Plan, Template
 from fluentsched.codec.rulebook import read_stamp
 from fluentsched.codec.type_names import are_names
 from fluentsched.errors import ChainError, NeverFires, ParseError, StoreError
+from fluentsched.stores.expectations import Expectation
 from fluentsched.stores.export import (
     Attempts,
     Backlog,
@@ -122,6 +123,8 @@ def _records(row: Exported) -> Iterator[Record]:
         case Starts(limiter, token, starts, started, expires):
             window = _given(started=started and _instant(started), expires=_instant(expires))
             yield {"rate_limit": limiter, "token": token, "starts": starts} | window
+        case Expectation(handler, period, since):
+            yield {"expectation_of": handler, "period": _span(period), "since": _instant(since)}
         case Note(name, value):
             yield {"note": name, "value": json.loads(value)}
 
@@ -486,6 +489,15 @@ def read_starts(record: Record) -> Starts:
         check_count(record["starts"], "starts", least=1),
         _optional_instant(record, "started"),
         _read_instant(record["expires"], "UTC"),
+    )
+
+
+def read_expectation(record: Record) -> Expectation:
+    _check_fields(record, {"expectation_of", "period", "since"}, required=("period", "since"))
+    return Expectation(
+        check_name(record["expectation_of"], "handler name"),
+        _read_span(record, "period"),
+        _read_instant(record["since"], "UTC"),
     )
 
 

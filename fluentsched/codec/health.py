@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from typing import get_args
 
@@ -96,9 +97,13 @@ def _behind(row: UnderWay, calendar: FindCalendar) -> Iterable[int]:
             yield due + options.delay(row.generation, due)
 
 
-def by_handler(rows: Iterable[TallyRow]) -> list[Tally]:
+def by_handler(rows: Iterable[TallyRow], successes: Mapping[str, int], zone: str) -> list[Tally]:
     groups = _grouped(rows)
-    return [_tally(groups[name], str(name), None, "UTC") for name in sorted(groups)]
+    latest = {name: shown_time(at, zone) for name, at in successes.items()}
+    return [
+        replace(_tally(groups[name], name, None, zone), last_success=latest.get(name))
+        for name in sorted(map(str, groups))
+    ]
 
 
 def by_period(rows: Iterable[TallyRow], periods: range, minutes: int, zone: str) -> list[Tally]:

@@ -27,10 +27,11 @@ class Holdup(NamedTuple):
 
 
 def problems(health: "Health", max_late: float = MAX_LATE_SECONDS) -> list[str]:
-    """Say why timers are not being served. A handler's own failure is no fault of the service."""
+    """Say why the store is unhealthy. A handler's failures count only through `expect_success`."""
     found = [] if health.workers else ["no worker is running"]
     if (late := health.late.total_seconds()) > max_late:
         found.append(f"a timer is {duration(late)} overdue")
+    found += [f"the handler {name!r} has not succeeded in time" for name in health.silent]
     if health.ahead:
         others = " and others were" if health.ahead[1:] else " was"
         found.append(

@@ -25,6 +25,7 @@ class Limits:
     retry_on: tuple[type[BaseException], ...]
     max_backoff: int | None
     keep_result: bool
+    expect_success: int | None
 
 
 def read_limits(
@@ -37,6 +38,7 @@ def read_limits(
     retry_on: Exceptions | None = None,
     max_backoff: DurationLike | None = None,
     keep_result: bool = False,
+    expect_success: DurationLike | None = None,
 ) -> Limits:
     limits = Limits(
         retries=check_count(retries, "retries", least=0),
@@ -48,11 +50,16 @@ def read_limits(
         retry_on=_read_exceptions(BaseException if retry_on is None else retry_on),
         max_backoff=None if max_backoff is None else read_duration(max_backoff).nominal_micros,
         keep_result=keep_result,
+        expect_success=None
+        if expect_success is None
+        else read_duration(expect_success).nominal_micros,
     )
     if concurrency is not None:
         check_count(concurrency, "concurrency", least=1)
     if limits.timeout == 0:
         raise ChainError("a timeout of zero would end every run; for none, pass timeout=None")
+    if limits.expect_success == 0:
+        raise ChainError("an expect_success of zero could never be met; for none, leave it out")
     if rate_key is not None:
         if not callable(rate_key) or inspect.iscoroutinefunction(rate_key):
             raise ChainError(f"rate_key is a plain function of the context, not {rate_key!r:.60}")

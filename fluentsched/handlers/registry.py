@@ -134,6 +134,14 @@ class Registry:
         self._hooked[name] = function
         self.hooks = {**self.hooks, name: self.hooks.get(name, frozenset()) | {heard}}
 
+    @property
+    def expectations(self) -> dict[str, int | None]:
+        """Each handler's `expect_success`. A displaced function has none."""
+        return {
+            name: each.limits.expect_success if each.name == name else None
+            for name, each in self.by_name.items()
+        }
+
     def listen(self, name: str, feed: Feed) -> None:
         self.feeds = self.feeds | {name: feed}
 

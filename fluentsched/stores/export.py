@@ -5,7 +5,8 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from fluentsched.errors import ChainError
-from fluentsched.stores import calendars, declarations, history, keys, timers
+from fluentsched.stores import calendars, declarations, expectations, history, keys, timers
+from fluentsched.stores.expectations import Expectation
 from fluentsched.stores.firings import Key
 from fluentsched.stores.rows import (
     HOLDS_LANE,
@@ -145,6 +146,7 @@ Exported = (
     | Declared
     | Dedupe
     | Starts
+    | Expectation
     | Note
     | RunRow
 )
@@ -161,6 +163,7 @@ class Restoring(NamedTuple):
     declarations: Iterable[Sequence[Declared]]
     dedupes: Iterable[Sequence[Dedupe]]
     starts: Iterable[Sequence[Starts]]
+    expectations: Iterable[Sequence[Expectation]]
     notes: Iterable[Sequence[Note]]
     runs: Iterable[Sequence[RunRow]]
 
@@ -238,6 +241,7 @@ def dump(store: Store, take: Callable[[Exported], None], *, with_history: bool) 
             (_DECLARATIONS, as_(Declared)),
             (_DEDUPES, as_(Dedupe)),
             (_STARTS, as_(Starts)),
+            (expectations.ALL, as_(Expectation)),
             (f"{declarations.NOTES} ORDER BY name", as_(Note)),
             *runs,
         ]
@@ -261,6 +265,8 @@ def restore(sql: Sql, rows: Restoring, now: int) -> Statements[None]:
         yield from sql.insert(
             "fluentsched_permits", Starts._fields, starts, "ON CONFLICT DO NOTHING"
         )
+    for expected in rows.expectations:
+        yield from expectations.put(sql, expected)
     for note in chain.from_iterable(rows.notes):
         yield from declarations.set_note(*note)
     yield from _restore_history(sql, rows.runs)

@@ -24,9 +24,16 @@ SEARCH_STEP = 25_000
 
 _TALLY = ("minute", "handler", "outcome", "late_digits", "time_digits")
 _SUMS = ("runs", "late_sum", "time_sum", "events")
-ADD_TO_TALLY = "DO UPDATE SET " + ", ".join(
-    f"{name} = fluentsched_tallies.{name} + excluded.{name}" for name in _SUMS
+ADD_TO_TALLY = (
+    "DO UPDATE SET "
+    + ", ".join(f"{name} = fluentsched_tallies.{name} + excluded.{name}" for name in _SUMS)
+    + """, last_finished = CASE WHEN excluded.last_finished > fluentsched_tallies.last_finished
+    THEN excluded.last_finished ELSE fluentsched_tallies.last_finished END"""
 )
+
+_LAST_SUCCESSES = """
+SELECT handler, max(last_finished) FROM fluentsched_tallies
+WHERE outcome = 'succeeded' AND last_finished <> 0 GROUP BY handler"""
 
 _FILTERS = {
     "handler": "handler = :handler",
@@ -63,15 +70,20 @@ def record(sql: Sql, entries: Sequence[Entry]) -> Statements[None]:
         late, took = max(late, 0), max(finished - started, 0)
         cell = finished // MINUTE, handler, outcome, _digits(late), _digits(took)
         if (sums := tallies.get(cell)) is None:
-            sums = tallies[cell] = [0, 0, 0, 0]
+            sums = tallies[cell] = [0, 0, 0, 0, finished]
         sums[0] += 1
         sums[1] += late
         sums[2] += took
         sums[3] += events
+        if finished > sums[4]:
+            sums[4] = finished
     yield from sql.insert("fluentsched_runs", COLUMNS, [run[1:] for run, _, _ in entries])
-    rows = [(*cell, n, float(late), float(took), e) for cell, (n, late, took, e) in tallies.items()]
+    rows = [
+        (*cell, n, float(late), float(took), *rest)
+        for cell, (n, late, took, *rest) in tallies.items()
+    ]
     then = f"{sql.same_tally} {ADD_TO_TALLY}"
-    yield from sql.insert("fluentsched_tallies", (*_TALLY, *_SUMS), rows, then)
+    yield from sql.insert("fluentsched_tallies", (*_TALLY, *_SUMS, "last_finished"), rows, then)
 
 
 def kept_for(store: "Store") -> int | None:
@@ -129,6 +141,11 @@ def tallies(store: "Store", period: int | None, since: int) -> list[TallyRow]:
                CAST(sum(events) AS bigint)
         FROM fluentsched_tallies WHERE minute >= {since:d} GROUP BY 1, 2, 3, 4"""
     return [TallyRow(*row) for row in store.scan(query)]
+
+
+def last_successes(store: "Store") -> dict[str, int]:
+    """Return when each handler's latest success ended."""
+    return {row[0]: row[1] for row in store.scan(_LAST_SUCCESSES)}
 
 
 def _digits(micros: int) -> int:

@@ -15,7 +15,7 @@ from fluentsched.errors import StoreError
 from fluentsched.handlers.registry import Registry
 from fluentsched.runtime.log import log
 from fluentsched.runtime.threads import Reply, call_on, follow, is_blocking
-from fluentsched.stores import workers
+from fluentsched.stores import expectations, workers
 from fluentsched.stores.rate_limits import apply_rates
 from fluentsched.stores.rows import ClaimRef, NewTimer, soonest
 from fluentsched.stores.store import PATIENCE, Contended
@@ -186,6 +186,7 @@ class RunningWorker:
         may_overrule, self._may_overrule = self._may_overrule, False
         self._reap()
         self._declarer.reconcile(registry.declarations, may_overrule=may_overrule)
+        expectations.declare(client.store, registry.expectations, client.now())
         self._turns.start_timers.request(registry.by_name, self.started_at)
         apply_rates(client.store, allowances(registry), client.now())
         self._turns.hint()

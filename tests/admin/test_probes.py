@@ -37,7 +37,7 @@ async def test_healthz_minds_workers_and_lateness_but_not_failed_timers(
 async def test_healthz_fails_with_no_worker(visit, open_scheduler):
     response = await visit(create_app(open_scheduler(":memory:"), public=True)).get("/healthz")
     report = {"healthy": False, "problems": ["no worker is running"], "workers": 0, "late": 0}
-    report |= {"failures": 0, "held_up": []}
+    report |= {"failures": 0, "held_up": [], "silent": []}
     assert (response.status_code, response.json()) == (503, report)
 
 

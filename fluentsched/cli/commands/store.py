@@ -22,7 +22,7 @@ def health(
     """Check the store and its workers.
 
     The exit status is 1 if no worker is running, a timer is overdue or was written under a wrong
-    clock, or the store cannot be read.
+    clock, a handler has gone its expect_success without one, or the store cannot be read.
 
     Examples:
       fluentsched health --max-late 5min

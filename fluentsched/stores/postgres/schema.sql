@@ -201,6 +201,13 @@ CREATE TABLE fluentsched_workers (
 
 CREATE TABLE fluentsched_notes (name text COLLATE "C" PRIMARY KEY, value text NOT NULL);
 
+-- Handlers that are to succeed at least once in each period.
+CREATE TABLE fluentsched_expectations (
+    handler text COLLATE "C" PRIMARY KEY,
+    period  bigint NOT NULL,
+    since   bigint NOT NULL  -- it counts from then, or from a later success
+);
+
 CREATE TABLE fluentsched_calendars (
     key  text COLLATE "C" PRIMARY KEY,
     days text NOT NULL
@@ -250,6 +257,7 @@ CREATE TABLE IF NOT EXISTS fluentsched_tallies (
     late_sum    double precision NOT NULL,
     time_sum    double precision NOT NULL,
     events      bigint NOT NULL,
+    last_finished bigint NOT NULL DEFAULT 0,  -- 0 if an upgrade could not tell
     PRIMARY KEY (minute, handler, outcome, late_digits, time_digits, backend)
 );
 

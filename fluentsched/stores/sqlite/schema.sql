@@ -183,6 +183,13 @@ CREATE TABLE fluentsched_workers (
 
 CREATE TABLE fluentsched_notes (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;
 
+-- Handlers that are to succeed at least once in each period.
+CREATE TABLE fluentsched_expectations (
+    handler TEXT PRIMARY KEY,
+    period  INTEGER NOT NULL,
+    since   INTEGER NOT NULL  -- it counts from then, or from a later success
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE fluentsched_calendars (
     key  TEXT PRIMARY KEY,
     days TEXT NOT NULL
@@ -233,6 +240,7 @@ CREATE TABLE IF NOT EXISTS fluentsched_tallies (
     late_sum    REAL NOT NULL,
     time_sum    REAL NOT NULL,
     events      INTEGER NOT NULL,
+    last_finished INTEGER NOT NULL DEFAULT 0,  -- 0 if an upgrade could not tell
     PRIMARY KEY (minute, handler, outcome, late_digits, time_digits)
 ) STRICT, WITHOUT ROWID;
 

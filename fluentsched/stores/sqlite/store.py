@@ -52,9 +52,10 @@ WHERE {RUNNING} AND worker = ?"""
 _FOLD_TALLIES = (
     f"""
     INSERT INTO fluentsched_tallies
-        (minute, handler, outcome, late_digits, time_digits, runs, late_sum, time_sum, events)
+        (minute, handler, outcome, late_digits, time_digits, runs, late_sum, time_sum, events,
+         last_finished)
     SELECT 0, handler, outcome, late_digits, time_digits, sum(runs), sum(late_sum), sum(time_sum),
-           sum(events)
+           sum(events), max(last_finished)
     FROM fluentsched_tallies old WHERE minute BETWEEN 1 AND ? GROUP BY 2, 3, 4, 5
     ON CONFLICT {ADD_TO_TALLY}""",
     "DELETE FROM fluentsched_tallies WHERE minute BETWEEN 1 AND ?",

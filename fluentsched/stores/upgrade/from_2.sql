@@ -325,4 +325,14 @@ SELECT substr(name, 6), substr(body, length(wrapper) + 1, length(body) - length(
 FROM fluentsched_old_notes, (SELECT '{"file": "", "jobs": {}, "value": ' AS wrapper) AS given
 WHERE substr(name, 1, 5) = 'note:';
 
+-- History tells each handler's last success. If that is pruned, a tally may still tell the minute.
+UPDATE fluentsched_tallies SET last_finished = minute * 60000000;
+UPDATE fluentsched_tallies SET last_finished = latest.finished
+FROM (
+    SELECT handler, max(finished) AS finished FROM fluentsched_runs
+    WHERE outcome = 'succeeded' GROUP BY handler
+) AS latest
+WHERE fluentsched_tallies.handler = latest.handler AND outcome = 'succeeded'
+  AND minute <= latest.finished / 60000000;
+
 UPDATE fluentsched_meta SET version = 3, min_reader = 3;

@@ -90,15 +90,17 @@ BEGIN
         FROM entries
     )
     INSERT INTO fluentsched_tallies AS t
-        (minute, handler, outcome, late_digits, time_digits, runs, late_sum, time_sum, events)
+        (minute, handler, outcome, late_digits, time_digits, runs, late_sum, time_sum, events,
+         last_finished)
     SELECT finished / 60000000, handler, outcome, least(length((late / 1000)::text), 7),
            least(length((took / 1000)::text), 7), count(*), sum(late), sum(took),
-           coalesce(sum(size), 0)
+           coalesce(sum(size), 0), max(finished)
     FROM entries, greatest(finished - started, 0) took
     GROUP BY 1, 2, 3, 4, 5
     ON CONFLICT ON CONSTRAINT fluentsched_tallies_pkey DO UPDATE SET
         runs = t.runs + excluded.runs, late_sum = t.late_sum + excluded.late_sum,
-        time_sum = t.time_sum + excluded.time_sum, events = t.events + excluded.events;
+        time_sum = t.time_sum + excluded.time_sum, events = t.events + excluded.events,
+        last_finished = greatest(t.last_finished, excluded.last_finished);
 
     PERFORM fluentsched_tell(ARRAY(SELECT key FROM unnest(ended)));
     RETURN refused;

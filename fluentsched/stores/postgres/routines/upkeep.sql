@@ -38,13 +38,14 @@ BEGIN
     )
     INSERT INTO fluentsched_tallies AS t
         (minute, handler, outcome, late_digits, time_digits, backend, runs, late_sum, time_sum,
-         events)
+         events, last_finished)
     SELECT 0, handler, outcome, late_digits, time_digits, 0, sum(runs), sum(late_sum), sum(time_sum),
-           sum(events)
+           sum(events), max(last_finished)
     FROM old GROUP BY 2, 3, 4, 5
     ON CONFLICT ON CONSTRAINT fluentsched_tallies_pkey DO UPDATE SET
         runs = t.runs + excluded.runs, late_sum = t.late_sum + excluded.late_sum,
-        time_sum = t.time_sum + excluded.time_sum, events = t.events + excluded.events;
+        time_sum = t.time_sum + excluded.time_sum, events = t.events + excluded.events,
+        last_finished = greatest(t.last_finished, excluded.last_finished);
 
     DELETE FROM fluentsched_runs WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM (

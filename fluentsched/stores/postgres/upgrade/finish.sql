@@ -7,7 +7,8 @@ DECLARE
     home oid := (SELECT relnamespace FROM pg_class WHERE oid = 'fluentsched_meta'::regclass);
     tables constant text := 'fluentsched_keys, fluentsched_firings, fluentsched_stirs, '
         'fluentsched_limiters, fluentsched_permits, fluentsched_workers, fluentsched_notes, '
-        'fluentsched_hooks, fluentsched_calendars, fluentsched_data_versions';
+        'fluentsched_hooks, fluentsched_calendars, fluentsched_data_versions, '
+        'fluentsched_expectations';
     sequences text;
     routines text;
     held record;

@@ -29,7 +29,9 @@ ALTER TABLE fluentsched_meta
     ADD PRIMARY KEY (store_id),
     ADD COLUMN IF NOT EXISTS all_set_by bigint;
 ALTER TABLE fluentsched_runs ADD COLUMN missed bigint NOT NULL DEFAULT 0;
-ALTER TABLE fluentsched_tallies ALTER backend SET DEFAULT pg_backend_pid();
+ALTER TABLE fluentsched_tallies
+    ALTER backend SET DEFAULT pg_backend_pid(),
+    ADD COLUMN last_finished bigint NOT NULL DEFAULT 0;
 
 -- A firing keeps a summary of a run as JSON, which each database spells in its own way.
 CREATE VIEW fluentsched_old_runs AS

@@ -7,6 +7,7 @@ CREATE TABLE fluentsched_old_meta AS SELECT * FROM fluentsched_meta;
 DROP TABLE fluentsched_meta;
 
 ALTER TABLE fluentsched_runs ADD COLUMN missed INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE fluentsched_tallies ADD COLUMN last_finished INTEGER NOT NULL DEFAULT 0;
 
 -- A firing keeps a summary of a run as JSON, which each database spells in its own way.
 CREATE VIEW fluentsched_old_runs AS
