@@ -194,3 +194,14 @@ async def test_an_upgraded_failure_is_grouped_by_its_cause(pin, empty_url, shop)
     assert [run.error for run in await scheduler.failures(error=group.error)] == [error]
     assert await scheduler.dismiss_all(error="OSError: A") == 0
     assert await scheduler.dismiss_all(error=group.error) == 1
+
+
+@pytest.mark.parametrize("pin", ["schema1", "schema2"])
+async def test_an_upgrade_takes_the_last_success_from_history(pin, empty_url, shop):
+    load_store(pin, empty_url)
+    query = "SELECT handler, max(finished) FROM fluentsched_runs WHERE outcome = 'succeeded'"
+    expected = dict(execute(empty_url, f"{query} GROUP BY handler"))
+    found = {each.handler: each.last_success for each in await shop.scheduler.tallies()}
+    assert found["fail"] is None
+    assert expected
+    assert {name: round(found[name].timestamp() * 10**6) for name in expected} == expected
