@@ -26,7 +26,7 @@ class ContextError(FluentschedError, ValueError):
 
 
 class Conflict(FluentschedError):
-    """A timer no longer has the version that was given as `if_version`, so nothing was done."""
+    """Nothing was done, since a timer no longer has its `if_version`, or a run its claim."""
 
 
 class StoreError(FluentschedError):

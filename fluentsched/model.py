@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta
@@ -99,12 +99,24 @@ class OpenFailure:
     """What it sends with `timer_context=True`. They differ if the timer has been updated since."""
 
 
+class Live(Protocol):
+    """A run that a handler was given reaches its worker through this."""
+
+    def is_cancelled(self) -> bool: ...
+    def is_stopping(self) -> bool: ...
+    def is_last_attempt(self) -> bool: ...
+    def progress(self) -> Any: ...
+    def set_progress(self, value: Any) -> Any: ...
+
+
 class RunDetails(NamedTuple):
     position: int | None = None
     """Where the page after it starts."""
-    is_cancelled: Callable[[], bool] | None = None
+    live: Live | None = None
     batch_size: int | None = None
     open_failure: OpenFailure | None = None
+    cancelled: bool = False
+    progress: Any = None
 
 
 class _Detailed(Generic[T]):
@@ -173,6 +185,8 @@ class Timer(_Detailed[TimerDetails]):
     """Among its handler's due firings, the higher goes first."""
     width: int = 1
     """How many of its lane may run at once."""
+    progress: Any = field(default=None, hash=False)
+    """What `Run.set_progress` last stored, for the firing that runs, waits to go on or failed."""
 
     @property
     def requested_runs(self) -> tuple[Run, ...]:
@@ -342,11 +356,41 @@ class Run(_Detailed[RunDetails]):
     @property
     def cancelled(self) -> bool:
         """Whether `cancel` has reached this run. In a handler, it changes when that happens."""
-        is_cancelled = self._details.is_cancelled
-        return is_cancelled() if is_cancelled else self.outcome == "cancelled"
+        live = self._details.live
+        return (
+            live.is_cancelled() if live else self._details.cancelled or self.outcome == "cancelled"
+        )
+
+    @property
+    def stopping(self) -> bool:
+        """In a handler, whether its worker has been told to stop."""
+        live = self._details.live
+        return live is not None and live.is_stopping()
+
+    @property
+    def is_last_attempt(self) -> bool:
+        """In a handler, whether the firing gives up if an ordinary exception is raised now."""
+        live = self._details.live
+        return live is not None and live.is_last_attempt()
+
+    @property
+    def progress(self) -> Any:
+        """What any attempt at this firing last stored, in a handler or if it is from `running`."""
+        live = self._details.live
+        return live.progress() if live else self._details.progress
+
+    def set_progress(self, value: Any) -> Any:
+        """Store JSON for this firing's later attempts. With `done` and `total` it shows as a bar.
+
+        Await it, unless the handler is a plain function. Raise `Conflict` if the run has ended or
+        lost its claim.
+        """
+        if self._details.live is None:
+            raise ChainError("only the run that a handler was given can set progress")
+        return self._details.live.set_progress(value)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_details": self._details._replace(is_cancelled=None)}
+        return vars(self) | {"_details": self._details._replace(live=None, progress=self.progress)}
 
     def __repr__(self) -> str:
         return (

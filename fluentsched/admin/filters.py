@@ -12,6 +12,7 @@ from markupsafe import Markup, escape
 from fluentsched import Health, Timer
 from fluentsched.choices import Outcome
 from fluentsched.display.health import FAILED, MAX_LATE_SECONDS
+from fluentsched.display.progress import progress_of
 from fluentsched.display.runs import attempt_of, error_of, note_of, took
 from fluentsched.display.text import (
     between,
@@ -95,6 +96,6 @@ FILTERS: dict[str, Callable[..., object]] = {
     function.__name__: function
     for function in (
         attempt_of, counted, duration, elapsed, error_line, error_of, full_time, identity, line,
-        mean, name, note_of, number, pretty, relative, sentence, took, traceback,
+        mean, name, note_of, number, pretty, progress_of, relative, sentence, took, traceback,
     )
 }  # fmt: skip

@@ -18,6 +18,7 @@ from rich.text import Text
 from fluentsched import Health, Run, Timer
 from fluentsched.cli import output
 from fluentsched.display.health import Holdup, concern, stalled
+from fluentsched.display.progress import progress_of
 from fluentsched.display.runs import attempt_of, error_of, note_of, took
 from fluentsched.display.text import (
     counted,
@@ -44,6 +45,8 @@ _SMALLEST_SHARE = {"KEY": 0.2, "HANDLER": 0.1}
 _LAST_SHARE = 0.3
 
 _LONGEST_HIGHLIGHTED = 10_000
+
+_BAR_WIDTH = 20
 
 _MOST_MONTHS = 12
 _MONTH_WIDTH = 21
@@ -193,6 +196,7 @@ def show_timer(timer: Timer, forecast: Forecast, runs: list[Run], *, is_served: 
         "Time zone": _text(timer.timezone) if is_timed else None,
         "Handler": handler,
         "State": _status(timer.state),
+        "Progress": _progress(timer.progress),
         "Paused": _text(terms) if (terms := pause_of(timer)) else None,
         "Next attempt": _firing_list([timer.retry_at]) if timer.retry_at else None,
         "Open failures": _text(f"{timer.failures:,}", "bold red") if timer.failures else None,
@@ -214,6 +218,17 @@ def show_timer(timer: Timer, forecast: Forecast, runs: list[Run], *, is_served: 
     if error := timer.error or (error_of(runs[0]) if runs else None):
         parts.append(Text(lines(error), "red"))
     _show(*parts)
+
+
+def _progress(value: object) -> Text | None:
+    if (shown := progress_of(value)) is None:
+        return None
+    if shown.percent is None:
+        return _text(shown.label)
+    filled = shown.percent * _BAR_WIDTH // 100
+    return Text.assemble(
+        ("█" * filled, "cyan"), ("░" * (_BAR_WIDTH - filled), "dim"), " ", shown.label
+    )
 
 
 def _json(value: object) -> Text:

@@ -42,7 +42,7 @@ LONGEST_LINE = 8 << 20
 CLOSING = '{"export": "ends"}\n'
 
 _COUNTS, _FLAGS = ("attempts", "deaths", "merged"), ("begun", "forced", "limited", "cancelled")
-_ATTEMPT_FIELDS = ("at", *_COUNTS, *_FLAGS, "error", "missed")
+_ATTEMPT_FIELDS = ("at", *_COUNTS, *_FLAGS, "error", "missed", "progress")
 _TIMED_FIELDS = {
     *("expression", "due", "if_missed", "grace", "jitter", "lane", "failure", "place", "spent"),
     *("counted", "firing", "priority", "width", "expression_format"),
@@ -184,10 +184,20 @@ def _read_context(record: Record, write: Callable[[Any], str] = json.dumps) -> s
 
 
 def _write_attempts(attempts: Sequence[Any]) -> Record:
-    at, failed, deaths, merged, *flags, error, missed = attempts
+    at, failed, deaths, merged, *flags, error, missed, progress = attempts
     passed = missed and json.loads(missed)
     values = _instant(at), failed, deaths, merged, *map(bool, flags), error, passed
-    return _given(**dict(zip(_ATTEMPT_FIELDS, values, strict=True)))
+    return _given(**dict(zip(_ATTEMPT_FIELDS[:-1], values, strict=True))) | _write_progress(
+        progress
+    )
+
+
+def _write_progress(text: str | None) -> Record:
+    return {} if text is None else {"progress": json.loads(text)}
+
+
+def _read_progress(record: Record) -> str | None:
+    return None if (value := record.get("progress")) is None else to_json(value, "progress")
 
 
 def _write_events(text: str) -> list[Record]:
@@ -211,6 +221,7 @@ def _write_failure(row: ExportedFiring) -> Record:
         {"failure_of": run.pop("run_of")}
         | run
         | own
+        | _write_progress(row.progress)
         | _given(
             generation=row.generation,
             purpose=row.purpose != "retry" and row.purpose,
@@ -355,7 +366,8 @@ def _read_attempts(record: Record, zone: str) -> tuple[Any, ...]:
     begun, *flags = (_flag(record, name) for name in _FLAGS)
     at, error = _read_instant(record["at"], zone), storable(_text(record, "error")) or None
     has_begun = int(bool(begun or failed or deaths))
-    return at, failed, deaths, merged, has_begun, *flags, error, _read_missed(record.get("missed"))
+    missed, progress = _read_missed(record.get("missed")), _read_progress(record)
+    return at, failed, deaths, merged, has_begun, *flags, error, missed, progress
 
 
 def _read_missed(value: Any) -> str | None:
@@ -424,14 +436,14 @@ def read_failure(record: Record) -> ExportedFiring:
     check_choice(purpose, _PURPOSES, "purpose")
     events, size = _read_batch(record.pop("events", None))
     record["run_of"] = record.pop("failure_of")
-    unused = "generation", "context", "context_types", "shares_context", "dropped"
+    unused = "generation", "context", "context_types", "shares_context", "dropped", "progress"
     run = read_run({name: value for name, value in record.items() if name not in unused})
     ending = [run.zone, run.attempt, run.started, run.finished, run.outcome, run.worker]
     own = run.handler, None if context is None else run.zone, context
     failure = run.finished, json.dumps(ending), run.error
     return ExportedFiring(
         run.key, run.run_id, purpose, generation, run.due, *own, events, size, *failure, None
-    )
+    )._replace(progress=_read_progress(record))
 
 
 def read_request(record: Record) -> ExportedFiring:

@@ -95,6 +95,7 @@ def timer(
         bool(row.skipping),
         options.priority,
         options.width,
+        row.progress and _context(row.progress),
     )._with(details)
 
 
@@ -111,7 +112,9 @@ def run(row: RunRow) -> Run:
 def running(row: Running) -> Run:
     due, started = (shown_time(at, row.zone) for at in (row.due, row.claimed))
     shown = Run(row.run_id, row.key, row.handler, due, row.attempt, started, worker=row.worker)
-    return shown._with(RunDetails(None, lambda: bool(row.cancel_requested), row.size))
+    progress = row.progress and _context(row.progress)
+    is_cancelled = bool(row.cancel_requested)
+    return shown._with(RunDetails(batch_size=row.size, cancelled=is_cancelled, progress=progress))
 
 
 def failure(row: FailureRow) -> Run:

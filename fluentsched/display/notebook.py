@@ -17,6 +17,7 @@ from rich.cells import cell_len, set_cell_size
 from fluentsched import timemath
 from fluentsched.codec.calendars import check_known
 from fluentsched.display.health import stalled
+from fluentsched.display.progress import progress_of
 from fluentsched.display.runs import attempt_of, error_of, note_of, took
 from fluentsched.display.text import counted, headline, line, lines, moment
 from fluentsched.display.timers import pause_of
@@ -59,6 +60,7 @@ _COLUMN_TYPES = {
     "backlog": "Int64",
     "context": "object",
     "result": "object",
+    "progress": "object",
 }
 
 
@@ -114,6 +116,7 @@ def timer_card(timer: Timer) -> str:
     shown = {
         "when": timer.explain(),
         "due": moment(timer.due),
+        "progress": _progress(timer.progress),
         "retry at": moment(timer.retry_at),
         "paused": pause_of(timer),
         "backlog": None if timer.backlog is None else counted(timer.backlog, "event"),
@@ -132,6 +135,7 @@ def run_card(run: Run) -> str:
         "due": moment(run.due),
         "started": moment(run.started),
         "took": took(run),
+        "progress": _progress(run.progress),
         "worker": run.worker,
         "note": note_of(run),
     }
@@ -167,6 +171,15 @@ def _run_counts(health: Health) -> str:
     ]
     heading = tag("tr", *(tag("th", name) for name in ("runs", *periods)))
     return tag("table", heading, *rows, kind="fs-counts") if rows else ""
+
+
+def _progress(value: object) -> Html | None:
+    if (shown := progress_of(value)) is None:
+        return None
+    bar = (
+        "" if shown.percent is None else f'<progress max="100" value="{shown.percent}"></progress> '
+    )
+    return tag("span", Html(bar), shown.label)
 
 
 def _traceback(error: str | None) -> Html:

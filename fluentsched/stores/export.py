@@ -36,6 +36,7 @@ class Attempts(NamedTuple):
     cancel_requested: int = 0
     error: str | None = None
     missed: str | None = None
+    progress: str | None = None
 
 
 class ExportedTimer(NamedTuple):
@@ -84,6 +85,7 @@ class ExportedFiring(NamedTuple):
     failure: str | None
     attempts: tuple[Any, ...] | None
     """The fields of an `Attempts`, or None if it does not wait to run."""
+    progress: str | None = None
     line: int = 0
     """Where a restore read it, for an error that only the store can find."""
 
@@ -172,7 +174,7 @@ _OF_TIMER = """t.key, t.generation, t.expression, t.zone, t.anchor, t.handler, t
     t.lane, t.rules, t.paused, t.paused_at, t.paused_until, t.skipping, t.version, t.reached"""
 _ATTEMPTS = """f.ready_at, f.attempts, f.deaths, f.merged,
     CASE f.state WHEN 'running' THEN 1 ELSE f.begun END,
-    f.forced, f.was_limited, f.cancel_requested, f.error, f.missed"""
+    f.forced, f.was_limited, f.cancel_requested, f.error, f.missed, f.progress"""
 
 _SERIES = f"""
 SELECT {_OF_TIMER}, f.due, f.place, f.checkpoint, f.failure, 0, {_ATTEMPTS}
@@ -225,7 +227,8 @@ def dump(store: Store, take: Callable[[Exported], None], *, with_history: bool) 
         take(ExportedTimer._make((*row[:21], Attempts(*row[21:]) if row[21:] else None)))
 
     def firing(*row: Any) -> None:
-        take(ExportedFiring._make((*row[:13], Attempts(*row[14:]) if row[13] else None, 0)))
+        attempts = Attempts(*row[14:])
+        take(ExportedFiring._make((*row[:13], attempts if row[13] else None, attempts.progress, 0)))
 
     def as_(kind: Callable[..., Exported]) -> Callable[..., None]:
         return lambda *row: take(kind(*row))
@@ -329,6 +332,7 @@ def _restore_firings(sql: Sql, firings: Sequence[ExportedFiring], now: int) -> S
             batches += [(firing, each.events)] if each.events else []
         if each.failed_at is not None and not firing.is_failure:
             firing.failed_at, firing.failed_run, firing.failure = each[10:13]
+            firing.progress = each.progress
         if each.attempts and firing.state != "running":
             firing.state = "queued" if firing.purpose in ("retry", "backfill") else "waiting"
             _set_attempts(firing, each.attempts)

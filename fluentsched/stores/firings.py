@@ -474,7 +474,7 @@ class Key:
         if timer and self._is_the_timers(firing):
             firing.priority, firing.width = standing_of(timer.options)
         if timer and firing.purpose != "batch":
-            firing.weight = weight_of(firing.context or timer.context)
+            firing.weight = weight_of((firing.context or timer.context) + (firing.progress or ""))
         if firing.state == "queued" and firing.purpose in _REQUESTS:
             firing.ready_at = max(firing.ready_at, self.now)
         if self._is_paused(firing):
@@ -526,7 +526,7 @@ class Key:
             firing.purpose == "series"
             and len(self.firings) == 1
             and not (self.record.paused or firing.has_begun or firing.is_failure)
-            and not (firing.cancel_requested or firing.stopping or firing.error)
+            and not (firing.cancel_requested or firing.stopping or firing.error or firing.progress)
         )
 
     def _end_if_spent(self) -> None:

@@ -87,6 +87,15 @@ _NEXT_REQUEST = f"""
     SELECT run_id {_OTHERS} AND state IN {ACTIVE} AND detached IS NULL
     AND purpose IN ('trigger', 'retry', 'backfill') ORDER BY ready_at, id LIMIT 1"""
 
+# That of the run under way, or of a firing that waits to go on, or of the one that failed it.
+_PROGRESS = f"""CASE WHEN {STATE} = 'failed' THEN (
+    SELECT progress FROM fluentsched_firings WHERE key = t.key AND failed_at IS NOT NULL
+    ORDER BY failed_at DESC, id DESC LIMIT 1
+) ELSE (
+    SELECT progress {_OTHERS} AND state IN {ACTIVE} AND detached IS NULL
+    ORDER BY state <> 'running', progress IS NULL, ready_at, id LIMIT 1
+) END"""
+
 _BACKLOG = f"""CASE WHEN t.kind = 'subscription' THEN
     (SELECT count(*) FROM fluentsched_deliveries WHERE subscription = t.key)
     + (SELECT coalesce(sum(size), 0) {_OTHERS} AND detached IS NULL)
@@ -101,7 +110,7 @@ SELECT t.key, t.kind, t.generation, t.handler, t.expression, t.zone, t.anchor, t
        {_unless_alone(_FAILURES, "0")},
        {_unless_alone(f"SELECT count(*) {_OTHERS} AND {_IS_REQUESTED}", "0")},
        coalesce((SELECT 1 FROM fluentsched_declarations WHERE key = t.key), 0), s.id IS NOT NULL,
-       t.version, t.paused_at, t.paused_until, t.skipping
+       t.version, t.paused_at, t.paused_until, t.skipping, {_unless_alone(_PROGRESS)}
 FROM {TIMERS} WHERE t.kind <> 'ended' AND t.key """
 
 _REQUESTED = f"""
@@ -111,7 +120,7 @@ ORDER BY purpose <> 'trigger' OR begun = 1, begun = 0, purpose = 'backfill', due
 
 _UNDER_WAY = f"""
 SELECT run_id, key, handler, coalesce(zone, (SELECT zone FROM fluentsched_keys WHERE key = f.key)),
-       due, attempts + 1, claimed, worker, cancel_requested, size
+       due, attempts + 1, claimed, worker, cancel_requested, size, progress
 FROM fluentsched_firings f WHERE {RUNNING} AND purpose <> 'hook' {{}}
 ORDER BY claimed, key LIMIT :limit"""
 
@@ -210,6 +219,7 @@ class Running(NamedTuple):
     worker: str
     cancel_requested: int
     size: int | None
+    progress: str | None
 
 
 class Found(NamedTuple):

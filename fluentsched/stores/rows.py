@@ -145,6 +145,7 @@ class FiringRecord:
     cause: str | None = None
     zone: str | None = None
     context: str | None = None
+    progress: str | None = None
 
     @property
     def has_begun(self) -> bool:
@@ -329,6 +330,7 @@ class Claim(NamedTuple):
     rules: str | None
     context: str
     events: str | None
+    progress: str | None
     firing_row: str | None = None
     timer_row: str | None = None
     """Where PostgreSQL has the two rows."""
@@ -517,6 +519,7 @@ class TimerRow(NamedTuple):
     paused_at: int | None = None
     paused_until: int | None = None
     skipping: int = False
+    progress: str | None = None
     listed_at: int | None = None
     """The due time by which it was put on its page."""
 

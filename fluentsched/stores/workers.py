@@ -9,6 +9,7 @@ from fluentsched.stores.firings import Key
 from fluentsched.stores.listing import RUNNING
 from fluentsched.stores.rows import (
     HOOK_MARK,
+    Claim,
     ClaimRef,
     Exchange,
     Exchanged,
@@ -39,6 +40,11 @@ _DESERTED_STARTS = f"""{_START_TIMERS} AND (
       AND token IS NULL AND (SELECT 1 FROM fluentsched_workers WHERE id = f.worker) IS NULL
     LIMIT 1
 ) = 1"""
+
+# The firing is no longer alone, so its success makes a fresh row for the series' next firing.
+_SET_PROGRESS = """
+UPDATE fluentsched_firings SET progress = :progress, alone = 0
+WHERE id = :id AND (token = :token) IS TRUE RETURNING id"""
 
 _Step = Callable[[Key, FiringRecord], None]
 
@@ -81,6 +87,13 @@ def hand_back(sql: Sql, claims: Iterable[ClaimRef], now: int) -> Statements[None
 
 def note_stop(sql: Sql, claims: Iterable[ClaimRef], now: int) -> Statements[None]:
     yield from end_claims(sql, [(claim, Key.note_stop) for claim in claims], now)
+
+
+def set_progress(sql: Sql, claim: Claim, progress: str | None, now: int) -> Statements[bool]:
+    """Store a run's progress, and return whether its claim still stands."""
+    yield from keys.Keys(sql, now).lock([claim.key])
+    given = {"id": claim.id, "token": claim.token, "progress": progress}
+    return bool((yield from fetch(_SET_PROGRESS, given)))
 
 
 def end_claims(

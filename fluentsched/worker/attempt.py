@@ -1,6 +1,7 @@
 """An attempt: one run of a handler, in a task or a thread, and how it is interrupted."""
 
 import asyncio
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -31,6 +32,7 @@ class Attempt:
         "is_overdue",
         "is_unwanted",
         "names",
+        "progress",
         "result",
         "task",
         "thread_ended",
@@ -42,6 +44,7 @@ class Attempt:
         self.handler = handler
         self.context, self.names = read_context(claim.context)
         self.events = None if claim.events is None else read_events(claim.events, claim.zone)
+        self.progress = claim.progress and json.loads(claim.progress)
         self.task: asyncio.Task[None] | None = None
         """An async handler's, or the one that awaits what a plain handler returned."""
         self.thread_ended: asyncio.Event | None = None

@@ -2,7 +2,8 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+import threading
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AsyncExitStack, ExitStack, contextmanager
 from functools import partial
@@ -14,11 +15,11 @@ from fluentsched.errors import ChainError, ContextError, Fail
 from fluentsched.handlers.registry import Handler, Registry
 from fluentsched.handlers.signature import Argument, Provided, as_annotated
 from fluentsched.model import Run, RunDetails
-from fluentsched.runtime.threads import run_blocking
 from fluentsched.stores import timers
 from fluentsched.stores.rows import Claim
 from fluentsched.timemath import to_datetime
 from fluentsched.worker.attempt import Attempt
+from fluentsched.worker.live_run import LiveRun, as_the_caller_can
 
 Given = dict[Argument | Provided, Any]
 
@@ -26,7 +27,8 @@ _YIELD = "it must yield once where the handler is to run, or return a context ma
 
 
 class Caller:
-    def __init__(self, client: StoreClient, registry: Registry) -> None:
+    def __init__(self, client: StoreClient, registry: Registry, stopping: threading.Event) -> None:
+        self._stopping = stopping
         self._client = client
         self._registry = registry
         self._loop = asyncio.get_running_loop()
@@ -113,9 +115,9 @@ class Caller:
                 due, merged = to_datetime(claim.due, claim.zone), attempt.firing.missed
                 missed = merged.firings if merged else claim.merged
                 run = Run(claim.run_id, claim.key, claim.handler, due, claim.attempt, missed=missed)
-                return run._with(RunDetails(None, attempt.is_cancelled))
+                return run._with(RunDetails(None, LiveRun(attempt, self._client, self._stopping)))
             case "unschedule":
-                return lambda: _as_the_caller_can(self._unschedule(claim))
+                return lambda: as_the_caller_can(self._unschedule(claim))
             case "events":
                 return attempt.events or []
 
@@ -141,17 +143,6 @@ def typed(handler: Handler, context: Any, names: Names) -> Any:
 def _check_it_yielded(name: str, error: RuntimeError) -> None:
     if str(error) == "generator didn't yield":  # Nothing else tells contextlib's error apart.
         raise ChainError(f"the around function {name} ended before its yield; {_YIELD}") from None
-
-
-def _as_the_caller_can(coroutine: Coroutine[Any, Any, bool]) -> Awaitable[bool] | bool:
-    """Decided at the call, since a plain decorator may hide an async function."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        return coroutine
-    return run_blocking(coroutine)
 
 
 async def _enter_in_task(stack: AsyncExitStack, made: Any) -> Any:

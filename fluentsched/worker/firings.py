@@ -31,7 +31,7 @@ from fluentsched.stores.rows import (
 )
 from fluentsched.syntax import read_expression
 from fluentsched.timemath import Checkpoint, Series, series, to_datetime
-from fluentsched.worker.retries import RetryDecision, next_attempt
+from fluentsched.worker.retries import BACK_OFF, RetryDecision, next_attempt
 
 FATAL_DEATHS = SUSPECT_DEATHS + 3
 
@@ -114,12 +114,15 @@ class Firing:
         self, now: int, outcome: Outcome, error: str | None, limits: Limits, decision: RetryDecision
     ) -> Settlement:
         claim, following = self.claim, self.following
-        if (again_at := next_attempt(decision, limits, claim.attempt, now)) is None:
+        if (again_at := next_attempt(decision, limits, claim, now)) is None:
             return self._settle("give_up", now, outcome, error)
         # A retry never runs past the next firing, which takes its place. A postponement does.
         yields = decision.counts and self.options.if_missed != "all" and not claim.is_requested
         step: Step = "give_up" if yields and following and following.due <= again_at else "repeat"
         return self._settle(step, now, outcome, error)._replace(again_at=again_at)
+
+    def would_give_up(self, limits: Limits, now: int) -> bool:
+        return self.failed(now, "failed", None, limits, BACK_OFF).step == "give_up"
 
     def cut_off(self, now: int) -> Settlement:
         return self._settle("repeat", now, "lost", CUT_OFF)

@@ -108,6 +108,7 @@ class RunningWorker:
         """Begin to stop, from any thread. `stopped` says when it is over."""
         turns = self._turns
         turns.stop_by = min(turns.stop_by or float("inf"), time.monotonic() + grace)
+        self._runner.stopping.set()
         turns.hint()
         if self._runner.under_way or self._loop.is_closed():
             self._lease.wake.set()
@@ -238,6 +239,7 @@ class RunningWorker:
 
     async def _retire(self) -> None:
         self._turns.stop_by = time.monotonic()
+        self._runner.stopping.set()
         attempts = list(self._runner.under_way)
         log_cut_off([each for each in attempts if each.task])
         for attempt in attempts:

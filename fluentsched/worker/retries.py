@@ -1,21 +1,20 @@
 """Whether a failed attempt is made again, and when."""
 
 import calendar
-import random
 from dataclasses import replace
 from email.utils import parsedate_tz
 from typing import NamedTuple
 
+from fluentsched.codec.options import digest
 from fluentsched.errors import ChainError, Fail, Retry
 from fluentsched.handlers.limits import Limits
 from fluentsched.runtime.clock import DAY, SECOND
+from fluentsched.stores.rows import Claim
 from fluentsched.syntax import DurationLike, read_duration
 
 LONGEST_BACKOFF = 7 * DAY
 LONGEST_WAIT = 36_500 * DAY
 _LONGEST_HEADER = 366 * DAY
-
-_spread = random.SystemRandom()
 
 
 class RetryDecision(NamedTuple):
@@ -38,11 +37,11 @@ def decide(error: BaseException, limits: Limits, now: int) -> RetryDecision:
     return RetryDecision(is_final=isinstance(error, Fail) or not isinstance(error, limits.retry_on))
 
 
-def next_attempt(decision: RetryDecision, limits: Limits, attempt: int, now: int) -> int | None:
+def next_attempt(decision: RetryDecision, limits: Limits, claim: Claim, now: int) -> int | None:
     """Return when a failed attempt is made again, or None if its firing gives up."""
-    if decision.is_final or (decision.counts and attempt > limits.retries):
+    if decision.is_final or (decision.counts and claim.attempt > limits.retries):
         return None
-    return now + (_backoff(limits, attempt) if decision.wait is None else decision.wait)
+    return now + (_backoff(limits, claim) if decision.wait is None else decision.wait)
 
 
 def _of_group(group: BaseExceptionGroup[BaseException], limits: Limits, now: int) -> RetryDecision:
@@ -80,9 +79,10 @@ def _read_header(text: str, now: int) -> float | None:
     return wait
 
 
-def _backoff(limits: Limits, attempt: int) -> int:
+def _backoff(limits: Limits, claim: Claim) -> int:
     first, cap = limits.backoff, limits.max_backoff
-    doubled = first << min(attempt - 1, 64)
+    doubled = first << min(claim.attempt - 1, 64)
     # Room is left under a cap for the spread, or all that reach it would retry in step.
     wait = min(doubled, max(first, LONGEST_BACKOFF) if cap is None else cap * 4 // 5)
-    return wait + _spread.randrange(wait // 4 + 1)
+    # The spread is a hash of the claim, so that `is_last_attempt` can foresee it.
+    return wait + int(digest(f"{claim.token}-{claim.id}"), 16) % (wait // 4 + 1)

@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import inspect
+import threading
 from collections import deque
 from collections.abc import Awaitable, Callable, Container, Iterable, Mapping
 from functools import partial
@@ -36,8 +37,10 @@ class Runner:
         self.finished: deque[Settlement] = deque()
         self.owner: asyncio.Task[None] | None = None
         """The worker's task. If that is being cancelled too, a cancelled handler did not fail."""
+        self.stopping = threading.Event()
+        """It is set once the worker has been told to stop."""
         self._client = client
-        self._caller = Caller(client, registry)
+        self._caller = Caller(client, registry, self.stopping)
         self._loop = asyncio.get_running_loop()
         self._threads = client.host or Threads("handler", most=concurrency)
         self._on_finish = on_finish

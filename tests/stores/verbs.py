@@ -42,7 +42,8 @@ class Tour:
                 raise OSError("not now")
 
         @s.handler(name="postpone")
-        async def postpone() -> None:
+        async def postpone(run: Run) -> None:
+            await run.set_progress(1)
             raise Retry(after="1h", count=False)
 
         @s.handler(name="hang")

@@ -113,6 +113,7 @@ CREATE TABLE fluentsched_firings (
     error            text,              -- of its last attempt
     failure          text,              -- the error with which it gave up
     cause            text,              -- the line that names its exception; null if it was upgraded
+    progress         text,              -- what its runs have stored with `set_progress`
     context          text,
     events           text
 ) WITH (autovacuum_vacuum_scale_factor = 0.02);

@@ -98,6 +98,7 @@ CREATE TABLE fluentsched_firings (
     error            TEXT,              -- of its last attempt
     failure          TEXT,              -- the error with which it gave up
     cause            TEXT,              -- the line that names its exception; null if it was upgraded
+    progress         TEXT,              -- what its runs have stored with `set_progress`
     context          TEXT,
     events           TEXT
 ) STRICT;

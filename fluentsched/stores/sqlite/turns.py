@@ -110,7 +110,8 @@ SELECT json_group_array(json_array(
     f.deaths, f.begun, f.alone, f.failed_at IS NOT NULL, f.cancel_requested, f.limiter,
     f.was_limited, f.late_from, f.weight, f.size, f.merged, f.lane, f.place, f.checkpoint,
     t.generation, t.expression, coalesce(f.zone, t.zone), t.anchor, t.repeats,
-    coalesce(t.options, '{{}}'), t.rules, coalesce(f.context, t.context), f.events, NULL, NULL
+    coalesce(t.options, '{{}}'), t.rules, coalesce(f.context, t.context), f.events, f.progress,
+    NULL, NULL
 ))
 FROM fluentsched_firings f LEFT JOIN fluentsched_keys t ON t.key = f.key
 WHERE {RUNNING} AND f.token = ?"""

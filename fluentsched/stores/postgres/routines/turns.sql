@@ -295,7 +295,8 @@ BEGIN
         f.deaths, f.begun, f.alone, f.failed_at IS NOT NULL, f.cancel_requested, f.limiter,
         f.was_limited, f.late_from, f.weight, f.size, f.merged, f.lane, f.place, f.checkpoint,
         t.generation, t.expression, coalesce(f.zone, t.zone), t.anchor, t.repeats,
-        coalesce(t.options, '{}'), t.rules, coalesce(f.context, t.context), f.events, f.firing_row, t.ctid
+        coalesce(t.options, '{}'), t.rules, coalesce(f.context, t.context), f.events, f.progress,
+        f.firing_row, t.ctid
     ))
     INTO claims
     FROM granted f
