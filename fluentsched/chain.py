@@ -69,7 +69,13 @@ class Owner(Protocol):
         """Store the timer."""
 
     def _reschedule(
-        self, key: str, plan: Plan, version: str | None, dry_run: bool, connection: object
+        self,
+        key: str,
+        plan: Plan,
+        version: str | None,
+        may_end: bool,
+        dry_run: bool,
+        connection: object,
     ) -> Coroutine[Any, Any, Timer | None]: ...
 
 
@@ -308,15 +314,19 @@ class Chain(Sentence["Chain"]):
         self,
         key: str,
         *,
+        may_end: bool = False,
         dry_run: bool = False,
         if_version: str | None = None,
         connection: object = None,
     ) -> Timer | None:
         """Give a stored timer this schedule, and keep all else. Return it, or None.
 
-        No firing is dropped or run twice. A `dry_run` stores nothing.
+        No firing is dropped or run twice. A `dry_run` stores nothing. With `may_end`, a schedule
+        that has no firing left is not refused: the timer ends once what it owes has run.
         """
-        return await self._owner._reschedule(key, self._plan, if_version, dry_run, connection)
+        return await self._owner._reschedule(
+            key, self._plan, if_version, may_end, dry_run, connection
+        )
 
 
 class SyncChain(Sentence["SyncChain"]):
@@ -338,14 +348,16 @@ class SyncChain(Sentence["SyncChain"]):
         self,
         key: str,
         *,
+        may_end: bool = False,
         dry_run: bool = False,
         if_version: str | None = None,
         connection: object = None,
     ) -> Timer | None:
         """Give a stored timer this schedule, and keep all else. Return it, or None.
 
-        No firing is dropped or run twice. A `dry_run` stores nothing.
+        No firing is dropped or run twice. A `dry_run` stores nothing. With `may_end`, a schedule
+        that has no firing left is not refused: the timer ends once what it owes has run.
         """
         return run_blocking(
-            self._owner._reschedule(key, self._plan, if_version, dry_run, connection)
+            self._owner._reschedule(key, self._plan, if_version, may_end, dry_run, connection)
         )

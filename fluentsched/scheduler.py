@@ -789,10 +789,18 @@ class Scheduler(Steps[Chain]):
         return self._setter.set_one(plan, self._zone_of(plan), handler, context, connection)
 
     async def _reschedule(
-        self, key: str, plan: Plan, version: str | None, dry_run: bool, connection: object
+        self,
+        key: str,
+        plan: Plan,
+        version: str | None,
+        may_end: bool,
+        dry_run: bool,
+        connection: object,
     ) -> Timer | None:
         key = check_name(key, "key")
-        return await timers.reschedule(self._client, key, plan, version, dry_run, connection)
+        return await timers.reschedule(
+            self._client, key, plan, version, may_end, dry_run, connection
+        )
 
     def _declare(self, plan: Plan, function: Function) -> None:
         self._registry.declare(function, plan, self._zone_of(plan), self._now())

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from fluentsched import ChainError, Conflict, Run, Scheduler, Timer
 from fluentsched.admin.filters import full_time, identity, sentence
 from fluentsched.admin.site import Fields, Refusal
-from fluentsched.display.pauses import as_resumed
 from fluentsched.display.text import between, counted, name
+from fluentsched.display.timers import as_resumed
 
 if TYPE_CHECKING:
     from pendulum import DateTime
@@ -134,7 +134,7 @@ async def _resume(scheduler: Scheduler, fields: Fields) -> Review:
 def _resumption(
     timer: Timer, now: "DateTime", skip: bool | None, under_way: Sequence[Run]
 ) -> Review:
-    resumed = as_resumed(timer, now, skip=timer.skipping if skip is None else skip)
+    resumed = as_resumed(timer, now, skip=skip)
     begun = {run.due for run in under_way}
     late = [each for each in resumed.preview(_MOST_COUNTED, until=now) if each not in begun]
     coming = resumed.preview(_FIRINGS_SHOWN, after=now)
@@ -176,7 +176,7 @@ def _count_eager(timers: Sequence[Timer], now: "DateTime", fields: Fields) -> in
     skip = skipping(fields)
 
     def is_eager(timer: Timer) -> bool:
-        resumed = as_resumed(timer, now, skip=timer.skipping if skip is None else skip)
+        resumed = as_resumed(timer, now, skip=skip)
         is_late = timer.if_missed != "skip" and resumed.preview(1, until=now)
         return bool(is_late or timer.requested or timer.backlog)
 

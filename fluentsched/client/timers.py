@@ -117,12 +117,13 @@ async def reschedule(
     key: str,
     plan: Plan,
     version: str | None,
+    may_end: bool,
     dry_run: bool,
     connection: object,
 ) -> Timer | None:
     if plan.key not in (None, key):
         raise ChainError(f"this chain has the key {plan.key!r}, so it cannot reschedule {key!r}")
-    edit = partial(_reschedule, client, plan)
+    edit = partial(_reschedule, client, plan, may_end)
     return await _amend(client, key, edit, version, connection, dry_run=dry_run)
 
 
@@ -200,7 +201,7 @@ async def _amend(
     return snapshots.timer(row, listing.remote(client), calendar.value)
 
 
-def _reschedule(client: StoreClient, plan: Plan, key: Key) -> Statements[None]:
+def _reschedule(client: StoreClient, plan: Plan, may_end: bool, key: Key) -> Statements[None]:
     was, options, lane = key.schedule, _amendable_options(key), key.record.lane
     if was.kind == "subscription":
         raise ChainError(f"{key.name!r} is a subscription, which has no schedule")
@@ -208,7 +209,8 @@ def _reschedule(client: StoreClient, plan: Plan, key: Key) -> Statements[None]:
         raise ChainError("reschedule() keeps a timer's lane; to change that, set it with call()")
     chosen = {name: getattr(plan.options, name) for name in plan.chosen}
     plan = plan._replace(key=key.name, lane=lane, options=options._replace(**chosen)).checked()
-    yield from changes.reschedule(client, plan, plan.expression.zone or was.zone, key)
+    zone = plan.expression.zone or was.zone
+    yield from changes.reschedule(client, plan, zone, key, may_end=may_end)
 
 
 def _context_writer(registry: Registry, context: Any) -> _ContextWriter:

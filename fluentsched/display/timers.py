@@ -1,12 +1,15 @@
 """What a timer will really do next, which its `due` does not tell once that has passed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
 from fluentsched.display.text import between, dated
 
 if TYPE_CHECKING:
+    from pendulum import DateTime
+
     from fluentsched.model import Timer
 
 
@@ -23,19 +26,25 @@ class Forecast(NamedTuple):
     firings: list[datetime]
 
 
-def forecast(timer: "Timer", now: datetime, count: int) -> Forecast:
+def forecast(timer: "Timer", now: "DateTime", count: int) -> Forecast:
     # A firing at the very end of a pause is not in it.
     end = timer.paused_until - timedelta.resolution if timer.paused_until else now
     if not (timer.state == "paused" and timer.due and between(timer.due, end) > 0):
         return Forecast(None, after_retry(timer, timer.preview(count)))
     if timer.skipping:
-        firings = timer.preview(count, after=None if timer.paused_until else now)
+        firings = as_resumed(timer, timer.paused_until or now, skip=True).preview(count)
         return Forecast("Firings that fall in the pause never run.", list(firings))
     firings = timer.preview(count) if timer.if_missed == "all" else timer.preview(count, after=end)
     if timer.repeats:
         return Forecast(_IF_MISSED.get(timer.if_missed), list(firings))
     fate = "is skipped" if timer.if_missed == "skip" else "runs at once"
     return Forecast(f"Its time has passed, so it {fate}.", [])
+
+
+def as_resumed(timer: "Timer", end: "DateTime", *, skip: bool | None) -> "Timer":
+    """Return a copy whose pause ends then, so that its preview has just the firings that remain."""
+    skipping = timer.skipping if skip is None else skip
+    return replace(timer, skipping=skipping, paused_until=end)._with(timer._details)
 
 
 def pause_of(timer: "Timer") -> str:

@@ -8,6 +8,7 @@ import re
 import socket
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from hashlib import blake2b
 from pathlib import Path
@@ -18,6 +19,7 @@ from fluentsched import (
     Calendar,
     Chain,
     ChainError,
+    Conflict,
     Event,
     FluentschedError,
     NeverFires,
@@ -55,6 +57,10 @@ log = logging.getLogger("fluentsched")
 
 _NOBODY = "fluentsched:held"
 """No worker has this handler."""
+
+_NO_FIRING = "%s has no firing left"
+
+_DAYS_COMPARED = 10_000
 
 
 class LedgerEntry(NamedTuple):
@@ -354,8 +360,10 @@ async def _store_job(scheduler: Scheduler, job: Job, before: LedgerEntry | None)
     entry = LedgerEntry(job.handler, str(job.when), digest(settings.encode()), job.enabled)
     timer = await scheduler.get(job.key)
     is_same_schedule = before is not None and before.schedule == entry.schedule
-    if timer is None and is_same_schedule and _can_run_out(job):
-        return entry
+    if timer is None and before and _can_run_out(job):
+        was = before.schedule
+        if is_same_schedule or await asyncio.to_thread(_has_same_days, scheduler, was, job.when):
+            return entry
     # A pause or resume from elsewhere stands until the file says something new.
     is_switched = before is not None and before.enabled != job.enabled
     was_paused = timer is not None and timer.paused
@@ -370,16 +378,18 @@ async def _store_job(scheduler: Scheduler, job: Job, before: LedgerEntry | None)
         timer = await scheduler.get(job.key)
     if not (timer and before and (timer.handler, *before[1:3]) == entry[:3]):
         try:
-            if timer and isinstance(job.when, Chain) and _is_live_repeat(timer):
+            if timer and isinstance(job.when, Chain) and _is_amendable(job, timer):
                 await _amend(scheduler, job, job.when, timer)
             elif is_paused and not await _hold(scheduler, job):
                 await scheduler.unschedule(job.key)
                 return entry._replace(schedule="")
             else:
                 await job.when.call(job.handler, job.context)
+        except Conflict:  # It has ended meanwhile, or another server has changed it.
+            return await _store_job(scheduler, job, before)
         except NeverFires:
             if not is_same_schedule:
-                log.warning("%s has no firing left", job.title)
+                log.warning(_NO_FIRING, job.title)
                 await scheduler.unschedule(job.key)
         if is_paused:
             await _pause_as(scheduler, job.key, timer)
@@ -388,9 +398,27 @@ async def _store_job(scheduler: Scheduler, job: Job, before: LedgerEntry | None)
     return entry
 
 
-def _is_live_repeat(timer: Timer) -> bool:
+def _has_same_days(scheduler: Scheduler, former: str, when: object) -> bool:
+    """Return whether two repeats, if both were set as today began, would differ only in time."""
+    if not isinstance(when, Chain) or _fires_once(when):
+        return False
+    try:
+        [now], [first] = scheduler.now().preview(1), when.preview(1)
+        eve = now.astimezone(first.tzinfo).start_of("day").subtract(seconds=1)
+        old, new = (
+            [due.date() for due in chain.preview(_DAYS_COMPARED, eve)]
+            for chain in (scheduler.parse(former), when)
+        )
+    except ValueError:  # One has no firing left, or the job was a subscription.
+        return False
+    return old == new and len(set(new)) == len(new)
+
+
+def _is_amendable(job: Job, timer: Timer) -> bool:
+    """A repeat that has halted is set again, but not one whose last firing has failed."""
     is_a_jobs = timer.handler != _NOBODY and not timer.declared
-    return is_a_jobs and timer.repeats and timer.backlog is None and timer.state != "failed"
+    has_halted = timer.state == "failed" and not _can_run_out(job)
+    return is_a_jobs and timer.repeats and timer.backlog is None and not has_halted
 
 
 async def _amend(scheduler: Scheduler, job: Job, chain: Chain, timer: Timer) -> None:
@@ -400,9 +428,16 @@ async def _amend(scheduler: Scheduler, job: Job, chain: Chain, timer: Timer) -> 
     chain = chain.jitter(job.options.get("jitter", "0s"))
     if timer.timezone != scheduler.timezone and not names_a_zone(chain):
         chain = chain.in_timezone(scheduler.timezone)
-    await scheduler.update(job.key, context=job.context)
-    if await chain.reschedule(job.key) is None or timer.handler != job.handler:
-        await chain.call(job.handler, job.context)  # The same series keeps its place.
+    is_same_handler = timer.handler == job.handler
+    if is_same_handler:  # Or else what the old handler is owed would get the new one's context.
+        updated = await scheduler.update(job.key, context=job.context, if_version=timer.version)
+        timer = updated or timer
+    changed = await chain.reschedule(job.key, may_end=True, if_version=timer.version)
+    if not (changed and changed.preview(1)):
+        log.warning(_NO_FIRING, job.title)
+    elif not is_same_handler:
+        with suppress(NeverFires):  # Its last firing is overdue, and stays with the old handler.
+            await chain.call(job.handler, job.context)  # The same series keeps its place.
 
 
 async def _pause_as(scheduler: Scheduler, key: str, former: Timer | None) -> None:

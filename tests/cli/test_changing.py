@@ -55,6 +55,15 @@ def test_a_pause_that_ends_and_skips(cli, clock, monkeypatch):
     assert "resumes" in cli("ls").out
 
 
+async def test_a_skipping_pause_shows_all_that_is_left(cli, clock):
+    cli("add", "every 1day at 9am times 3", "report", "--key", "a")
+    await clock.jump("10h")
+    cli("pause", "a", "--skip")
+    await clock.jump("10days")
+    shown = cli("show", "a").out
+    assert [day for day in range(1, 20) if f"2027-01-{day:02} 09:00" in shown] == [1, 12, 13]
+
+
 @pytest.mark.parametrize(("flags", "day"), [([], 4), (["--no-skip"], 1)])
 async def test_many_are_paused_and_resumed(cli, clock, flags, day):
     for key in "c:1", "c:2", "other":

@@ -97,7 +97,7 @@ async def test_a_new_time_runs_each_day_once(url, serve, folder, clock, old, new
     (folder / "a.toml").write_text(job("a", when=new))
     await noticed(service, folder)
     await clock.advance("35h")
-    assert [run.due.format("D HH") for run in await service.scheduler.history()][::-1] == expected
+    assert await dues(service) == expected
 
 
 async def test_an_edit_while_down_keeps_the_firing_that_is_owed(serve, folder, clock):
@@ -449,3 +449,38 @@ async def test_a_slow_store_does_not_make_a_half_saved_file_count(serve, folder,
     await until(lambda: not halves)
     await noticed(service, folder)
     assert (await service.scheduler.get("b")).backlog == 1
+
+
+async def dues(service):
+    return [run.due.format("D HH") for run in await service.scheduler.history()][::-1]
+
+
+async def test_an_edit_that_ends_a_job_keeps_the_firing_that_is_owed(serve, folder, clock, caplog):
+    (folder / "a.toml").write_text(job("a", when="every 2nd at 9am"))
+    await (await serve()).stop()
+    await clock.jump("3days")
+    (folder / "a.toml").write_text(job("a", when="every 2nd at 9am until 2027-01-03"))
+    service = await serve()
+    await clock.advance("40days")
+    assert (await dues(service), await service.keys()) == (["2 09"], [])
+    assert "has no firing left" in caplog.text
+
+
+@pytest.mark.parametrize("shell", ["true", "false"])
+@pytest.mark.parametrize(
+    ("old", "new", "more"),
+    [
+        ("every 1day at 9am times 2", "every 1day at 6pm times 2", []),
+        ("every 1day at 9am until 2027-01-02", "every 1day at 6pm until 2027-01-02", []),
+        ("cron 0 9 * * * times 2", "cron 0 18 * * * times 2", []),
+        ("every 1day at 9am times 2", "every monday at 6pm times 1", ["4 18"]),
+    ],
+)
+async def test_a_new_hour_does_not_restart_a_job(serve, folder, clock, shell, old, new, more):
+    (folder / "a.toml").write_text(job("a", when=old, shell=shell, retries=0))
+    service = await serve()
+    await clock.advance("36h", raise_errors=False)
+    (folder / "a.toml").write_text(job("a", when=new, shell=shell, retries=0))
+    await noticed(service, folder)
+    await clock.advance("1week", raise_errors=False)
+    assert await dues(service) == ["1 09", "2 09", *more]
