@@ -133,9 +133,9 @@ async def timers(site: Site, query: Fields) -> View:
 async def timer(site: Site, query: Fields) -> View:
     key = query.get("key", "")
     found = await site.scheduler.get(key)
+    under_way = await site.scheduler.running(key)  # First, or a run that ends now is in neither.
     page = await read_page(query, partial(site.scheduler.history, key))
     health = await site.scheduler.health()
-    under_way = await site.scheduler.running(key)
     return View(
         "timer.html",
         200 if found or page.items or under_way or "did" in query else 404,

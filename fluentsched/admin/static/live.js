@@ -161,9 +161,11 @@ async function act(form) {
   refreshIn(SHORTEST_REST / 4, refreshWhenSteady); // By then a short run has ended.
 }
 
+const queryOf = (form) => String(new URLSearchParams([...new FormData(form)].filter(([, value]) => value)));
+
 function search(form, rest) {
   const url = new URL(form.action);
-  url.search = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
+  url.search = queryOf(form);
   history.replaceState(null, "", url);
   refreshIn(rest, refresh);
 }
@@ -201,3 +203,10 @@ live.addEventListener("click", () => {
 live.hidden = !("live" in page.dataset);
 tell(notice.textContent);
 refreshIn(SHORTEST_REST);
+
+// Someone may have typed before this script came.
+for (const form of document.querySelectorAll("form[data-search]")) {
+  const asDrawn = form.cloneNode(true);
+  asDrawn.reset();
+  if (queryOf(form) !== queryOf(asDrawn)) search(form, 0);
+}

@@ -35,7 +35,6 @@ async def test_which_handler_fails_most_and_when(page, address, scheduler, clock
     await handlers.locator("[data-label=Failed] a", has_text="3").click()
     await expect(outcomes).to_have_text(["timed out"] * 3)
     await expect(page.locator("#handlers [value=slow]")).to_have_count(1)
-    await page.wait_for_load_state()  # The script must be there to hear the inputs.
     await page.get_by_label("Ended").select_option("range")
     await page.get_by_label("From").fill("2027-01-01T00:02")
     await expect(outcomes).to_have_count(2)
@@ -160,3 +159,19 @@ async def test_a_killed_worker_is_not_called_busy(page, url, open_scheduler, tmp
     assert "held is held up: its worker has stopped answering" in verdict
     assert "next is waiting" in verdict
     assert "busy" not in verdict
+
+
+async def test_what_is_typed_before_the_script_comes_is_searched(page, address, scheduler, runs):
+    for key in "invoice", "report":
+        await scheduler.every("1day").with_key(key).call("note")
+    has_typed = asyncio.Event()
+
+    async def hold_back(route):
+        await has_typed.wait()
+        await route.continue_()
+
+    await page.route("**/live.js", hold_back)
+    await page.goto(f"{address}timers", wait_until="commit")
+    await page.get_by_label("Any part of a key").fill("voice")
+    has_typed.set()
+    await expect(page.locator("a.key")).to_have_text(["invoice"])
