@@ -433,7 +433,7 @@ async def _amend(scheduler: Scheduler, job: Job, chain: Chain, timer: Timer) -> 
         updated = await scheduler.update(job.key, context=job.context, if_version=timer.version)
         timer = updated or timer
     changed = await chain.reschedule(job.key, may_end=True, if_version=timer.version)
-    if not (changed and changed.preview(1)):
+    if changed is None or (changed.due and not changed.preview(1)):
         log.warning(_NO_FIRING, job.title)
     elif not is_same_handler:
         with suppress(NeverFires):  # Its last firing is overdue, and stays with the old handler.

@@ -102,3 +102,17 @@ async def test_a_plan_that_ran_out_today_is_not_set_again(scheduler, clock, text
 def test_explain_says_how_many_have_gone_by(scheduler):
     assert scheduler.parse(PLANS[0]).explain().endswith("; 2 have already gone by")
     assert "gone" not in scheduler.parse("on 2027-02-01 every 1month times 4").explain()
+
+
+async def test_a_plan_that_may_end_runs_what_it_owes(scheduler, clock, runs):
+    await scheduler.parse("every 2nd at 9am").with_key("k").call("note")
+    await scheduler.stop()
+    await clock.jump("3days")
+    ended = scheduler.parse("every 2nd at 9am until 2027-01-03")
+    with pytest.raises(NeverFires):
+        await ended.reschedule("k")
+    timer = await ended.reschedule("k", may_end=True)
+    assert (timer.requested, timer.preview()) == (1, [])
+    await scheduler.start()
+    await clock.advance("40days")
+    assert ([run.due.day for run in runs], await scheduler.get("k")) == ([2], None)

@@ -484,3 +484,16 @@ async def test_a_new_hour_does_not_restart_a_job(serve, folder, clock, shell, ol
     await noticed(service, folder)
     await clock.advance("1week", raise_errors=False)
     assert await dues(service) == ["1 09", "2 09", *more]
+
+
+@pytest.mark.parametrize("when", ["@start", "every 1day times 3"])
+async def test_a_new_handler_comes_with_its_context(serve, folder, when, caplog):
+    def old(context): ...
+    def new(context): ...
+
+    (folder / "a.toml").write_text(job("a", when=when, handler="old", context=1))
+    service = await serve(handlers=[old, new])
+    (folder / "a.toml").write_text(job("a", when=when, handler="new", context=2))
+    await noticed(service, folder)
+    timer = await service.scheduler.get("a")
+    assert (timer.handler, timer.context, caplog.text) == ("new", 2, "")
