@@ -19,6 +19,7 @@ from typing import Any
 from fluentsched import Event, FluentschedError, Run, Scheduler
 from fluentsched.display.text import line, lines
 from fluentsched.jobfiles.model import Job, ShellCommand
+from fluentsched.runtime.groups import Watchdog, exit_in_words
 
 TAIL_BYTES = 3_000
 _KILL_AFTER_SECONDS = 0.5
@@ -58,8 +59,9 @@ async def _run_group(
     lifeline, inherited = os.pipe()
     with ExitStack() as stack:
         stack.callback(os.close, lifeline)
-        # Avoid asyncio's subprocesses: one that is cancelled as it starts leaves its children.
         with os.fdopen(inherited, "wb"), stdin.open("rb") as file:
+            stack.callback((watchdog := Watchdog()).dismiss)
+            # Avoid asyncio's subprocesses: one that is cancelled as it starts leaves its children.
             process = subprocess.Popen(
                 arguments,
                 cwd=cwd,
@@ -70,6 +72,7 @@ async def _run_group(
                 pass_fds=[inherited],
                 start_new_session=True,
             )
+        watchdog.watch(process.pid)
         return await _see_out(process, lifeline, output)
 
 
@@ -196,7 +199,7 @@ async def _run(
         finally:
             log.log(level, "%s stopped", job.title)
     if status:
-        raise CommandFailed(f"{subject} {_exit_in_words(status)}{_quoted(output)}")
+        raise CommandFailed(f"{subject} {exit_in_words(status)}{_quoted(output)}")
     if text := output.text():
         log.info("%s printed: %s", job.title, text)
 
@@ -224,12 +227,6 @@ def _prepare(
 
 def _utf8(text: str) -> bytes:
     return text.encode(errors="backslashreplace")
-
-
-def _exit_in_words(status: int) -> str:
-    if status > 0:
-        return f"exited with status {status}"
-    return f"was ended by signal {-status} ({signal.strsignal(-status)})"
 
 
 def _quoted(output: Tail) -> str:
