@@ -115,6 +115,7 @@ class RunDetails(NamedTuple):
     live: Live | None = None
     batch_size: int | None = None
     open_failure: OpenFailure | None = None
+    traceparent: str | None = None
     cancelled: bool = False
     progress: Any = None
 
@@ -342,6 +343,11 @@ class Run(_Detailed[RunDetails]):
     def open_failure(self) -> OpenFailure | None:
         """Its retry's state and context, if it is from `failures`."""
         return self._details.open_failure
+
+    @property
+    def traceparent(self) -> str | None:
+        """In a handler or a wrapper, the span in which its timer was set, if that was traced."""
+        return self._details.traceparent
 
     @property
     def cursor(self) -> str | None:

@@ -152,6 +152,7 @@ class Scheduler(Steps[Chain]):
         retry_on: Exceptions | None = None,
         max_backoff: DurationLike | None = None,
         keep_result: bool = False,
+        expect_success: DurationLike | None = None,
     ) -> Callable[[F], F]: ...
 
     def handler(
@@ -167,6 +168,7 @@ class Scheduler(Steps[Chain]):
         retry_on: Exceptions | None = None,
         max_backoff: DurationLike | None = None,
         keep_result: bool = False,
+        expect_success: DurationLike | None = None,
     ) -> F | Callable[[F], F]:
         """Register a function, under its own name or `name`, for timers to call.
 
@@ -183,6 +185,7 @@ class Scheduler(Steps[Chain]):
             retry_on: The exceptions that are retried. By default all are.
             max_backoff: The longest wait before a retry.
             keep_result: Keep the JSON that it returns, as `Run.result` in history.
+            expect_success: Health fails once this long has passed with no success.
         """
         limits = read_limits(
             retries,
@@ -194,6 +197,7 @@ class Scheduler(Steps[Chain]):
             retry_on,
             max_backoff,
             keep_result,
+            expect_success,
         )
 
         def register(function: F) -> F:
@@ -256,6 +260,14 @@ class Scheduler(Steps[Chain]):
         """
         self._registry.wrap(wrapper, name)
         return wrapper
+
+    def trace_with(self, current: Callable[[], str | None]) -> None:
+        """Keep with each timer that is set the W3C `traceparent` that `current()` returns, if any,
+        for `Run.traceparent`. `fluentsched.otel.instrument` calls this for you.
+        """
+        if not callable(current):
+            raise ChainError(f"trace_with() takes a function, not {current!r:.60}")
+        self._registry.find_trace = current
 
     def provide(self, name: str, source: object) -> None:
         """Fill handlers' parameters of this name from a function or a context manager, plain or

@@ -41,6 +41,7 @@ class SyncScheduler(Steps[SyncChain]):
         self.handler = scheduler.handler
         self.on_failure = scheduler.on_failure
         self.around = scheduler.around
+        self.trace_with = scheduler.trace_with
         self.provide = scheduler.provide
         self.expect_handler = scheduler.expect_handler
         self.check = scheduler.check

@@ -1,7 +1,8 @@
 """Makes links that work in the repository work on the site too.
 
 The README becomes the home page, and the changelog a page. Each other file or folder outside docs/
-that a page links to becomes a page that shows it.
+that a page links to becomes a page that shows it. In the reference, each table of names is followed
+by their signatures and docstrings.
 """
 
 import json
@@ -16,6 +17,18 @@ DOCS = ROOT / "docs"
 PAGES_OUTSIDE = {ROOT / "README.md": "index.md", ROOT / "CHANGELOG.md": "changelog.md"}
 LINK = re.compile(r"(?<=\]\()(?!\w+:)[^)#\s]+")
 SHOWN = {".py", ".toml", ".peg", ".html", ".ini", ".ipynb"}
+NAME = re.compile(r"^\| \[`([\w.]+)`\]", re.M)
+TABLE_OF_NAMES = re.compile(r"^\| name \|.*\n(?:\|.*\n?)+", re.M)
+WITH_INIT = {"merge_init_into_class": True}
+OWN_ONLY = {"inherited_members": False}
+OPTIONS = {
+    "Scheduler": WITH_INIT | OWN_ONLY,
+    "SyncScheduler": {"members": ["aio"]},
+    "Retry": WITH_INIT | {"members": False},
+    "testing.FakeClock": WITH_INIT | OWN_ONLY | {"members": ["now", "advance", "jump"]},
+    "jobfiles.JobFiles": WITH_INIT,
+    "dbus.DBus": WITH_INIT | {"members": False},
+}
 
 
 def on_files(files, config):
@@ -36,7 +49,16 @@ def on_page_markdown(markdown, page, **_):
     if page.file.abs_src_path is None:  # A listing.
         return markdown
     source = Path(page.file.abs_src_path)
+    if source.name == "reference.md":
+        markdown = TABLE_OF_NAMES.sub(with_docstrings, markdown)
     return LINK.sub(lambda link: place(target(source, link[0])), markdown)
+
+
+def with_docstrings(table):
+    return table[0] + "".join(
+        f"\n::: fluentsched.{name}\n    options: {json.dumps(OPTIONS.get(name, {}))}\n"
+        for name in NAME.findall(table[0])
+    )
 
 
 def target(page, link):

@@ -15,7 +15,13 @@ from fluentsched.codec.checks import check_choice, check_count, check_name, stor
 from fluentsched.codec.context import read_context, to_json, with_names, write_plain
 from fluentsched.codec.events import check_ancestors, check_interest, write_event
 from fluentsched.codec.expression_text import FORMAT, upgraded
-from fluentsched.codec.options import Options, check_priority, check_width, read_options
+from fluentsched.codec.options import (
+    Options,
+    check_priority,
+    check_traceparent,
+    check_width,
+    read_options,
+)
 from fluentsched.codec.places import read_checkpoint, read_place, write_checkpoint
 from fluentsched.codec.plan import Plan, Template
 from fluentsched.codec.rulebook import read_stamp
@@ -56,6 +62,7 @@ _TIMER_FIELDS = {
         "paused_until",
         "skipping",
         "declared",
+        "traceparent",
         "context_types",
         *_TIMED_FIELDS,
     ),
@@ -160,6 +167,7 @@ def _write_timer(row: ExportedTimer) -> Record:
         width=options.width != usual.width and options.width,
         priority=options.priority,
         declared=options.declared,
+        traceparent=options.traceparent,
         paused=bool(row.paused),
         paused_at=row.paused_at is not None and _instant(row.paused_at),
         paused_until=row.paused_until is not None and _instant(row.paused_until),
@@ -547,6 +555,8 @@ def _read_options(record: Record) -> Options:
     chosen["declared"] = bool(_flag(record, "declared"))
     chosen["priority"] = check_priority(record.get("priority", 0))
     chosen["width"] = check_width(record.get("width", 1))
+    if "traceparent" in record:
+        chosen["traceparent"] = check_traceparent(record["traceparent"])
     if "subscribe" in record:
         chosen["events"] = _read_interest(_object(record, "subscribe"))
     return Options(**chosen)

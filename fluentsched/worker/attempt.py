@@ -59,6 +59,13 @@ class Attempt:
         """Whether it was asked to end, even if it then had no task to cancel."""
         self.result: object = None
 
+    @property
+    def traceparent(self) -> str | None:
+        """A firing that an earlier timer left behind was not set in the present one's span."""
+        claim = self.firing.claim
+        is_left_behind = claim.purpose == "retry" and not claim.run_id.startswith(claim.generation)
+        return None if is_left_behind else self.firing.options.traceparent
+
     def make_current(self) -> None:
         current_attempt.set(self)
         running.set(self.firing.claim)

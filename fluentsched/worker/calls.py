@@ -115,7 +115,8 @@ class Caller:
                 due, merged = to_datetime(claim.due, claim.zone), attempt.firing.missed
                 missed = merged.firings if merged else claim.merged
                 run = Run(claim.run_id, claim.key, claim.handler, due, claim.attempt, missed=missed)
-                return run._with(RunDetails(None, LiveRun(attempt, self._client, self._stopping)))
+                live = LiveRun(attempt, self._client, self._stopping)
+                return run._with(RunDetails(None, live, traceparent=attempt.traceparent))
             case "unschedule":
                 return lambda: as_the_caller_can(self._unschedule(claim))
             case "events":

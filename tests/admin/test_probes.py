@@ -106,3 +106,16 @@ async def test_a_store_that_hangs_gives_503(visit, open_scheduler, monkeypatch):
             caller.close()
     assert response.status_code == 503
     assert "no answer in 0.05 s" in response.text
+
+
+async def test_a_silent_handler_fails_healthz_and_the_page(client, scheduler, clock):
+    scheduler.handler(name="backup", expect_success="26h")(lambda: None)
+    timer = await scheduler.after("1h").call("backup")
+    await clock.advance("26h")
+    assert (await client.get("/healthz")).status_code == 200
+    await clock.advance("1h")
+    response = await client.get("/healthz")
+    assert (response.status_code, response.json()["silent"]) == (503, ["backup"])
+    assert "The handler 'backup' has not succeeded in time" in text_of(await client.get("/"))
+    metrics = await scrape(client)
+    assert metrics["last_success_timestamp_seconds", "backup"] == timer.due.timestamp()

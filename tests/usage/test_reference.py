@@ -11,8 +11,9 @@ from fluentsched import Chain, Scheduler, Subscription
 from tests.usage.running import ROOT
 
 PAGE = (ROOT / "docs/reference.md").read_text("utf-8")
-LISTED = re.findall(r"^::: (\S+)", PAGE, re.M)
-MODULES = "", ".admin", ".convert", ".dbus", ".jobfiles", ".testing"
+ROWS = re.findall(r"^\| \[`([\w.]+)`\]\((.+?)\)(.*)", PAGE, re.M)
+LISTED = [f"fluentsched.{name}" for name, _, _ in ROWS]
+MODULES = "", ".admin", ".convert", ".dbus", ".jobfiles", ".otel", ".testing"
 
 
 def public_members(thing):
@@ -28,6 +29,15 @@ def test_it_lists_what_the_modules_export():
 @pytest.mark.parametrize("kind", [Scheduler, Chain, Subscription])
 def test_its_tables_name_every_method(kind):
     assert [name for name in public_members(kind) if f"`{name}`" not in PAGE] == []
+
+
+@pytest.mark.parametrize(("name", "link", "rest"), ROWS, ids=LISTED)
+def test_a_row_links_to_its_source_and_names_a_snapshots_members(name, link, rest):
+    thing = inspect.unwrap(resolve_name(f"fluentsched.{name}"))
+    assert (ROOT / "docs" / link).samefile(inspect.getsourcefile(thing))
+    if link.endswith("/model.py"):
+        members = {*vars(thing), *inspect.get_annotations(thing)}
+        assert {each for each in members if each[0] != "_"} == set(re.findall(r"`(\w+)`", rest))
 
 
 def test_all_that_it_lists_has_a_docstring():
