@@ -47,10 +47,14 @@ from fluentsched.syntax import (
     read_expression,
     read_zone,
 )
+from fluentsched.worker import single_pass
+from fluentsched.worker.budget import Budget
 from fluentsched.worker.service import Service, read_settings
 from fluentsched.worker.sources import EventSource
 
 if TYPE_CHECKING:
+    from pendulum import DateTime
+
     from fluentsched.sync import SyncScheduler
 
 F = TypeVar("F", bound=Function)
@@ -395,6 +399,15 @@ class Scheduler(Steps[Chain]):
     async def serve(self) -> None:
         """Run the worker until SIGINT or SIGTERM, then `stop`. A later signal ends the grace."""
         await self._service.serve()
+
+    async def run_due(self, budget: DurationLike | None = None) -> "DateTime | None":
+        """Start a worker, run what is due until none is left or `budget` is spent, and stop.
+
+        Return when this scheduler's handlers next have work, or None. The budget's last tenth is
+        the grace of the stop. A worker that was running already is left running.
+        """
+        due = await single_pass.run_due(self._service, self._client, Budget(budget))
+        return None if due is None else timemath.to_datetime(due, self.timezone)
 
     async def __aenter__(self) -> Self:
         await self.start()

@@ -51,6 +51,7 @@ class SyncScheduler(Steps[SyncChain]):
     start = _blocking(Scheduler.start)
     stop = _blocking(Scheduler.stop)
     serve = _blocking(Scheduler.serve)
+    run_due = _blocking(Scheduler.run_due)
     call_many = _blocking(Scheduler.call_many)
     set_calendar = _blocking(Scheduler.set_calendar)
     calendars = _blocking(Scheduler.calendars)

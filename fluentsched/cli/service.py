@@ -142,6 +142,8 @@ class WorkerSettings(NamedTuple):
     log_level: logs.Level
     is_shared: bool
     """It is true if other processes have the same settings."""
+    once: bool = False
+    budget: str | None = None
 
 
 def work(
@@ -187,6 +189,9 @@ async def _serve(
             await scheduler.migrate()
         if jobs is not None:
             await outer.enter_async_context(jobs)
+        if settings.once:
+            await _run_due(schedulers, settings.budget, shutdown)
+            return
         try:
             for scheduler in schedulers:
                 await scheduler.start()
@@ -200,6 +205,17 @@ async def _serve(
         finally:
             await _drain(schedulers, shutdown)
     log.info("stopped")
+
+
+async def _run_due(schedulers: list[Scheduler], budget: str | None, shutdown: Shutdown) -> None:
+    running = [asyncio.create_task(scheduler.run_due(budget)) for scheduler in schedulers]
+    asyncio.gather(*running, return_exceptions=True).add_done_callback(lambda _: shutdown.begin())
+    await shutdown.begun()
+    await _drain(schedulers, shutdown)
+    for scheduler, task in zip(schedulers, running, strict=True):
+        due = await task
+        upcoming = f"the next firing is due at {due.isoformat()}" if due else "no firing is waiting"
+        log.info("done with %s; %s", scheduler.location, upcoming)
 
 
 def _job_files(scheduler: Scheduler, paths: list[Path]) -> JobFiles | None:

@@ -26,9 +26,11 @@ class Holdup(NamedTuple):
     cause: str
 
 
-def problems(health: "Health", max_late: float = MAX_LATE_SECONDS) -> list[str]:
+def problems(
+    health: "Health", max_late: float = MAX_LATE_SECONDS, *, needs_worker: bool = True
+) -> list[str]:
     """Say why the store is unhealthy. A handler's failures count only through `expect_success`."""
-    found = [] if health.workers else ["no worker is running"]
+    found = [] if health.workers or not needs_worker else ["no worker is running"]
     if (late := health.late.total_seconds()) > max_late:
         found.append(f"a timer is {duration(late)} overdue")
     found += [f"the handler {name!r} has not succeeded in time" for name in health.silent]

@@ -17,9 +17,10 @@ from fluentsched.runtime.log import log
 from fluentsched.runtime.threads import Reply, call_on, follow, is_blocking
 from fluentsched.stores import expectations, workers
 from fluentsched.stores.rate_limits import apply_rates
-from fluentsched.stores.rows import ClaimRef, NewTimer, soonest
+from fluentsched.stores.rows import ClaimRef, Exchange, NewTimer, soonest
 from fluentsched.stores.store import PATIENCE, Contended
 from fluentsched.worker.attempt import Attempt, current_attempt
+from fluentsched.worker.budget import Budget
 from fluentsched.worker.calendars import Follower
 from fluentsched.worker.chores import Chore, ReviewRequests, answer, prune, reap
 from fluentsched.worker.declarations import Declarer
@@ -32,6 +33,7 @@ from fluentsched.worker.turns import RETRY_SECONDS, Turns
 
 _UNWIND_SECONDS = 1.0
 _CHORE_LOOK_SECONDS = 0.002
+_BRIEF_TIDY_SECONDS = 1.0
 
 
 _with_stragglers: set["RunningWorker"] = set()
@@ -138,6 +140,24 @@ class RunningWorker:
         await follow(self._following.request())
         return await self._turns.catch_up()
 
+    async def run_due(self, budget: Budget) -> None:
+        """Return once nothing is due or running, or only the budget's grace is left."""
+        seconds = min(_BRIEF_TIDY_SECONDS, budget.for_work / 4)
+        await budget.wait_for(self._client.ask(self._tidy_briefly, seconds))
+        await budget.wait_for(follow(self._following.request()))
+        await budget.wait_for(self._turns.catch_up())
+
+    def next_due(self) -> int | None:
+        """Return when its handlers next have work, or the present if they do now. This blocks."""
+        now, handlers = self._client.now(), list(self._registry.by_name)
+        ahead = self._client.store.exchange(Exchange(self.id, "", now, handlers, [], [], False, 0))
+        is_unfinished = self._runner.under_way and not self.is_working
+        if is_unfinished or ahead.has_more or any(each.has_due for each in ahead.outlooks):
+            return now
+        ours = [each for each in ahead.outlooks if each.handler in handlers]
+        times = [ahead.resume_at, *(at for each in ours for at in (each.next_at, each.call_at))]
+        return min((max(at, now) for at in times if at is not None), default=None)
+
     def prune(self) -> Reply[None]:
         return self._client.ask(prune, self._client, self._retired)
 
@@ -196,6 +216,18 @@ class RunningWorker:
     def _tidy(self) -> None:
         self._reap()
         prune(self._client, self._tidying.closed, self._lease.interval * 0.8)
+
+    def _tidy_briefly(self, seconds: float) -> None:
+        """A worker that soon leaves never lives to its first regular round."""
+        with self._outage.watching("tidy", "could not tidy the store"):
+            # One that an outage kept from the store gets a moment to renew its lease.
+            store, lapsed = (
+                self._client.store,
+                "SELECT 1 FROM fluentsched_workers WHERE expires <= :now",
+            )
+            if store.fetch(lapsed, {"now": store.now()}) and not self._retired.wait(seconds):
+                reap(self._client)
+            prune(self._client, self._retired, seconds)
 
     def _reap(self) -> None:
         if self._lease.is_steady:

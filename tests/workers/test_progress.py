@@ -58,3 +58,14 @@ async def test_a_worker_goes_on_from_a_frozen_one_which_cannot_write(indexer, op
     print(file=indexer.stdin, flush=True)
     assert await asyncio.to_thread(indexer.stdout.readline) == "refused\n"
     assert (found, (await heir.get("k")).progress) == (["first worker"], "second worker")
+
+
+async def test_run_due_takes_over_from_a_worker_that_was_killed(indexer, client):
+    async def has_lapsed():
+        return not (await client.health()).workers
+
+    indexer.kill()
+    await until(has_lapsed)
+    found = []
+    client.handler(name="index")(lambda run: found.append(run.progress))
+    assert (await client.run_due("2s"), found) == (None, ["first worker"])

@@ -16,6 +16,9 @@ def health(
     max_late: Annotated[
         str, typer.Option(metavar="DURATION", help="How overdue a timer may be, as in 90s.")
     ] = "1min",
+    no_worker: Annotated[
+        bool, typer.Option("--no-worker", help="Expect no live worker, as with `run --once`.")
+    ] = False,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
@@ -40,7 +43,7 @@ def health(
             if as_json:
                 output.write_json({"healthy": False, "problems": [str(error)]})
             raise Failure(explained(error)) from None
-    causes = problems(found, allowed)
+    causes = problems(found, allowed, needs_worker=not no_worker)
     if as_json:
         output.write_json({"healthy": not causes, "problems": causes} | output.fields_of(found))
     else:

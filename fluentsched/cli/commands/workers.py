@@ -55,6 +55,10 @@ def run(
             help="Run this many processes, and restart any that ends.",
         ),
     ] = None,
+    once: Annotated[bool, typer.Option("--once", help="Run what is due, and exit.")] = False,
+    budget: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="How long --once may take, as in 50s.")
+    ] = None,
     address: Annotated[
         str | None, typer.Option("--admin", metavar="[HOST:]PORT", help="Serve the admin page too.")
     ] = None,
@@ -72,6 +76,7 @@ def run(
     Examples:
       fluentsched run app.py --admin 8080
       fluentsched run shop.timers:scheduler --workers 4 --log-format json
+      fluentsched run app.py --once --budget 50s
       fluentsched run /etc/jobs --url /var/lib/jobs.db
     """
     from fluentsched.cli import service, supervisor, targets
@@ -84,9 +89,20 @@ def run(
     chosen = targets.classify(names)
     if address is None and read_only:
         raise BadInput("--read-only is for the admin page; add --admin PORT")
+    if once and (workers or address):
+        raise BadInput("--once is one process that soon exits, so it takes no --workers or --admin")
+    if budget is not None and not once:
+        raise BadInput("--budget is for a worker that runs what is due and exits; add --once")
     admin_socket = None if address is None else service.bind_page(address, token, read_only)
     settings = service.WorkerSettings(
-        chosen, url, admin_socket, log_format, log_level, is_shared=(workers or 1) > 1
+        chosen,
+        url,
+        admin_socket,
+        log_format,
+        log_level,
+        is_shared=(workers or 1) > 1,
+        once=once,
+        budget=budget,
     )
     if workers is None:
         service.work(settings)
