@@ -1,6 +1,7 @@
 """Every error that fluentsched raises on its own account, and the two that a handler raises."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import Protocol, runtime_checkable
 
 MORE_YEARS = "upgrade the holidays package, or use a calendar of your own that has no base"
 
@@ -42,13 +43,23 @@ class StoreError(FluentschedError):
         """Whether the write may have been committed all the same."""
 
 
+@runtime_checkable
+class ChainLike(Protocol):
+    """A `Retry` needs this much of a chain."""
+
+    def _first_firing(self, now: int, zone: str) -> int: ...
+
+
 class Retry(Exception):
     """Raise it in a handler to be tried again `after` a duration, or as Retry-After says.
 
+    `after` may also be a datetime, or a chain, whose first firing in the timer's zone is the time.
     With `count=False` that uses up no attempt, and is no failure.
     """
 
-    def __init__(self, after: str | timedelta | float, *, count: bool = True) -> None:
+    def __init__(
+        self, after: str | timedelta | float | datetime | ChainLike, *, count: bool = True
+    ) -> None:
         super().__init__(after)
         self.after = after
         self.count = count

@@ -2,15 +2,16 @@
 
 import calendar
 from dataclasses import replace
+from datetime import datetime
 from email.utils import parsedate_tz
 from typing import NamedTuple
 
 from fluentsched.codec.options import digest
-from fluentsched.errors import ChainError, Fail, Retry
+from fluentsched.errors import ChainError, ChainLike, Fail, Retry
 from fluentsched.handlers.limits import Limits
 from fluentsched.runtime.clock import DAY, SECOND
 from fluentsched.stores.rows import Claim
-from fluentsched.syntax import DurationLike, read_duration
+from fluentsched.syntax import DurationLike, read_duration, read_instant
 
 LONGEST_BACKOFF = 7 * DAY
 LONGEST_WAIT = 36_500 * DAY
@@ -21,19 +22,29 @@ class RetryDecision(NamedTuple):
     """What a handler's exception says is to happen next. By default, the backoff."""
 
     is_final: bool = False
-    wait: int | None = None
+    at: int | None = None
     counts: bool = True
+    unreadable: Exception | None = None
+    """Why the wait of a `Retry` cannot be worked out."""
 
 
 BACK_OFF = RetryDecision()
 
 
-def decide(error: BaseException, limits: Limits, now: int) -> RetryDecision:
-    """Raises `ValueError` if it is a `Retry` whose wait cannot be read."""
+def has_chain(error: BaseException) -> bool:
+    """Whether `decide` may block, to read a calendar."""
     if isinstance(error, BaseExceptionGroup):
-        return _of_group(error, limits, now)
+        return any(map(has_chain, error.exceptions))
+    return isinstance(error, Retry) and isinstance(error.after, ChainLike)
+
+
+def decide(error: BaseException, limits: Limits, now: int, zone: str) -> RetryDecision:
+    """Raises if it is a `Retry` whose wait cannot be worked out."""
+    if isinstance(error, BaseExceptionGroup):
+        return _of_group(error, limits, now, zone)
     if isinstance(error, Retry):
-        return RetryDecision(wait=_read_wait(error.after, now), counts=error.count)
+        wait = _read_wait(error.after, now, zone)
+        return RetryDecision(at=None if wait is None else now + wait, counts=error.count)
     return RetryDecision(is_final=isinstance(error, Fail) or not isinstance(error, limits.retry_on))
 
 
@@ -41,26 +52,42 @@ def next_attempt(decision: RetryDecision, limits: Limits, claim: Claim, now: int
     """Return when a failed attempt is made again, or None if its firing gives up."""
     if decision.is_final or (decision.counts and claim.attempt > limits.retries):
         return None
-    return now + (_backoff(limits, claim) if decision.wait is None else decision.wait)
+    return now + _backoff(limits, claim) if decision.at is None else decision.at
 
 
-def _of_group(group: BaseExceptionGroup[BaseException], limits: Limits, now: int) -> RetryDecision:
+def _of_group(
+    group: BaseExceptionGroup[BaseException], limits: Limits, now: int, zone: str
+) -> RetryDecision:
     """A `TaskGroup` wraps what its tasks raise. The most cautious of their decisions holds."""
     is_named = isinstance(group, limits.retry_on)
     of_members = replace(limits, retry_on=(BaseException,)) if is_named else limits
-    decisions = [decide(each, of_members, now) for each in group.exceptions]
+    decisions = [decide(each, of_members, now, zone) for each in group.exceptions]
     return RetryDecision(
         is_final=any(each.is_final for each in decisions),
-        wait=max((each.wait for each in decisions if each.wait is not None), default=None),
+        at=max((each.at for each in decisions if each.at is not None), default=None),
         counts=any(each.counts for each in decisions),
     )
 
 
-def _read_wait(after: DurationLike | float, now: int) -> int | None:
-    if isinstance(after, str) and (wait := _read_header(after, now)) is not None:
-        # A server's clock may be behind ours, and must not make a worker spin.
-        return int(wait) if wait > 0 else None
-    wait = after * SECOND if isinstance(after, int | float) else read_duration(after).nominal_micros
+def _read_wait(
+    after: DurationLike | float | datetime | ChainLike, now: int, zone: str
+) -> int | None:
+    wait: float
+    if isinstance(after, ChainLike):
+        wait = after._first_firing(now, zone) - now
+    elif isinstance(after, datetime):
+        wait = read_instant(after, zone) - now
+    elif isinstance(after, str) and (asked := _read_header(after, now)) is not None:
+        wait = asked
+    elif isinstance(after, int | float):
+        return _checked(after * SECOND, after)
+    else:
+        return _checked(read_duration(after).nominal_micros, after)
+    # A time that has passed, as by a server's slow clock, must not make a worker spin.
+    return _checked(wait, after) or None
+
+
+def _checked(wait: float, after: object) -> int:
     if not wait <= LONGEST_WAIT:
         raise ChainError(f"a retry waits for at most 100 years, not {after!r:.60}")
     return int(max(wait, 0))

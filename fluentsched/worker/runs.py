@@ -13,7 +13,7 @@ from fluentsched.choices import Outcome
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.checks import storable
 from fluentsched.codec.context import to_json
-from fluentsched.errors import ContextError
+from fluentsched.errors import ContextError, StoreError
 from fluentsched.handlers.registry import Handler, Registry
 from fluentsched.runtime.log import log
 from fluentsched.runtime.threads import Threads, call_on
@@ -21,8 +21,10 @@ from fluentsched.stores.rows import Claim, Settlement
 from fluentsched.worker.attempt import Attempt, Interruption
 from fluentsched.worker.calls import Caller
 from fluentsched.worker.firings import Admission, Firing, halted
-from fluentsched.worker.retries import BACK_OFF, RetryDecision, decide
+from fluentsched.worker.retries import BACK_OFF, RetryDecision, decide, has_chain
 from fluentsched.worker.tracebacks import describe
+
+_REREAD_SECONDS = 0.25
 
 
 class Runner:
@@ -43,6 +45,7 @@ class Runner:
         self._caller = Caller(client, registry, self.stopping)
         self._loop = asyncio.get_running_loop()
         self._threads = client.host or Threads("handler", most=concurrency)
+        self._calendar_thread = Threads("calendar", most=1)
         self._on_finish = on_finish
 
     def start(
@@ -132,7 +135,10 @@ class Runner:
             raise
         except BaseException as error:
             self._notice_a_stop(attempt)
-            self._finish(attempt, error)
+            decision = None
+            if has_chain(error):
+                decision = await self._calendar_thread.run(self._decide, attempt, error)
+            self._finish(attempt, error, decision)
         else:
             self._finish(attempt, None)
 
@@ -193,11 +199,13 @@ class Runner:
         attempt.tidy()
         self._on_finish()
 
-    def _finish(self, attempt: Attempt, error: BaseException | None) -> None:
+    def _finish(
+        self, attempt: Attempt, error: BaseException | None, decision: RetryDecision | None = None
+    ) -> None:
         """Whatever goes wrong: an attempt without a settlement would spin, or be held for ever."""
         claim = attempt.firing.claim
         try:
-            settlement = self._settlement(attempt, error)
+            settlement = self._settlement(attempt, error, decision)
         except KeyboardInterrupt:
             raise
         except BaseException as fault:
@@ -208,7 +216,9 @@ class Runner:
         self.finished.append(settlement)
         self.under_way.discard(attempt)
 
-    def _settlement(self, attempt: Attempt, error: BaseException | None) -> Settlement:
+    def _settlement(
+        self, attempt: Attempt, error: BaseException | None, decision: RetryDecision | None
+    ) -> Settlement:
         now, firing = self._client.now(), attempt.firing
         if attempt.interruption == "cancelled" and (error is not None or attempt.has_heard):
             return firing.cancelled(now)
@@ -225,14 +235,26 @@ class Runner:
             return self._success(attempt, now)
         if attempt.interruption == "stopped":
             return firing.cut_off(now)
-        try:
-            decision = decide(error, attempt.handler.limits, now)
-        except ValueError as unreadable:  # It did ask for a retry, and so gets the usual one.
+        decision = decision or self._decide(attempt, error)
+        if (
+            unreadable := decision.unreadable
+        ) is not None:  # It did ask for a retry, and so gets the usual one.
             unreadable.__cause__ = error
             return self._failure(attempt, now, "failed", unreadable)
         if not decision.counts:
             return firing.failed(now, "postponed", None, attempt.handler.limits, decision)
         return self._failure(attempt, now, "failed", error, decision)
+
+    def _decide(self, attempt: Attempt, error: BaseException) -> RetryDecision:
+        """Wait out an outage that hides a calendar, since the backoff would come days too soon."""
+        limits, zone = attempt.handler.limits, attempt.firing.claim.zone
+        while True:
+            try:
+                return decide(error, limits, self._client.now(), zone)
+            except Exception as fault:
+                is_outage = isinstance(fault, StoreError) and not attempt.is_unwanted
+                if not is_outage or self.stopping.wait(_REREAD_SECONDS):
+                    return RetryDecision(unreadable=fault)
 
     def _success(self, attempt: Attempt, now: int) -> Settlement:
         if attempt.result is None or not attempt.handler.limits.keep_result:
