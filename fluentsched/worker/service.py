@@ -31,6 +31,9 @@ _started_in_ipython: dict[str, "Service"] = {}
 
 
 class Service:
+    may_start = True
+    """It is false in a handler's process, which may import a module that starts a worker."""
+
     def __init__(
         self, url: str, client: StoreClient, registry: Registry, settings: Settings
     ) -> None:
@@ -48,6 +51,8 @@ class Service:
         return self.worker is not None and self.worker.is_working
 
     async def start(self) -> None:
+        if not self.may_start:
+            return
         if _is_in_ipython():
             # Running a set-up cell again makes a new scheduler, and leaves no name for the old.
             earlier = _started_in_ipython.get(self._url, self)
