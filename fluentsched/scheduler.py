@@ -156,6 +156,7 @@ class Scheduler(Steps[Chain]):
         retry_on: Exceptions | None = None,
         max_backoff: DurationLike | None = None,
         keep_result: bool = False,
+        rate_name: str | None = None,
         expect_success: DurationLike | None = None,
     ) -> Callable[[F], F]: ...
 
@@ -172,6 +173,7 @@ class Scheduler(Steps[Chain]):
         retry_on: Exceptions | None = None,
         max_backoff: DurationLike | None = None,
         keep_result: bool = False,
+        rate_name: str | None = None,
         expect_success: DurationLike | None = None,
     ) -> F | Callable[[F], F]:
         """Register a function, under its own name or `name`, for timers to call.
@@ -189,6 +191,7 @@ class Scheduler(Steps[Chain]):
             retry_on: The exceptions that are retried. By default all are.
             max_backoff: The longest wait before a retry.
             keep_result: Keep the JSON that it returns, as `Run.result` in history.
+            rate_name: Handlers that give the same name draw on one `rate`.
             expect_success: Health fails once this long has passed with no success.
         """
         limits = read_limits(
@@ -201,6 +204,7 @@ class Scheduler(Steps[Chain]):
             retry_on,
             max_backoff,
             keep_result,
+            rate_name,
             expect_success,
         )
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from fluentsched.codec.checks import check_count
+from fluentsched.codec.checks import check_count, check_name
 from fluentsched.errors import ChainError
 from fluentsched.runtime.clock import SECOND
 from fluentsched.syntax import DurationLike, Rate, read_duration, read_rate
@@ -25,6 +25,7 @@ class Limits:
     retry_on: tuple[type[BaseException], ...]
     max_backoff: int | None
     keep_result: bool
+    rate_name: str | None
     expect_success: int | None
 
 
@@ -38,6 +39,7 @@ def read_limits(
     retry_on: Exceptions | None = None,
     max_backoff: DurationLike | None = None,
     keep_result: bool = False,
+    rate_name: str | None = None,
     expect_success: DurationLike | None = None,
 ) -> Limits:
     limits = Limits(
@@ -50,6 +52,7 @@ def read_limits(
         retry_on=_read_exceptions(BaseException if retry_on is None else retry_on),
         max_backoff=None if max_backoff is None else read_duration(max_backoff).nominal_micros,
         keep_result=keep_result,
+        rate_name=None if rate_name is None else check_name(rate_name, "rate_name"),
         expect_success=None
         if expect_success is None
         else read_duration(expect_success).nominal_micros,
@@ -65,6 +68,8 @@ def read_limits(
             raise ChainError(f"rate_key is a plain function of the context, not {rate_key!r:.60}")
         if rate is None:
             raise ChainError("rate_key needs a rate for each of its values, such as rate='100/min'")
+    if rate_name is not None and rate is None:
+        raise ChainError("rate_name needs the rate that is shared, such as rate='100/min'")
     return limits
 
 

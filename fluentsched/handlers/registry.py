@@ -96,6 +96,7 @@ class Registry:
                 f"the handler name {name!r} is taken by {full_name(taken.function)}; "
                 "give this one another with @scheduler.handler(name=...)"
             )
+        self._check_shared_rate(handler)
         same = _stacked_with(
             function, [h for h in self._handlers if h.is_implied or h.name == name]
         )
@@ -113,6 +114,16 @@ class Registry:
         gone = [same, *(_obsolete(self._handlers, taken, handler.origin) if taken else [])]
         self._publish([*(each for each in self._handlers if each not in gone), handler])
         return handler
+
+    def _check_shared_rate(self, new: Handler) -> None:
+        rate_name, rate = new.limits.rate_name, new.limits.rate
+        for old in self.by_name.values() if rate_name else ():
+            is_sharer = old.name != new.name and old.limits.rate_name == rate_name
+            if is_sharer and old.limits.rate != rate:
+                raise ChainError(
+                    f"the handlers {old.name!r} and {new.name!r} share the rate_name "
+                    f"{rate_name!r}, so they need the same rate"
+                )
 
     def provide(self, name: str, source: object) -> None:
         provider = read_provider(name, source)

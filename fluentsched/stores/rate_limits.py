@@ -5,10 +5,13 @@ which stands for one period, and no more permits stand at once than the rate all
 
 A claim that gets none is undone, and its firing is `limited`: it stands in the limiter's line.
 As permits expire, the first in line are called, and wait to be claimed in the usual way.
+
+Limiters that share a `rate_name` take their permits from one bucket, and their lines move as one.
+A line whose called firings do not come is passed over, since its handler may have no worker.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -29,10 +32,19 @@ _MOST_VISITED = 100
 _CALL_AGAIN = SECOND
 """Those who were called may be unscheduled before they come."""
 
+_Place = tuple[int, int]
+"""A firing's priority, negated, and when it joined the queue. The least goes first."""
+
 
 class Limiter(NamedTuple):
     id: str
     handler: str
+    shared: str | None = None
+    """The bucket that it draws on, if that is not its own."""
+
+    @property
+    def bucket(self) -> str:
+        return self.shared or self.id
 
 
 class Allowance(NamedTuple):
@@ -72,20 +84,31 @@ class Paced(NamedTuple):
     """Whether lines were left unvisited, though visiting the others had achieved nothing."""
 
 
-class _Line(NamedTuple):
-    permits: int
+class _Bucket(NamedTuple):
+    """Its permits, and who waits for them in all of its lines."""
+
+    free: int
     first_expiry: int | None
-    called: int
-    priority: int | None
-    first_held: int | None
-    """These two are the priority and the place of the first in line."""
+    called: dict[Limiter, int]
+    firsts: dict[Limiter, _Place]
+    """The first of each line that holds any firing."""
+
+    @property
+    def spare(self) -> int:
+        return self.free - sum(self.called.values())
 
 
 _DUE = f"""
-SELECT id, handler FROM fluentsched_limiters WHERE handler = :handler AND call_at <= :now
+SELECT id, handler, shared FROM fluentsched_limiters WHERE handler = :handler AND call_at <= :now
 ORDER BY call_at LIMIT {_MOST_VISITED}"""
 
-_LIMITER = ("id", "handler", "most", "period", "call_at")
+_SHARERS = f"""
+SELECT id, handler, shared FROM fluentsched_limiters l WHERE shared {{}} AND (
+    SELECT 1 FROM fluentsched_firings f WHERE limiter = l.id AND state = 'waiting'
+    AND late_from <= :long_ago AND {IS_FREE} LIMIT 1
+) IS NULL"""
+
+_LIMITER = ("id", "handler", "shared", "most", "period", "call_at")
 _PERMIT = ("limiter", "token", "starts", "started", "expires")
 
 # A permit counts by the period in force. One from an older store knows only when it expires.
@@ -93,11 +116,14 @@ _EXPIRY = "coalesce(started + :period, expires)"
 _STANDS = f"FROM fluentsched_permits WHERE limiter = given.value AND {_EXPIRY} > :now"
 _IN_LINE = "FROM fluentsched_firings f WHERE limiter = given.value AND state"
 _IN_ORDER = "ORDER BY priority DESC, queued_at, id"
+_PERMITS = f"""
+SELECT value, (SELECT CAST(coalesce(sum(starts), 0) AS bigint) {_STANDS}),
+       (SELECT min({_EXPIRY}) {_STANDS})
+FROM {{}} given"""
 # No permit is kept for one who was called, but must wait for another run under its key.
 _LINES = f"""
-SELECT value, (SELECT CAST(coalesce(sum(starts), 0) AS bigint) {_STANDS}),
-       (SELECT min({_EXPIRY}) {_STANDS}), (SELECT count(*) {_IN_LINE} = 'waiting' AND {IS_FREE}),
-       (SELECT priority {_IN_LINE} = 'limited' {_IN_ORDER} LIMIT 1),
+SELECT value, (SELECT count(*) {_IN_LINE} = 'waiting' AND {IS_FREE}),
+       (SELECT -priority {_IN_LINE} = 'limited' {_IN_ORDER} LIMIT 1),
        (SELECT queued_at {_IN_LINE} = 'limited' {_IN_ORDER} LIMIT 1)
 FROM {{}} given"""
 
@@ -108,8 +134,8 @@ UPDATE fluentsched_permits SET started = :now, expires = :expires
 WHERE token = :token AND limiter {}"""
 
 _FIRST_IN_LINE = f"""
-SELECT id FROM fluentsched_firings WHERE limiter = :limiter AND state = 'limited'
-{_IN_ORDER} LIMIT :most"""
+SELECT -priority, queued_at, id FROM fluentsched_firings
+WHERE limiter = :limiter AND state = 'limited' {_IN_ORDER} LIMIT :most"""
 
 _IS_EMPTY = "(SELECT 1 FROM fluentsched_firings WHERE limiter = l.id LIMIT 1) IS NULL"
 _EXPIRED = f"""
@@ -128,8 +154,9 @@ _CHANGE_RATE = (
     WHERE handler = :handler""",
     """
     UPDATE fluentsched_permits SET expires = started + :period
-    WHERE started IS NOT NULL
-      AND limiter IN (SELECT id FROM fluentsched_limiters WHERE handler = :handler)""",
+    WHERE started IS NOT NULL AND limiter IN (
+        SELECT coalesce(shared, id) FROM fluentsched_limiters WHERE handler = :handler
+    )""",
 )
 
 
@@ -138,29 +165,36 @@ def pace(sql: Sql, pacing: Pacing) -> Statements[Paced]:
     now, due = pacing.now, []
     for handler in pacing.calling:
         due.append((yield from fetch(_DUE, {"handler": handler, "now": now})))
-    limiters = {Limiter(*row) for rows in due for row in rows}
-    limiters |= {limiter for _, limiter in pacing.applicants}
-    limiters |= {permit.limiter for permit in pacing.started}
-    rates = {each: pacing.rates.get(each.handler, UNLIMITED) for each in sorted(limiters)}
-    # A limiter's row is its lock, taken in this order. It stays only if there is a line.
-    yield from _write_limiters(sql, rates, dict.fromkeys(rates, 0))
+    # A stored line may name a bucket that its handler has left, so applicants have the last word.
+    met = [Limiter(*row) for rows in due for row in rows]
+    met += [permit.limiter for permit in pacing.started]
+    met += [limiter for _, limiter in pacing.applicants]
+    rates = {each.bucket: pacing.rates.get(each.handler, UNLIMITED) for each in met}
+    # A row is a lock, and buckets come before their lines. It stays only if there is a line.
+    locks = {each.bucket: Limiter(each.bucket, each.handler) for each in met}
+    yield from _write_limiters(sql, rates, dict.fromkeys(locks.values(), 0))
+    sharers = yield from _sharers(sql, met, now)
+    limiters = {each.id: each for each in [*sharers, *met]}.values()
+    yield from _write_limiters(sql, rates, {each: 0 for each in limiters if each.id not in locks})
     yield from _date_permits(sql, pacing, rates)
-    admitted, held = yield from _judge(sql, pacing, rates)
+    admitted, held = yield from _judge(sql, pacing, rates, limiters)
 
     called, plans = 0, {}
-    for limiter, line in (yield from _lines(sql, rates, now)).items():
-        if line.first_held is not None:
-            free = rates[limiter].most - line.permits
-            called += yield from _call(sql, limiter, min(free, _MOST_CALLED) - line.called, now)
-            plans[limiter] = now + _CALL_AGAIN if free > 0 else line.first_expiry or now
+    for bucket in (yield from _buckets(sql, rates, limiters, now)).values():
+        called += yield from _call(sql, bucket, now)
+        call_at = now + _CALL_AGAIN if bucket.free > 0 else bucket.first_expiry or now
+        # Other handlers learn from its row that permits are kept for a line.
+        awaited = [each for each, count in bucket.called.items() if count and each.shared]
+        plans |= dict.fromkeys([*bucket.firsts, *awaited], call_at)
     yield from _write_limiters(sql, rates, plans)
-    if ended := [each.id for each in rates if each not in plans]:
+    if ended := list({*locks, *(each.id for each in limiters)} - {each.id for each in plans}):
         forget = f"DELETE FROM fluentsched_limiters WHERE id {sql.among('ids')}"
         yield from change(forget, {"ids": to_json(ended)})
     if called:
         yield from announce()
     has_more = any(len(rows) == _MOST_VISITED for rows in due)
-    return Paced(admitted, held, has_more and not (called or ended or held))
+    has_ended = any(each not in plans for each in limiters)
+    return Paced(admitted, held, has_more and not (called or has_ended or held))
 
 
 def apply_rates(store: Store, rates: Mapping[str, Allowance], now: int) -> bool:
@@ -199,28 +233,37 @@ def prune(store: Store, now: int) -> bool:
     return bool(is_untidy) and store.perform("many", verb)
 
 
+def _sharers(sql: Sql, limiters: Iterable[Limiter], now: int) -> Statements[list[Limiter]]:
+    """Return the lines that draw on the same buckets, unless their handlers are not answering."""
+    if not (shared := {each.shared for each in limiters if each.shared}):
+        return []
+    given = {"ids": to_json(list(shared)), "long_ago": now - START_WITHIN}
+    return [Limiter(*row) for row in (yield from fetch(_SHARERS.format(sql.among("ids")), given))]
+
+
 def _judge(
-    sql: Sql, pacing: Pacing, rates: Mapping[Limiter, Allowance]
+    sql: Sql, pacing: Pacing, rates: Mapping[str, Allowance], limiters: Iterable[Limiter]
 ) -> Statements[tuple[set[int], set[int]]]:
     """Return the ids of those that it admitted, and of those that it held."""
     now = pacing.now
-    entrants: dict[Limiter, list[Claim]] = defaultdict(list)
+    entrants: dict[str, list[tuple[Claim, Limiter]]] = defaultdict(list)
     query = _PLACES.format(sql.among("ids", "bigint"))
     ids = to_json([claim.id for claim, _ in pacing.applicants])
     rows = (yield from fetch(query, {"ids": ids})) if pacing.applicants else []
     places = defaultdict(lambda: (0, now), {id: (rank, at) for id, rank, at in rows})
     for claim, limiter in sorted(pacing.applicants, key=lambda e: (places[e[0].id], e[0].id)):
-        entrants[limiter].append(claim)
+        entrants[limiter.bucket].append((claim, limiter))
     admitted, permits, holds = set[int](), [], []
-    for limiter, line in (yield from _lines(sql, {e: rates[e] for e in entrants}, now)).items():
-        most, period = rates[limiter]
-        if chosen := _choose(entrants[limiter], places, limiter, most - line.permits, line):
+    wanted = [each for each in limiters if each.bucket in entrants]
+    for id, bucket in (yield from _buckets(sql, rates, wanted, now)).items():
+        if chosen := _choose(entrants[id], places, bucket):
             admitted |= chosen
             started = now + START_WITHIN
-            permits.append((limiter.id, pacing.token, len(chosen), started, started + period))
-        hold = partial(Key.hold_for, limiter=limiter.id)
+            permits.append((id, pacing.token, len(chosen), started, started + rates[id].period))
         holds += [
-            (ClaimRef(*each[:3]), hold) for each in entrants[limiter] if each.id not in chosen
+            (ClaimRef(*claim[:3]), partial(Key.hold_for, limiter=limiter.id))
+            for claim, limiter in entrants[id]
+            if claim.id not in chosen
         ]
     yield from sql.insert("fluentsched_permits", _PERMIT, permits)
     locked = (yield from workers.end_claims(sql, holds, now)) if holds else []
@@ -228,60 +271,69 @@ def _judge(
 
 
 def _choose(
-    entrants: list[Claim],
-    places: Mapping[int, tuple[int, int]],
-    limiter: Limiter,
-    free: int,
-    line: _Line,
+    entrants: list[tuple[Claim, Limiter]], places: Mapping[int, _Place], bucket: _Bucket
 ) -> set[int]:
-    """Those who were called come first. Others get what is spare, unless the line is ahead."""
-    called = [each.id for each in entrants if each.limiter == limiter.id][: max(free, 0)]
+    """Those who were called come first. Others get what is spare, unless a line is ahead."""
+    called = [claim.id for claim, limiter in entrants if claim.limiter == limiter.id]
+    del called[max(bucket.free, 0) :]
     ahead = [
-        each.id
-        for each in entrants
-        if each.limiter != limiter.id
-        and (line.first_held is None or places[each.id] < (-(line.priority or 0), line.first_held))
+        claim.id
+        for claim, limiter in entrants
+        if claim.limiter != limiter.id
+        and all(places[claim.id] < first for first in bucket.firsts.values())
     ]
-    return {*called, *ahead[: max(free - line.called - len(called), 0)]}
+    return {*called, *ahead[: max(bucket.spare - len(called), 0)]}
 
 
-def _lines(
-    sql: Sql, rates: Mapping[Limiter, Allowance], now: int
-) -> Statements[dict[Limiter, _Line]]:
-    lines = {}
-    for period in {rate.period for rate in rates.values()}:
-        by_id = {each.id: each for each, rate in rates.items() if rate.period == period}
-        given = {"ids": to_json(list(by_id)), "period": period, "now": now}
-        for id, *line in (yield from fetch(_LINES.format(sql.each("ids")), given)):
-            lines[by_id[id]] = _Line(*line)
-    return lines
+def _buckets(
+    sql: Sql, rates: Mapping[str, Allowance], limiters: Collection[Limiter], now: int
+) -> Statements[dict[str, _Bucket]]:
+    buckets, ids = {}, {each.bucket for each in limiters}
+    for period in {rates[id].period for id in ids}:
+        alike = to_json([id for id in ids if rates[id].period == period])
+        given = {"ids": alike, "period": period, "now": now}
+        for id, permits, expiry in (yield from fetch(_PERMITS.format(sql.each("ids")), given)):
+            buckets[id] = _Bucket(rates[id].most - permits, expiry, {}, {})
+    if by_id := {each.id: each for each in limiters}:
+        lines = yield from fetch(_LINES.format(sql.each("ids")), {"ids": to_json(list(by_id))})
+        for id, called, rank, queued_at in lines:
+            limiter = by_id[id]
+            buckets[limiter.bucket].called[limiter] = called
+            if queued_at is not None:
+                buckets[limiter.bucket].firsts[limiter] = rank, queued_at
+    return buckets
 
 
-def _date_permits(sql: Sql, pacing: Pacing, rates: Mapping[Limiter, Allowance]) -> Statements[None]:
+def _date_permits(sql: Sql, pacing: Pacing, rates: Mapping[str, Allowance]) -> Statements[None]:
     """Let permits count from now, since their runs have started."""
     groups = defaultdict(list)
     for limiter, token in pacing.started:
-        groups[token, rates[limiter].period].append(limiter.id)
+        groups[token, rates[limiter.bucket].period].append(limiter.bucket)
     for (token, period), ids in groups.items():
         given = {"token": token, "now": pacing.now, "expires": pacing.now + period}
         yield from change(_DATE_PERMITS.format(sql.among("ids")), given | {"ids": to_json(ids)})
 
 
 def _write_limiters(
-    sql: Sql, rates: Mapping[Limiter, Allowance], calls: Mapping[Limiter, int]
+    sql: Sql, rates: Mapping[str, Allowance], calls: Mapping[Limiter, int]
 ) -> Statements[None]:
-    rows = [(*limiter, *rates[limiter], call_at) for limiter, call_at in calls.items()]
-    then = """ON CONFLICT (id) DO UPDATE
-        SET most = excluded.most, period = excluded.period, call_at = excluded.call_at"""
+    rows = sorted((*limiter, *rates[limiter.bucket], at) for limiter, at in calls.items())
+    then = """ON CONFLICT (id) DO UPDATE SET shared = excluded.shared,
+        most = excluded.most, period = excluded.period, call_at = excluded.call_at"""
     yield from sql.insert("fluentsched_limiters", _LIMITER, rows, then)
 
 
-def _call(sql: Sql, limiter: Limiter, most: int, now: int) -> Statements[int]:
-    if most <= 0:
+def _call(sql: Sql, bucket: _Bucket, now: int) -> Statements[int]:
+    """Call the first of all the bucket's lines, and return how many."""
+    most = min(bucket.free, _MOST_CALLED) - sum(bucket.called.values())
+    if most <= 0 or not bucket.firsts:
         return 0
-    given = {"limiter": limiter.id, "most": most}
-    rows = yield from fetch(f"{_FIRST_IN_LINE} {sql.lock_free}", given)
+    rows: list[Sequence[int]] = []
+    for limiter in bucket.firsts:
+        given = {"limiter": limiter.id, "most": most}
+        rows += yield from fetch(f"{_FIRST_IN_LINE} {sql.lock_free}", given)
     call = f"""
         UPDATE fluentsched_firings SET state = 'waiting', late_from = :now
         WHERE id {sql.among("ids", "bigint")}"""
-    return (yield from change(call, {"ids": to_json([id for (id,) in rows]), "now": now}))
+    ids = [id for *_, id in sorted(rows)[:most]]
+    return (yield from change(call, {"ids": to_json(ids), "now": now}))

@@ -90,8 +90,13 @@ def _limiter(
             return None
         rate_key = handler.limits.rate_key
         value = rate_key(typed(handler, *read_context(claim.context))) if rate_key else None
-        name = json.dumps([claim.handler, value], sort_keys=True, default=str)
+        rate_name = handler.limits.rate_name
+        shared = None if rate_name is None else _id("shared", rate_name, value)
+        return Limiter(_id(claim.handler, value), claim.handler, shared)
     except BaseException as error:
         admissions[claim.id] = admission._replace(error=error)
         return None
-    return Limiter(digest(name), claim.handler)
+
+
+def _id(*names: object) -> str:
+    return digest(json.dumps(names, sort_keys=True, default=str))

@@ -33,6 +33,8 @@ def serve(url, journal):
     scheduler.handler(name="limited", backoff="20ms", concurrency=LIMIT)(work)
     rate = f"{RATE}/{RATE_SECONDS}s"
     scheduler.handler("paced", backoff="20ms", rate=rate, rate_key=itemgetter("account"))(work)
+    for name in "mail", "text":
+        scheduler.handler(name, rate=rate, rate_name="provider")(work)
     logging.disable(logging.ERROR)
     asyncio.run(scheduler.serve())
 

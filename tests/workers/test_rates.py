@@ -34,6 +34,20 @@ async def test_processes_share_a_rate_for_each_value(client, journal):
             assert (over - first).total_seconds() >= RATE_SECONDS
 
 
+async def test_handlers_in_several_processes_share_a_rate(client, journal):
+    names, context = ["mail", "text"] * 2 * RATE, {"seconds": 0.02, "failures": 0}
+    await client.call_many((client.now(), name, context) for name in names)
+
+    async def are_done():
+        return not await client.timers()
+
+    await until(are_done)
+    starts = sorted(run.started for run in await client.history())
+    assert len(starts) == len(names)
+    for first, over in zip(starts, starts[RATE:], strict=False):
+        assert (over - first).total_seconds() >= RATE_SECONDS
+
+
 @pytest.mark.parametrize(("delay", "seconds"), [(3, [4, 64]), (50, [111, 171])])
 async def test_a_slow_turn_does_not_crowd_the_next_start(
     scheduler, clock, monkeypatch, delay, seconds

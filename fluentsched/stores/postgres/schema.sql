@@ -170,6 +170,7 @@ CREATE TABLE fluentsched_stirs (
 CREATE TABLE fluentsched_limiters (
     id      text COLLATE "C" CONSTRAINT fluentsched_limiters_id PRIMARY KEY,
     handler text COLLATE "C" NOT NULL,
+    shared  text COLLATE "C",  -- its permits go by this in place of its id, if it has a rate_name
     most    bigint NOT NULL,
     period  bigint NOT NULL,
     call_at bigint NOT NULL
@@ -177,6 +178,7 @@ CREATE TABLE fluentsched_limiters (
 
 CREATE INDEX fluentsched_limiters_calling ON fluentsched_limiters (handler, call_at);
 CREATE INDEX fluentsched_limiters_due ON fluentsched_limiters ((call_at + 0));
+CREATE INDEX fluentsched_limiters_shared ON fluentsched_limiters (shared) WHERE shared IS NOT NULL;
 
 -- The starts that one turn was allowed under a rate limit.
 CREATE TABLE fluentsched_permits (

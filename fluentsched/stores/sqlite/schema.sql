@@ -152,6 +152,7 @@ CREATE TABLE fluentsched_stirs (id INTEGER PRIMARY KEY, lane TEXT NOT NULL) STRI
 CREATE TABLE fluentsched_limiters (
     id      TEXT PRIMARY KEY,
     handler TEXT NOT NULL,
+    shared  TEXT,  -- its permits go by this in place of its id, if it has a rate_name
     most    INTEGER NOT NULL,
     period  INTEGER NOT NULL,
     call_at INTEGER NOT NULL
@@ -159,6 +160,7 @@ CREATE TABLE fluentsched_limiters (
 
 CREATE INDEX fluentsched_limiters_calling ON fluentsched_limiters (handler, call_at);
 CREATE INDEX fluentsched_limiters_due ON fluentsched_limiters ((call_at + 0));
+CREATE INDEX fluentsched_limiters_shared ON fluentsched_limiters (shared) WHERE shared IS NOT NULL;
 
 -- The starts that one turn was allowed under a rate limit.
 CREATE TABLE fluentsched_permits (
