@@ -195,7 +195,7 @@ class Steps(ABC, Generic[C]):
         """
         plan = self._plan
         options = plan.options._replace(width=check_width(width))
-        chosen = plan.chosen if width == 1 else (*plan.chosen, "width")
+        chosen = (*plan.chosen, "width")
         return self._chain(
             plan._replace(lane=check_name(name, "lane"), options=options, chosen=chosen)
         )

@@ -16,8 +16,8 @@ from fluentsched.stores.listing import (
     TIMERS,
     handlers_in,
 )
-from fluentsched.stores.rows import HOOK_MARK
-from fluentsched.stores.statements import Statements, change
+from fluentsched.stores.rows import HOLDS_LANE, HOOK_MARK
+from fluentsched.stores.statements import Statements, change, to_json
 from fluentsched.stores.store import Store
 
 _MOST_NAMED = 10
@@ -141,6 +141,18 @@ SELECT f.run_id, f.key, f.handler, coalesce(f.zone, t.zone), f.due, f.attempts +
 FROM (SELECT * FROM fluentsched_firings WHERE {RUNNING} ORDER BY claimed, key LIMIT 1000) AS f
 LEFT JOIN fluentsched_keys t ON t.key = f.key"""
 
+# Runs hold up a lane only while it is full, and only since it last let one start.
+_FULL_LANES = f"""
+SELECT value, (
+    SELECT CASE WHEN count(*) >= (
+        SELECT width FROM fluentsched_firings WHERE state = 'in_lane' AND lane = given.value
+        ORDER BY turn, id LIMIT 1
+    ) THEN max(claimed) END
+    FROM fluentsched_firings WHERE lane = given.value AND state <> 'in_lane'
+    AND (claimed IS NOT NULL OR turn + 0 <= {HOLDS_LANE // 2})
+)
+FROM {{}} given"""
+
 _NONE_SET_AHEAD = "SELECT 1 FROM fluentsched_meta WHERE all_set_by <= {horizon:d}"
 _SET_AHEAD = """
 SELECT key FROM fluentsched_keys WHERE anchor > {horizon:d} AND coalesce(firing, 0) > 0"""
@@ -225,7 +237,17 @@ def stats(store: Store, now: int) -> Stats:
 
 
 def under_way(store: Store) -> list[UnderWay]:
-    return list(map(UnderWay._make, store.fetch(_UNDER_WAY, {"now": store.now()})))
+    runs = list(map(UnderWay._make, store.fetch(_UNDER_WAY, {"now": store.now()})))
+    if not (lanes := {run.lane for run in runs if run.next_in_lane is not None}):
+        return runs
+    rows = store.fetch(_FULL_LANES.format(store.sql.each("lanes")), {"lanes": to_json(list(lanes))})
+    full_since = {lane: at for lane, at in rows if at is not None}
+    return [
+        run._replace(next_in_lane=max(run.next_in_lane, full_since[run.lane]))
+        if run.next_in_lane is not None and run.lane in full_since
+        else run._replace(next_in_lane=None)
+        for run in runs
+    ]
 
 
 def ahead(store: Store, now: int, limit: int) -> list[str]:

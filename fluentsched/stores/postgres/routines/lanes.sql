@@ -6,13 +6,17 @@ CREATE FUNCTION fluentsched_holds_lane(turn bigint) RETURNS boolean LANGUAGE sql
     SELECT turn <= -1::bigint << 61
 $$;
 
--- Stirs those that may let another firing through, and returns whether there were any.
+-- Stirs those that may let another firing through, and returns whether there were any. One that seems
+-- empty counts too: another worker may have used up a newcomer's stir before it could see this claim.
 CREATE FUNCTION fluentsched_stir_wide(lanes text[]) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO fluentsched_stirs (lane) SELECT name FROM unnest(lanes) name WHERE (
+    INSERT INTO fluentsched_stirs (lane) SELECT name FROM unnest(lanes) name WHERE coalesce((
         SELECT width FROM fluentsched_firings WHERE state = 'in_lane' AND lane = name
         ORDER BY turn, id LIMIT 1
-    ) > 1;
+    ), (
+        SELECT width FROM fluentsched_firings WHERE lane = name AND state <> 'in_lane'
+        ORDER BY lane LIMIT 1
+    )) > 1;
     RETURN FOUND;
 END $$;
 
