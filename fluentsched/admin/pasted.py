@@ -49,7 +49,7 @@ def _take_step(start: Scheduler | Chain, name: str, call: ast.Call) -> Chain:
         values = [ast.literal_eval(each) for each in call.args]
         options = {str(each.arg): ast.literal_eval(each.value) for each in call.keywords}
     except (TypeError, ValueError):
-        if name in ("with_key", "in_lane") and isinstance(start, Chain):
+        if name in ("with_key", "in_lane", "priority") and isinstance(start, Chain):
             return start  # Their values are often variables, and move no firing.
         raise ChainError(f"write out the values in {name}(), since no code is run here") from None
     try:

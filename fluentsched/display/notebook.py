@@ -55,6 +55,8 @@ _COLUMN_TYPES = {
     "failures": "int64",
     "dropped_failures": "int64",
     "requested": "int64",
+    "priority": "int64",
+    "width": "int64",
     "paused": "bool",
     "skipping": "bool",
     "backlog": "Int64",
@@ -123,6 +125,8 @@ def timer_card(timer: Timer) -> str:
         "handler": timer.handler,
         "context": None if timer.context is None else line(repr(timer.context), _LONGEST_VALUE),
         "lane": timer.lane,
+        "width": f"{timer.width:,} at once" if timer.width > 1 else None,
+        "priority": str(timer.priority) if timer.priority else None,
         "version": timer.version,
     }
     return card(timer.key, facts(shown), _traceback(timer.error), status=timer.state)

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib import import_module
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 from uuid import uuid4
 
 import django
@@ -43,7 +43,7 @@ Status = base.TaskResultStatus
 # In an exception group's traceback, each line has a margin.
 _RAISED = re.compile(r", in _attempt\n(?:(?:  \| )?  [^|].*\n)*(?:  \| )?([\w.<>]+)")
 
-_OPTIONS = ("retries", "backoff", "max_backoff", "concurrency", "rate")
+_OPTIONS = ("retries", "backoff", "max_backoff", "concurrency", "rate", "rate_name")
 _KEYS = "task/"
 _MOST_RUNS = 1_000
 
@@ -60,6 +60,7 @@ class TaskCall(TypedDict):
     queue_name: str
     run_after: str | None
     enqueued_at: str
+    priority: NotRequired[int]
 
 
 class TaskBackend(backends.BaseTaskBackend):
@@ -68,7 +69,7 @@ class TaskBackend(backends.BaseTaskBackend):
     supports_defer = True
     supports_async_task = True
     supports_get_result = True
-    supports_priority = False
+    supports_priority = True
 
     def __init__(self, alias: str, params: dict[str, Any]) -> None:
         super().__init__(alias, params)
@@ -92,13 +93,16 @@ class TaskBackend(backends.BaseTaskBackend):
             run_after=run_after and run_after.isoformat(),
             enqueued_at=now.isoformat(),
         )
+        if task.priority:
+            call["priority"] = int(task.priority)
         if run_after and timezone.is_naive(run_after):
             run_after = timezone.make_aware(run_after, timezone.get_default_timezone())
         when = (
             scheduler.sync.at(run_after) if run_after and run_after > now else scheduler.sync.now()
         )
         result = _task_result(task, uuid4().hex, call, Status.READY)
-        when.with_key(_KEYS + result.id).call(self._handler_name(task), call)
+        when = when.priority(int(task.priority)).with_key(_KEYS + result.id)
+        when.call(self._handler_name(task), call)
         signals.task_enqueued.send(type(self), task_result=result)
         return result
 
@@ -139,7 +143,7 @@ class TaskBackend(backends.BaseTaskBackend):
         task = _declared[name]
         if task.backend == self.alias:
             return task
-        return task.using(backend=self.alias, priority=0, queue_name=min(self.queues, default=None))
+        return task.using(backend=self.alias, queue_name=min(self.queues, default=None))
 
     def _declare(self, task: Any) -> None:
         name = self._handler_name(task)
@@ -236,7 +240,12 @@ def _task_result(task: Any, id: str, call: TaskCall, status: Any, runs: Sequence
     runs = [run for run in runs if run.outcome != "skipped"]
     is_finished = status in (Status.SUCCESSFUL, Status.FAILED)
     return base.TaskResult(
-        task=replace(task, queue_name=call["queue_name"], run_after=run_after),
+        task=replace(
+            task,
+            queue_name=call["queue_name"],
+            run_after=run_after,
+            priority=call.get("priority", 0),
+        ),
         id=id,
         status=status,
         enqueued_at=_django_time(datetime.fromisoformat(call["enqueued_at"])),

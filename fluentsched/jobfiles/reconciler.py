@@ -426,16 +426,20 @@ async def _amend(scheduler: Scheduler, job: Job, chain: Chain, timer: Timer) -> 
     # `reschedule` keeps what a chain leaves out, but what a file leaves out is the default.
     chain = chain.if_missed(job.options.get("if_missed", "once"))
     chain = chain.jitter(job.options.get("jitter", "0s"))
+    chain = chain.priority(job.options.get("priority", 0))
     if timer.timezone != scheduler.timezone and not names_a_zone(chain):
         chain = chain.in_timezone(scheduler.timezone)
     is_same_handler = timer.handler == job.handler
     if is_same_handler:  # Or else what the old handler is owed would get the new one's context.
         updated = await scheduler.update(job.key, context=job.context, if_version=timer.version)
         timer = updated or timer
-    changed = await chain.reschedule(job.key, may_end=True, if_version=timer.version)
+    # Only `call` changes a lane, and the old one may not go with the new options.
+    is_same_lane = timer.lane == job.options.get("lane")
+    schedule = chain if is_same_lane else scheduler.parse(str(chain))
+    changed = await schedule.reschedule(job.key, may_end=True, if_version=timer.version)
     if changed is None or (changed.due and not changed.preview(1)):
         log.warning(_NO_FIRING, job.title)
-    elif not is_same_handler:
+    elif not (is_same_handler and is_same_lane):
         with suppress(NeverFires):  # Its last firing is overdue, and stays with the old handler.
             await chain.call(job.handler, job.context)  # The same series keeps its place.
 

@@ -39,8 +39,9 @@ _FILE: _Kinds = {"timezone": str, "dbus": str, "jobs": dict, "calendars": dict}
 _CALENDAR: _Kinds = {"base": str, "closed": object, "opened": object, "weekend": str}
 _LIMITS: _Kinds = {"timeout": str, "retries": int, "concurrency": int}
 _FILTERS: _Kinds = {"entity": str, "ancestor": str, "exclude_own": bool}
+_STEPS: _Kinds = {"if_missed": str, "jitter": str, "priority": int}
 _GOING_WITH: Mapping[str, _Kinds] = {
-    "when": {"if_missed": str, "jitter": str},
+    "when": {**_STEPS, "lane": str, "width": int},
     "event": {**_FILTERS, "batch": int, "within": str, "ack_limit": int},
     "shell": {**_LIMITS, "cwd": str, "interpreter": str, "env": dict},
     "handler": {},
@@ -262,9 +263,18 @@ def _chain(scheduler: Scheduler, table: _Table, zone: str | None) -> Chain:
         chain = scheduler.parse(table.values["when"])
         if zone is not None and not names_a_zone(chain):
             chain = chain.in_timezone(zone)
-    for key, value in table.only(_GOING_WITH["when"]).items():
+    for key, value in table.only(_STEPS).items():
         with table.blaming(key):
             chain = getattr(chain, key)(value)
+    lane = table.values.get("lane")
+    if lane is not None:
+        with table.blaming("lane"):
+            chain = chain.in_lane(lane)
+    if "width" in table.values:
+        with table.blaming("width"):
+            if lane is None:
+                raise Invalid("'width' is how many of a lane run at once, so it needs 'lane'")
+            chain = chain.in_lane(lane, table.values["width"])
     return chain
 
 

@@ -153,8 +153,15 @@ class Contract(TestCase):
         assert self.after("0s", kept).return_value == 1
         self.assertRaises(exceptions.TaskResultDoesNotExist, undone.refresh)
 
+    def test_a_priority_is_its_timers(self):
+        result = tasks.add.using(priority=7).enqueue(1)
+        assert scheduler.sync.get(f"task/{result.id}").priority == 7
+        self.after("0s", result)
+        assert tasks.add.get_result(result.id).task.priority == 7
+
     def test_what_it_does_not_support_is_refused(self):
-        for change in {"priority": 1}, {"queue_name": "other"}, {"run_after": datetime(2030, 1, 1)}:
+        naive = datetime(2030, 1, 1)
+        for change in {"priority": 101}, {"queue_name": "other"}, {"run_after": naive}:
             self.assertRaises(exceptions.TaskException, tasks.add.using, **change)
         with self.assertRaisesMessage(ImproperlyConfigured, "['retry']"):
             TaskBackend("default", {"OPTIONS": {"retry": 1}})
