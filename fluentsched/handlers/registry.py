@@ -83,6 +83,7 @@ class Registry:
         self.providers: dict[str, Function] = {}
         self.feeds: dict[str, Feed] = {}
         self.hooks: Hooks = {}
+        self.find_trace: Callable[[], str | None] | None = None
         self._hooked: dict[str, Function] = {}
         self._handlers: list[Handler] = []
         """The oldest is first. Of several with one name, the last displaces the rest."""
