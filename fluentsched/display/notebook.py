@@ -155,6 +155,7 @@ def health_card(health: Health) -> str:
         "open failures": f"{health.failures:,}" if health.failures else None,
         "late by": str(late) if late else None,
         "backlog": counted(health.backlog, "event") if health.backlog else None,
+        "silent handlers": ", ".join(health.silent) or None,
         "as of": moment(health.now),
     }
     columns = tag("div", facts(shown), _run_counts(health), kind="fs-columns")
