@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Coroutine
+from secrets import token_hex
 from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar, get_args
 
 from fluentsched.choices import CronDialect, IfExists, IfMissed
@@ -248,6 +249,19 @@ class Sentence(Steps[C]):
         ):
             instants.append(later)
         return [to_datetime(instant, zone) for instant in instants[:count] if instant < end]
+
+    def _first_firing(self, now: int, zone: str) -> int:
+        """Return when it would fire, if it were set now in a zone. This may read the store."""
+        expression = self._plan.expression
+        check_finished(expression)
+        if expression.start_delay is not None:
+            raise ChainError("@start has no time of its own, so a retry cannot wait for it")
+        zone = expression.zone or zone
+        check_start(expression, now, zone)
+        calendar = self._owner._calendar(expression.calendar)
+        first = new_series(expression, now, zone, calendar).first()
+        check_known(calendar, first, zone)
+        return first + self._plan.options.delay(token_hex(8), first)
 
     def explain(self) -> str:
         """Return the chain in English."""
