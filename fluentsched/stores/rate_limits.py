@@ -179,7 +179,7 @@ def pace(sql: Sql, pacing: Pacing) -> Statements[Paced]:
     yield from _date_permits(sql, pacing, rates)
     admitted, held = yield from _judge(sql, pacing, rates, limiters)
 
-    called, plans = 0, {}
+    called, plans = 0, dict[Limiter, int]()
     for bucket in (yield from _buckets(sql, rates, limiters, now)).values():
         called += yield from _call(sql, bucket, now)
         call_at = now + _CALL_AGAIN if bucket.free > 0 else bucket.first_expiry or now
@@ -328,10 +328,10 @@ def _call(sql: Sql, bucket: _Bucket, now: int) -> Statements[int]:
     most = min(bucket.free, _MOST_CALLED) - sum(bucket.called.values())
     if most <= 0 or not bucket.firsts:
         return 0
-    rows: list[Sequence[int]] = []
+    rows: list[tuple[int, ...]] = []
     for limiter in bucket.firsts:
         given = {"limiter": limiter.id, "most": most}
-        rows += yield from fetch(f"{_FIRST_IN_LINE} {sql.lock_free}", given)
+        rows += map(tuple, (yield from fetch(f"{_FIRST_IN_LINE} {sql.lock_free}", given)))
     call = f"""
         UPDATE fluentsched_firings SET state = 'waiting', late_from = :now
         WHERE id {sql.among("ids", "bigint")}"""

@@ -60,7 +60,7 @@ def with_tasks(project):
 
 
 def test_djangos_contract(sqlite_project):
-    assert "Ran 15 tests" in with_tasks(sqlite_project).manage("test", "shop.contract")
+    assert "Ran 16 tests" in with_tasks(sqlite_project).manage("test", "shop.contract")
 
 
 def test_the_worker_runs_what_was_committed(postgres_project):
