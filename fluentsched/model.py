@@ -85,6 +85,7 @@ class TimerDetails(NamedTuple):
     """Whether it is a repeat that stays only for its failures or requested runs."""
     requested_runs: tuple[Run, ...] = ()
     paused_at: int | None = None
+    owed: int = 0
 
 
 @dataclass(frozen=True)
@@ -188,6 +189,11 @@ class Timer(_Detailed[TimerDetails]):
     """How many of its lane may run at once."""
     progress: Any = field(default=None, hash=False)
     """What `Run.set_progress` last stored, for the firing that runs, waits to go on or failed."""
+
+    @property
+    def owed(self) -> int:
+        """How many of the `requested` runs its schedule has left behind. `withdraw` leaves them."""
+        return self._details.owed
 
     @property
     def requested_runs(self) -> tuple[Run, ...]:

@@ -11,7 +11,7 @@ from fluentsched import ChainError, Conflict, Run, Scheduler, Timer
 from fluentsched.admin.filters import full_time, identity, sentence
 from fluentsched.admin.site import Fields, Refusal
 from fluentsched.display.text import between, counted, name
-from fluentsched.display.timers import as_resumed
+from fluentsched.display.timers import as_resumed, waiting_runs
 
 if TYPE_CHECKING:
     from pendulum import DateTime
@@ -147,7 +147,7 @@ def _resumption(
     elif late:
         review.warnings.append(f"{missed} will run at once, from that of {full_time(late[0])}.")
     if timer.requested:
-        review.warnings.append(f"{counted(timer.requested, 'requested run')} will start at once.")
+        review.warnings.append(f"{waiting_runs(timer)} will start at once.")
     if timer.backlog:
         review.warnings.append(f"Its backlog, now {counted(timer.backlog, 'event')}, is delivered.")
     if not review.warnings:

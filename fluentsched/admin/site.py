@@ -25,7 +25,7 @@ from fluentsched.display.health import (
 )
 from fluentsched.display.jobs import file_of
 from fluentsched.display.text import line
-from fluentsched.display.timers import next_run
+from fluentsched.display.timers import next_run, waiting_runs
 
 if TYPE_CHECKING:
     from fluentsched.jobfiles import JobFiles
@@ -102,6 +102,7 @@ _TEMPLATES.filters.update(filters.FILTERS)
 _TEMPLATES.globals.update(link=link, charts=charts, as_seen=versions.as_seen, verdict=problems)
 _TEMPLATES.globals.update(failure_count=filters.failure_count, worst_first=filters.worst_first)
 _TEMPLATES.globals.update(is_overdue=filters.is_overdue, is_behind=is_behind, coming_run=next_run)
+_TEMPLATES.globals.update(waiting_runs=waiting_runs)
 _TEMPLATES.globals.update(served=served, is_served=is_served, stalled=stalled, concern=concern)
 
 

@@ -200,9 +200,10 @@ def show_timer(timer: Timer, forecast: Forecast, runs: list[Run], *, is_served: 
         "Paused": _text(terms) if (terms := pause_of(timer)) else None,
         "Next attempt": _firing_list([timer.retry_at]) if timer.retry_at else None,
         "Open failures": _text(f"{timer.failures:,}", "bold red") if timer.failures else None,
-        "Requested": _text(f"{counted(timer.requested, 'run')} waiting")
-        if timer.requested
+        "Requested": _text(f"{counted(asked, 'run')} waiting")
+        if (asked := timer.requested - timer.owed)
         else None,
+        "Owed": _text(f"{counted(timer.owed, 'run')} waiting") if timer.owed else None,
         "Backlog": None if timer.backlog is None else _text(counted(timer.backlog, "event")),
         "If missed": None if timer.if_missed == "once" else _text(timer.if_missed),
         "Jitter": _text(duration(timer.jitter.total_seconds())) if timer.jitter else None,

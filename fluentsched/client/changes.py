@@ -3,11 +3,18 @@
 from fluentsched.client.calendars import hold
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.calendars import Resolved
-from fluentsched.codec.changes import Remainder, beyond, retimed, standing_at
+from fluentsched.codec.changes import (
+    Remainder,
+    beyond,
+    differs_only_in_end,
+    has_same_end,
+    retimed,
+    standing_at,
+)
 from fluentsched.codec.expression_text import read_stored
 from fluentsched.codec.options import write_options
 from fluentsched.codec.plan import Plan, Template
-from fluentsched.codec.zone_changes import rezoned
+from fluentsched.codec.zone_changes import moves_with_zone, rezoned
 from fluentsched.errors import ChainError, Conflict, NeverFires
 from fluentsched.runtime.log import log
 from fluentsched.stores.firings import Key
@@ -15,6 +22,7 @@ from fluentsched.stores.rows import Schedule
 from fluentsched.stores.statements import Statements
 from fluentsched.syntax import MomentLike, read_instant, read_last_instant
 from fluentsched.timemath import to_datetime
+from fluentsched.timemath.zones import first_reached, to_wall
 
 _IN_PAUSE = "its timer was paused"
 
@@ -31,20 +39,28 @@ def reschedule(
     calendar = yield from hold(client.store.sql, plan.expression.calendar)
     new = was._replace(generation=client.new_id(), expression=plan.text, zone=zone, has_begun=False)
 
-    if rest and was.repeats and rest.expression._replace(zone=None) == _without_zone(plan):
+    if rest and was.repeats and differs_only_in_end(rest.expression, plan.expression):
+        is_same = has_same_end(rest.expression, plan.expression)
         if zone != was.zone:
             _note_reached(rest, key)
-            moved = rezoned(was, zone, calendar, new.generation, key.now)
-            key.reschedule(moved._replace(expression=_named(moved, plan)), carries=True)
-        elif timer.expression != plan.text:  # It names the zone that it had.
+            moved = rezoned(was, zone, calendar, client.new_id(), key.now)
+            text = _named(moved, plan) if is_same else moved.expression
+            _move(key, moved._replace(expression=text), calendar)
+            was, rest = key.schedule, (yield from _remainder(client, key))
+        elif is_same and timer.expression != plan.text:  # It names the zone that it had.
             timer.expression, key.is_changed = plan.text, True
-        return
-    if rest and is_series and (moved_on := retimed(rest, new, calendar, key.now)):
-        _note_reached(rest, key)
-        key.reschedule(moved_on, carries=True)
-        return
+        if is_same:
+            return
 
     try:
+        if rest and is_series:
+            if timer.skipping and not has_same_end(rest.expression, plan.expression):
+                _skip_paused(rest, key, key.now)  # A new `times` must not count them.
+            if moved_on := retimed(rest, new, calendar, key.now):
+                key.pass_over(rest.owed, rest.skipped)
+                _note_reached(rest, key)
+                _move(key, moved_on, calendar)
+                return
         new = _from_now(plan, new, calendar, key.now)
     except NeverFires:
         if not may_end:
@@ -66,6 +82,15 @@ def reschedule(
         raise NeverFires(f"this chain has no firing after {reached}, which {key.name!r} has had")
     # A one-shot that waits for a retry is itself what is being moved.
     key.reschedule(new, carries=bool(was.repeats))
+
+
+def rezone(client: StoreClient, zone: str, key: Key) -> Statements[None]:
+    """Put a timer that is no subscription in another zone."""
+    if key.record.skipping:
+        yield from _end_lapsed_pause(client, key)
+    was = key.schedule
+    calendar = yield from hold(client.store.sql, read_stored(was.expression, was.zone).calendar)
+    _move(key, rezoned(was, zone, calendar, client.new_id(), key.now), calendar)
 
 
 def skip(client: StoreClient, due: MomentLike | None, key: Key) -> Statements[None]:
@@ -122,6 +147,17 @@ def resume_by_itself(client: StoreClient, key: Key) -> Statements[None]:
         key.pause(None, None)
 
 
+def _move(key: Key, new: Schedule, calendar: Resolved) -> None:
+    """A pause moves with the firings' zone, so that it still holds the same ones."""
+    was, timer = key.schedule, key.record
+    if timer.paused and moves_with_zone(was, new, calendar):
+        timer.paused_at, timer.paused_until = (
+            None if at is None else first_reached(to_wall(at, was.zone), new.zone)
+            for at in (timer.paused_at, timer.paused_until)
+        )
+    key.reschedule(new, carries=True)
+
+
 def _end_lapsed_pause(client: StoreClient, key: Key) -> Statements[None]:
     """No worker may have come to it yet."""
     if (until := key.record.paused_until) is not None and until <= key.now:
@@ -132,7 +168,8 @@ def _skip_paused(rest: Remainder, key: Key, last: int) -> bool:
     """Return whether any firing fell in the pause. Those that were due before it are owed."""
     timer = key.record
     if timer.paused_at is not None:
-        _owe(rest, key, timer.paused_at)
+        key.skip_owed(timer.paused_at, last, _IN_PAUSE)  # A reschedule in it has left them.
+        _owe(rest, key, min(timer.paused_at, key.now))  # Another zone may have put it ahead.
     if rest.due is None or rest.due > last:
         return False
     rest.skip(last, _IN_PAUSE)

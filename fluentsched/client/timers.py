@@ -19,7 +19,6 @@ from fluentsched.codec.places import read_checkpoint
 from fluentsched.codec.plan import Plan
 from fluentsched.codec.rulebook import read_stamp
 from fluentsched.codec.typed import is_model
-from fluentsched.codec.zone_changes import rezoned
 from fluentsched.errors import ChainError
 from fluentsched.handlers.registry import Registry
 from fluentsched.model import Timer
@@ -230,11 +229,9 @@ def _update(
     if zone is None or zone == was.zone:
         return
     if was.kind == "subscription":
-        new = was._replace(zone=zone)
+        key.reschedule(was._replace(zone=zone), carries=True)
     else:
-        calendar = yield from hold(client.store.sql, read_stored(was.expression, was.zone).calendar)
-        new = rezoned(was, zone, calendar, client.new_id(), key.now)
-    key.reschedule(new, carries=True)
+        yield from changes.rezone(client, zone, key)
 
 
 def _amendable_options(key: Key) -> Options:

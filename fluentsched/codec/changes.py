@@ -2,6 +2,7 @@
 doubled. Nothing here touches a store.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
@@ -20,9 +21,11 @@ from fluentsched.codec.zone_changes import (
 from fluentsched.errors import NeverFires
 from fluentsched.runtime.clock import DAY, HOUR
 from fluentsched.stores.rows import Missed, Owed, Position, Schedule
+from fluentsched.syntax import write_expression
 from fluentsched.timemath import Checkpoint, Expression, Series, count_between
-from fluentsched.timemath.expression import After, DayRule, Fixed, Matching, Moment, Start
-from fluentsched.timemath.walls import start_of_day
+from fluentsched.timemath.expression import After, Date, DayRule, Fixed, Matching, Moment, Start
+from fluentsched.timemath.starts import locate, locate_end
+from fluentsched.timemath.walls import start_of_day, to_naive
 from fluentsched.timemath.zones import first_reached, to_wall
 
 MOST_OWED = 10_000
@@ -67,6 +70,25 @@ class Remainder:
     def is_merged(self) -> bool:
         """Whether one run stands for all the firings that are overdue."""
         return self._options.if_missed != "all"
+
+    @property
+    def first(self) -> int | None:
+        """The first firing that the series ever had."""
+        return self._endless.first() if self._endless else None
+
+    def overdue(self, now: int) -> int:
+        if self.due is None or self.due > now or self._counted is None:
+            return 0
+        return 1 + count_between(self._counted, self.due, now)[0]
+
+    def unused(self) -> int:
+        """Return how many firings `times` still allows, even if `until` does not."""
+        if self.left is not None:
+            return self.left + 1
+        if self._endless is None:
+            return 0
+        had, _ = count_between(self._endless, self._endless.first() - 1, self.schedule.due)
+        return max((self.expression.times or 0) - had, 0)
 
     def owe(self, until: int, now: int, *, was_limited: bool) -> None:
         """Take the firings up to an instant, as the runs that `if_missed` makes of them.
@@ -158,42 +180,145 @@ def beyond(new: Schedule, calendar: Resolved, reached: int | None) -> Schedule:
 
 
 def retimed(rest: Remainder, new: Schedule, calendar: Resolved, now: int) -> Schedule | None:
-    """If only the time of day differs, return the new schedule on the old one's days.
+    """If the new schedule has the old one's days, return it at the old one's place.
 
-    A start such as "9am" may fall on another day than "6pm" does, so the anchor may have to move
-    within its day.
+    Raise `NeverFires` if a new `until` or `times` leaves it no firing to come.
     """
     was, zone = rest.schedule, new.zone
     old, wanted = rest.expression, read_stored(new.expression, zone)
-    if zone != was.zone or not differs_only_in_time(old, wanted, zone):
-        return None
+    has_new_end = not has_same_end(old, wanted)
     waiting = was.due if rest.due is None else rest.due
-    day = start_of_day(to_wall(waiting, zone))
-    days = _days(old, was.anchor, zone, calendar, day)
-    midnight = start_of_day(to_wall(was.anchor, zone))
-    begins, ends = (first_reached(each, zone) for each in (midnight, midnight + DAY))
-    first = _days(old, was.anchor, zone, calendar, midnight, 1)
-    # One that keeps the first day is best, since a backfill and `reached` look back to that.
-    for anchor in sorted(
-        (was.anchor, begins, begins - 1, ends - 1),
-        key=lambda each: _days(wanted, each, zone, calendar, midnight, 1) != first,
-    ):
-        if len(set(days)) == len(days) and _days(wanted, anchor, zone, calendar, day) == days:
-            break
+    if rest.due is None and has_new_end:  # It may go on again.
+        waiting = next(_dues(old, was, calendar, max(was.due, now)), waiting)
+    if zone == was.zone and differs_only_in_end(old, wanted):
+        new, since = new._replace(anchor=was.anchor), waiting
+    elif (anchored := _on_same_days(rest, new, calendar, waiting, now)) is not None:
+        new, since = anchored, first_reached(_day_at(waiting, was.zone), zone)
     else:
         return None
-    new = new._replace(anchor=anchor)
-    firings = series_if_any(wanted._replace(times=None), anchor, zone, calendar)
-    due = firings.next_after(first_reached(day, zone) - 1) if firings else None
-    if rest.due is None or due is None:
-        return standing_at(new._replace(due=was.due), None)
-    counted = None if rest.left is None else Checkpoint(due, rest.left)
+    if wanted.until != old.until and (dated := _with_end_from_now(new, calendar, now)) != wanted:
+        if read_options(new.options).declared:  # Its text must stay that of its code.
+            return None
+        new, wanted = new._replace(expression=write_expression(dated)), dated
+
+    firings = series_if_any(wanted._replace(times=None), new.anchor, zone, calendar)
+    due = firings.next_after(since - 1) if firings else None
+    if not has_new_end:
+        if rest.due is None or due is None:
+            return standing_at(new._replace(due=was.due), None)
+        left = rest.left
+    else:
+        overdue = rest.overdue(now)
+        if firings is None or due is None or (overdue and firings.next_after(now) is None):
+            raise NeverFires(f"this chain ends before the next firing of {was.key!r}")
+        left = _left_of_new_times(rest, wanted, firings, due, overdue)
+        if left is not None and left < overdue:
+            raise NeverFires(f"{was.key!r} has had the {wanted.times} firings that this allows")
+    counted = None if left is None else Checkpoint(due, left)
     new = new._replace(due=due, ready_at=due, checkpoint=write_checkpoint(counted, new.generation))
     if (position := Remainder(new, calendar).position(new.generation)) is None:
         return None
     # One that has been put in the past was not missed, so it must not look late.
     ready_at = max(position.ready_at, min(now, waiting))
     return standing_at(new, position._replace(ready_at=ready_at))
+
+
+def _on_same_days(
+    rest: Remainder, new: Schedule, calendar: Resolved, waiting: int, now: int
+) -> Schedule | None:
+    """Anchor the new schedule so that it has the old one's local days, one firing on each."""
+    was, zone = rest.schedule, new.zone
+    old, wanted = rest.expression, read_stored(new.expression, zone)
+    has_same_steps = _untimed(_endless(old), was.zone) == _untimed(_endless(wanted), zone)
+    if not (wanted.repeats and (has_same_steps or _is_fixed_or_bare(wanted.start))):
+        return None
+    day = _day_at(waiting, was.zone)
+    days = _days(old, was, calendar, day)
+    if not days or len(set(days)) < len(days):
+        return None
+
+    def starts_sooner(each: Schedule) -> bool:
+        """Whether it has a day before the waiting one that the old schedule never had."""
+        dues = islice(_dues(wanted, each, calendar, now), _DAYS_COMPARED)
+        sooner = [found for due in dues if (found := _day_at(due, zone)) < day]
+        return bool(sooner) and not {*sooner} <= {*_days(old, was, calendar, sooner[0])}
+
+    midnight = _day_at(was.anchor, was.zone)
+    first = _days(old, was, calendar, midnight, 1)
+    # One that keeps the first day is best, since a backfill and `reached` look back to that.
+    for each in sorted(
+        _anchorings(rest, new, calendar, now),
+        key=lambda each: _days(wanted, each, calendar, midnight, 1) != first,
+    ):
+        if _days(wanted, each, calendar, day) == days and (
+            has_same_steps or not starts_sooner(each)
+        ):
+            return each
+    return None
+
+
+def _anchorings(rest: Remainder, new: Schedule, calendar: Resolved, now: int) -> Iterator[Schedule]:
+    """Count the new schedule from when the old one was set, or from its first firing.
+
+    A start such as "9am" may fall on another day than "6pm" does, so the anchor may have to move
+    within its day. That of a chain which takes its time of day from it may not.
+    """
+    was, zone = rest.schedule, new.zone
+    wanted = read_stored(new.expression, zone)
+
+    def times_of_day(anchor: int) -> set[int]:
+        dues = _dues(wanted, new._replace(anchor=anchor), calendar, anchor)
+        return {to_wall(due, zone) % DAY for due in islice(dues, 3)}
+
+    origins = [was.anchor]
+    if (first := rest.first) is not None and first <= now:
+        origins.append(first)
+    for origin in origins:
+        midnight = _day_at(origin, was.zone)
+        begins, ends = (first_reached(each, zone) for each in (midnight, midnight + DAY))
+        anchors = [origin]
+        if times_of_day(begins) & times_of_day(ends - 1):
+            anchors += begins, begins - 1, ends - 1
+        yield from (new._replace(anchor=anchor) for anchor in anchors)
+
+
+def _left_of_new_times(
+    rest: Remainder, wanted: Expression, firings: Series, due: int, overdue: int
+) -> int | None:
+    """Return how many firings the new `times` allows after `due`, which may be fewer than none."""
+    if wanted.times is None:
+        return None
+    if rest.expression.times is not None:
+        return rest.unused() + wanted.times - rest.expression.times - 1
+    if _is_fixed(wanted.start):
+        return wanted.times - count_between(firings, firings.first() - 1, due)[0]
+    return wanted.times + overdue - 1
+
+
+def _with_end_from_now(new: Schedule, calendar: Resolved, now: int) -> Expression:
+    """If "until friday" would be another day as seen from the anchor, it is given its date."""
+    wanted, zone = read_stored(new.expression, new.zone), new.zone
+    if not isinstance(until := wanted.until, Moment):
+        return wanted
+
+    def end(anchor: int) -> int:
+        start = locate(wanted.start, anchor, zone, calendar.value)
+        start = start.moved_by_each(wanted.shifts, zone, calendar.value)
+        return locate_end(until, start.instant, anchor, zone)
+
+    if end(now) == end(new.anchor):
+        return wanted
+    day = to_naive(to_wall(end(now), zone))
+    return wanted._replace(until=Moment(Date(day.year, day.month, day.day), until.time))
+
+
+def has_same_end(old: Expression, new: Expression) -> bool:
+    return (old.until, old.times) == (new.until, new.times)
+
+
+def differs_only_in_end(old: Expression, new: Expression) -> bool:
+    """Whether all but `until`, `times` and the zone is the same."""
+    return _endless(old)._replace(zone=None) == _endless(new)._replace(zone=None)
 
 
 def differs_only_in_time(old: Expression, new: Expression, zone: str) -> bool:
@@ -218,22 +343,40 @@ def _day_of(start: Start | None, zone: str) -> object:
         case After(delay):
             return delay
         case Fixed(instant):
-            return start_of_day(to_wall(instant, zone))
+            return _day_at(instant, zone)
     return start
 
 
-def _days(
-    expression: Expression,
-    anchor: int,
-    zone: str,
-    calendar: Resolved,
-    since: int,
-    most: int = _DAYS_COMPARED,
-) -> list[int]:
-    """Return the local days of the first firings from a day on, as if the series had no end."""
+def _is_fixed(start: Start | None) -> bool:
+    """Whether it is the same whenever the timer is set."""
+    match start:
+        case Fixed() | Moment(day=Date(year=int())):
+            return True
+    return False
+
+
+def _is_fixed_or_bare(start: Start | None) -> bool:
+    return _is_fixed(start) or start is None or (isinstance(start, Moment) and start.day is None)
+
+
+def _endless(expression: Expression) -> Expression:
+    return expression._replace(times=None, until=None)
+
+
+def _day_at(instant: int, zone: str) -> int:
+    return start_of_day(to_wall(instant, zone))
+
+
+def _dues(expression: Expression, of: Schedule, calendar: Resolved, after: int) -> Iterator[int]:
+    """Yield the firings after an instant, as if the series had no end."""
     with suppress(NeverFires):
-        endless = expression._replace(times=None, until=None)
-        if firings := series_if_any(endless, anchor, zone, calendar):
-            dues = islice(firings_after(firings, first_reached(since, zone) - 1), most)
-            return [start_of_day(to_wall(due, zone)) for due in dues]
-    return []
+        if firings := series_if_any(_endless(expression), of.anchor, of.zone, calendar):
+            yield from firings_after(firings, after)
+
+
+def _days(
+    expression: Expression, of: Schedule, calendar: Resolved, since: int, most: int = _DAYS_COMPARED
+) -> list[int]:
+    """Return the local days of the first firings from a day on."""
+    dues = _dues(expression, of, calendar, first_reached(since, of.zone) - 1)
+    return [_day_at(due, of.zone) for due in islice(dues, most)]

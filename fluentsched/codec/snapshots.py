@@ -70,6 +70,7 @@ def timer(
         bool(row.repeats and not row.has_series),
         tuple(_requested_run(row, each) for each in requested) if requested else (),
         row.paused_at,
+        row.owed,
     )
     return Timer(
         row.key,

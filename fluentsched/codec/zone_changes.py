@@ -88,6 +88,16 @@ def rezoned(was: Schedule, zone: str, calendar: Resolved, generation: str, now: 
     )
 
 
+def moves_with_zone(was: Schedule, new: Schedule, calendar: Resolved) -> bool:
+    """Whether a change of zone, from `was` to `new`, has kept the firings' local times."""
+    expression = read_stored(new.expression, new.zone)
+    is_local = isinstance(expression.start, Moment) or _names_a_time(expression)
+    if new.kind != "timer" or new.zone == was.zone or not is_local:
+        return False
+    is_at_same_wall = to_wall(new.due, new.zone) == to_wall(was.due, was.zone)
+    return is_at_same_wall or not _is_round_the_clock(expression, new, calendar, new.due)
+
+
 def _text(expression: Expression, zone: str) -> str:
     return write_expression(expression._replace(zone=expression.zone and zone))
 

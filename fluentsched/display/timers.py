@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
-from fluentsched.display.text import between, dated
+from fluentsched.display.text import between, counted, dated
 
 if TYPE_CHECKING:
     from pendulum import DateTime
@@ -53,6 +53,12 @@ def pause_of(timer: "Timer") -> str:
     return ", ".join([*until, "skipping its firings"] if timer.skipping else until)
 
 
+def waiting_runs(timer: "Timer") -> str:
+    """Count the runs that wait outside its series, and tell those that nobody asked for."""
+    kinds = {"requested run": timer.requested - timer.owed, "owed run": timer.owed}
+    return " and ".join(counted(n, kind) for kind, n in kinds.items() if n) or "no requested run"
+
+
 def after_retry(timer: "Timer", firings: Sequence[datetime]) -> list[datetime]:
     """A preview begins with the firing that failed, which a waiting retry stands for."""
     retry_at = timer.retry_at
@@ -66,7 +72,7 @@ def next_run(timer: "Timer", now: datetime) -> datetime | str:
     if timer.retry_at is not None:
         return timer.retry_at
     if timer.requested and not timer.error:
-        return "requested"
+        return "owed" if timer.owed == timer.requested else "requested"
     if timer.due is None:
         return "at start"
     # After `retry`, `due` is still the failed firing's own time.

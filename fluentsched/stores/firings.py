@@ -187,6 +187,16 @@ class Key:
         for missed in skipped:
             self._note_skipped(missed, timer.generation, timer.handler, timer.zone)
 
+    def skip_owed(self, since: int, last: int, why: str) -> None:
+        """Skip the owed firings after `since` and up to `last` that have not begun."""
+        skipped = {f for f in self.firings if f.is_owed and not f.begun and since < f.due <= last}
+        self.firings = [firing for firing in self.firings if firing not in skipped]
+        for firing in sorted(skipped, key=lambda f: f.due):
+            named = firing.run_id, self.name, firing.handler, self._zone(firing), firing.due
+            run = RunRow(0, *named, 0, self.now, self.now, "skipped", why, "")
+            self.history.append((run._replace(missed=1), 0, 0))
+            self.is_changed = True
+
     def go_on_from(self, position: Position | None) -> None:
         """Put the series further on, or end it. A firing that has begun goes on beside it."""
         series, id = self.series, None

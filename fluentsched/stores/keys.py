@@ -46,6 +46,11 @@ coalesce(
 )
 FROM fluentsched_keys t WHERE key {{}}"""
 
+_OWED_IN_PAUSE = """
+SELECT id FROM fluentsched_firings f
+WHERE key {} AND alone = 0 AND state = 'queued' AND purpose = 'retry'
+  AND due > (SELECT paused_at FROM fluentsched_keys WHERE key = f.key)"""
+
 _PAST_THE_KEPT = f"""
 FROM fluentsched_firings WHERE key = {{}} AND failed_at IS NOT NULL
 ORDER BY failed_at DESC, id DESC LIMIT {{}} OFFSET {TRACEBACKS_KEPT}"""
@@ -109,6 +114,13 @@ class Keys(dict[str, Key]):
             rows += yield from fetch(_SAMPLES.format(sql.among("keys")), given)
             known = {id for firings in self._firings.values() for id in firings}
             yield from self._read({id for row in rows for id in row} - known)
+
+    def read_owed_in_pauses(self) -> Statements[None]:
+        """Also read the owed firings that fell in a pause which stands, since it may skip them."""
+        if paused := [name for name, key in self.items() if key.timer and key.timer.paused]:
+            statement = _OWED_IN_PAUSE.format(self._sql.among("keys"))
+            ids = {id for (id,) in (yield from fetch(statement, {"keys": to_json(paused)}))}
+            yield from self._read(ids - {id for name in paused for id in self._firings[name]})
 
     def count_changes(self) -> None:
         """Give each timer that a caller has changed a new version."""

@@ -103,6 +103,8 @@ END"""
 
 _FAILURES = "SELECT count(*) FROM fluentsched_firings WHERE key = t.key AND failed_at IS NOT NULL"
 
+_OWED = f"SELECT count(*) {_OTHERS} AND {_IS_REQUESTED} AND purpose = 'retry' AND failed_at IS NULL"
+
 _READ = f"""
 SELECT t.key, t.kind, t.generation, t.handler, t.expression, t.zone, t.anchor, t.repeats, t.options,
        t.lane, t.rules, t.context, coalesce(s.due, t.due), s.checkpoint, {STATE}, t.paused,
@@ -110,7 +112,8 @@ SELECT t.key, t.kind, t.generation, t.handler, t.expression, t.zone, t.anchor, t
        {_unless_alone(_FAILURES, "0")},
        {_unless_alone(f"SELECT count(*) {_OTHERS} AND {_IS_REQUESTED}", "0")},
        coalesce((SELECT 1 FROM fluentsched_declarations WHERE key = t.key), 0), s.id IS NOT NULL,
-       t.version, t.paused_at, t.paused_until, t.skipping, {_unless_alone(_PROGRESS)}
+       t.version, t.paused_at, t.paused_until, t.skipping, {_unless_alone(_PROGRESS)},
+       {_unless_alone(_OWED, "0")}
 FROM {TIMERS} WHERE t.kind <> 'ended' AND t.key """
 
 _REQUESTED = f"""

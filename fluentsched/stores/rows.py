@@ -148,6 +148,11 @@ class FiringRecord:
     progress: str | None = None
 
     @property
+    def is_owed(self) -> bool:
+        """Whether its series has left it behind, and it waits for its run."""
+        return self.purpose == "retry" and self.state != "running" and not self.is_failure
+
+    @property
     def has_begun(self) -> bool:
         return bool(self.begun) or self.state == "running"
 
@@ -520,6 +525,7 @@ class TimerRow(NamedTuple):
     paused_until: int | None = None
     skipping: int = False
     progress: str | None = None
+    owed: int = 0
     listed_at: int | None = None
     """The due time by which it was put on its page."""
 

@@ -198,13 +198,14 @@ def rehearse(
     sql: Sql, name: str, version: str | None, now: int, edit: Edit
 ) -> Statements[TimerRow | None]:
     """Return the timer as `edit` would leave it, but with the version that it has now."""
-    _, key = yield from _load(sql, name, now, version)
+    found, key = yield from _load(sql, name, now, version)
     if key is None:
         return None
-    [row], before = (yield from listing.read(sql, [name])), list(key.firings)
+    yield from found.read_owed_in_pauses()
+    [row], owed = (yield from listing.read(sql, [name])), sum(f.is_owed for f in key.firings)
     yield from edit(key)
     new = key.schedule
-    added = sum(each.purpose != "series" and each not in before for each in key.firings)
+    added = sum(each.is_owed for each in key.firings) - owed
     shared: dict[str, Any] = {name: getattr(new, name) for name in {*new._fields} & {*row._fields}}
     shared["generation"] = row.generation  # It is part of the version, and of a checkpoint.
     shared["checkpoint"] = new.checkpoint and new.checkpoint.replace(new.generation, row.generation)
@@ -217,6 +218,7 @@ def rehearse(
         state="scheduled" if is_revived or is_resumed else row.state,
         has_series=key.series is not None,
         requested=row.requested + added,
+        owed=row.owed + added,
     )
 
 
@@ -272,6 +274,7 @@ def _checked(found: keys.Keys, name: str, version: str | None) -> Key | None:
 def _amend(found: keys.Keys, edit: Edit) -> Statements[int]:
     """A timer keeps its failures and requests, even those that were not read with it."""
     formers = {key.name: key.record.generation for key in found.that_are_set()}
+    yield from found.read_owed_in_pauses()
     for name in formers:
         yield from edit(found[name])
     moved = [

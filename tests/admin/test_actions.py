@@ -90,6 +90,18 @@ async def test_a_backfill_counts_its_future_firings(start, end, future, client, 
     assert (await scheduler.get("tick")).requested == 0
 
 
+async def test_an_owed_run_is_not_offered_for_withdrawal(client, scheduler, runs, clock):
+    await scheduler.every("1day").with_key("k").call("note")
+    await scheduler.pause("k")
+    await clock.advance("1day")
+    await scheduler.every("1year").reschedule("k")
+    text = text_of(await client.get("/timer?key=k"))
+    assert ("1 owed run waiting" in text, "Withdraw" in text) == (True, False)
+    await scheduler.backfill("k", "2026-01-01", "2026-12-31")
+    text = text_of(await client.get("/timer?key=k"))
+    assert ("1 requested run and 1 owed run waiting" in text, "Withdraw" in text) == (True, True)
+
+
 class Jobs:
     def __init__(self, fault=None):
         self.fault, self.written = fault, []

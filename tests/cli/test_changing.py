@@ -41,6 +41,19 @@ def test_skip(cli, clock):
     assert "is a one-shot" in cli("skip", "once").refusal()
 
 
+async def test_a_paused_timer_says_what_is_skipped_owed_and_next(cli, clock):
+    cli("add", "every 1day at 9am", "report", "--key", "a")
+    cli("pause", "a")
+    assert "Skipped: Fri 2027-01-01 09:00:00 UTC" in cli("skip", "a").out
+    await clock.jump("2days")
+    shown = cli("reschedule", "a", "every monday at 5pm", "--dry-run").out
+    assert "Also waiting: 1 owed run" in shown
+    assert "Once resumed: Mon 2027-01-04 17:00:00 UTC" in shown
+    cli("reschedule", "a", "every monday at 5pm")
+    shown = cli("show", "a").out
+    assert ("Owed" in shown, "Requested" in shown) == (True, False)
+
+
 def test_a_pause_that_ends_and_skips(cli, clock, monkeypatch):
     cli("add", "every 1day at 9am", "report", "--key", "a")
     terms = "until Mon 2027-02-01 00:00:00 UTC, skipping its firings"

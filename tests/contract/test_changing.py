@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+from itertools import permutations
 
 import pytest
 
@@ -57,6 +58,88 @@ async def test_a_new_time_of_day_keeps_days_and_count(scheduler, clock, runs, ol
     await scheduler.parse(new).reschedule("k")
     await clock.advance("20days")
     assert days(runs) == expected
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("cron 0 9 1 * *", "every 1st at 6pm", ["Jan 1 09:00", "Feb 1 18:00"]),
+        ("every 1st at 6pm", "cron 0 9 1 * *", ["Jan 1 09:00", "Feb 1 09:00"]),
+        ("every 1st at 9am", "every 1st at 6pm in America/Lima", ["Jan 1 09:00", "Feb 1 18:00"]),
+        ("every 1st at 6pm", "every 1st at 9am in Asia/Tokyo", ["Jan 1 09:00", "Feb 1 09:00"]),
+        ("cron 0 9 1 * *", "cron 0 18 1 * * until 2027-06-01", ["Jan 1 09:00", "Feb 1 18:00"]),
+        ("cron 0 9 1 * *", "now every 1month", ["Jan 1 09:00", "Jan 1 10:00", "Feb 1 10:00"]),
+        ("on 2027-06-01 every 1week", "every 1week at 6pm times 1", ["Jan 1 18:00"]),
+        ("on 2027-06-01 every 1day", "on 2027-01-05 every 1day times 1", ["Jan 5 00:00"]),
+    ],
+)
+async def test_the_days_tell_whether_it_keeps_its_place(scheduler, clock, runs, old, new, expected):
+    await plan(scheduler, old)
+    await clock.advance("10h")
+    await scheduler.parse(new).reschedule("k")
+    await clock.advance("40days")
+    assert days(runs) == expected
+
+
+@pytest.mark.parametrize("new", ["every 1month at 6pm", "on 2027-01-31 at 6pm every 1month"])
+@pytest.mark.parametrize("old", ["now every 1month", "on 2027-01-31 at 9am every 1month"])
+async def test_a_monthly_plan_keeps_the_31st_at_another_hour(scheduler, clock, runs, old, new):
+    await clock.jump("30days 9h" if old.startswith("now") else "2days")
+    await plan(scheduler, old)
+    await clock.advance("28days 1h" if old.startswith("now") else "56days 10h")
+    await scheduler.parse(new).reschedule("k")
+    await clock.advance("40days")
+    assert days(runs) == ["Jan 31 09:00", "Feb 28 09:00", "Mar 31 18:00"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("every 1day", "every 1day until 2027-01-06", [2, 3, 5, 6]),
+        ("every 1day", "every 1day until wednesday", [2, 3, 5, 6]),
+        ("every 1day", "every 1day until tomorrow", NeverFires),
+        ("every 1day", "every 1day times 2", [2, 3, 5, 6]),
+        ("every 1day times 3", "every 1day times 5", [2, 3, 5, 6, 7]),
+        ("every 1day times 5", "every 1day at 6pm times 3", [2, 3, 5]),
+        ("every 1day times 5", "every 1day times 2", NeverFires),
+        ("now every 1day times 4", "now every 1day times 5", [1, 2, 3, 5, 6]),
+        ("now every 1day", "now every 1day until 2027-01-05 in Asia/Tokyo", [1, 2, 3, 5]),
+        ("on 2027-01-02 every 1day", "on 2027-01-02 every 1day times 5", [2, 3, 5, 6]),
+    ],
+)
+async def test_a_new_end_keeps_the_place_and_a_skip(scheduler, clock, runs, old, new, expected):
+    await plan(scheduler, old)
+    await clock.advance("2days 1h")
+    before = await scheduler.skip("k")
+    if expected is NeverFires:
+        with pytest.raises(NeverFires):
+            await scheduler.parse(new).reschedule("k")
+        assert await scheduler.get("k") == before
+    else:
+        await scheduler.parse(new).reschedule("k")
+        await clock.advance("20days")
+        assert [run.due.day for run in runs] == expected
+
+
+async def test_a_new_end_is_read_from_now(scheduler, clock, runs):
+    await plan(scheduler, "every 1day")
+    await clock.advance("9days 1h")
+    timer = await scheduler.parse("every 1day until tuesday").reschedule("k")
+    assert [each.day for each in timer.preview()] == [11, 12]
+
+
+async def test_the_last_run_may_extend_its_plan(scheduler, clock):
+    dues = []
+
+    @scheduler.handler
+    async def note(run):
+        dues.append(run.due.day)
+        if len(dues) == 2:
+            await scheduler.now().every("1day").times(4).reschedule("k")
+
+    await plan(scheduler, "now every 1day times 2")
+    await clock.advance("1week")
+    assert dues == [1, 2, 3, 4]
 
 
 async def test_a_new_time_keeps_the_day_of_a_series_set_between_the_two(scheduler, clock, runs):
@@ -214,6 +297,19 @@ async def test_a_deploy_that_moves_the_hour_bills_once(open_scheduler, url, cloc
     assert months == [1, 2]
 
 
+async def test_a_deploy_may_end_a_series_before_its_next_firing(open_scheduler, url, clock):
+    dues = []
+    for text, span in ("cron 0 9 1 * *", "12h"), ("every 1st at 6pm until 2027-01-20", "40days"):
+        async with open_scheduler(url, clock=clock) as scheduler:
+
+            @scheduler.parse(text)
+            async def invoices(run):
+                dues.append(run)
+
+            await clock.advance(span)
+    assert days(dues) == ["Jan 1 09:00"]
+
+
 async def test_a_dry_run_stores_nothing(scheduler, clock, runs):
     await plan(scheduler, "every 1day times 5")
     await outage(scheduler, clock, "25h")
@@ -223,7 +319,7 @@ async def test_a_dry_run_stores_nothing(scheduler, clock, runs):
     assert await scheduler.backfill("k", "2027-01-01", "2027-01-03", dry_run=True) == 2
     assert await scheduler.get("k") == before
     real = await chain.reschedule("k", if_version=shown.version)
-    assert (shown.preview(), shown.requested) == (real.preview(), 1)
+    assert (shown.preview(), shown.requested, shown.owed) == (real.preview(), 1, 1)
 
 
 async def test_a_dry_run_shows_that_a_pause_is_over(scheduler, clock, runs):
@@ -290,6 +386,42 @@ async def test_a_reschedule_in_a_skipping_pause_owes_nothing(scheduler, clock, r
     await scheduler.pause("k", skip=True)
     await clock.advance("2days")
     assert (await scheduler.every("1year").reschedule("k")).requested == 0
+
+
+@pytest.mark.parametrize("verb", ["update", "reschedule", "retime"])
+@pytest.mark.parametrize("zones", [*permutations(["America/New_York", "Asia/Tokyo"])])
+async def test_a_pause_moves_with_the_zone(scheduler, clock, runs, zones, verb):
+    old, new = zones
+    await plan(scheduler, f"cron 0 9 2 * * in {old}")
+    await clock.advance("29h" if old == "America/New_York" else "15h")  # Midnight on the 2nd.
+    await scheduler.pause("k", until="2027-03-02", skip=True)
+    if verb == "update":
+        await scheduler.update("k", timezone=new)
+    else:
+        hour = 8 if verb == "retime" else 9
+        await scheduler.parse(f"cron 0 {hour} 2 * * in {new}").reschedule("k")
+    await clock.advance("100days")
+    assert [run.due.month for run in runs] == [3, 4]
+
+
+async def test_a_pause_stays_where_the_firings_do(scheduler, runs):
+    await plan(scheduler, "every 1day")
+    await scheduler.pause("k", until="2027-03-01", skip=True)
+    before = await scheduler.get("k")
+    assert (await scheduler.update("k", timezone="Asia/Tokyo")).paused_until == before.paused_until
+
+
+async def test_resume_skips_what_a_reschedule_in_the_pause_left_owed(scheduler, clock, runs):
+    await plan(scheduler, "every 1day")
+    await outage(scheduler, clock, "25h")
+    await scheduler.pause("k")
+    await clock.jump("4days")
+    await scheduler.every("1year").reschedule("k")
+    await scheduler.resume("k", skip=True)
+    await scheduler.start()
+    await clock.advance("1day")
+    assert days(runs) == ["Jan 2 00:00"]
+    assert await skipped(scheduler) == [f"Jan {day} 00:00" for day in (3, 4, 5, 6)]
 
 
 async def test_resume_may_skip_what_pause_did_not_say_to(scheduler, clock, runs):

@@ -270,6 +270,9 @@ class Model(Undecided):
             return True
         if plan.kind == "daily" and plan._replace(span=timer.plan.span) == timer.plan:
             self._retime(timer, plan)
+        elif timer.repeats and plan.kind == timer.plan.kind and plan.period == timer.plan.period:
+            if not self._recount(timer, plan):
+                return "NeverFires"
         else:
             self._begin_anew(timer, plan)
             if not self._series(key):
@@ -289,11 +292,50 @@ class Model(Undecided):
         if due is not None:  # It is not late for having been put in the past.
             self._add(timer, SERIES, due + shift).ready_at = max(due + shift, min(due, self.now))
 
+    def _recount(self, timer, plan):
+        """The series keeps its place under another `times`, unless that leaves none to come."""
+        trial = deepcopy(self)
+        if not trial._go_on_under(trial.timers[timer.key], plan):
+            return False
+        return self._go_on_under(timer, plan)
+
+    def _go_on_under(self, timer, plan):
+        due, was, period = self._next_to_begin(timer), timer.plan, plan.period
+        if timer.is_skipping:
+            self._skip_owed(timer, self.now)
+            due = self._skip(timer, self._owe(timer, due, timer.paused_at), self.now)
+        overdue = len(timer.firings(due, self.now)) if due is not None else 0
+        if due is None:  # It had run out, and goes on from now.
+            left, due = 0, self.now + 1 + (timer.first - self.now - 1) % period
+            due = max(due, timer.first + (was.times + timer.skipped) * period)
+        elif was.times:
+            left = was.times + timer.skipped - (due - timer.first) // period
+        if plan.times:
+            left = left + plan.times - was.times if was.times else plan.times + overdue
+            if left <= overdue:
+                return False
+            timer.skipped = (due - timer.first) // period + left - plan.times
+        shift = plan.span - was.span
+        self._leave_series(timer)
+        self._leave_triggers(timer)
+        timer.plan, timer.first = plan, timer.first + shift
+        timer.passed = max(timer.passed, max(timer.passed, timer.reached) + shift)
+        self._add(timer, SERIES, due + shift).ready_at = max(due + shift, min(due, self.now))
+        return True
+
+    def _skip_owed(self, timer, last):
+        for each in self._of(timer.key, WAITING):
+            is_owed = each.purpose == RETRY and not (each.has_begun or each.failure)
+            if is_owed and timer.paused_at < each.due <= last:
+                self.firings.remove(each)
+                self._note_skip(timer.key)
+
     def _begin_anew(self, timer, plan):
         series = self._series(timer.key)
         if timer.repeats:
             due = self._next_to_begin(timer)
             if timer.is_skipping:
+                self._skip_owed(timer, self.now)
                 due = self._skip(timer, self._owe(timer, due, timer.paused_at), self.now)
             self._owe(timer, due, self.now)
         elif series and series.state == RUNNING:
@@ -471,6 +513,8 @@ class Model(Undecided):
     def _end_pause(self, timer, skips, end):
         """A firing at the instant that it began is owed, and one at its end is not in it."""
         due = self._next_to_begin(timer)
+        if skips:
+            self._skip_owed(timer, end - 1)
         if skips and due is not None and timer.firings(max(due, timer.paused_at + 1), end - 1):
             due = self._owe(timer, due, timer.paused_at)
             self._leave_series(timer, self._skip(timer, due, end - 1))

@@ -26,13 +26,14 @@ from fluentsched.cli.options import (
 from fluentsched.cli.output import BadInput, Failure
 from fluentsched.display.health import is_served
 from fluentsched.display.text import counted, dated, relative
-from fluentsched.display.timers import forecast, pause_of
+from fluentsched.display.timers import forecast, pause_of, waiting_runs
 
 if TYPE_CHECKING:
     from fluentsched import Timer
 
 
 _SHOWN_IN_DETAIL = 5
+_SHOWN_ONCE_RESUMED = 3
 
 KeyArgument = Annotated[str, typer.Argument(metavar="KEY", help="A key, as ls shows it.")]
 
@@ -203,8 +204,15 @@ def reschedule(
     """
     with opened(url) as scheduler:
         chain = scheduler.sync.parse(expression)
-        timer = chain.reschedule(key, dry_run=dry_run, if_version=version)
-    _report("Would reschedule" if dry_run else "Rescheduled", existing(timer, key), as_json)
+        timer = existing(chain.reschedule(key, dry_run=dry_run, if_version=version), key)
+        now = scheduler.sync.health().now if timer.state == "paused" else None
+    _report("Would reschedule" if dry_run else "Rescheduled", timer, as_json)
+    if now and not as_json:
+        missed, firings = forecast(timer, now, _SHOWN_ONCE_RESUMED)
+        if missed:
+            output.say(missed)
+        for due in firings:
+            output.say(f"Once resumed: {dated(due)}")
 
 
 def update(
@@ -344,6 +352,10 @@ def skip(
         timer = scheduler.sync.skip(key, if_version=version)
     if timer:
         _report("Skipped a firing of", timer, as_json)
+        # Once a firing has begun, `due` is that one and not the one that was skipped.
+        is_next = before and before.state != "running" and not (before.retry_at or before.error)
+        if is_next and before and before.due and timer.due and not as_json:
+            output.say(f"Skipped: {dated(before.due)}, so it goes on from {dated(timer.due)}")
         return
     existing(before, key)
     if as_json:
@@ -408,7 +420,7 @@ def _report(verb: str, timer: "Timer", as_json: bool) -> None:
     elif timer.due:
         output.say(f"Next: {dated(timer.due)}, {relative(timer.due)}")
     if timer.requested:
-        output.say(f"Also waiting: {counted(timer.requested, 'run')}")
+        output.say(f"Also waiting: {waiting_runs(timer)}")
 
 
 def _verb(before: "Timer | None", after: "Timer", if_exists: IfExists) -> str:
