@@ -31,6 +31,7 @@ from fluentsched.stores.rows import (
     version_of,
     weight_of,
 )
+from fluentsched.stores.traces import without_trace
 
 LOST = "its worker died or lost its lease"
 REPLACED = "its timer was replaced before it was tried again"
@@ -105,12 +106,8 @@ class Key:
     def update(self, handler: str, context: str, options: str, lane: str | None) -> None:
         """Change what the timer runs, and keep its place."""
         timer = self.record
-        if (timer.handler, timer.context, timer.options, timer.lane) == (
-            handler,
-            context,
-            options,
-            lane,
-        ):
+        before = timer.handler, timer.context, without_trace(timer.options), timer.lane
+        if before == (handler, context, without_trace(options), lane):
             return
         timer.handler, timer.context, timer.options, timer.lane = handler, context, options, lane
         self.is_changed = True
