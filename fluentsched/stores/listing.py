@@ -70,13 +70,13 @@ def _unless_alone(query: str, otherwise: str = "NULL") -> str:
     return f"CASE WHEN s.alone = 1 THEN {otherwise} ELSE ({query}) END"
 
 
+_NEWEST_FAILURE = """FROM fluentsched_firings
+    WHERE key = t.key AND failed_at IS NOT NULL AND (t.kind = 'timer' OR purpose = 'batch')
+    ORDER BY failed_at DESC, id DESC LIMIT 1"""
+
 _ERROR = f"""CASE WHEN s.id IS NOT NULL THEN coalesce(s.error, s.failure) ELSE coalesce(
     (SELECT max(error) {_OTHERS} AND state IN {ACTIVE}),
-    (
-        SELECT failure FROM fluentsched_firings
-        WHERE key = t.key AND failed_at IS NOT NULL AND (t.kind = 'timer' OR purpose = 'batch')
-        ORDER BY failed_at DESC, id DESC LIMIT 1
-    )
+    (SELECT failure {_NEWEST_FAILURE})
 ) END"""
 
 _RETRY_AT = f"""
@@ -88,13 +88,10 @@ _NEXT_REQUEST = f"""
     AND purpose IN ('trigger', 'retry', 'backfill') ORDER BY ready_at, id LIMIT 1"""
 
 # That of the run under way, or of a firing that waits to go on, or of the one that failed it.
-_PROGRESS = f"""CASE WHEN {STATE} = 'failed' THEN (
-    SELECT progress FROM fluentsched_firings WHERE key = t.key AND failed_at IS NOT NULL
-    ORDER BY failed_at DESC, id DESC LIMIT 1
-) ELSE (
-    SELECT progress {_OTHERS} AND state IN {ACTIVE} AND detached IS NULL
-    ORDER BY state <> 'running', progress IS NULL, ready_at, id LIMIT 1
-) END"""
+_PROGRESS = f"""CASE WHEN s.state = 'running' THEN s.progress ELSE coalesce((
+    SELECT progress {_OTHERS} AND state IN {ACTIVE} AND progress IS NOT NULL AND detached IS NULL
+    ORDER BY state <> 'running', id LIMIT 1
+), CASE WHEN s.id IS NULL THEN (SELECT progress {_NEWEST_FAILURE}) ELSE s.progress END) END"""
 
 _BACKLOG = f"""CASE WHEN t.kind = 'subscription' THEN
     (SELECT count(*) FROM fluentsched_deliveries WHERE subscription = t.key)
