@@ -208,6 +208,8 @@ def show_timer(timer: Timer, forecast: Forecast, runs: list[Run], *, is_served: 
         "If missed": None if timer.if_missed == "once" else _text(timer.if_missed),
         "Jitter": _text(duration(timer.jitter.total_seconds())) if timer.jitter else None,
         "Lane": _text(timer.lane) if timer.lane else None,
+        "Width": _text(f"{timer.width:,} at once") if timer.width > 1 else None,
+        "Priority": _text(str(timer.priority)) if timer.priority else None,
         "Context": None if timer.context is None else _json(timer.context),
         "Version": _text(timer.version, "dim"),
         "On resuming": _text(forecast.missed) if forecast.missed else None,

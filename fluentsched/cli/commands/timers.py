@@ -161,6 +161,12 @@ def add(
     lane: Annotated[
         str | None, typer.Option(metavar="NAME", help="Run in turn with this lane's timers.")
     ] = None,
+    width: Annotated[
+        int, typer.Option(metavar="N", help="How many of --lane may run at once.")
+    ] = 1,
+    priority: Annotated[
+        int, typer.Option(metavar="N", help="From -100 to 100. The higher goes first.")
+    ] = 0,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
@@ -171,12 +177,15 @@ def add(
       fluentsched add "0 2 * * *" backup --tz Europe/Paris
     """
     data = read_json(context, "--context")
+    if lane is None and width != 1:
+        raise BadInput("--width is that of a lane, so it needs --lane")
     with opened(url, create=True, zone=zone) as scheduler:
         chain = scheduler.sync.parse(expression).if_missed(if_missed).jitter(jitter)
+        chain = chain.priority(priority)
         if key is not None:
             chain = chain.with_key(key, if_exists)
         if lane is not None:
-            chain = chain.in_lane(lane)
+            chain = chain.in_lane(lane, width)
         chain.preview(1)  # One that never fires is refused before a store is made for it.
         before = None if key is None else scheduler.sync.get(key)
         timer = chain.call(handler, data)
