@@ -17,6 +17,7 @@ from fluentsched.client.roster import look_for_workers
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec import snapshots
 from fluentsched.codec.calendars import UNNAMED, Resolved, version_of
+from fluentsched.codec.options import check_traceparent
 from fluentsched.codec.plan import Plan, Template
 from fluentsched.errors import FluentschedError, StoreError
 from fluentsched.handlers.registry import Registry
@@ -27,6 +28,7 @@ from fluentsched.runtime.threads import pause
 from fluentsched.stores import calendars
 from fluentsched.stores.external import ExternalTransaction
 from fluentsched.stores.rows import NewTimer
+from fluentsched.stores.traces import with_trace
 
 _MOST_REMEMBERED = 10_000
 
@@ -108,7 +110,10 @@ class Setter:
 
     def _cast(self, template: Template, handler: str, context: Any) -> NewTimer:
         text = self._registry.write_context(handler, context, makes_key=template.derives_key)
-        return template.cast(handler, text, self._client.new_id())
+        new = template.cast(handler, text, self._client.new_id())
+        if (find_trace := self._registry.find_trace) and (traceparent := find_trace()):
+            return new._replace(options=with_trace(new.options, check_traceparent(traceparent)))
+        return new
 
     async def _catch_up(self, used: Resolved, external: ExternalTransaction | None) -> bool:
         """Follow a `set_calendar` that came between reading and writing. Return whether one did."""
