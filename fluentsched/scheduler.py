@@ -156,6 +156,7 @@ class Scheduler(Steps[Chain]):
         retry_on: Exceptions | None = None,
         max_backoff: DurationLike | None = None,
         keep_result: bool = False,
+        process: bool = False,
         rate_name: str | None = None,
         expect_success: DurationLike | None = None,
     ) -> Callable[[F], F]: ...
@@ -173,6 +174,7 @@ class Scheduler(Steps[Chain]):
         retry_on: Exceptions | None = None,
         max_backoff: DurationLike | None = None,
         keep_result: bool = False,
+        process: bool = False,
         rate_name: str | None = None,
         expect_success: DurationLike | None = None,
     ) -> F | Callable[[F], F]:
@@ -191,6 +193,8 @@ class Scheduler(Steps[Chain]):
             retry_on: The exceptions that are retried. By default all are.
             max_backoff: The longest wait before a retry.
             keep_result: Keep the JSON that it returns, as `Run.result` in history.
+            process: Run this plain function in a child process, which a timeout or `cancel`
+                kills. It needs the extra `process`.
             rate_name: Handlers that give the same name draw on one `rate`.
             expect_success: Health fails once this long has passed with no success.
         """
@@ -206,10 +210,12 @@ class Scheduler(Steps[Chain]):
             keep_result,
             rate_name,
             expect_success,
+            process=process,
         )
 
         def register(function: F) -> F:
-            self._registry.add(function, None if callable(name) else name, limits)
+            added = self._registry.add(function, None if callable(name) else name, limits)
+            added.scheduler = self if process else None
             self._service.handlers_changed()
             return function
 

@@ -25,6 +25,7 @@ class Limits:
     retry_on: tuple[type[BaseException], ...]
     max_backoff: int | None
     keep_result: bool
+    process: bool
     rate_name: str | None
     expect_success: int | None
 
@@ -41,6 +42,7 @@ def read_limits(
     keep_result: bool = False,
     rate_name: str | None = None,
     expect_success: DurationLike | None = None,
+    process: bool = False,
 ) -> Limits:
     limits = Limits(
         retries=check_count(retries, "retries", least=0),
@@ -52,6 +54,7 @@ def read_limits(
         retry_on=_read_exceptions(BaseException if retry_on is None else retry_on),
         max_backoff=None if max_backoff is None else read_duration(max_backoff).nominal_micros,
         keep_result=keep_result,
+        process=process,
         rate_name=None if rate_name is None else check_name(rate_name, "rate_name"),
         expect_success=None
         if expect_success is None
@@ -59,6 +62,8 @@ def read_limits(
     )
     if concurrency is not None:
         check_count(concurrency, "concurrency", least=1)
+    if not isinstance(process, bool):
+        raise ChainError(f"process is True or False, not {process!r:.60}; see concurrency")
     if limits.timeout == 0:
         raise ChainError("a timeout of zero would end every run; for none, pass timeout=None")
     if limits.expect_success == 0:

@@ -34,6 +34,11 @@ class Handler:
         self.origin = Origin(function)
         self.limits = limits
         self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+        if limits.process and self.is_async:
+            raise ChainError(f"handler {name!r} is async, but process=True is for a plain def")
+        self.is_async |= limits.process  # The worker awaits its process in a task.
+        self.scheduler: object = None
+        """With `process=True`, it stands in for the scheduler of a chain that comes back."""
         self.annotation: ContextAnnotation | None = None
         self.bind(provided)
         self.plans: list[tuple[Plan, str]] = []
@@ -43,6 +48,10 @@ class Handler:
 
     def bind(self, provided: Container[str]) -> None:
         binding = bind(self.name, self.function, provided)
+        if self.limits.process:
+            from fluentsched.handlers.pickling import check_sendable  # It needs an extra.
+
+            check_sendable(self.name, self.function, binding)
         context = binding.parameters.get("context")
         if context is None or context.annotation is context.empty:
             self.annotation = None

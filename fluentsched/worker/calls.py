@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AsyncExitStack, ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.type_names import Names
@@ -21,6 +21,9 @@ from fluentsched.timemath import to_datetime
 from fluentsched.worker.attempt import Attempt
 from fluentsched.worker.live_run import LiveRun, as_the_caller_can
 
+if TYPE_CHECKING:
+    from fluentsched.worker.processes.pool import Pool
+
 Given = dict[Argument | Provided, Any]
 
 _YIELD = "it must yield once where the handler is to run, or return a context manager"
@@ -32,6 +35,11 @@ class Caller:
         self._client = client
         self._registry = registry
         self._loop = asyncio.get_running_loop()
+        self._pools: dict[Handler, Pool] = {}
+
+    def close(self) -> None:
+        for pool in self._pools.values():
+            pool.close()
 
     def in_task(self, attempt: Attempt) -> Awaitable[object]:
         if self._registry.wrappers or attempt.handler.binding.provided:
@@ -101,10 +109,19 @@ class Caller:
         for argument in parameters:
             if argument not in given and isinstance(argument, str):
                 given[argument] = self._argument(attempt, argument)
+        if handler.limits.process:
+            return self._pool(handler).call(attempt, given)
         if not keywords:
             return handler.function(*map(given.get, positional))
         named = {name: given[each] for name, each in keywords.items()}
         return handler.function(*map(given.get, positional), **named)
+
+    def _pool(self, handler: Handler) -> "Pool":
+        from fluentsched.worker.processes.pool import Pool  # It needs an extra.
+
+        if handler not in self._pools:
+            self._pools[handler] = Pool(handler.limits.concurrency)
+        return self._pools[handler]
 
     def _argument(self, attempt: Attempt, argument: Argument) -> Any:
         claim = attempt.firing.claim

@@ -283,6 +283,7 @@ class RunningWorker:
         finally:
             self._retired.set()
             self._lease.wake.set()
+            self._runner.close()
         await follow(self.stopped)
 
     def _keep_lease(self) -> None:

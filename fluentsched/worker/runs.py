@@ -70,6 +70,9 @@ class Runner:
             if attempt.firing.claim.id in ids and attempt.interruption != "cancelled":
                 attempt.interrupt("cancelled")
 
+    def close(self) -> None:
+        self._caller.close()
+
     def cut_off_all(self) -> None:
         """Settle the runs whose threads are about to end with the process."""
         attempts = list(self.under_way)
