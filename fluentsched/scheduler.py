@@ -12,6 +12,7 @@ from fluentsched.choices import Kind, Outcome, State
 from fluentsched.client import (
     calendars,
     changes,
+    erasure,
     events,
     export,
     failures,
@@ -34,6 +35,7 @@ from fluentsched.handlers.signature import Function
 from fluentsched.model import Calendar, Event, FailureGroup, Health, Run, Runs, Tally, Timer, Timers
 from fluentsched.runtime import forks
 from fluentsched.runtime.clock import Clock
+from fluentsched.stores.erasure import Subject
 from fluentsched.stores.rows import Selection
 from fluentsched.stores.store import Store
 from fluentsched.stores.url import make_store, resolve_url
@@ -664,6 +666,26 @@ class Scheduler(Steps[Chain]):
     ) -> int:
         """End the timers that pass the filters, of which one is required. Return how many."""
         return await timers.remove_all(self._client, self._some(prefix, handler), connection)
+
+    async def forget(
+        self,
+        *,
+        key: str | None = None,
+        prefix: str | None = None,
+        entity: str | None = None,
+        connection: object = None,
+    ) -> int:
+        """Erase all that any of these names, of which one is required. Return how many rows went.
+
+        A run under way is cancelled, and leaves no record. On SQLite this rewrites the file.
+
+        Args:
+            key: A timer, with its firings, failures and history, and the hooks' calls about it.
+            prefix: The same for each key that begins with this.
+            entity: The events about it or below it, in every backlog and batch.
+            connection: The application's open transaction. A worker then rewrites the file.
+        """
+        return await erasure.forget(self._client, Subject(key, prefix, entity), connection)
 
     async def retry_all(
         self,

@@ -58,6 +58,7 @@ class SyncScheduler(Steps[SyncChain]):
     delete_calendar = _blocking(Scheduler.delete_calendar)
     unschedule = _blocking(Scheduler.unschedule)
     unschedule_all = _blocking(Scheduler.unschedule_all)
+    forget = _blocking(Scheduler.forget)
     update = _blocking(Scheduler.update)
     pause = _blocking(Scheduler.pause)
     resume = _blocking(Scheduler.resume)

@@ -271,6 +271,14 @@ def unbatched_events(url):
     return [json.loads(event)[-1] for event in events]
 
 
+def every_row(url):
+    listed = "SELECT name FROM sqlite_master WHERE type = 'table'"
+    if url.startswith("postgresql://"):
+        listed = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
+    tables = sorted(_column(url, listed))
+    return [row for table in tables for row in execute(url, f"SELECT * FROM {table} ORDER BY 1")]
+
+
 def dedupe_count(url):
     return _count(url, DEDUPES)
 

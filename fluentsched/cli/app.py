@@ -11,6 +11,7 @@ from fluentsched.cli import output
 from fluentsched.cli.commands import (
     calendars,
     crontabs,
+    erasure,
     events,
     export,
     failures,
@@ -35,6 +36,7 @@ _PANELS: dict[str, dict[str, Callable[..., None]]] = {
     "Change": {
         "add": timers.add,
         "rm": timers.rm,
+        "forget": erasure.forget,
         "pause": timers.pause,
         "resume": timers.resume,
         "skip": timers.skip,

@@ -11,6 +11,7 @@ from fluentsched.codec.events import check_ancestors, read_events, write_event
 from fluentsched.model import Event
 from fluentsched.stores.external import ExternalTransaction
 from fluentsched.stores.rows import NewEvent
+from fluentsched.stores.store import dedupe_digest
 from fluentsched.syntax import topics
 
 
@@ -36,7 +37,7 @@ async def publish(
     type, entity, _, status, source, data = draft
     ancestors = check_ancestors(draft.ancestors)
     if dedupe is not None:
-        check_name(dedupe, "dedupe value")
+        dedupe = dedupe_digest(check_name(dedupe, "dedupe value"))
     external = client.external(connection)
     await ready(external)
     now = client.now()

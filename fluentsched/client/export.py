@@ -98,6 +98,7 @@ class _Reader:
             "backlog_of": partial(export_lines.read_delivery, subscriptions=self._subscriptions),
             "declaration_of": export_lines.read_declaration,
             "dedupe": export_lines.read_dedupe,
+            "dedupe_sha256": export_lines.read_dedupe_digest,
             "rate_limit": export_lines.read_starts,
             "expectation_of": export_lines.read_expectation,
             "note": export_lines.read_note,

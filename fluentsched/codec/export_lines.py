@@ -41,6 +41,7 @@ from fluentsched.stores.export import (
     Starts,
 )
 from fluentsched.stores.rows import NO_INSTANT, Declared, NewTimer, RunRow, StoredCalendar
+from fluentsched.stores.store import dedupe_digest
 from fluentsched.syntax import Interest, read_duration, read_expression, read_instant, read_zone
 from fluentsched.timemath import Checkpoint, Expression, to_datetime
 
@@ -126,7 +127,7 @@ def _records(row: Exported) -> Iterator[Record]:
                 superseded=json.loads(superseded),
             )
         case Dedupe(value, at):
-            yield {"dedupe": value, "at": _instant(at)}
+            yield {"dedupe_sha256": value, "at": _instant(at)}
         case Starts(limiter, token, starts, started, expires):
             window = _given(started=started and _instant(started), expires=_instant(expires))
             yield {"rate_limit": limiter, "token": token, "starts": starts} | window
@@ -497,7 +498,16 @@ def read_declaration(record: Record) -> Declared:
 
 def read_dedupe(record: Record) -> Dedupe:
     _check_fields(record, {"dedupe", "at"}, required=("at",))
-    return Dedupe(check_name(record["dedupe"], "dedupe value"), _read_instant(record["at"], "UTC"))
+    value = check_name(record["dedupe"], "dedupe value")
+    return Dedupe(dedupe_digest(value), _read_instant(record["at"], "UTC"))
+
+
+def read_dedupe_digest(record: Record) -> Dedupe:
+    _check_fields(record, {"dedupe_sha256", "at"}, required=("at",))
+    digest = check_name(record["dedupe_sha256"], "digest")
+    if len(digest) != 64 or digest.strip("0123456789abcdef"):
+        raise ChainError(f"dedupe_sha256 is 64 lowercase hex digits, not {digest!r:.70}")
+    return Dedupe(digest, _read_instant(record["at"], "UTC"))
 
 
 def read_starts(record: Record) -> Starts:

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from fluentsched.stores.declarations import FILE_NOTE
+
 if TYPE_CHECKING:
     from fluentsched.model import Timer
 
-NOTE_PREFIX = "fluentsched:file:"
+NOTE_PREFIX = FILE_NOTE
 
 
 def file_of(timer: "Timer", notes: Mapping[str, Any]) -> str | None:

@@ -1,5 +1,6 @@
 """What code has declared, and the notes in which job files keep the same."""
 
+import json
 from collections.abc import Callable, Sequence
 
 from fluentsched.stores import history, keys, timers, workers
@@ -30,7 +31,16 @@ UPDATE fluentsched_declarations AS d SET anchor = coalesce(
 )
 WHERE key {}"""
 
-NOTES = f"SELECT name, value FROM fluentsched_notes WHERE name <> '{history.SETTING}'"
+FILE_NOTE = "fluentsched:file:"
+"""The name of a job file's note begins with this."""
+
+ERASURE_NOTE = "fluentsched:erasure"
+"""This note stands from an erasure until the file has been scrubbed."""
+
+NOTES = f"""
+SELECT name, value FROM fluentsched_notes
+WHERE name NOT IN ('{history.SETTING}', '{ERASURE_NOTE}')"""
+_FILE_NOTES = "SELECT name, value FROM fluentsched_notes WHERE name BETWEEN :first AND :last"
 _NOTE = """
 INSERT INTO fluentsched_notes (name, value) VALUES (:name, :value)
 ON CONFLICT (name) DO UPDATE SET value = excluded.value"""
@@ -82,3 +92,13 @@ def notes(store: Store) -> dict[str, str]:
 def set_note(name: str, value: str | None) -> Statements[None]:
     """Keep a text under a name or, with None, drop it."""
     yield from change(_UNNOTE if value is None else _NOTE, {"name": name, "value": value})
+
+
+def forget_jobs(sql: Sql, is_forgotten: Callable[[str], bool]) -> Statements[None]:
+    """Take some keys out of job files' notes."""
+    names = {"first": FILE_NOTE, "last": f"{FILE_NOTE}~"}
+    for name, text in (yield from fetch(f"{_FILE_NOTES} {sql.lock}", names)):
+        note = json.loads(text)
+        jobs = {key: job for key, job in note["jobs"].items() if not is_forgotten(key)}
+        if jobs != note["jobs"]:
+            yield from set_note(name, json.dumps(note | {"jobs": jobs}) if jobs else None)

@@ -121,7 +121,7 @@ ORDER BY purpose <> 'trigger' OR begun = 1, begun = 0, purpose = 'backfill', due
 _UNDER_WAY = f"""
 SELECT run_id, key, handler, coalesce(zone, (SELECT zone FROM fluentsched_keys WHERE key = f.key)),
        due, attempts + 1, claimed, worker, cancel_requested, size, progress
-FROM fluentsched_firings f WHERE {RUNNING} AND purpose <> 'hook' {{}}
+FROM fluentsched_firings f WHERE {RUNNING} AND purpose <> 'hook' AND key <> '' {{}}
 ORDER BY claimed, key LIMIT :limit"""
 
 QUEUES = ("state = 'waiting' AND priority = 0", "state = 'waiting' AND priority <> 0")

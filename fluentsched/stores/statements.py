@@ -110,6 +110,9 @@ class Sql(ABC):
     run_of_key: str
     """The condition by which history's index finds the runs of the key `{}`."""
 
+    runs_by_key = "TRUE"
+    """What that index needs besides any other condition on the key."""
+
     newest_run_of_key: str
     """The order in which that index gives them, newest first."""
 
@@ -157,6 +160,10 @@ class Sql(ABC):
 
     def tell(self, keys: Iterable[str]) -> Statements[None]:
         """Tell other processes that wait for them that these keys' firings may have ended."""
+        yield from ()
+
+    def note_erasure(self) -> Statements[None]:
+        """Note that the bytes of deleted rows must not stay, for `Store.scrub`."""
         yield from ()
 
     def can_hold(self, value: object) -> bool:

@@ -4,6 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from hashlib import sha256
 from typing import Literal, TypeVar
 
 from fluentsched.errors import StoreError
@@ -42,6 +43,11 @@ EndHint = Callable[[list[str] | None], None]
 
 Dump = tuple[str, Callable[..., None]]
 """A query, and what takes the columns of each of its rows."""
+
+
+def dedupe_digest(value: str) -> str:
+    """Return what is stored of a dedupe value, which may name someone. This is a stored format."""
+    return sha256(value.encode()).hexdigest()
 
 
 class Unavailable(StoreError):
@@ -144,6 +150,10 @@ class Store(ABC):
     @abstractmethod
     def sweep(self, now: int, max_age: int, max_rows: int) -> bool:
         """Prune one step of history, and say whether there may be more."""
+
+    def scrub(self) -> None:
+        """Overwrite the bytes of deleted rows, if an erasure has asked for that and we can."""
+        return
 
     @abstractmethod
     def watch(self, on_change: Hint, until: threading.Event) -> None:

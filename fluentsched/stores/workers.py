@@ -46,6 +46,12 @@ _SET_PROGRESS = """
 UPDATE fluentsched_firings SET progress = :progress, alone = 0
 WHERE id = :id AND (token = :token) IS TRUE RETURNING id"""
 
+REVOKED = "!"
+"""`forget` puts this before a claim's token, so that nothing of its run is stored any more."""
+
+NO_KEY = ""
+"""The key of a run that is still under way, though its own key has been forgotten."""
+
 _Step = Callable[[Key, FiringRecord], None]
 
 
@@ -106,11 +112,23 @@ def end_claims(
     locked = (yield from _locked(sql, skipped)) if skipped else []
     free = [claim for claim, _ in steps if claim.key in found or claim.key.startswith(HOOK_MARK)]
     yield from found.read({claim.id for claim in free}.difference(locked))
+    unknown = []
     for claim, step in steps:
-        if (key := found.get(claim.key)) and (firing := key.claimed(claim.id, claim.token)):
+        key = found.get(claim.key)
+        if key and (firing := key.claimed(claim.id, revoked(claim.token))):
+            key.hand_back(firing)  # The rest of its batch is still to be handled.
+            firing.cancel_requested = 0
+        elif key and (firing := key.claimed(claim.id, claim.token)):
             step(key, firing)
+        else:
+            unknown.append(claim)
     yield from found.save(announces=False)
+    yield from _drop_forgotten(sql, unknown)
     return locked
+
+
+def revoked(token: str) -> str:
+    return REVOKED + token.removeprefix(REVOKED)
 
 
 def reap(sql: Sql, now: int, real_now: int) -> Statements[int]:
@@ -175,12 +193,26 @@ def _locked(sql: Sql, ids: Sequence[int]) -> Statements[list[int]]:
     among = sql.among("ids", "bigint")
     query = f"""
         SELECT id, (SELECT 1 FROM fluentsched_keys WHERE key = f.key) FROM fluentsched_firings f
-        WHERE id {among} AND purpose <> 'hook' AND token IS NOT NULL"""
+        WHERE id {among} AND purpose <> 'hook' AND token IS NOT NULL AND key <> '{NO_KEY}'"""
     rows = yield from fetch(query, {"ids": to_json(ids)})
     if stray := [id for id, has_key in rows if not has_key]:
         drop = f"DELETE FROM fluentsched_firings WHERE id {among}"
         yield from change(drop, {"ids": to_json(stray)})
     return [id for id, has_key in rows if has_key]
+
+
+def _drop_forgotten(sql: Sql, claims: Sequence[ClaimRef]) -> Statements[None]:
+    """Delete what `forget` has left of these runs."""
+    if not claims:
+        return
+    drop = f"""
+        DELETE FROM fluentsched_firings WHERE id {sql.among("ids", "bigint")}
+        AND (key = '{NO_KEY}' AND token {sql.among("tokens")}) IS TRUE RETURNING lane"""
+    given = {
+        "ids": to_json([claim.id for claim in claims]),
+        "tokens": to_json([revoked(claim.token) for claim in claims]),
+    }
+    yield from keys.stir(sql, (lane for (lane,) in (yield from fetch(drop, given))))
 
 
 def _abandon_starts(sql: Sql, now: int) -> Statements[None]:

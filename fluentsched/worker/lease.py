@@ -48,7 +48,10 @@ class Lease:
         try:
             self._client.state_history()
             self._uphold_hooks()
-            held = self._store.heartbeat(beat)
+            held = [
+                claim._replace(token=claim.token.removeprefix(workers.REVOKED))
+                for claim in self._store.heartbeat(beat)
+            ]
             if void := [claim for claim in held if claim.token in self.void_tokens]:
                 verb = partial(workers.hand_back, self._store.sql, void, self._client.now())
                 self._store.perform("worker", verb)

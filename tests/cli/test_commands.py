@@ -126,6 +126,17 @@ async def test_publishing_fills_a_backlog(cli, store):
     assert "Backlog  1 event\n" in cli("show", "s").out
 
 
+async def test_someone_is_forgotten(cli, store):
+    await store.subscribe("order").with_key("s").call("ship")
+    await store.publish("order", entity="7")
+    for key in "a", "7:b", "c":
+        await store.after("1h").with_key(key).call("ship")
+    assert "say whom to forget" in cli("forget").refusal()
+    assert "cannot be empty" in cli("forget", "--prefix", "").refusal()
+    assert cli("forget", "a", "--prefix", "7:", "--entity", "7").out == "Erased 5 rows\n"
+    assert [(timer.key, timer.backlog) for timer in await store.timers()] == [("c", None), ("s", 0)]
+
+
 async def test_a_missing_key_does_not_stop_the_others(cli, store):
     await store.after("1h").with_key("k").call("h")
     assert cli("rm", "gone", "k") == (1, "Removed k\n", "error: no timer has the key 'gone'\n")

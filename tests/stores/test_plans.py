@@ -22,7 +22,7 @@ from tests.stores.verbs import UNINDEXED, Tour
 COPIES = 600
 """How many rows there are of each kind. A statement that reads half as many has gone astray."""
 
-COUNTING = [health._COUNTS, health._OLDEST_EVENTS]
+COUNTING = [health._COUNTS, health._OLDEST_EVENTS, "VACUUM"]
 """These are about all the rows that they read."""
 
 AUTO_EXPLAIN = {

@@ -16,8 +16,12 @@ from fluentsched.worker import chores
 Steps = AsyncIterator[str]
 """It takes a step, and then yields its name. A step that only prepares has the empty name."""
 
-UNINDEXED = "history(handler=, since=), with few matches", "failures(error=), with few matches"
-"""These filters have no index, so the search goes on until the page is full."""
+UNINDEXED = (
+    "history(handler=, since=), with few matches",
+    "failures(error=), with few matches",
+    "forget(entity=)",
+)
+"""These filters have no index, so the search goes on until the page is full or the rows end."""
 
 
 class Tour:
@@ -71,7 +75,7 @@ class Tour:
         for part in (
             *(self._setting, self._changing, self._listing, self._running, self._failing),
             *(self._steering_a_run, self._events, self._calendars, self._in_a_transaction),
-            self._upkeep,
+            *(self._forgetting, self._upkeep),
         ):
             async for name in part():
                 yield name
@@ -326,6 +330,28 @@ class Tour:
         yield "triggering a subscription"
         await s.every("1day").with_key("my/a").call("work")
         yield "call, replacing a subscription"
+
+    async def _forgetting(self) -> Steps:
+        """On SQLite each also rewrites the file."""
+        s = self.scheduler
+        self._began.clear()
+        self._may_end.clear()
+        await s.subscribe("mine").in_batches(2).with_key("my/subscription").call("elsewhere")
+        await s.publish("mine", entity="me")
+        await s.now().with_key("my/failed").call("give-up")
+        await self._run()
+        await s.now().in_lane("mine").with_key("my/running").call("hang")
+        running = asyncio.create_task(self._run())
+        await self._began.wait()
+        yield ""
+        assert await s.forget(entity="me") == 1
+        yield UNINDEXED[2]
+        assert await s.forget(key="my/failed")
+        yield "forget(key=)"
+        assert await s.forget(prefix="my/")
+        yield "forget(prefix=)"
+        await running
+        yield "a run that has been forgotten"
 
     async def _calendars(self) -> Steps:
         s = self.scheduler

@@ -31,6 +31,9 @@ _PAGE_BYTES = 1_024
 _LOG_BYTES = 4 << 20
 # A look at the log slows its next sync by a sixth, so not every commit has one.
 _LOG_LOOK_SECONDS = 0.02
+# A log that is being read cannot be emptied, and a reader may take any time.
+_EMPTYING_SECONDS = 1.0
+_ANY_WRITE = "UPDATE fluentsched_meta SET rowid = rowid + 1"
 _CACHE_KIB = 8 << 10
 _LOAD_CACHE_KIB = 24 << 10
 
@@ -84,6 +87,27 @@ class Database:
             if _code(error.__cause__) == sqlite3.SQLITE_READONLY:
                 self._disconnect()  # What was opened read-only stays so, even once the file is not.
             raise
+
+    def rewrite(self) -> None:
+        """Write the file anew and empty its log, so that no deleted row's bytes stay in either.
+
+        `secure_delete` would not do: it misses the copies that a page keeps when it is rebalanced.
+        """
+
+        def vacuum(connection: sqlite3.Connection) -> None:
+            self._set_synced(connection, True)
+            try:
+                connection.execute("PRAGMA temp_store = FILE")  # The copy is as large as the store.
+                connection.execute("VACUUM")
+            finally:
+                connection.execute("PRAGMA temp_store = MEMORY")
+
+        if self.path == MEMORY:
+            return
+        self._use(self._writer, vacuum)
+        deadline = time.monotonic() + _EMPTYING_SECONDS
+        while not self._use(self._writer, self._empty_log) and time.monotonic() < deadline:
+            time.sleep(_BUSY_NAP)
 
     def glance(self, work: Work[T]) -> T:
         """A quick read on the writing connection, whose cache is warm."""
@@ -187,20 +211,37 @@ class Database:
                     connection.execute("ROLLBACK")
 
     def _checkpoint_if_due(self, connection: sqlite3.Connection) -> None:
-        """Copy a long log into the file, while a second connection keeps every writer out.
+        if (now := time.monotonic()) < self._next_log_look:
+            return
+        self._next_log_look = now + _LOG_LOOK_SECONDS
+        if self._log_size() > _LOG_BYTES:
+            self._checkpoint(connection)
+
+    def _empty_log(self, connection: sqlite3.Connection) -> bool:
+        """The first write after a checkpoint cuts the log back. Return whether ours was that."""
+        size = min(self._log_size(), _LOG_BYTES)
+        self._checkpoint(connection)
+        try:
+            connection.execute("PRAGMA journal_size_limit = 0")
+            self._transact(connection, lambda db: db.execute(_ANY_WRITE))
+        finally:
+            connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
+        return self._log_size() < size
+
+    def _log_size(self) -> int:
+        logs = (name for name in self._writer.files if name.endswith("-wal"))
+        return sum(map(os.path.getsize, logs))
+
+    def _checkpoint(self, connection: sqlite3.Connection) -> None:
+        """Copy the log into the file, while a second connection keeps every writer out.
 
         Before SQLite 3.51.3, a checkpoint loses commits if another connection starts the log over
         just as it begins. Automatic ones take no write lock, and even a FULL one goes on without.
         """
-        if (now := time.monotonic()) < self._next_log_look:
-            return
-        self._next_log_look = now + _LOG_LOOK_SECONDS
-        logs = (name for name in self._writer.files if name.endswith("-wal"))
-        if any(size > _LOG_BYTES for size in map(os.path.getsize, logs)):
-            uri = f"{Path(self.path).absolute().as_uri()}?mode=rw"
-            with closing(sqlite3.connect(uri, timeout=_BUSY_NAP, uri=True)) as guard:
-                guard.execute("BEGIN IMMEDIATE")
-                connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        uri = f"{Path(self.path).absolute().as_uri()}?mode=rw"
+        with closing(sqlite3.connect(uri, timeout=_BUSY_NAP, uri=True)) as guard:
+            guard.execute("BEGIN IMMEDIATE")
+            connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def _connect(self) -> tuple[sqlite3.Connection, Files]:
         if sqlite3.sqlite_version_info < OLDEST_SQLITE:
@@ -225,7 +266,8 @@ class Database:
             # A log that starts over is cut back to this, so its size says when it is long again.
             connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
             connection.execute("PRAGMA fullfsync = ON")  # On macOS a plain fsync stops short.
-            if version < VERSION:  # It sorts whole tables, which must not be done in memory.
+            # It sorts whole tables, which must not be done in memory.
+            if version < VERSION or schema.has_plain_dedupes(connection.execute):
                 self.migrated_from = self._transact(
                     connection, lambda db: schema.migrate(db.execute, self.path)
                 )

@@ -6,8 +6,13 @@ from collections.abc import Iterator
 from fluentsched.runtime.clock import system_now
 from fluentsched.stores import schema
 from fluentsched.stores.external import Execute
+from fluentsched.stores.store import dedupe_digest
 
 _SCHEMA = ["schema.sql"]
+
+# SQLite has no digest function, so an upgrade's script only marks the old values.
+_PLAIN_DEDUPES = "FROM fluentsched_dedupes WHERE value > 'plain:'"
+_ADD_DEDUPE = "INSERT OR REPLACE INTO fluentsched_dedupes (value, at) VALUES (?, ?)"
 
 
 def script(version: int) -> str:
@@ -34,7 +39,14 @@ def migrate(execute: Execute, path: str) -> int | None:
     for step in schema.scripts(__package__, version, _SCHEMA):
         for statement in _statements(step):
             execute(statement, ())
+    if has_plain_dedupes(execute):
+        for value, at in execute(f"DELETE {_PLAIN_DEDUPES} RETURNING value, at", ()).fetchall():
+            execute(_ADD_DEDUPE, (dedupe_digest(value.removeprefix("plain:")), at))
     return version if version < schema.VERSION else None
+
+
+def has_plain_dedupes(execute: Execute) -> bool:
+    return bool(execute(f"SELECT 1 {_PLAIN_DEDUPES} LIMIT 1", ()).fetchall())
 
 
 def _statements(script: str) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """What SQLite says in its own way: lists, rows in bulk, and new timers."""
 
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -8,7 +9,7 @@ from math import nan
 from sqlite3 import Connection
 from typing import Any, Literal
 
-from fluentsched.stores import keys
+from fluentsched.stores import declarations, keys
 from fluentsched.stores.rows import LISTED_AT, NewEvent, NewTimer, standing_of, weight_of
 from fluentsched.stores.sqlite.events import publish
 from fluentsched.stores.statements import (
@@ -57,7 +58,8 @@ _TAKEN = "SELECT key FROM fluentsched_keys WHERE +rowid <= :last AND key {}"
 
 
 class SqliteSql(Sql):
-    run_of_key = f"key = {{}} AND {_STRETCH} IN ({_STRETCHES})"
+    runs_by_key = f"{_STRETCH} IN ({_STRETCHES})"
+    run_of_key = f"key = {{}} AND {runs_by_key}"
     newest_run_of_key = f"{_STRETCH} DESC, id DESC"
     same_tally = "ON CONFLICT"
 
@@ -111,6 +113,10 @@ class SqliteSql(Sql):
 
     def publish(self, events: Sequence[NewEvent]) -> Statements[list[str]]:
         return publish(events)
+
+    def note_erasure(self) -> Statements[None]:
+        """Each has a value of its own, so that a scrub does not clear the note of a later one."""
+        return declarations.set_note(declarations.ERASURE_NOTE, os.urandom(8).hex())
 
     def _taken(self, timers: Sequence[NewTimer], added: int) -> Statements[set[str]]:
         """Return the keys that were there before. Those just added have the highest rowids."""

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from fluentsched.errors import StoreError
 from fluentsched.runtime.clock import DAY, MINUTE, system_now
 from fluentsched.stores import external, timers
+from fluentsched.stores.declarations import ERASURE_NOTE
 from fluentsched.stores.history import ADD_TO_TALLY
 from fluentsched.stores.listing import RUNNING
 from fluentsched.stores.rows import (
@@ -69,6 +70,7 @@ _FORGET = """
 DELETE FROM fluentsched_dedupes WHERE value IN (
     SELECT value FROM fluentsched_dedupes WHERE at <= ? LIMIT ?
 )"""
+_ERASURE = f"FROM fluentsched_notes WHERE name = '{ERASURE_NOTE}'"
 
 
 class SqliteStore(Store):
@@ -159,7 +161,15 @@ class SqliteStore(Store):
             forgotten = db.execute(_FORGET, (now - DEDUPE_SPAN, SWEEP_STEP)).rowcount
             return SWEEP_STEP in (pruned, forgotten)
 
-        return self._database.write(work, synced=False)
+        if not (has_more := self._database.write(work, synced=False)):
+            self.scrub()  # An erasure in the application's transaction leaves that to us.
+        return has_more
+
+    def scrub(self) -> None:
+        if noted := self._database.glance(lambda db: list(db.execute(f"SELECT value {_ERASURE}"))):
+            self._database.rewrite()
+            clear = f"DELETE {_ERASURE} AND value = ?"
+            self._database.write(lambda db: db.execute(clear, noted[0]), synced=False)
 
     def watch(self, on_change: Hint, until: threading.Event) -> None:
         seen, pause = None, _BUSY_WATCH_SECONDS

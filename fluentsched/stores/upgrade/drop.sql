@@ -3,6 +3,7 @@ DROP INDEX fluentsched_firings_merging;
 DROP VIEW fluentsched_old_runs;
 DROP VIEW fluentsched_old_failures;
 DROP TABLE fluentsched_old_calendars;
+DROP TABLE fluentsched_old_dedupes;
 DROP TABLE fluentsched_editions;
 DROP TABLE fluentsched_old_notes;
 DROP TABLE fluentsched_old_permits;

@@ -7,3 +7,7 @@ DROP TABLE fluentsched_notes;
 DROP TABLE fluentsched_permits;
 DROP TABLE fluentsched_workers;
 DROP TABLE IF EXISTS fluentsched_limiters;
+
+-- Dedupe values come back as digests.
+CREATE TABLE fluentsched_old_dedupes AS SELECT * FROM fluentsched_dedupes;
+DELETE FROM fluentsched_dedupes;

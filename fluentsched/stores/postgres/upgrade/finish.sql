@@ -1,3 +1,6 @@
+INSERT INTO fluentsched_dedupes (value, at)
+SELECT encode(sha256(convert_to(value, 'UTF8')), 'hex'), at FROM fluentsched_old_dedupes;
+
 DO $$BEGIN PERFORM fluentsched_mend_sequences(); END$$;
 ANALYZE fluentsched_keys, fluentsched_firings;
 
