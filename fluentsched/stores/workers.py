@@ -144,6 +144,12 @@ def reap(sql: Sql, now: int, real_now: int) -> Statements[int]:
     return len(orphans) - len(locked)
 
 
+def has_lapsed(store: Store) -> bool:
+    """Whether any worker's lease has run out."""
+    query = "SELECT 1 FROM fluentsched_workers WHERE expires <= :now LIMIT 1"
+    return bool(store.fetch(query, {"now": store.now()}))
+
+
 def leave(sql: Sql, worker: str, now: int) -> Statements[None]:
     yield from change("DELETE FROM fluentsched_workers WHERE id = :id", {"id": worker})
     yield from _abandon_starts(sql, now)

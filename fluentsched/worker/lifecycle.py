@@ -221,11 +221,7 @@ class RunningWorker:
         """A worker that soon leaves never lives to its first regular round."""
         with self._outage.watching("tidy", "could not tidy the store"):
             # One that an outage kept from the store gets a moment to renew its lease.
-            store, lapsed = (
-                self._client.store,
-                "SELECT 1 FROM fluentsched_workers WHERE expires <= :now",
-            )
-            if store.fetch(lapsed, {"now": store.now()}) and not self._retired.wait(seconds):
+            if workers.has_lapsed(self._client.store) and not self._retired.wait(seconds):
                 reap(self._client)
             prune(self._client, self._retired, seconds)
 
