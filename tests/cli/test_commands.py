@@ -235,3 +235,14 @@ def test_starting_loads_nothing_heavy():
     heavy = {"fluentsched.client", "rich", "pendulum", "psycopg", "uvicorn", "multiprocessing"}
     code = f"import sys, fluentsched.cli; print(*{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "\n"
+
+
+def test_a_width_and_a_priority(cli, sqlite_url, monkeypatch):
+    monkeypatch.setenv("FLUENTSCHED_URL", sqlite_url)
+    add = "add", "every 1day", "note", "--key", "k"
+    assert cli(*add, "--lane", "tenant", "--width", "20", "--priority", "-5").status == 0
+    shown = cli("show", "k", "--json").json
+    assert (shown["lane"], shown["width"], shown["priority"]) == ("tenant", 20, -5)
+    assert "20 at once" in cli("show", "k").out
+    assert "needs --lane" in cli(*add, "--width", "2").err
+    assert "from -100 to 100" in cli(*add, "--priority", "101").err
