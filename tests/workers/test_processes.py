@@ -375,3 +375,13 @@ async def test_a_killed_worker_leaves_no_script(tmp_path):
         family = await processes_in(tmp_path / "pids")
         worker.send_signal(signal.SIGKILL)
         await until(lambda: have_ended(family), 5)
+
+
+def test_the_extra_is_loaded_only_when_used_and_is_named_if_missing():
+    code = (
+        "import sys; from fluentsched import Scheduler; scheduler = Scheduler(':memory:')\n"
+        "scheduler.sync.start(); assert not {'loky', 'cloudpickle'} & set(sys.modules)\n"
+        "sys.modules['loky'] = None; scheduler.handler(process=True)(lambda: None)"
+    )
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "needs loky: pip install 'fluentsched[process]'" in ended.stderr
