@@ -8,6 +8,7 @@ from tests.conftest import require
 from tests.promises.chaos.faults import KINDS
 from tests.promises.chaos.rounds import survive
 from tests.promises.chaos.steered import BACKFILLED, FAILURES, PACED
+from tests.promises.chaos.tenants import IN_LANE, PRIORITIES, SHARING
 
 
 @pytest.mark.slow
@@ -30,3 +31,9 @@ async def test_three_workers_survive_every_kind_of_fault():
     assert counts["backfilled firings"] == 8 * BACKFILLED
     assert counts["cancels"] == 8
     assert counts["runs under a rate limit"] == 8 * PACED
+    assert counts["runs in a wide lane"] == 8 * IN_LANE
+    assert counts["runs that filled their lane"]
+    assert counts["runs by priority"] == 8 * len(PRIORITIES)
+    assert counts["runs under a shared rate"] == 8 * SHARING
+    assert counts["runs that went on from their progress"] >= 4  # Two kills, a freeze and a stop.
+    assert counts["customers forgotten"] == 8

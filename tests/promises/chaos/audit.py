@@ -42,6 +42,10 @@ class Audit:
         for key, detail, pid in entries("began"):
             due, run_id = detail.split("/", 1)
             self._begun[key][int(due)].append((run_id, pid))
+        self._steps = defaultdict(list)
+        for key, step, _ in entries("stepped"):
+            self._steps[key].append(int(step))
+        counts["runs that went on from their progress"] += len(entries("resumed"))
         self._recorded = defaultdict(list)
         for run in history:
             if run.handler == "work":
@@ -64,6 +68,9 @@ class Audit:
         expected = list(call.dues) if is_stored else []
         if list(begun) != expected:
             yield f"due at {[*map(_moment, expected)]}, it began as {[*map(_moment, begun)]}"
+        # Progress that was lost, or that a run stored without its claim, has a step done twice.
+        if twice := [step for step, times in Counter(self._steps[key]).items() if times > 1]:
+            yield f"its progress was acknowledged twice at steps {twice}"
         if call.told == "stored":
             kind = "repeating timers" if len(call.dues) > 1 else "one-shots"
             self._counts[f"acknowledged firings of {kind}"] += len(begun)

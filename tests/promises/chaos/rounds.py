@@ -1,7 +1,8 @@
-"""Faults strike one at a time, while timers are being set and run and `steered.py` is at work.
+"""Faults strike one at a time, while timers are being set and run.
 
-They come in rounds. Each is run dry, audited and then forgotten, so that a long run needs no more
-memory than a short one, and history never nears the size at which workers prune it.
+`steered.py` and `tenants.py` are at work meanwhile. The faults come in rounds. Each is run dry,
+audited and then forgotten, so that a long run needs no more memory than a short one, and history
+never nears the size at which workers prune it.
 """
 
 import asyncio
@@ -21,6 +22,7 @@ from tests.promises.chaos.cluster import Cluster
 from tests.promises.chaos.faults import Striker, choose_kinds
 from tests.promises.chaos.fleet import Fleet
 from tests.promises.chaos.steered import Steered, insist
+from tests.promises.chaos.tenants import Tenants, read_traces
 from tests.promises.journal import Journal
 from tests.waiting import until
 
@@ -67,10 +69,11 @@ class _Chaos:
     async def play(self, plan):
         callers = Callers(self._scheduler, self._chance)
         steered = Steered(self._scheduler, self._journal.entries)
+        tenants = Tenants(self._scheduler, self._journal.entries)
         faults = []
         for number, kind, firings in plan:
             try:
-                faults.append(await self._turn(number, kind, firings, callers, steered))
+                faults.append(await self._turn(number, kind, firings, callers, steered, tenants))
             except Exception as error:
                 error.add_note(f"in fault {number} ({kind}), after {[*map(str, faults[-3:])]}")
                 raise
@@ -79,12 +82,14 @@ class _Chaos:
 
         counts = Counter()
         history = await self._cluster.ask(read_history)
+        traces = await self._cluster.ask(read_traces)
         failures = await insist(lambda: self._scheduler.failures(limit=len(history)))
 
         def audit():
             entries = self._journal.entries
             broken.extend(Audit(callers.calls, entries, history, faults, counts).broken_promises())
             broken.extend(steered.audit(history, failures, faults, counts))
+            broken.extend(tenants.audit(history, traces, counts))
             broken.extend(self._fleet.audit())
 
         await asyncio.to_thread(audit)  # The loop carries the workers' leases through the relays.
@@ -97,15 +102,18 @@ class _Chaos:
             await insist(partial(self._scheduler.unschedule_all, handler=handler))
         await self._cluster.execute("VACUUM")  # Autovacuum loses count at every crash.
 
-    async def _turn(self, number, kind, firings, callers, steered):
+    async def _turn(self, number, kind, firings, callers, steered, tenants):
         hold = self._journal.path.with_name(f"hold{number}")
-        victim, _ = await asyncio.gather(
-            self._hold_a_run(number, hold, callers), steered.prepare(number)
+        victim, *_ = await asyncio.gather(
+            self._hold_a_run(number, hold, callers),
+            steered.prepare(number),
+            tenants.prepare(number),
         )
-        fault, _, _ = await asyncio.gather(
+        fault, *_ = await asyncio.gather(
             self._striker.strike(number, kind, victim, partial(callers.try_once, number)),
             callers.set_firings(number, firings - 1),
             steered.act(number),
+            tenants.act(number),
         )
         hold.unlink()
         await self._fleet.recover()
@@ -115,7 +123,7 @@ class _Chaos:
         """Returns a worker that is sure to be in the middle of a run when the fault strikes."""
         hold.touch()
         key = await callers.insist(number, hold=str(hold))
-        held = partial(self._journal.entries, "held")
+        held = partial(self._journal.entries, "stepped")
         return (await until(lambda: [pid for each, _, pid in held() if each == key]))[-1]
 
     async def _run_dry(self):

@@ -75,7 +75,8 @@ class Steered:
         for key, _ in recorded["endless", "succeeded"]:
             yield key, "it succeeded, and was to be cancelled"
         yield from self._check_backfills()
-        yield from self._check_the_rate()
+        for account in ACCOUNTS:
+            yield from over_the_rate(self._entries(f"paced-{account}"))
         for name, handler, outcome, times in _EXPECTED:
             # What was acknowledged is recorded so many times, and what was in doubt so or never.
             found = Counter(key for key, _ in recorded[handler, outcome])
@@ -104,13 +105,6 @@ class Steered:
             if days != sorted(days) or len(days) != BACKFILLED:
                 yield key, f"its backfill ran as {reported[key]}"
 
-    def _check_the_rate(self):
-        for account in ACCOUNTS:
-            starts = sorted((float(at), key) for key, at, _ in self._entries(f"paced-{account}"))
-            for (first, _), (over, key) in zip(starts, starts[RATE:], strict=False):
-                if over - first < RATE_SECONDS:
-                    yield key, f"it was the last of {RATE + 1} that began in {over - first} s"
-
     async def _set(self, fault, handler, context, delay):
         async def call():
             key = f"{handler}-{fault}-{next(self._numbers)}"
@@ -136,6 +130,13 @@ class Steered:
         await asyncio.sleep(0.1)  # About when the fault strikes.
         await until(lambda: insist(is_cancelled))
         self._acknowledged["endless"].add(key)
+
+
+def over_the_rate(entries):
+    starts = sorted((float(at), key) for key, at, _ in entries)
+    for (first, _), (over, key) in zip(starts, starts[RATE:], strict=False):
+        if over - first < RATE_SECONDS:
+            yield key, f"it was the last of {RATE + 1} that began in {over - first} s"
 
 
 async def insist(call):

@@ -6,17 +6,21 @@ import os
 import signal
 import sys
 import time
+from contextlib import suppress
 from operator import itemgetter
 from pathlib import Path
 
-from fluentsched import Fail, Scheduler
+from fluentsched import Conflict, Fail, Scheduler, StoreError
 from tests.promises.journal import Journal
 
 LEASE_SECONDS = 1
 CONCURRENCY = 100
 RUN_SECONDS = 0.05
 RATE, RATE_SECONDS = 3, 0.2
-"""The limit on the handler `paced`, for each account."""
+"""The limit on the handler `paced`, for each account, and on the `SHARERS` together."""
+SHARERS = ("letter", "parcel")
+FORGOTTEN = "zelda"
+"""It is in the keys, lanes, contexts, progress and errors of the customers who are erased."""
 
 # The grammar is built on first use. Done here, it is done once for all the workers that are forked.
 Scheduler(timezone="UTC").every("1s").preview(1)
@@ -37,13 +41,21 @@ async def _serve(url, record):
     async def work(hold, run):
         due = round(run.due.timestamp() * 1e6)
         record("began", run.key, f"{due}/{run.id}")
-        if hold:  # The run lasts as long as this file does.
-            record("held", run.key)
-            while Path(hold).exists():
-                await asyncio.sleep(0.01)
-        else:
+        with suppress(Conflict):
+            await (count_steps(run, Path(hold)) if hold else asyncio.sleep(RUN_SECONDS))
+            record("ended", run.key, due)
+
+    async def count_steps(run, hold):
+        """It goes on from its progress, for one step and then for as long as the file lasts."""
+        done = found = run.progress or 0
+        if found:
+            record("resumed", run.key, found)
+        while done == found or hold.exists():
+            with suppress(StoreError):
+                await run.set_progress(done + 1)
+                done += 1
+                record("stepped", run.key, done)
             await asyncio.sleep(RUN_SECONDS)
-        record("ended", run.key, due)
 
     @scheduler.handler
     async def doomed():
@@ -64,10 +76,37 @@ async def _serve(url, record):
     async def paced(context, run):
         record(f"paced-{context['account']}", run.key, time.time())
 
+    async def share(run):
+        record("shared", run.key, time.time())
+
+    for name in SHARERS:
+        scheduler.handler(name=name, rate=f"{RATE}/{RATE_SECONDS}s", rate_name="post")(share)
+
+    @scheduler.handler
+    async def wide(run):
+        record("wide", run.key, time.time())
+        await asyncio.sleep(RUN_SECONDS)
+
+    @scheduler.handler(concurrency=1)
+    async def ranked():
+        await asyncio.sleep(RUN_SECONDS / 2)
+
+    @scheduler.handler
+    async def personal(context, run):
+        with suppress(Conflict, StoreError):
+            await run.set_progress(context)
+        if run.key.endswith("hangs"):
+            record("stuck", run.key, run.id)
+            await asyncio.Event().wait()
+        await asyncio.sleep(RUN_SECONDS)
+        if run.key.endswith("fails"):
+            raise Fail(context)
+
     @scheduler.on_failure
     async def hook(run, context):
         await asyncio.sleep(RUN_SECONDS)
-        record(f"heard-{run.outcome}", run.key, run.id)
+        if FORGOTTEN not in run.key:  # The store will have nothing to compare that with.
+            record(f"heard-{run.outcome}", run.key, run.id)
 
     told_to_stop = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, told_to_stop.set)
