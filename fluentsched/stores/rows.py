@@ -22,6 +22,9 @@ FiringState = Literal["queued", "paused", "in_lane", "limited", "waiting", "runn
 Detached = Literal["unscheduled", "replaced", "set_again"]
 """What became of a timer during its run. Only its own handler can `set_again`."""
 
+Meanwhile = Callable[[], None] | None
+"""What a store that `is_remote` calls while its server works. It must not raise."""
+
 HOOK_MARK = "on_failure:"
 """What the handler and the key of a hook's calls start with."""
 
@@ -422,6 +425,7 @@ class Exchange(NamedTuple):
     takes_suspect: bool
     allowance: int
     """Once the heavy firings that it has claimed weigh this much, it claims no more of them."""
+    meanwhile: Meanwhile = None
 
     @property
     def most_lines(self) -> int:

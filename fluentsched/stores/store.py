@@ -77,6 +77,9 @@ class Store(ABC):
 
     sql: Sql
 
+    is_remote = False
+    """Whether a server does its work, so that a worker can do its own meanwhile."""
+
     @property
     def may_exist(self) -> bool:
         """False if it is plain, without opening it, that there is no store yet."""

@@ -9,7 +9,7 @@ from fluentsched.codec.options import digest
 from fluentsched.handlers.registry import Handler, Registry
 from fluentsched.stores import rate_limits
 from fluentsched.stores.rate_limits import Allowance, Limiter, Paced, Pacing, Permit
-from fluentsched.stores.rows import Claim, Exchange, Exchanged
+from fluentsched.stores.rows import Claim, Exchange, Exchanged, Want
 from fluentsched.stores.store import Contended
 from fluentsched.worker.calls import typed
 from fluentsched.worker.firings import Admission, handed_back
@@ -22,6 +22,11 @@ class Pacer:
         self._unreported: set[Permit] = set()
         self._admitted: list[Claim] = []
         self._start_by = 0
+
+    def is_needed(self, wants: list[Want]) -> bool:
+        """Whether any of these handlers has a rate, or there are starts to report."""
+        handlers = self._registry.by_name
+        return bool(self._unreported) or any(handlers[want.handler].limits.rate for want in wants)
 
     def pace(
         self, turn: Exchange, answer: Exchanged, admissions: dict[int, Admission]

@@ -55,8 +55,8 @@ class Slots:
         if self._weight:
             self._weigh(claim.handler, -claim.weight)
 
-    def share(self, due: Iterable[str], handlers: Mapping[str, Handler]) -> list[Want]:
-        """Divide the free slots among the handlers that have work, the least busy first.
+    def share(self, due: Iterable[str], handlers: Mapping[str, Handler], most: int) -> list[Want]:
+        """Divide at `most` so many free slots among the handlers that have work, the least busy first.
 
         A few slots are only ever given to a handler with nothing running, and no handler among
         several holds more than nine times what it leaves free. So a backlog of slow runs cannot
@@ -64,11 +64,14 @@ class Slots:
         """
         busy = self._busy
         waiting = sorted(due, key=lambda name: (busy[name], self._last_turn.get(name, 0)))
-        rooms = dict.fromkeys([name for name in waiting if not busy[name]][: self.free], 1)
+        rooms = dict.fromkeys(
+            [name for name in waiting if not busy[name]][: min(self.free, most)], 1
+        )
         idle = len(handlers) - sum(name in handlers for name in busy) - len(rooms)
         left = self.free - len(rooms) - min(idle, self._most_kept)
+        unshared = most - len(rooms)
         for place, name in enumerate(waiting):
-            portion = -(-left // (len(waiting) - place))
+            portion = -(-min(left, unshared) // (len(waiting) - place))
             held = busy[name] + rooms.get(name, 0)
             if len(handlers) > 1:
                 portion = min(portion, -(-(9 * left - held) // 10))
@@ -76,7 +79,7 @@ class Slots:
                 portion = min(portion, limit - held)
             if portion > 0:
                 rooms[name] = rooms.get(name, 0) + portion
-                left -= portion
+                left, unshared = left - portion, unshared - portion
         return [
             Want(name, room, limits.concurrency, self._takes_heavy(name), limits.rate is None)
             for name, room in rooms.items()

@@ -30,6 +30,9 @@ POLL_SECONDS = 0.5
 RETRY_SECONDS = 0.05
 _LONGEST_RETRY_SECONDS = 2.0
 
+_WORTH_OVERLAPPING = 50
+"""So many claims take a server longer than the fixed cost of one more turn."""
+
 
 class Turns:
     """It claims from the handlers' own event loop, so a blocked loop leaves the work to others."""
@@ -59,6 +62,10 @@ class Turns:
         self._steered: set[int] = set()
         self._pacer = Pacer(client, registry)
         self._slots = Slots(concurrency)
+        self._overlaps = client.store.is_remote and concurrency >= 2 * _WORTH_OVERLAPPING
+        self._most_claimed = -(-concurrency // 2) if self._overlaps else concurrency
+        self._unstarted: Exchanged | None = None
+        """Claims of a backlog, whose runs start as soon as the next turn is on its way."""
         self._thread = Threads("exchange", most=1)
         self._unsettled = Unsettled()
         self._catching_up: list[Reply[int | None]] = []
@@ -111,6 +118,9 @@ class Turns:
 
     def settle_the_rest(self) -> None:
         """After `work`, on a thread that may block: hand over what has finished since."""
+        if unstarted := self._unstarted:
+            self._unstarted, self.stop_by = None, self.stop_by or time.monotonic()
+            self._start(unstarted, {})
         self._collect()
         deadline = time.monotonic() + PATIENCE
         while self._unsettled.waiting and time.monotonic() < deadline:
@@ -130,9 +140,12 @@ class Turns:
         now = self._client.now()
         handlers = self._registry.by_name
         due = [name for name in due_times.due(now) if name in handlers and self.stop_by is None]
-        wants = self._slots.share(due, handlers)
+        wants = self._slots.share(due, handlers, self._most_claimed)
         if not (wants or due_times.is_stale):
-            return self._rest(now)
+            if self._unstarted is None:
+                return self._rest(now)
+            await self._thread.run(self._admit_unstarted())
+            return 0
         due_times.asking()
         concerned, self._released = self._released.union(want.handler for want in wants), set()
         answer, admissions = await self._exchange(wants, surveys.choose(concerned, handlers))
@@ -140,23 +153,49 @@ class Turns:
         self._resume_at = answer.resume_at
         if answer.cancelled:
             self.runner.cancel(answer.cancelled)
-        if self.stop_by is not None:  # Told to stop while the claims were on their way.
-            self._unsettled.waiting += [handed_back(claim, now) for claim in answer.claims]
-            due_times.is_stale |= bool(answer.claims)
-            return 0
         self._slots.note_turn(wants)
         for claim in answer.claims:
             self._slots.take(claim)
-        self.start_timers.note(answer.claims)
-        admissions |= self._pacer.lapsed()
-        self.runner.start(
-            _in_order(answer.claims),
-            handlers,
-            admissions,
-            answer.cancelled,
-        )
-        await asyncio.sleep(0)  # Quick handlers end here, and are settled together.
+        if admissions is None:
+            self._unstarted = answer
+        else:
+            self._start(answer, admissions | self._pacer.lapsed())
+            await asyncio.sleep(0)  # Quick handlers end here, and are settled together.
         return 0
+
+    def _start(self, answer: Exchanged, admissions: dict[int, Admission]) -> None:
+        claims = answer.claims
+        if self.stop_by is None:
+            self.start_timers.note(claims)
+            handlers = self._registry.by_name
+            self.runner.start(_in_order(claims), handlers, admissions, answer.cancelled)
+        else:  # It was told to stop while they were on their way.
+            self.runner.finished.extend(handed_back(claim, self._client.now()) for claim in claims)
+
+    def _admit_unstarted(self) -> Callable[[], None]:
+        """Return what the exchange's thread calls, once or more, to have those runs started."""
+        waiting = [self._unstarted] if self._unstarted else []
+
+        def start(admissions: dict[int, Admission]) -> None:
+            if answer := self._unstarted:
+                self._unstarted = None
+                self._start(answer, admissions)
+
+        def admit() -> None:
+            for answer in waiting:
+                try:
+                    admissions = self._follower.admit(answer.claims)
+                except Exception as error:
+                    self._outage.failed("turn", "the worker will try again", error)
+                    now = self._client.now()
+                    admissions = {
+                        claim.id: Admission(claim, settlement=handed_back(claim, now))
+                        for claim in answer.claims
+                    }
+                call_on(self._loop, start, admissions)
+            waiting.clear()
+
+        return admit
 
     async def _end_pauses(self) -> None:
         """End those whose time has come. Any that is locked waits for the next poll."""
@@ -169,8 +208,10 @@ class Turns:
 
     async def _exchange(
         self, wants: list[Want], handlers: list[str]
-    ) -> tuple[Exchanged, dict[int, Admission]]:
+    ) -> tuple[Exchanged, dict[int, Admission] | None]:
         turn = self._offer(list(self._unsettled.waiting), wants, handlers)
+        if self._unstarted:
+            turn = turn._replace(meanwhile=self._admit_unstarted())
         try:
             answer, admissions = await self._thread.run(self._exchange_and_admit, turn)
         except BaseException as error:
@@ -187,9 +228,21 @@ class Turns:
             self._next_poll = min(self._next_poll, time.monotonic() + RETRY_SECONDS)
         return answer, admissions
 
-    def _exchange_and_admit(self, turn: Exchange) -> tuple[Exchanged, dict[int, Admission]]:
-        answer = self._trade(turn)
+    def _exchange_and_admit(self, turn: Exchange) -> tuple[Exchanged, dict[int, Admission] | None]:
+        """Return no admissions for claims that can be admitted while the server takes the next."""
+        try:
+            answer = self._trade(turn)
+        finally:
+            if turn.meanwhile:
+                turn.meanwhile()
         self._follower.look_over(turn.settlements)
+        if (
+            self._overlaps
+            and len(answer.claims) >= _WORTH_OVERLAPPING
+            and any(outlook.has_due for outlook in answer.outlooks)
+            and not self._pacer.is_needed(turn.wants)
+        ):
+            return answer, None
         try:
             admissions = self._follower.admit(answer.claims)
             return self._pacer.pace(turn, answer, admissions), admissions

@@ -19,6 +19,7 @@ from fluentsched.stores.postgres.address import Address
 from fluentsched.stores.postgres.connecting import Connector
 from fluentsched.stores.postgres.schema import migrate
 from fluentsched.stores.postgres.session import BRIEF, ReadOnly, Session
+from fluentsched.stores.rows import Meanwhile
 from fluentsched.stores.statements import to_json
 from fluentsched.stores.store import PATIENCE, Rejected
 
@@ -127,26 +128,33 @@ class Pool:
                 raise
             session.execute("COMMIT", commits=True)
 
-    def call(self, routine: str, argument: object, lock_wait: str = PATIENT) -> Any:
+    def call(
+        self, routine: str, argument: object, lock_wait: str = PATIENT, meanwhile: Meanwhile = None
+    ) -> Any:
         """Run a routine as a transaction of its own."""
         try:
-            return self._call(routine, argument, lock_wait)
+            return self._call(routine, argument, lock_wait, meanwhile)
         except ReadOnly:  # Nothing was written, and the next session is a new one.
-            return self._call(routine, argument, lock_wait)
+            return self._call(routine, argument, lock_wait, meanwhile)
 
-    def _call(self, routine: str, argument: object, lock_wait: str) -> Any:
+    def _call(self, routine: str, argument: object, lock_wait: str, meanwhile: Meanwhile) -> Any:
         with self.session() as session:
             if self._reads_committed:
-                return self.call_in(session, routine, argument, lock_wait)
+                return self.call_in(session, routine, argument, lock_wait, meanwhile)
         with self.transaction(lock_wait) as session:
-            return self.call_in(session, routine, argument, lock_wait)
+            return self.call_in(session, routine, argument, lock_wait, meanwhile)
 
     def call_in(
-        self, session: Session, routine: str, argument: object, lock_wait: str = PATIENT
+        self,
+        session: Session,
+        routine: str,
+        argument: object,
+        lock_wait: str = PATIENT,
+        meanwhile: Meanwhile = None,
     ) -> Any:
         text = to_json(argument)
         sent = system_now()
-        answer, their_now = session.call(_call_sql(routine, lock_wait), text)
+        answer, their_now = session.call(_call_sql(routine, lock_wait), text, meanwhile)
         self._sample(sent, int(their_now))
         return json.loads(answer)
 

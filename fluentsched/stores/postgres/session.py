@@ -18,6 +18,7 @@ from psycopg.pq.abc import PGresult
 
 from fluentsched.errors import StoreError
 from fluentsched.stores.postgres.connecting import READ, WRITE, Connector, wait
+from fluentsched.stores.rows import Meanwhile
 from fluentsched.stores.statements import Parameters
 from fluentsched.stores.store import PATIENCE, Contended, Rejected, Unavailable
 
@@ -87,7 +88,7 @@ class Session:
         """Run a statement in the open transaction, and say how many rows it changed."""
         return self._query(sql, parameters, timeout).command_tuples or 0
 
-    def call(self, sql: str, argument: str, *, timeout: float = BRIEF) -> list[str]:
+    def call(self, sql: str, argument: str, meanwhile: Meanwhile = None) -> list[str]:
         """The one row, as text, of a frequent statement. Outside a transaction, it commits."""
         connection = self._connection
         if self.is_direct:  # A pooler in transaction mode loses named statements.
@@ -95,7 +96,7 @@ class Session:
         else:
             send, statement = connection.send_query_params, sql.encode()  # type: ignore[assignment]
         commits = not self.is_in_transaction
-        result = self._ask(lambda: send(statement, [argument.encode()]), commits, timeout)
+        result = self._ask(lambda: send(statement, [argument.encode()]), commits, BRIEF, meanwhile)
         return [(result.get_value(0, nth) or b"").decode() for nth in range(result.nfields)]
 
     def notifications(self, seconds: float) -> Iterator[tuple[int, str]]:
@@ -141,11 +142,16 @@ class Session:
         finally:
             self._adapter.set_pgresult(None)  # An idle session must not hold a large answer.
 
-    def _ask(self, send: Callable[[], None], commits: bool, timeout: float) -> PGresult:
+    def _ask(
+        self, send: Callable[[], None], commits: bool, timeout: float, meanwhile: Meanwhile = None
+    ) -> PGresult:
         results: list[PGresult] = []
         cause = None
         try:
             send()
+            if meanwhile:
+                self._flush(time.monotonic() + timeout)
+                meanwhile()
             results.extend(self._results(time.monotonic() + timeout))
         except (UnicodeEncodeError, psycopg.DataError):
             raise Rejected(self._say("text cannot hold NUL or half a surrogate pair")) from None
@@ -166,16 +172,24 @@ class Session:
             raise StoreError(self._say(cause), maybe_stored=commits)
         return results[-1]
 
+    def _flush(self, deadline: float) -> None:
+        while self._connection.flush():
+            self._read_when(READ | WRITE, deadline)
+
     def _results(self, deadline: float) -> Iterator[PGresult]:
         connection = self._connection
+        self._flush(deadline)
         while True:
-            while (is_sending := connection.flush()) or connection.is_busy():
-                if not wait(connection, READ | WRITE if is_sending else READ, deadline):
-                    raise TimeoutError
-                connection.consume_input()
+            while connection.is_busy():
+                self._read_when(READ, deadline)
             if (result := connection.get_result()) is None:
                 return
             yield result
+
+    def _read_when(self, events: int, deadline: float) -> None:
+        if not wait(self._connection, events, deadline):
+            raise TimeoutError
+        self._connection.consume_input()
 
     def _read_unasked(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds

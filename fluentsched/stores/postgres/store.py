@@ -79,6 +79,8 @@ BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL idle_in_transaction_session_tim
 class PostgresStore(Store):
     """Every write is synced: a claim lost in the server's crash would outlive it in its worker."""
 
+    is_remote = True
+
     def __init__(self, url: str, *, create: bool = True) -> None:
         self._pool = Pool(read_address(url), create=create)
         self._hints = Hints(self._pool)
@@ -172,7 +174,7 @@ class PostgresStore(Store):
         given["handlers"] = self._pool.holdable(turn.handlers)
         given["settlements"] = list(map(_success, turn.settlements))
         given["most_lines"] = turn.most_lines
-        answer = self._pool.call("turn", given)
+        answer = self._pool.call("turn", given, meanwhile=given.pop("meanwhile"))
         claims, outlooks, *others, resumes, floors = answer
         now = self.now()
         outlooks = [bookmarks.qualify(Outlook._make(each), now) for each in outlooks]
