@@ -1,6 +1,7 @@
 """Runs that have ended, and the tallies that outlive them."""
 
 import time
+from bisect import bisect
 from collections.abc import Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,6 +22,9 @@ SETTING = "fluentsched:history"
 
 SEARCH_SECONDS = 1.0
 SEARCH_STEP = 25_000
+
+_DIGITS = (0, *(10**power for power in range(4, 10)))
+"""From which of these on a time in microseconds has one more digit in milliseconds."""
 
 _TALLY = ("minute", "handler", "outcome", "late_digits", "time_digits")
 _SUMS = ("runs", "late_sum", "time_sum", "events")
@@ -66,9 +70,24 @@ class TallyRow(NamedTuple):
 def record(sql: Sql, entries: Sequence[Entry]) -> Statements[None]:
     """Add entries to history, and tally them."""
     tallies: dict[tuple[object, ...], list[int]] = {}
-    for (_, _, _, handler, _, _, _, started, finished, outcome, *_), late, events in entries:
-        late, took = max(late, 0), max(finished - started, 0)
-        cell = finished // MINUTE, handler, outcome, _digits(late), _digits(took)
+    for (
+        _,
+        _,
+        _,
+        handler,
+        _,
+        _,
+        _,
+        started,
+        finished,
+        outcome,
+        _,
+        _,
+        _,
+        _,
+    ), late, events in entries:
+        late, took = late if late > 0 else 0, finished - started if finished > started else 0
+        cell = finished // MINUTE, handler, outcome, bisect(_DIGITS, late), bisect(_DIGITS, took)
         if (sums := tallies.get(cell)) is None:
             sums = tallies[cell] = [0, 0, 0, 0, finished]
         sums[0] += 1
@@ -146,8 +165,3 @@ def tallies(store: "Store", period: int | None, since: int) -> list[TallyRow]:
 def last_successes(store: "Store") -> dict[str, int]:
     """Return when each handler's latest success ended."""
     return {row[0]: row[1] for row in store.scan(_LAST_SUCCESSES)}
-
-
-def _digits(micros: int) -> int:
-    """Return how many digits it has in milliseconds, 7 at most."""
-    return 1 if micros < 10_000 else min(len(str(micros // 1_000)), 7)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import count
 from math import isqrt
+from operator import attrgetter
 
 from fluentsched.handlers.registry import Handler
 from fluentsched.stores.rows import SUSPECT_DEATHS, Claim, Want
@@ -13,6 +14,8 @@ _WEIGHT_OF_A_TURN = 4 * _MIB
 _MOST_WEIGHT = 32 * _MIB
 _SHARED_WEIGHT = 24 * _MIB
 """Past this, only a handler that has no heavy run under way may begin some."""
+
+_handler_of = attrgetter("handler")
 
 
 class Slots:
@@ -39,24 +42,22 @@ class Slots:
         """Even one that starts nothing, as when a rate limit holds all that it claimed."""
         self._last_turn.update((want.handler, next(self._turns)) for want in wants)
 
-    def take(self, claim: Claim) -> None:
-        self.free -= 1
-        self._busy[claim.handler] += 1
-        self.has_suspect |= claim.deaths >= SUSPECT_DEATHS
-        if weight := claim.weight:
-            self._weigh(claim.handler, weight)
+    def take(self, claims: list[Claim]) -> None:
+        self.free -= len(claims)
+        self._busy.update(map(_handler_of, claims))
+        for claim in (each for each in claims if each.weight or each.deaths):
+            self.has_suspect |= claim.deaths >= SUSPECT_DEATHS
+            self._weigh(claim.handler, claim.weight)
 
-    def release(self, claim: Claim) -> None:
-        self.free += 1
-        self._busy[claim.handler] -= 1
-        if not self._busy[claim.handler]:
-            del self._busy[claim.handler]
-        self.has_suspect &= claim.deaths < SUSPECT_DEATHS
-        if self._weight:
+    def release(self, claims: list[Claim]) -> None:
+        self.free += len(claims)
+        self._busy -= Counter(map(_handler_of, claims))
+        for claim in (each for each in claims if each.weight or each.deaths):
+            self.has_suspect &= claim.deaths < SUSPECT_DEATHS
             self._weigh(claim.handler, -claim.weight)
 
     def share(self, due: Iterable[str], handlers: Mapping[str, Handler], most: int) -> list[Want]:
-        """Divide at `most` so many free slots among the handlers that have work, the least busy first.
+        """Divide free slots, up to `most`, among the handlers that have work, least busy first.
 
         A few slots are only ever given to a handler with nothing running, and no handler among
         several holds more than nine times what it leaves free. So a backlog of slow runs cannot

@@ -154,8 +154,7 @@ class Turns:
         if answer.cancelled:
             self.runner.cancel(answer.cancelled)
         self._slots.note_turn(wants)
-        for claim in answer.claims:
-            self._slots.take(claim)
+        self._slots.take(answer.claims)
         if admissions is None:
             self._unstarted = answer
         else:
@@ -278,16 +277,15 @@ class Turns:
 
     def _collect(self) -> bool:
         finished = self.runner.finished
-        count = len(finished)
-        for _ in range(count):
-            settlement = finished.popleft()
-            claim = settlement.claim
-            self._slots.release(claim)
-            self._released.add(claim.handler)
-            self._unsettled.waiting.append(settlement)
-            if claim.purpose == "batch":  # The next batch can come with the same exchange.
-                self._due_times.expect({claim.handler: 0})
-        return count > 0
+        if not (ended := [finished.popleft() for _ in range(len(finished))]):
+            return False
+        claims = [each.claim for each in ended]
+        self._slots.release(claims)
+        self._released |= {claim.handler for claim in claims}
+        self._unsettled.waiting += ended
+        # The next batch can come with the same exchange.
+        self._due_times.expect({claim.handler: 0 for claim in claims if claim.purpose == "batch"})
+        return True
 
     def _rest(self, now: int) -> float:
         times = self._due_times.next_after(now), self._resume_at

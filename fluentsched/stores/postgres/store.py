@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import TypeVar, cast
 
 import psycopg
@@ -30,7 +31,7 @@ from fluentsched.stores.rows import (
     Settlement,
     TimerRow,
 )
-from fluentsched.stores.statements import Parameters, Rows, Statement, Verb, drive
+from fluentsched.stores.statements import Parameters, Rows, Statement, Verb, drive, to_json
 from fluentsched.stores.store import (
     DEDUPE_SPAN,
     SWEEP_STEP,
@@ -74,6 +75,8 @@ _FREELY = "".join(f"SET LOCAL {setting} = on;" for setting in BY_INDEX)
 _BEGIN_DUMP = """
 BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL idle_in_transaction_session_timeout = 0
 """
+
+_FINDS_A_CLAIM = ("id", "token", "firing_row", "timer_row")
 
 
 class PostgresStore(Store):
@@ -172,7 +175,7 @@ class PostgresStore(Store):
         bookmarks = self._bookmarks
         given = turn._asdict() | bookmarks.recall()
         given["handlers"] = self._pool.holdable(turn.handlers)
-        given["settlements"] = list(map(_success, turn.settlements))
+        given["settlements"] = _by_column(turn.settlements)
         given["most_lines"] = turn.most_lines
         answer = self._pool.call("turn", given, meanwhile=given.pop("meanwhile"))
         claims, outlooks, *others, resumes, floors = answer
@@ -181,7 +184,7 @@ class PostgresStore(Store):
         bookmarks.note_resumes(resumes)
         if turn.now is None:  # A fake clock does not wait for a floor to lapse.
             bookmarks.note_floors(floors, outlooks)
-        return Exchanged(list(map(Claim._make, claims)), outlooks, *others)
+        return Exchanged(list(map(Claim._make, zip(*claims, strict=True))), outlooks, *others)
 
     def heartbeat(self, beat: Heartbeat) -> list[ClaimRef]:
         with self._pool.session() as session:
@@ -219,9 +222,22 @@ def _answer(session: Session, timeout: float, statement: Statement) -> object:
     return run(statement.sql, statement.parameters, timeout)
 
 
-def _success(end: Settlement) -> tuple[object, ...]:
-    """List what the routine `succeed` needs of a plain settlement."""
-    claim, _, started, finished, _, _, following, missed, result, _ = end
-    position = following and (*following[:2], *following[3:])
-    named = claim.id, claim.token, claim.firing_row, claim.timer_row
-    return *named, started, finished, claim.zone, result, position, missed
+def _by_column(ends: Sequence[Settlement]) -> list[object]:
+    """Lay out plain settlements for the routine `succeed`.
+
+    The server reads an array's text in a third of the time that it takes for JSON's numbers.
+    """
+    claims = [end.claim for end in ends]
+    arrays = (
+        *(list(map(attrgetter(name), claims)) for name in _FINDS_A_CLAIM),
+        [end.started for end in ends],
+        [end.finished for end in ends],
+    )
+    rest = [
+        (end.result, end.following and end.following[:2] + end.following[3:], end.missed)
+        if end.following or end.result or end.missed
+        else None
+        for end in ends
+    ]
+    texts = [f"{{{to_json(values)[1:-1]}}}" for values in arrays]
+    return [*texts, [claim.zone for claim in claims], rest] if ends else []

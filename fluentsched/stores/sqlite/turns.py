@@ -204,10 +204,10 @@ def _settle(worker: str, settlements: Sequence[Settlement]) -> Statements[list[i
             continue
         if missed:
             entries.append((missed_run(end, missed, worker), 0, 0))
-        run = (0, run_id, key, handler, claim.zone, due, attempt, started, finished, outcome, None)
-        late = started - max(ready_at, claim.late_from or ready_at)
-        merged = missed.firings if missed else 0
-        entries.append(((*run, worker, result, merged), late, claim.size or 0))
+        named = 0, run_id, key, handler, claim.zone, due, attempt
+        ending = started, finished, outcome, None, worker, result, missed.firings if missed else 0
+        late = started - (max(ready_at, claim.late_from) if claim.late_from else ready_at)
+        entries.append((named + ending, late, claim.size or 0))
         if following:
             moves.append((id, *following[:2], *following[3:]))
         else:

@@ -6,8 +6,8 @@ CREATE TYPE fluentsched_success AS (
 );
 
 -- Stores plain successes, and returns the ids of those whose firing has been steered or is locked.
--- Each is as `PostgresStore.exchange` lists it. Rows are found where their claim left them, so no
--- search steps over the dead versions of a series that a long transaction keeps.
+-- They come by column, from `store.py`. Rows are found where their claim left them, so no search
+-- steps over the dead versions of a series that a long transaction keeps.
 CREATE FUNCTION fluentsched_succeed(settlements jsonb, worker_id text) RETURNS bigint[]
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -19,31 +19,36 @@ DECLARE
 BEGIN
     SELECT array_agg(ROW(
                f.ctid, t.ctid, f.id, f.key, f.handler, f.run_id, f.generation, f.due, f.attempts + 1,
-               greatest((e->4)::bigint - greatest(f.ready_at, f.late_from), 0), f.size, f.lane,
-               (e->4)::bigint, (e->5)::bigint, e->>6, e->>7, nullif(e->8, 'null'),
-               nullif(e->9, 'null')
+               greatest(e.started - greatest(f.ready_at, f.late_from), 0), f.size, f.lane,
+               e.started, e.finished, e.zone, e.rest->>0, e.following, nullif(e.rest->2, 'null')
            )::fluentsched_success) FILTER (WHERE is_plain),
-           array_agg((e->0)::bigint) FILTER (WHERE NOT is_plain),
-           bool_or(e->8 = 'null'), bool_or(e->8 <> 'null'),
+           array_agg(e.id) FILTER (WHERE NOT is_plain),
+           bool_or(e.following IS NULL), bool_or(e.following IS NOT NULL),
            bool_or(f.lane IS NOT NULL OR f.size IS NOT NULL)
     INTO ended, refused, has_ends, has_moves, has_extras
-    FROM jsonb_array_elements(settlements) e
+    FROM (
+        SELECT *, nullif(rest->1, 'null') AS following FROM ROWS FROM (
+            unnest((settlements->>0)::bigint[]), unnest((settlements->>1)::text[]),
+            unnest((settlements->>2)::tid[]), unnest((settlements->>3)::tid[]),
+            unnest((settlements->>4)::bigint[]), unnest((settlements->>5)::bigint[]),
+            jsonb_array_elements_text(settlements->6), jsonb_array_elements(settlements->7)
+        ) listed (id, token, firing_row, timer_row, started, finished, zone, rest) OFFSET 0
+    ) e
     -- This is the fence: only a settlement whose claim still stands gets past it.
     LEFT JOIN LATERAL (
         SELECT ctid, * FROM fluentsched_firings
-        WHERE ctid = (e->>2)::tid AND (
-            id = (e->0)::bigint AND token = e->>1
-            AND (alone = 1 OR purpose = 'batch' AND detached IS NULL)
+        WHERE ctid = e.firing_row AND (
+            id = e.id AND token = e.token AND (alone = 1 OR purpose = 'batch' AND detached IS NULL)
         ) IS TRUE
         FOR UPDATE SKIP LOCKED
     ) f ON true
     LEFT JOIN LATERAL (
         SELECT ctid FROM fluentsched_keys
-        WHERE e->8 = 'null' AND f.alone = 1 AND ctid = (e->>3)::tid AND (key = f.key) IS TRUE
+        WHERE e.following IS NULL AND f.alone = 1 AND ctid = e.timer_row AND (key = f.key) IS TRUE
         FOR UPDATE SKIP LOCKED
     ) t ON true
     CROSS JOIN LATERAL (
-        SELECT f.ctid IS NOT NULL AND (t.ctid IS NOT NULL OR f.alone = 0 OR e->8 <> 'null')
+        SELECT f.ctid IS NOT NULL AND (t.ctid IS NOT NULL OR f.alone = 0 OR e.following IS NOT NULL)
     ) fence (is_plain);
 
     IF has_ends THEN
@@ -278,7 +283,7 @@ BEGIN
     RETURN picks;
 END $$;
 
--- Claims firings that the caller has locked, and returns the fields of each `Claim`.
+-- Claims firings that the caller has locked, and returns a list for each field of `Claim`.
 CREATE FUNCTION fluentsched_claim(picks tid[], turn_token text, worker_id text, now bigint)
 RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
@@ -290,18 +295,23 @@ BEGIN
         WHERE ctid = ANY (picks)
         RETURNING ctid AS firing_row, *
     )
-    SELECT json_agg(json_build_array(
-        f.id, f.token, f.key, f.run_id, f.purpose, f.handler, f.due, f.ready_at, f.attempts + 1,
-        f.deaths, f.begun, f.alone, f.failed_at IS NOT NULL, f.cancel_requested, f.limiter,
-        f.was_limited, f.late_from, f.weight, f.size, f.merged, f.lane, f.place, f.checkpoint,
-        t.generation, t.expression, coalesce(f.zone, t.zone), t.anchor, t.repeats,
-        coalesce(t.options, '{}'), t.rules, coalesce(f.context, t.context), f.events, f.progress,
-        f.firing_row, t.ctid
-    ))
+    -- An aggregate looks up its type once, and json_build_array for every value.
+    SELECT json_build_array(
+        json_agg(f.id), json_agg(f.token), json_agg(f.key), json_agg(f.run_id), json_agg(f.purpose),
+        json_agg(f.handler), json_agg(f.due), json_agg(f.ready_at), json_agg(f.attempts + 1),
+        json_agg(f.deaths), json_agg(f.begun), json_agg(f.alone), json_agg(f.failed_at IS NOT NULL),
+        json_agg(f.cancel_requested), json_agg(f.limiter), json_agg(f.was_limited),
+        json_agg(f.late_from), json_agg(f.weight), json_agg(f.size), json_agg(f.merged),
+        json_agg(f.lane), json_agg(f.place), json_agg(f.checkpoint), json_agg(t.generation),
+        json_agg(t.expression), json_agg(coalesce(f.zone, t.zone)), json_agg(t.anchor),
+        json_agg(t.repeats), json_agg(coalesce(t.options, '{}')), json_agg(t.rules),
+        json_agg(coalesce(f.context, t.context)), json_agg(f.events), json_agg(f.progress),
+        json_agg(f.firing_row), json_agg(t.ctid)
+    )
     INTO claims
     FROM granted f
     LEFT JOIN LATERAL (SELECT ctid, * FROM fluentsched_keys WHERE key = f.key OFFSET 0) t ON true;
-    RETURN coalesce(claims, '[]');
+    RETURN claims;
 END $$;
 
 -- `given` holds the fields of an Exchange, and what `bookmarks.py` keeps.
