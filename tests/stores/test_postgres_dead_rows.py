@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import threading
 from collections import Counter
+from functools import partial
 from types import SimpleNamespace
 
 import psycopg
@@ -50,11 +52,13 @@ class Turns:
         fake_now = now if self._client.clock else None
         turn = Exchange("w", self._client.new_id(), fake_now, list(handlers), ended, wants, True, 0)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(store._pool, "call", self._call)
+            patch.setattr(store._pool, "call", partial(self._call, store._pool.call))
             claims, self.outlooks, *_ = workers.exchange(store, turn, set())
         return claims
 
-    def _call(self, routine, argument):
+    def _call(self, call, routine, argument, *others, **named):
+        if threading.current_thread() is not threading.main_thread():  # It is the real worker's.
+            return call(routine, argument, *others, **named)
         run = self._connection.execute
         with self._connection.transaction():
             before = Counter(dict(run(ENTRIES_READ)))
