@@ -102,6 +102,6 @@ def stored(trial: Trial) -> int:
 
 
 def _stored_for_later(trial: Trial) -> int:
-    entrant, now = trial.entrant, time.time()
-    later = f"{entrant.due} BETWEEN {now} AND {now + LONGEST_GAP_SECONDS}"
-    return ask(trial.url, f"SELECT count(*) FROM {entrant.waiting} WHERE {later}")
+    now = time.time()
+    later = f"due BETWEEN {now} AND {now + LONGEST_GAP_SECONDS}"
+    return ask(trial.url, f"SELECT count(*) FROM (SELECT {trial.entrant.due}) AS t WHERE {later}")

@@ -13,11 +13,11 @@ from benchmarks.workloads import WORKLOADS
 Results = dict[Entry, dict[int, Result | None]]
 """By the number of the round. None stands for a measurement that failed."""
 
-NAMES = {"apscheduler": "APScheduler 3", "dbos": "DBOS", FLOOR: "bare loop"}
+NAMES = {"apscheduler": "APScheduler 3", "awa-pg": "awa", "dbos": "DBOS", FLOOR: "bare loop"}
 NO_PEER = """\
 APScheduler keeps a cron or interval job for each customer. DBOS keeps cron schedules too, but sets
 none in the past, so it has no backlog to run. The periodic tasks of the other peers are declared in
-code. No peer has business days, rolls or rrules."""
+code. No peer has business days, rolls or rrules. huey delivers at most once."""
 
 
 def name_of(system: str) -> str:
@@ -86,7 +86,8 @@ def _aim(target: Target) -> str:
     bound = f"{'at least' if target.figure == 'rate' else 'at most'} {number(target.bound)}"
     if not (target.peer or target.over):
         return f"{bound} {UNITS[target.figure]}"
-    other = name_of(target.peer) if target.peer else WORKLOADS[target.over].title
+    names = target.peer and name_of(target.peer), target.over and WORKLOADS[target.over].title
+    other = " ".join(filter(None, names))
     return f"{'' if target.figure == 'rate' else f'{target.figure} '}{bound} {TIMES} {other}"
 
 

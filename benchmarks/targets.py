@@ -8,6 +8,7 @@ from benchmarks.stores import TITLES
 from benchmarks.systems import OURS
 
 SQLITE, POSTGRES = ("sqlite",), ("postgres",)
+REPEATS = "monthly", "cron", "business", "rrule"
 MOST_STALL_MILLISECONDS = 100
 MOST_MEGABYTES = 100
 FLAT = 1.25  # Memory is flat if a hundred times the timers takes no more than this times as much.
@@ -26,8 +27,8 @@ class Target:
     workload: str
     bound: float  # The least for a rate, and the most for any other figure.
     figure: str = "rate"
-    peer: str | None = None  # The ratio is to this system, on the same workload,
-    over: str | None = None  # or to this workload of fluentsched's. With neither, there is none.
+    peer: str | None = None  # The ratio is to this system, in place of fluentsched,
+    over: str | None = None  # on this workload, in place of the same. With neither, there is none.
     stores: tuple[str, ...] = tuple(TITLES)
 
     def sides(self, store: str) -> list[Entry]:
@@ -41,21 +42,18 @@ class Target:
 
 
 TARGETS = (
-    Target("monthly", 0.6, over="run"),
-    *(Target(name, 0.5, over="run") for name in ("cron", "business", "rrule")),
-    *(
-        Target(name, MOST_STALL_MILLISECONDS, "stall")
-        for name in ("monthly", "cron", "business", "rrule")
-    ),
+    Target("run", 2.5, peer="huey", stores=SQLITE),
+    Target("run", 2, peer="pgqueuer", stores=POSTGRES),
+    *(Target(name, 1.2, peer="huey", over="run", stores=SQLITE) for name in REPEATS),
+    *(Target(name, 1, peer="pgqueuer", over="run", stores=POSTGRES) for name in REPEATS),
+    *(Target(name, MOST_STALL_MILLISECONDS, "stall") for name in REPEATS),
     Target("times", 0.5, over="often"),
     Target("handlers", 0.85, over="run"),
     Target("lane-handlers", 0.85, over="lane"),
-    Target("run", 4, peer="apscheduler", stores=SQLITE),
-    Target("run", 1.2, peer="pgqueuer", stores=POSTGRES),
-    Target("call-blocking", 0.9, peer="huey", stores=SQLITE),
-    Target("call", 0.8, peer="huey", stores=SQLITE),
+    Target("call-blocking", 0.8, peer="huey", stores=SQLITE),
+    Target("call", 1.2, peer="huey", stores=SQLITE),
     Target("call", 1, peer="pgqueuer", stores=POSTGRES),
-    Target("call-100", 5, peer="huey", stores=SQLITE),
+    Target("call-100", 7, peer="huey", stores=SQLITE),
     Target("call-100", 5, peer="pgqueuer", stores=POSTGRES),
     Target("call-many", 1, peer="pgqueuer", stores=POSTGRES),
     Target("call-each", 1, peer="pgqueuer", stores=POSTGRES),

@@ -15,7 +15,7 @@ from benchmarks.stores import TITLES
 from benchmarks.systems import OURS, Entrant
 from benchmarks.views import InService, page_in_use
 
-DUE_TIMERS = 10_000
+DUE_TIMERS = 20_000
 MILLION = 1_000_000
 REGISTERED = 500
 

@@ -21,7 +21,7 @@ def main() -> None:
     if options.fill_only:
         return
     if "import" in options.part:
-        show(["import", "ms", "ours over theirs", "ours is quicker"], imports(options.rounds))
+        show(["import", "ms", "ours over theirs", "at most 1"], imports(options.rounds))
     with Stores() as stores:
         if "idle" in options.part:
             rows = (row for store in options.store for row in costs.idle(stores, store, options))

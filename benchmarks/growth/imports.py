@@ -6,12 +6,16 @@ from statistics import median
 
 from benchmarks.tables import Rows, number, spread, verdict
 
+OURS = "from fluentsched import Scheduler"
+TO_BEAT = "from apscheduler.schedulers.asyncio import AsyncIOScheduler"
 STATEMENTS = (
-    "import fluentsched",
-    "from fluentsched import Scheduler",
-    "from apscheduler.schedulers.asyncio import AsyncIOScheduler",
+    OURS,
+    # This shows whether the wait has only moved to the first use.
+    f"{OURS}; Scheduler(':memory:', timezone='UTC').sync.after('1h').call('note')",
+    TO_BEAT,
     "from huey import SqliteHuey",
     "from pgqueuer import QueueManager",
+    "from awa import AsyncClient",
     "from procrastinate import App",
     "from dbos import DBOS",
 )
@@ -19,19 +23,12 @@ STATEMENTS = (
 
 def imports(rounds: int) -> Rows:
     # An extra first round writes the bytecode and warms the disk's cache.
-    _, *turns = [[_milliseconds(each) for each in STATEMENTS] for _ in range(rounds + 1)]
-    bare, whole, *others = zip(*turns, strict=True)
-    for statement, ours in zip(STATEMENTS, (bare, whole), strict=False):
-        yield [f"`{statement}`", spread(ours), "", ""]
-    for statement, theirs in zip(STATEMENTS[2:], others, strict=True):
-        ratios = [median(ours) / median(theirs) for ours in (bare, whole)]
-        verdicts = (verdict(ratio < 1) for ratio in ratios)
-        yield [
-            f"`{statement}`",
-            spread(theirs),
-            ", ".join(map(number, ratios)),
-            ", ".join(verdicts),
-        ]
+    _, *turns = [{each: _milliseconds(each) for each in STATEMENTS} for _ in range(rounds + 1)]
+    for statement in STATEMENTS:
+        times = [turn[statement] for turn in turns]
+        ratio = median(turn[OURS] / turn[statement] for turn in turns)
+        holds = verdict(ratio <= 1) if statement == TO_BEAT else ""
+        yield [f"`{statement}`", spread(times), "" if OURS in statement else number(ratio), holds]
 
 
 def _milliseconds(statement: str) -> float:

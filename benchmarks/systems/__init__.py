@@ -16,7 +16,7 @@ class Entrant:
     store: str
     module: str
     waiting: str  # What to count, after FROM, to find the timers that are stored.
-    due: str | None = None  # There, a repeat's next firing in seconds since 1970.
+    due: str | None = None  # After SELECT, each repeat's next firing as `due`, in Unix time.
     kinds: tuple[Kind, ...] = (PLAIN,)  # Those that a peer takes part with.
     has_batches: bool = True
     can_block: bool = False
@@ -30,13 +30,20 @@ class Entrant:
         return import_module(f"{__name__}.{self.module}").Adapter(url, poll, note, handlers)
 
 
-_OURS = Entrant(OURS, "sqlite", "fluentsched", sql.TIMERS, sql.NEXT_DUE_SECONDS, can_block=True)
+_OURS = Entrant(
+    OURS,
+    "sqlite",
+    "fluentsched",
+    sql.TIMERS,
+    f"{sql.NEXT_DUE_SECONDS} AS due FROM {sql.FIRINGS} WHERE state = 'waiting'",
+    can_block=True,
+)
 _APSCHEDULER = Entrant(
     "apscheduler",
     "sqlite",
     "apscheduler",
     "apscheduler_jobs",
-    "next_run_time",
+    "next_run_time AS due FROM apscheduler_jobs",
     (PLAIN, MONTHLY, CRON),
     has_batches=False,
     can_block=True,
@@ -59,6 +66,7 @@ ENTRANTS = (
     replace(_OURS, store="postgres"),
     replace(_APSCHEDULER, store="postgres", kinds=(MONTHLY, CRON), most_due=1_000),
     Entrant("pgqueuer", "postgres", "pgqueuer", "pgqueuer"),
+    Entrant("awa-pg", "postgres", "awa", "awa.jobs WHERE state <> 'completed'"),
     Entrant(
         "procrastinate",
         "postgres",

@@ -1,10 +1,13 @@
 """huey on SQLite in WAL mode, keeping no results.
 
 As with APScheduler, a process that only sets timers syncs each one, and a worker syncs nothing.
-Its calls block and share one lock, so more threads, whether callers or workers, only slow it down.
+It delivers at most once: a task is deleted as it is taken, so a worker's death loses it.
+Its calls block, so an awaiting caller makes them through `asyncio.to_thread`. They share one lock,
+so more worker threads only slow it down.
 Its scheduler looks for due tasks once a second, which is the shortest interval that it allows.
 """
 
+import asyncio
 from datetime import datetime
 
 from huey import SqliteHuey
@@ -23,7 +26,11 @@ class Adapter(System):
         self.task = note
 
     async def set(self, context: Context, due: datetime | None) -> None:
-        self.set_blocking(context, due)
+        await asyncio.to_thread(self.set_blocking, context, due)
+
+    async def set_many(self, contexts: list[Context], due: datetime | None) -> None:
+        for context in contexts:
+            self.set_blocking(context, due)
 
     def set_blocking(self, context: Context, due: datetime | None) -> None:
         if due:
