@@ -177,7 +177,8 @@ class PostgresStore(Store):
         given["handlers"] = self._pool.holdable(turn.handlers)
         given["settlements"] = _by_column(turn.settlements)
         given["most_lines"] = turn.most_lines
-        answer = self._pool.call("turn", given, meanwhile=given.pop("meanwhile"))
+        del given["meanwhile"]
+        answer = self._pool.call("turn", given, meanwhile=turn.meanwhile)
         claims, outlooks, *others, resumes, floors = answer
         now = self.now()
         outlooks = [bookmarks.qualify(Outlook._make(each), now) for each in outlooks]

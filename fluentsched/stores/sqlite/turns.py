@@ -219,8 +219,8 @@ def _settle(worker: str, settlements: Sequence[Settlement]) -> Statements[list[i
     yield from history.record(_SQL, entries)
     for statement in with_values(_MOVE_ON, moves):  # noqa: UP028
         yield statement
-    for ending in (_END_TIMERS, _END_FIRINGS) if ended else ():
-        yield from change(ending, {"ids": json.dumps(ended)})
+    for removal in (_END_TIMERS, _END_FIRINGS) if ended else ():
+        yield from change(removal, {"ids": json.dumps(ended)})
     if subscriptions:
         yield from change(_NUDGE, {"keys": json.dumps(list(subscriptions))})
     yield from keys.stir(_SQL, stirred)
