@@ -170,7 +170,7 @@ class Standby(Postgres):
 class PgBouncer(_Server):
     """In transaction mode, before all of a server's databases."""
 
-    def __init__(self, postgres):
+    def __init__(self, postgres, **settings):
         super().__init__()
         (self.folder / "users").write_text(f'"{USER}" "{PASSWORD}"\n')
         lines = [
@@ -186,6 +186,7 @@ class PgBouncer(_Server):
             "server_round_robin = 1",
             "server_login_retry = 1",
             "logfile = log",
+            *(f"{name} = {value}" for name, value in settings.items()),
         ]
         (self.folder / "settings.ini").write_text("\n".join(lines))
         command = [find_program("pgbouncer"), "--quiet", "settings.ini"]

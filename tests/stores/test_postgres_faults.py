@@ -148,7 +148,7 @@ async def test_a_worker_frozen_amid_its_declarations_costs_the_others_no_lease(
     open_scheduler, postgres_url, gate
 ):
     scheduler, *_ = await busy_workers(open_scheduler, postgres_url, gate)
-    its_lock = "SELECT pg_advisory_xact_lock(hashtext('fluentsched declare'), 0)"
+    its_lock = "SELECT pg_advisory_xact_lock(fluentsched_lock('declare'), 0)"
     with holding(postgres_url, its_lock):
         await asyncio.sleep(1.8)
         assert len((await scheduler.health()).workers) == 3

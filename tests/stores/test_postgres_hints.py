@@ -10,7 +10,7 @@ from tests.waiting import until
 
 LISTENING = """
 SELECT 1 FROM pg_stat_activity
-WHERE datname = current_database() AND query = 'LISTEN fluentsched' AND state = 'idle'
+WHERE datname = current_database() AND query LIKE 'DO %LISTEN%' AND state = 'idle'
 """
 
 WRITES = {
@@ -50,7 +50,8 @@ async def test_the_applications_transaction_sends_no_notification(worker, postgr
     async with await psycopg.AsyncConnection.connect(postgres_url, autocommit=True) as connection:
         senders = []
         connection.add_notify_handler(lambda notification: senders.append(notification.pid))
-        await connection.execute("LISTEN fluentsched")
+        [(channel,)] = execute(postgres_url, "SELECT fluentsched_channel('work')")
+        await connection.execute(f"LISTEN {channel}")
         async with connection.transaction():
             await WRITES[write](worker, connection=connection)
         await until(worker.history)

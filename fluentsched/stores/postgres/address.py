@@ -5,7 +5,7 @@ No message here repeats the URL, since it may hold a password.
 
 import re
 from typing import NamedTuple
-from urllib.parse import unquote, unquote_plus
+from urllib.parse import quote, unquote, unquote_plus
 
 from psycopg import ProgrammingError, pq
 from psycopg.conninfo import conninfo_to_dict
@@ -89,8 +89,10 @@ def read_address(url: str) -> Address:
     least_tls = _translate_tls(given)
     _translate_names(given)
     kept = {name: value for name, value in given.items() if not _PASSED_OVER.fullmatch(name)}
+    schemas = quote(kept.get("search_path", ""), safe='$,"')
     return Address(
-        location=f"postgresql://{user}{'@' if user else ''}{hosts}{path}",
+        location=f"postgresql://{user}{'@' if user else ''}{hosts}{path}"
+        + (f"?search_path={schemas}" if schemas else ""),
         options={name: value for name, value in kept.items() if name in _LIBPQ},
         settings={name: value for name, value in kept.items() if name not in _LIBPQ},
         least_tls=least_tls,

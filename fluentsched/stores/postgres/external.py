@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
+from fluentsched.errors import StoreError
 from fluentsched.stores.external import Connection, ExternalTransaction, driver_errors, elsewhere
 from fluentsched.stores.postgres.hints import DueTimes, Hints
 from fluentsched.stores.postgres.pool import IDENTITY, Pool
@@ -52,7 +53,7 @@ class PostgresTransaction(ExternalTransaction):
     async def perform(self, verb: Verb[T]) -> T:
         statements, reply = verb(), None
         async with self._all_or_nothing():
-            await self._select("{}", None, {})  # Refuses another database.
+            await self._select("{}", None, {})  # Refuses another store.
             while True:
                 try:
                     statement = statements.send(reply)
@@ -97,7 +98,7 @@ class PostgresTransaction(ExternalTransaction):
                     result, transaction = json.loads(answer)
                     self._hints.send_after(transaction, hint)
                     return result
-        raise elsewhere(pool.address.location)
+        raise StoreError(f"{elsewhere(pool.address.location)}, or its search_path to another store")
 
 
 def _positional(statement: Statement) -> tuple[str, list[object]]:

@@ -17,7 +17,7 @@ from fluentsched.stores.postgres.pool import Pool
 from fluentsched.stores.postgres.session import Session
 from fluentsched.stores.store import PATIENCE, EndHint, Hint
 
-CHANNEL = "fluentsched"
+NOTIFY = "SELECT pg_notify(fluentsched_channel('work'), $1)"
 
 _LISTEN_SECONDS = 0.5
 _LOOK_SECONDS = 0.01
@@ -27,12 +27,12 @@ _ENDED = """
 SELECT coalesce(json_agg(id), '[]')::text FROM unnest($1::text::bigint[]) id
 WHERE txid_visible_in_snapshot(id, txid_current_snapshot())
 """
+_LISTEN = "DO $$BEGIN EXECUTE 'LISTEN ' || fluentsched_channel('{}'); END$$"
 # Workers tell of endings only while a listener holds this lock, which ends with its connection.
 _LISTEN_FOR_ENDINGS = f"""
-LISTEN {CHANNEL}; LISTEN fluentsched_ended;
-SELECT pg_advisory_lock_shared(hashtext('fluentsched listener'), 0)
+{_LISTEN.format("work")}; {_LISTEN.format("ended")};
+SELECT pg_advisory_lock_shared(fluentsched_lock('listener'), 0)
 """
-_NOTIFY = f"SELECT pg_notify('{CHANNEL}', $1)"
 
 DueTimes = dict[str, int] | None
 """When each handler has new work. None says that any may have."""
@@ -59,7 +59,7 @@ class Hints:
                 on_change(json.loads(payload) if payload.startswith("{") else None)
 
         self._watchers.append(on_change)
-        self._listen(f"LISTEN {CHANNEL}", hear, until, when_deaf=lambda: None)
+        self._listen(_LISTEN.format("work"), hear, until, when_deaf=lambda: None)
         self._watchers.remove(on_change)
 
     def watch_endings(self, on_end: EndHint, until: threading.Event) -> None:
@@ -134,7 +134,7 @@ class Hints:
             for on_change in list(self._watchers):  # They pass over our own notifications.
                 on_change(times)
             payload = json.dumps(times)
-            session.call(_NOTIFY, payload if len(payload) < _LONGEST_PAYLOAD else "")
+            session.call(NOTIFY, payload if len(payload) < _LONGEST_PAYLOAD else "")
 
 
 def _relay(session: Session, hear: Callable[[int, str], None], until: threading.Event) -> None:

@@ -21,12 +21,20 @@ from fluentsched.stores.postgres.schema import migrate
 from fluentsched.stores.postgres.session import BRIEF, ReadOnly, Session
 from fluentsched.stores.rows import Meanwhile
 from fluentsched.stores.statements import to_json
-from fluentsched.stores.store import PATIENCE, Rejected
+from fluentsched.stores.store import PATIENCE, Rejected, Unavailable
 
 log = logging.getLogger("fluentsched")
 
-IDENTITY = "store_id || '/' || (SELECT oid FROM pg_database WHERE datname = current_database())"
-"""What tells this database from all others, its own copies included."""
+IDENTITY = """concat_ws(
+    '/', store_id, 'fluentsched_meta'::regclass::oid,
+    (SELECT oid FROM pg_database WHERE datname = current_database())
+)"""
+"""What tells this store from all others, its copies in other schemas and databases included."""
+
+_IS_ON_PATH = """
+SELECT CAST(:path AS text) IN (current_setting('search_path'), quote_ident(current_schema()),
+                               '"' || current_schema() || '"') IS TRUE
+"""
 
 _ABOUT = f"""
 SELECT {IDENTITY}, pg_backend_pid(), current_setting('transaction_isolation') = 'read committed',
@@ -194,6 +202,7 @@ class Pool:
         session = Session(self._connector)
         self.sessions.add(session)
         try:
+            self._check_search_path(session)
             version = migrate(session, self.address.location, create=self._create)
             if version is not None:
                 self.migrated_from = version
@@ -211,6 +220,15 @@ class Pool:
     def discard(self, session: Session) -> None:
         self.sessions.discard(session)
         session.close()
+
+    def _check_search_path(self, session: Session) -> None:
+        """A pooler can be told to drop settings in silence, and would lead to another store."""
+        path = self.address.settings.get("search_path")
+        if path and session.fetch(_IS_ON_PATH, {"path": path}) != [(True,)]:
+            raise Unavailable(
+                f"cannot use {self.address.location}: a pooler has dropped its search_path, so "
+                "set that on the role, or connect directly"
+            )
 
     @contextmanager
     def _begun(self, lock_wait: str) -> Iterator[Session]:

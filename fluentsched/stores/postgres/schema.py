@@ -1,6 +1,6 @@
 """Bringing a database's tables and routines up to date."""
 
-from psycopg.errors import InsufficientPrivilege
+from psycopg.errors import InsufficientPrivilege, InvalidSchemaName
 
 from fluentsched.errors import StoreError
 from fluentsched.stores import schema
@@ -10,15 +10,27 @@ from fluentsched.stores.store import Contended
 _ROUTINES = ("sessions", "timers", "events", "lanes", "turns", "upkeep")
 _SCHEMA = ["schema.sql", *(f"routines/{name}.sql" for name in _ROUTINES)]
 
+# The lock is that of the schema which has the store, or which is about to.
 _BEGIN = """BEGIN ISOLATION LEVEL READ COMMITTED;
 SET LOCAL statement_timeout = 0;
-DO $$BEGIN PERFORM pg_advisory_xact_lock(hashtext('fluentsched schema'), 0); END$$"""
+DO $$BEGIN PERFORM pg_advisory_xact_lock(hashtext('fluentsched schema'), hashtext(coalesce(
+    (SELECT nspname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+     WHERE pg_class.oid = to_regclass('fluentsched_meta')),
+    current_schema()
+))); END$$"""
 
 # Not to_regclass, whose cache may predate the wait for the lock.
 _HAS_META = """
 SELECT 1 FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
 WHERE relname = 'fluentsched_meta' AND nspname = ANY (current_schemas(false))
 """
+
+_REMEDIES: dict[type, str] = {
+    InsufficientPrivilege: "the store is missing or out of date, so run `fluentsched migrate` as "
+    "its owner",
+    InvalidSchemaName: "search_path names none that exists and that this role may use, so check "
+    "its spelling, or run CREATE SCHEMA",
+}
 
 _LONGEST_STEP_SECONDS = 6 * LENGTHY
 
@@ -44,9 +56,8 @@ def migrate(session: Session, location: str, *, create: bool) -> int | None:
     except Contended as error:
         raise Contended(f"{error}, so it cannot be migrated") from error
     except StoreError as error:
-        if not isinstance(error.__cause__, InsufficientPrivilege):
+        if not (remedy := _REMEDIES.get(type(error.__cause__))):
             raise
-        remedy = "the store is missing or out of date, so run `fluentsched migrate` as its owner"
         raise StoreError(f"{error}; {remedy}") from error
     return version if version < schema.VERSION else None
 

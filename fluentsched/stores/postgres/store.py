@@ -15,7 +15,7 @@ from fluentsched.stores.postgres import schema
 from fluentsched.stores.postgres.address import read_address
 from fluentsched.stores.postgres.bookmarks import Bookmarks
 from fluentsched.stores.postgres.external import PostgresTransaction
-from fluentsched.stores.postgres.hints import CHANNEL, Hints
+from fluentsched.stores.postgres.hints import NOTIFY, Hints
 from fluentsched.stores.postgres.pool import BY_INDEX, PATIENT, Pool
 from fluentsched.stores.postgres.session import BRIEF, LENGTHY, Session
 from fluentsched.stores.postgres.sql import PostgresSql, request, sole_batch
@@ -61,7 +61,7 @@ _LOCK_WAITS: dict[Scope, str] = {
 _ONE_AT_A_TIME: dict[Scope, str] = {
     scope: f"""
         SET LOCAL lock_timeout = '{wait}';
-        SELECT pg_advisory_xact_lock(hashtext('fluentsched {scope}'), 0);
+        SELECT pg_advisory_xact_lock(fluentsched_lock('{scope}'), 0);
         SET LOCAL lock_timeout = '{_LOCK_WAITS[scope]}'"""
     for scope, wait in cast(dict[Scope, str], {"load": "0", "declare": PATIENT}).items()
 }
@@ -217,7 +217,7 @@ class PostgresStore(Store):
 
 def _answer(session: Session, timeout: float, statement: Statement) -> object:
     if statement.kind == "announce":
-        session.execute(f"NOTIFY {CHANNEL}")
+        session.call(NOTIFY, "")
         return None
     run = session.fetch if statement.kind == "fetch" else session.count
     return run(statement.sql, statement.parameters, timeout)

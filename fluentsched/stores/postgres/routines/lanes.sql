@@ -49,7 +49,7 @@ BEGIN
     INTO taken, lanes, busy
     FROM (
         SELECT lane, count(*),
-               pg_try_advisory_xact_lock(hashtext('fluentsched lane'), hashtext(lane) & 1023)
+               pg_try_advisory_xact_lock(fluentsched_lock('lane'), hashtext(lane) & 1023)
         FROM stirs GROUP BY lane
     ) stirred (lane, count, is_ours);
 

@@ -6,6 +6,15 @@ CREATE FUNCTION fluentsched_now() RETURNS bigint LANGUAGE sql AS $$
     SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint
 $$;
 
+-- Channels and advisory locks are the whole database's, so each of its stores names its own.
+CREATE FUNCTION fluentsched_channel(purpose text) RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT 'fluentsched_' || purpose || '_' || 'fluentsched_meta'::regclass::oid::text
+$$;
+
+CREATE FUNCTION fluentsched_lock(purpose text) RETURNS integer LANGUAGE sql STABLE AS $$
+    SELECT hashtext(fluentsched_channel(purpose))
+$$;
+
 -- Opens every transaction of our own. A pooler would not keep settings made for the session.
 CREATE FUNCTION fluentsched_start(lock_wait text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -26,7 +35,8 @@ CREATE FUNCTION fluentsched_hint(times json) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF times IS NOT NULL AND current_setting('fluentsched.own_transaction', true) = 'on' THEN
         PERFORM pg_notify(
-            'fluentsched', CASE WHEN octet_length(times::text) < 7000 THEN times::text ELSE '' END
+            fluentsched_channel('work'),
+            CASE WHEN octet_length(times::text) < 7000 THEN times::text ELSE '' END
         );
     END IF;
 END $$;
@@ -34,7 +44,7 @@ END $$;
 -- Tells those who wait, if there are any, under which keys a firing may have ended.
 CREATE FUNCTION fluentsched_tell(keys text[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    listeners integer := hashtext('fluentsched listener');
+    listeners integer := fluentsched_lock('listener');
     payload text;
 BEGIN
     IF (CASE WHEN pg_try_advisory_lock(listeners, 0) THEN pg_advisory_unlock(listeners, 0) END)
@@ -43,7 +53,9 @@ BEGIN
         RETURN;
     END IF;
     payload := to_json(keys);
-    PERFORM pg_notify('fluentsched_ended', CASE WHEN octet_length(payload) < 7000 THEN payload END);
+    PERFORM pg_notify(
+        fluentsched_channel('ended'), CASE WHEN octet_length(payload) < 7000 THEN payload END
+    );
 END $$;
 
 -- How much this session has read through an index, in entries. A page takes as long as twenty.
@@ -75,7 +87,7 @@ BEGIN
     LOOP
         CONTINUE WHEN highest IS NULL OR NOT has_sequence_privilege(name, 'USAGE')
             OR highest <= coalesce(pg_sequence_last_value(name), 0);
-        PERFORM pg_advisory_xact_lock(hashtext('fluentsched sequences'), 0);
+        PERFORM pg_advisory_xact_lock(fluentsched_lock('sequences'), 0);
         PERFORM setval(name, highest) WHERE highest > coalesce(pg_sequence_last_value(name), 0);
     END LOOP;
 END $$;

@@ -346,7 +346,7 @@ BEGIN
     FOR name IN
         SELECT w->>0 FROM jsonb_array_elements(asked) w WHERE w->2 <> 'null' ORDER BY hashtext(w->>0)
     LOOP
-        PERFORM pg_advisory_xact_lock(hashtext('fluentsched handler'), hashtext(name));
+        PERFORM pg_advisory_xact_lock(fluentsched_lock('handler'), hashtext(name));
     END LOOP;
     IF given->'settlements' <> '[]' THEN
         deferred := fluentsched_succeed(given->'settlements', worker_id);

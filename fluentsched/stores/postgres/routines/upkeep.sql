@@ -29,7 +29,7 @@ DECLARE
     pruned bigint;
     forgotten bigint;
 BEGIN
-    IF NOT pg_try_advisory_xact_lock(hashtext('fluentsched sweep'), 0) THEN
+    IF NOT pg_try_advisory_xact_lock(fluentsched_lock('sweep'), 0) THEN
         RETURN json_build_array(false, given->'mended_to');
     END IF;
     WITH old AS (
