@@ -6,14 +6,14 @@ from typing import NamedTuple
 from fluentsched.codec.calendars import Resolved
 from fluentsched.codec.expression_text import read_stored
 from fluentsched.codec.options import read_options
-from fluentsched.codec.rulebook import has_rules, stamp_of
+from fluentsched.codec.rulebook import has_rules, write_stamp
 from fluentsched.errors import NeverFires
 from fluentsched.runtime.clock import DAY, HOUR, MINUTE
 from fluentsched.stores.rows import Claim, Missed, Position, Schedule
 from fluentsched.timemath import Checkpoint, Expression, Series, count_between, series
 from fluentsched.timemath.days import is_monthly, needs_calendar
 from fluentsched.timemath.expression import DayRule
-from fluentsched.timemath.zones import resolve, to_datetime, to_wall
+from fluentsched.timemath.zones import localize, resolve, to_wall
 
 # By how much two versions of a zone are taken to differ, where a row does not say which it had.
 _LARGEST_CHANGE = 3 * HOUR
@@ -42,9 +42,13 @@ class Place(NamedTuple):
 
     @property
     def text(self) -> str:
-        if self.passed is None:
-            return f"{self.due} {self.intent}"
-        return f"{self.due} {self.intent} {self.passed} {self.last or ''}".rstrip()
+        return write_place(*self)
+
+
+def write_place(due: int, intent: int, passed: int | None, last: int | None) -> str:
+    if passed is None:
+        return f"{due} {intent}"
+    return f"{due} {intent} {passed} {last}" if last else f"{due} {intent} {passed}"
 
 
 def read_place(text: str | None) -> Place | None:
@@ -66,10 +70,12 @@ def read_checkpoint(text: str | None, generation: str) -> Checkpoint | None:
 def missed_from(firings: Series | None, first: int, until: int, zone: str) -> tuple[Missed, int]:
     """Count the firings from one of them up to an instant, and also return the last."""
     others, last = count_between(firings, first, until) if firings else (0, None)
-    begins, ends = (to_datetime(at, zone).isoformat() for at in (first, last or first))
+    begins = localize(first, zone).isoformat()
+    if last is None:
+        return Missed(1, first, f"1 firing was missed, at {begins}"), first
+    ends = localize(last, zone).isoformat()
     note = f"{others + 1:,} firings were missed, from {begins} to {ends}"
-    note = note if others else f"1 firing was missed, at {begins}"
-    return Missed(others + 1, first, note), last or first
+    return Missed(others + 1, first, note), last
 
 
 def moved(row: Schedule | Claim, calendar: Resolved, now: int) -> Position | None:
@@ -78,7 +84,7 @@ def moved(row: Schedule | Claim, calendar: Resolved, now: int) -> Position | Non
     expression = read_stored(row.expression, row.zone)
     if not has_rules(expression, row.zone):
         return Position(row.due, ready_at, None, None, row.checkpoint)
-    rules = stamp_of(row.zone, calendar).text
+    rules = write_stamp(row.zone, calendar)
     if (old := read_place(row.place)) and old.due == row.due and old.is_pinned:
         return Position(row.due, ready_at, rules, row.place, row.checkpoint)
     counted = read_checkpoint(row.checkpoint, row.generation)

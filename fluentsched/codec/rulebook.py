@@ -38,9 +38,13 @@ def read_stamp(text: str) -> Stamp | None:
     return Stamp(*fields) if len(fields) == len(Stamp._fields) else None
 
 
+def write_stamp(zone: str, calendar: Resolved) -> str:
+    _, key, version, code, holidays = calendar
+    return f"{key}\t{code}\t{zone}\t{version}\t{zone_data_version(zone)}{holidays}"
+
+
 def stamp_of(zone: str, calendar: Resolved) -> Stamp:
-    data = zone_data_version(zone) + calendar.data_version
-    return Stamp(calendar.key, calendar.code, zone, calendar.version, data)
+    return Stamp(*write_stamp(zone, calendar).split("\t"))
 
 
 def has_rules(expression: Expression, zone: str) -> bool:

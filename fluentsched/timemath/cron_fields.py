@@ -28,15 +28,14 @@ YEARS = Field("year", 1970, 9999)
 FIELDS = (SECONDS, MINUTES, HOURS, DAYS, MONTHS, WEEKDAYS, YEARS)
 
 
-@dataclass(frozen=True, slots=True, order=True)
-class Star:
+# The two common terms are tuples, because each rule that is read hashes them.
+class Star(NamedTuple):
     """`*` or `*/15`. Not just a span: a field that starts with one changes how the rule is read."""
 
     step: int = 1
 
 
-@dataclass(frozen=True, slots=True, order=True)
-class Span:
+class Span(NamedTuple):
     """`5`, `1-5` or `1-59/2`. One that ends before it starts wraps round."""
 
     first: int

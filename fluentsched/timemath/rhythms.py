@@ -23,7 +23,7 @@ from fluentsched.timemath.expression import (
 from fluentsched.timemath.matches import Matches
 from fluentsched.timemath.once_a_day import DayStride, OnceADay
 from fluentsched.timemath.point import Move, Point
-from fluentsched.timemath.rrule import Recurrence
+from fluentsched.timemath.rrule import Recurrence, Rule, RuleTime
 from fluentsched.timemath.rrule_instances import Instances, dtstart
 from fluentsched.timemath.sources import (
     Cron,
@@ -167,17 +167,32 @@ def _recurring_once_a_day(
     calendar: BusinessCalendar,
 ) -> OnceADay | None:
     """Where it can, it leaves a timer's own start and end out of what is shared."""
-    until, first_day = recurrence.rule.until, None
-    if (until and moves) or (apart := recurrence.days_and_time(start)) is None:
+    rule, until, begins = recurrence.rule, recurrence.rule.until, start % DAY
+    if (until and moves) or (time := recurrence.only_time(start)) is None:
         return None
-    days, start, time = apart
-    if not moves and (earliest := days.rule.earliest_like(start)) is not None:
-        first_day, start = -(-start // DAY), earliest
-    midnights = _matches(days, (start,), None, moves, "UTC", calendar)
+    # A start just after midnight leaves out its own day, and still counts periods from it.
+    start += (SECOND if time < begins else 0) - begins
+    midnights, first_day = _days_of(rule.at_midnight, recurrence.removed, start, moves, calendar)
     rhythm = OnceADay(midnights, time, zone, time, resolve, first_day)
     if until:
         rhythm.end_with(until)
     return rhythm
+
+
+@lru_cache(2_048)
+def _days_of(
+    rule: Rule,
+    removed: frozenset[RuleTime],
+    start: int,
+    moves: tuple[Move, ...],
+    calendar: BusinessCalendar,
+) -> tuple[Matches, int | None]:
+    """A rule's midnights and, if they begin before its start, its first day."""
+    rule, first_day = rule.with_day_of(start), None
+    if not moves and (earliest := rule.earliest_like(start)) is not None:
+        first_day, start = -(-start // DAY), earliest
+    days = Recurrence(rule, removed=removed)
+    return _matches(days, (start,), None, moves, "UTC", calendar), first_day
 
 
 def _move_whole_days(moves: tuple[Move, ...]) -> bool:

@@ -19,6 +19,10 @@ class Frequency(IntEnum):
     YEARLY = 366 * DAILY
 
 
+# Looking a member up in its enum is slow, and each run of a rule asks for these.
+_SECONDLY, _MINUTELY, _HOURLY, _DAILY, *_ = Frequency
+
+
 class RuleTime(NamedTuple):
     """A whole day or a time on the timer's clock, as a wall time, or else an instant."""
 
@@ -56,6 +60,11 @@ class Rule(NamedTuple):
     def names_days(self) -> bool:
         return bool(self.byyearday or self.bymonthday or self.byday)
 
+    @property
+    def at_midnight(self) -> "Rule":
+        """Its days, with no UNTIL."""
+        return Rule._make((*self[:_CLOCK_PARTS], (0,), (0,), (0,), self.bysetpos, self.limit, None))
+
     def with_day_of(self, start: int) -> "Rule":
         """A rule that names no days takes them from the wall time at which it starts."""
         if self.names_days or self.freq < Frequency.WEEKLY:
@@ -78,10 +87,13 @@ class Rule(NamedTuple):
         """Its hours, minutes and seconds. One left out is the start's, or empty if it varies."""
         minutes, second = divmod(start // SECOND, 60)
         return (
-            self.byhour or ((minutes // 60 % 24,) if self.freq > Frequency.HOURLY else ()),
-            self.byminute or ((minutes % 60,) if self.freq > Frequency.MINUTELY else ()),
-            self.bysecond or ((second,) if self.freq > Frequency.SECONDLY else ()),
+            self.byhour or ((minutes // 60 % 24,) if self.freq > _HOURLY else ()),
+            self.byminute or ((minutes % 60,) if self.freq > _MINUTELY else ()),
+            self.bysecond or ((second,) if self.freq > _SECONDLY else ()),
         )
+
+
+_CLOCK_PARTS = Rule._fields.index("byhour")
 
 
 class Recurrence(NamedTuple):
@@ -98,19 +110,12 @@ class Recurrence(NamedTuple):
     def has_time(self) -> bool:
         return self.start is not None and self.start.kind != "date"
 
-    def days_and_time(self, start: int) -> tuple["Recurrence", int, int] | None:
-        """If it has one time of day: its days at midnight with no UNTIL, their start, that time."""
-        rule, removed = self.rule.with_day_of(start), self.removed
-        if rule.freq < Frequency.DAILY or self.added or any(s.kind != "date" for s in removed):
+    def only_time(self, start: int) -> int | None:
+        """Its time of day, if it has just one, and adds or removes no other."""
+        rule, removed = self.rule, self.removed
+        if rule.freq < _DAILY or self.added or (removed and any(s.kind != "date" for s in removed)):
             return None
         hours, minutes, seconds = rule.clock_from(start)
         if len(hours) * len(minutes) * len(seconds) > 1:
             return None
-        time, begins = ((hours[0] * 60 + minutes[0]) * 60 + seconds[0]) * SECOND, start % DAY
-        days = Rule._make((*rule[:_CLOCK_PARTS], (0,), (0,), (0,), rule.bysetpos, rule.limit, None))
-        # A start just after midnight leaves out its own day, and still counts periods from it.
-        start += (SECOND if time < begins else 0) - begins
-        return Recurrence(days, removed=removed), start, time
-
-
-_CLOCK_PARTS = Rule._fields.index("byhour")
+        return ((hours[0] * 60 + minutes[0]) * 60 + seconds[0]) * SECOND

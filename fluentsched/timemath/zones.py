@@ -83,11 +83,16 @@ def is_representable(instant: int, zone: str) -> bool:
     return EARLIEST <= instant <= LATEST and EARLIEST <= to_wall(instant, zone) <= LATEST
 
 
+def localize(instant: int, zone: str) -> datetime:
+    convert, epoch = _from_utc(zone)
+    return convert(epoch + _MICROSECOND * instant)
+
+
 def to_datetime(instant: int, zone: str) -> pendulum.DateTime:
     """An instant as it reads in a zone."""
     # Copied as pickle would, fold included, which takes half the time of field by field.
     # Not pendulum.instance(), which resolves the wall time anew and can move it by an hour.
-    return pendulum.DateTime(*_localize(instant, zone).__reduce_ex__(_KEEPS_FOLD)[1])
+    return pendulum.DateTime(*localize(instant, zone).__reduce_ex__(_KEEPS_FOLD)[1])
 
 
 def to_instant(value: datetime) -> int:
@@ -123,11 +128,6 @@ def _from_utc(zone: str) -> tuple[Callable[[datetime], datetime], datetime]:
     """A zone's `fromutc`, and the epoch as that takes it: UTC's fields with the zone attached."""
     timezone = _timezone(zone)
     return timezone.fromutc, _EPOCH.replace(tzinfo=timezone)
-
-
-def _localize(instant: int, zone: str) -> datetime:
-    convert, epoch = _from_utc(zone)
-    return convert(epoch + _MICROSECOND * instant)
 
 
 def _clamp(micros: int) -> int:

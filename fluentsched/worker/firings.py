@@ -14,8 +14,9 @@ from fluentsched.codec.places import (
     read_checkpoint,
     read_place,
     write_checkpoint,
+    write_place,
 )
-from fluentsched.codec.rulebook import has_rules, stamp_of
+from fluentsched.codec.rulebook import has_rules, write_stamp
 from fluentsched.errors import NeverFires
 from fluentsched.handlers.limits import Limits
 from fluentsched.runtime.clock import HOUR, SECOND
@@ -36,13 +37,14 @@ from fluentsched.worker.retries import BACK_OFF, RetryDecision, next_attempt
 FATAL_DEATHS = SUSPECT_DEATHS + 3
 
 
-@lru_cache(maxsize=1_024)
+# It serves timers that were set together. Most are not, and a larger cache makes each miss dearer.
+@lru_cache(maxsize=64)
 def _series(
     text: str, anchor: int, zone: str, checkpoint: Checkpoint | None, calendar: Resolved
 ) -> tuple[Series, str | None]:
     """With the stamp of its rules, if any bear on it."""
     expression = read_stored(text, zone)
-    stamp = stamp_of(zone, calendar).text if has_rules(expression, zone) else None
+    stamp = write_stamp(zone, calendar) if has_rules(expression, zone) else None
     return series(expression, anchor, zone, checkpoint, calendar.value), stamp
 
 
@@ -196,8 +198,8 @@ class Firing:
         if passed is None or due > instant:
             reached = firings.intent(instant)
             passed = reached if passed is None else max(reached, passed)
-        place = Place(due, firings.intent(due), passed, claim.due)
-        return Position(due, ready_at, rules, place.text, checkpoint), missed
+        place_text = write_place(due, firings.intent(due), passed, claim.due)
+        return Position(due, ready_at, rules, place_text, checkpoint), missed
 
 
 class Admission(NamedTuple):

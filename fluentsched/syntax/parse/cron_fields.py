@@ -1,7 +1,6 @@
 """The reader of one field of a cron rule."""
 
 from collections.abc import Iterator
-from dataclasses import astuple
 
 from fluentsched.errors import ParseError
 from fluentsched.syntax import names
@@ -60,7 +59,7 @@ def in_order(terms: FieldTerms, field: Field) -> FieldTerms:
         )
     elif Star() in terms:
         return ANY
-    return tuple(sorted(set(terms), key=lambda term: (_KINDS.index(type(term)), astuple(term))))
+    return tuple(sorted(set(terms), key=lambda term: (_KINDS.index(type(term)), term)))
 
 
 def _visit_term(term: Phrase, field: Field, dialect: str | None) -> Term:
