@@ -9,6 +9,7 @@ from fluentsched.codec.changes import (
     differs_only_in_end,
     has_same_end,
     retimed,
+    shared_fields,
     standing_at,
 )
 from fluentsched.codec.expression_text import read_stored
@@ -214,8 +215,7 @@ def _readable_remainder(client: StoreClient, key: Key) -> Statements[Remainder]:
 
 def _from_now(plan: Plan, new: Schedule, calendar: Resolved, now: int) -> Schedule:
     timer = Template(plan, new.zone, now, calendar).checked().cast("", "null", new.generation)
-    shared = {name: value for name, value in timer._asdict().items() if name in Schedule._fields}
-    return Schedule(**shared)._replace(key=new.key)
+    return Schedule(**shared_fields(timer, Schedule._fields))._replace(key=new.key)
 
 
 def _without_zone(plan: Plan) -> object:

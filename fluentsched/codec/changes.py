@@ -5,6 +5,7 @@ doubled. Nothing here touches a store.
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
+from typing import Any
 
 from fluentsched.codec.calendars import Resolved
 from fluentsched.codec.expression_text import read_stored
@@ -20,7 +21,7 @@ from fluentsched.codec.zone_changes import (
 )
 from fluentsched.errors import NeverFires
 from fluentsched.runtime.clock import DAY, HOUR
-from fluentsched.stores.rows import Missed, Owed, Position, Schedule
+from fluentsched.stores.rows import Missed, NewTimer, Owed, Position, Schedule
 from fluentsched.syntax import write_expression
 from fluentsched.timemath import Checkpoint, Expression, Series, count_between
 from fluentsched.timemath.expression import After, Date, DayRule, Fixed, Matching, Moment, Start
@@ -35,6 +36,9 @@ _MOST_ENTRIES = 100
 """Past this many, skipped firings share one entry in history."""
 
 _DAYS_COMPARED = 60
+
+_LONGEST_COUNT = 10_000
+"""An RRULE holds its own end, so a longer one shows only past its last day."""
 
 
 class Remainder:
@@ -162,6 +166,11 @@ class Remainder:
     def _note(self, passed: Missed | None) -> None:
         if passed:
             self.skipped.append(passed)
+
+
+def shared_fields(row: NewTimer | Schedule, names: tuple[str, ...]) -> dict[str, Any]:
+    """Return those of a row's fields that the other kind of row has too."""
+    return {name: value for name, value in row._asdict().items() if name in names}
 
 
 def standing_at(schedule: Schedule, position: Position | None) -> Schedule:
@@ -321,9 +330,16 @@ def differs_only_in_end(old: Expression, new: Expression) -> bool:
     return _endless(old)._replace(zone=None) == _endless(new)._replace(zone=None)
 
 
-def differs_only_in_time(old: Expression, new: Expression, zone: str) -> bool:
-    """Compare their steps. A cron rule or an RRULE holds its times, and only its days can tell."""
-    return old.repeats and old != new and _untimed(old, zone) == _untimed(new, zone)
+def differs_only_in_time(was: Schedule, wanted: Expression, calendar: Resolved) -> bool:
+    """Compare their steps, and then their days, since a cron rule or an RRULE holds its times."""
+    old = read_stored(was.expression, was.zone)
+    if _untimed(old, was.zone) != _untimed(wanted, was.zone):
+        return False
+    if not isinstance(old.repeat, Matching) or isinstance(old.repeat.rule, DayRule):
+        return True
+    midnight = _day_at(was.anchor, was.zone)
+    had, has = (_days(each, was, calendar, midnight, _LONGEST_COUNT) for each in (old, wanted))
+    return had == has
 
 
 def _untimed(expression: Expression, zone: str) -> tuple[object, ...]:

@@ -12,7 +12,13 @@ from fluentsched.client import changes
 from fluentsched.client.calendars import find
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.calendars import UNNAMED, Resolved
-from fluentsched.codec.changes import differs_only_in_time
+from fluentsched.codec.changes import (
+    Remainder,
+    differs_only_in_time,
+    has_same_end,
+    retimed,
+    shared_fields,
+)
 from fluentsched.codec.expression_text import read_stored
 from fluentsched.codec.options import read_options
 from fluentsched.codec.plan import Template
@@ -23,8 +29,9 @@ from fluentsched.runtime.log import log
 from fluentsched.stores import declarations
 from fluentsched.stores.external import ExternalTransaction
 from fluentsched.stores.firings import Key
-from fluentsched.stores.rows import NO_INSTANT, Declared, Revision, WorkerRow
+from fluentsched.stores.rows import NO_INSTANT, Declared, NewTimer, Revision, Schedule, WorkerRow
 from fluentsched.stores.statements import Statements
+from fluentsched.timemath import count_between
 
 _VERSIONS_REMEMBERED = 8
 _NO_FIRING = "the timer %r is declared, but has no firing left"
@@ -150,20 +157,43 @@ class Declarer:
         anchor = kept.anchor if kept else now
         if found and found.due is not None and not is_same_series and _are_timers(found, row):
             revision.changed[row.key] = partial(self._change, wanted)
-        elif found and not found.has_firings and _has_run_out(found, wanted, calendar, now):
-            anchor = found.anchor
+        elif (ended := _run_out(found, wanted, calendar, now)) and (
+            kept or differs_only_in_time(ended, plan.expression, calendar)
+        ):
+            anchor = ended.anchor
         else:
             try:
-                template = Template(plan, row.zone, now, calendar)
-                timer = template.cast(row.handler, "null", self._client.new_id())
+                timer = self._new_timer(wanted, ended, calendar, now)
             except NeverFires:  # Its end has passed, which must not keep a program from starting.
                 if not kept:
                     log.warning(_NO_FIRING, row.key)
                     revision.dropped.extend([found] if found else [])
                     anchor = NO_INSTANT  # It has not run out, so the next start tries again.
             else:
-                revision.timers.append(timer._replace(is_set_again=True))
+                if timer:
+                    revision.timers.append(timer._replace(is_set_again=True))
+                elif ended:
+                    anchor = ended.anchor
         revision.declared.append(row._replace(anchor=anchor, superseded=json.dumps(superseded)))
+
+    def _new_timer(
+        self, wanted: Declaration, ended: Schedule | None, calendar: Resolved, now: int
+    ) -> NewTimer | None:
+        """One that has run out goes on if its days stay. Return None if its new end is no later."""
+        plan, row = wanted
+        template = Template(plan, row.zone, now, calendar)
+        timer = template.cast(row.handler, "null", self._client.new_id())
+        if ended is None:
+            return timer
+        rest = Remainder(ended, calendar)
+        if has_same_end(rest.expression, plan.expression):
+            return timer
+        new = Schedule(**shared_fields(timer, Schedule._fields))
+        try:
+            resumed = retimed(rest, new, calendar, now)
+        except NeverFires:
+            return None
+        return timer._replace(**shared_fields(resumed, NewTimer._fields)) if resumed else timer
 
     def _change(self, wanted: Declaration, key: Key) -> Statements[None]:
         plan, row = wanted
@@ -181,17 +211,22 @@ def _are_timers(*rows: Declared) -> bool:
     return not any(read_options(row.options).events for row in rows)
 
 
-def _has_run_out(found: Declared, wanted: Declaration, calendar: Resolved, now: int) -> bool:
-    """A series that has ended stays so, even if a deploy moves its time of day."""
+def _run_out(
+    found: Declared | None, wanted: Declaration, calendar: Resolved, now: int
+) -> Schedule | None:
+    """Return the stored series, at its last firing, if it has come to its end."""
+    if found is None or found.has_firings or found.anchor == NO_INSTANT:
+        return None
     (plan, row), zone = wanted, found.zone
-    if plan.kind != "timer" or found.anchor == NO_INSTANT or zone != row.zone:
-        return False
-    stored = plan.expression
-    if found.expression != row.expression:
-        if not _are_timers(found):
-            return False
-        stored = read_stored(found.expression, zone)
-        if not differs_only_in_time(stored, plan.expression, zone):
-            return False
-    firings = series_if_any(stored, found.anchor, zone, calendar)
-    return firings is None or firings.next_after(now) is None
+    if plan.kind != "timer" or zone != row.zone or not _are_timers(found):
+        return None
+    stored = read_stored(found.expression, zone)
+    if stored.calendar != plan.expression.calendar or not stored.repeats:
+        return None
+    last = None
+    if firings := series_if_any(stored, found.anchor, zone, calendar):
+        if firings.next_after(now) is not None:
+            return None
+        _, last = count_between(firings, firings.first() - 1, now)
+    series = found.key, plan.kind, "", found.expression, zone, found.anchor, True, found.options
+    return Schedule(*series, last or found.anchor, None, None, None, None)

@@ -98,12 +98,34 @@ async def test_one_that_has_run_out_stays_finished(deploy, clock, line):
     assert len(deploy.runs) == 2
 
 
-async def test_a_change_starts_a_finished_one_over(deploy, clock):
-    for line in "every 1h times 1", "every 1h times 2":
+@pytest.mark.parametrize(
+    ("old", "new", "more"),
+    [
+        ("every 1day at 9am times 2", "every 1day at 6pm times 2", []),
+        ("cron 0 9 * * * times 2", "cron 0 18 * * * times 2", []),
+        ("cron 0 9 * * * times 2", "cron 0 9 * * 1 times 2", [4, 11]),
+        ("rrule FREQ=DAILY;BYHOUR=9;COUNT=2", "rrule FREQ=DAILY;BYHOUR=9;COUNT=3", [3, 4, 5]),
+        ("every 1day at 9am times 2", "every 1day at 9am times 1", []),
+        ("every 1day at 9am times 2", "every 1day at 9am times 4", [3, 4]),
+        ("every 1day at 9am times 2", "every 1day at 10am times 3", [3]),
+        ("cron 0 9 * * * times 2", "cron 0 9 * * * times 3", [3]),
+        ("cron 0 9 * * * until 2027-01-02", "cron 0 9 * * * until 2027-01-04", [3, 4]),
+    ],
+)
+async def test_what_has_run_out_needs_new_days_or_a_later_end(deploy, clock, old, new, more):
+    for line, span in (old, "36h"), (new, "1day"), (new, "2weeks"), (new, "3days"):
         scheduler = await deploy(line)
-        await clock.advance("1day")
+        await clock.advance(span)
         await scheduler.stop()
-    assert len(deploy.runs) == 3
+    assert [run.due.day for run in deploy.runs] == [1, 2, *more]
+
+
+async def test_more_times_add_only_the_difference_however_late(deploy, clock):
+    for times in 1, 3, 3, 4:
+        scheduler = await deploy(f"every 2days times {times}")
+        await clock.advance("5days")
+        await scheduler.stop()
+    assert [run.due.day for run in deploy.runs] == [3, 7, 9, 17]
 
 
 async def test_a_change_to_an_end_that_has_passed_ends_it(deploy, caplog):
