@@ -70,6 +70,12 @@ def _unless_alone(query: str, otherwise: str = "NULL") -> str:
     return f"CASE WHEN s.alone = 1 THEN {otherwise} ELSE ({query}) END"
 
 
+def _if_requested(query: str, otherwise: str = "NULL") -> str:
+    """One look at a key's firings spares most timers a seek for each state that `query` lists."""
+    other = f"SELECT 1 {_OTHERS} AND (purpose <> 'series' OR failed_at IS NOT NULL) LIMIT 1"
+    return f"CASE WHEN s.alone = 1 OR ({other}) IS NULL THEN {otherwise} ELSE ({query}) END"
+
+
 _NEWEST_FAILURE = """FROM fluentsched_firings
     WHERE key = t.key AND failed_at IS NOT NULL AND (t.kind = 'timer' OR purpose = 'batch')
     ORDER BY failed_at DESC, id DESC LIMIT 1"""
@@ -105,12 +111,12 @@ _OWED = f"SELECT count(*) {_OTHERS} AND {_IS_REQUESTED} AND purpose = 'retry' AN
 _READ = f"""
 SELECT t.key, t.kind, t.generation, t.handler, t.expression, t.zone, t.anchor, t.repeats, t.options,
        t.lane, t.rules, t.context, coalesce(s.due, t.due), s.checkpoint, {STATE}, t.paused,
-       {_ERROR}, {_unless_alone(_RETRY_AT)}, {_unless_alone(_NEXT_REQUEST)}, {_BACKLOG},
+       {_ERROR}, {_unless_alone(_RETRY_AT)}, {_if_requested(_NEXT_REQUEST)}, {_BACKLOG},
        {_unless_alone(_FAILURES, "0")},
-       {_unless_alone(f"SELECT count(*) {_OTHERS} AND {_IS_REQUESTED}", "0")},
+       {_if_requested(f"SELECT count(*) {_OTHERS} AND {_IS_REQUESTED}", "0")},
        coalesce((SELECT 1 FROM fluentsched_declarations WHERE key = t.key), 0), s.id IS NOT NULL,
        t.version, t.paused_at, t.paused_until, t.skipping, {_unless_alone(_PROGRESS)},
-       {_unless_alone(_OWED, "0")}
+       {_if_requested(_OWED, "0")}
 FROM {TIMERS} WHERE t.kind <> 'ended' AND t.key """
 
 _REQUESTED = f"""
