@@ -677,13 +677,13 @@ class Scheduler(Steps[Chain]):
     ) -> int:
         """Erase all that any of these names, of which one is required. Return how many rows went.
 
-        A run under way is cancelled, and leaves no record. On SQLite this rewrites the file.
+        A run under way is cancelled, and leaves no record.
 
         Args:
             key: A timer, with its firings, failures and history, and the hooks' calls about it.
             prefix: The same for each key that begins with this.
             entity: The events about it or below it, in every backlog and batch.
-            connection: The application's open transaction. A worker then rewrites the file.
+            connection: The application's open transaction. A worker then empties SQLite's log.
         """
         return await erasure.forget(self._client, Subject(key, prefix, entity), connection)
 

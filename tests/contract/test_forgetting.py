@@ -231,15 +231,59 @@ async def test_a_job_files_note_is_cleared(open_scheduler, url, clock):
     assert await scheduler.notes() == {"fluentsched:file:1": {"file": "a", "jobs": {"b": {}}}}
 
 
-async def test_bytes_that_earlier_changes_left_are_gone(open_scheduler, sqlite_url):
+@pytest.fixture
+def _lax_build(monkeypatch):
+    """Only some builds of SQLite overwrite what is deleted without being told to."""
+    connect = sqlite3.connect
+
+    def lax(*args, **options):
+        connection = connect(*args, **options)
+        connection.execute("PRAGMA secure_delete = OFF")
+        return connection
+
+    monkeypatch.setattr(sqlite3, "connect", lax)
+
+
+@pytest.mark.usefixtures("_lax_build")
+async def test_an_applications_file_is_cleared_but_not_rewritten(open_scheduler, sqlite_url):
+    scheduler = open_scheduler(sqlite_url)
+    scheduler.expect_handler("work")
+    for key in "zelda:1", "zelda:2", "zelda:3":
+        await scheduler.after("1h").with_key(key).call("work", "zelda " * 1_000)
+    await scheduler.unschedule("zelda:1")
+    with closing(sqlite3.connect(sqlite_url)) as connection:
+        with connection:
+            connection.execute("CREATE TABLE orders (item)")
+            connection.execute("INSERT INTO orders (rowid, item) VALUES (7, 'sword')")
+            await scheduler.unschedule("zelda:2", connection=connection)
+        assert connection.execute("PRAGMA secure_delete").fetchall() == [(0,)]
+    assert await scheduler.forget(**ZELDA) == 2
+    assert traces(sqlite_url) == []
+    assert sql.execute(sqlite_url, "SELECT rowid FROM orders") == [(7,)]
+
+
+@pytest.mark.usefixtures("_lax_build")
+async def test_a_large_file_is_cleared_but_not_rewritten(open_scheduler, sqlite_url):
+    scheduler = open_scheduler(sqlite_url)
+    scheduler.expect_handler("work")
+    later = scheduler.after("1h")
+    await scheduler.call_many(
+        (later.with_key(f"zelda:{n}"), "work", "zelda " * 10_000) for n in range(150)
+    )
+    await scheduler.forget(**ZELDA)
+    assert traces(sqlite_url) == []
+    assert sql.execute(sqlite_url, "PRAGMA freelist_count")[0][0] > 8_000
+
+
+async def test_a_small_file_loses_even_what_others_left(open_scheduler, sqlite_url):
     scheduler, dice = open_scheduler(sqlite_url), random.Random(0)
     scheduler.expect_handler("work")
     keys = [f"{dice.getrandbits(32)}:{dice.choice(['zelda', 'link'])}" for _ in range(1_000)]
     await scheduler.call_many((scheduler.after("1h").with_key(key), "work", key) for key in keys)
     with closing(sqlite3.connect(sqlite_url)) as connection, connection:
         connection.execute("PRAGMA secure_delete = OFF")  # Some builds have it on.
-        for key in (key for key in keys if "zelda" in key):
-            await scheduler.unschedule(key, connection=connection)
+        for table in sql.FIRINGS, "fluentsched_keys":
+            connection.execute(f"DELETE FROM {table} WHERE key LIKE '%zelda'")
     assert traces(sqlite_url)
     assert await scheduler.forget(**ZELDA) == 0
     assert traces(sqlite_url) == []

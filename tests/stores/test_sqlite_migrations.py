@@ -33,6 +33,15 @@ async def test_an_upgrade_in_the_applications_transaction(open_scheduler, sqlite
     assert await scheduler.get("paused")
 
 
+@pytest.mark.parametrize("is_shared", [False, True])
+async def test_an_upgrade_rewrites_only_a_file_of_our_own(open_scheduler, sqlite_url, is_shared):
+    load_store("schema2", sqlite_url)
+    if is_shared:
+        execute(sqlite_url, "CREATE TABLE orders (item)")
+    assert await open_scheduler(sqlite_url).get("paused")
+    assert bool(execute(sqlite_url, "PRAGMA freelist_count")[0][0]) == is_shared
+
+
 @pytest.mark.parametrize(
     ("change", "reason"),
     [

@@ -332,7 +332,7 @@ class Tour:
         yield "call, replacing a subscription"
 
     async def _forgetting(self) -> Steps:
-        """On SQLite each also rewrites the file."""
+        """On SQLite each also rewrites the file, since that is small."""
         s = self.scheduler
         self._began.clear()
         self._may_end.clear()

@@ -33,6 +33,12 @@ _LOG_BYTES = 4 << 20
 _LOG_LOOK_SECONDS = 0.02
 # A log that is being read cannot be emptied, and a reader may take any time.
 _EMPTYING_SECONDS = 1.0
+# Writing this much anew holds up writers for about a tenth of a second.
+_MOST_VACUUMED_BYTES = 8 << 20
+_BYTES = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+_OTHERS_TABLES = """
+SELECT 1 FROM sqlite_master
+WHERE type = 'table' AND name NOT GLOB 'fluentsched_*' AND name NOT GLOB 'sqlite_*'"""
 _ANY_WRITE = "UPDATE fluentsched_meta SET rowid = rowid + 1"
 _CACHE_KIB = 8 << 10
 _LOAD_CACHE_KIB = 24 << 10
@@ -88,19 +94,16 @@ class Database:
                 self._disconnect()  # What was opened read-only stays so, even once the file is not.
             raise
 
-    def rewrite(self) -> None:
-        """Write the file anew and empty its log, so that no deleted row's bytes stay in either.
+    def scrub(self) -> None:
+        """Empty the log, which has pages as they were before `secure_delete` cleared their rows.
 
-        `secure_delete` would not do: it misses the copies that a page keeps when it is rebalanced.
+        That misses a copy that a rebalanced page may keep, so a small file is written anew too.
         """
 
         def vacuum(connection: sqlite3.Connection) -> None:
-            self._set_synced(connection, True)
-            try:
-                connection.execute("PRAGMA temp_store = FILE")  # The copy is as large as the store.
-                connection.execute("VACUUM")
-            finally:
-                connection.execute("PRAGMA temp_store = MEMORY")
+            if connection.execute(_BYTES).fetchall()[0][0] <= _MOST_VACUUMED_BYTES:
+                self._set_synced(connection, True)
+                _vacuum_if_ours(connection)
 
         if self.path == MEMORY:
             return
@@ -266,11 +269,15 @@ class Database:
             # A log that starts over is cut back to this, so its size says when it is long again.
             connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
             connection.execute("PRAGMA fullfsync = ON")  # On macOS a plain fsync stops short.
+            connection.execute("PRAGMA secure_delete = ON")  # For `forget`. Builds differ in it.
             # It sorts whole tables, which must not be done in memory.
             if version < VERSION or schema.has_plain_dedupes(connection.execute):
                 self.migrated_from = self._transact(
                     connection, lambda db: schema.migrate(db.execute, self.path)
                 )
+                if self.migrated_from:  # Its free pages may have what an older release deleted.
+                    with suppress(sqlite3.Error):  # The upgrade stands without it.
+                        _vacuum_if_ours(connection)
             if statistics.find(connection):
                 with suppress(sqlite3.Error, StoreError):  # Or else a worker's sweep will do it.
                     self._transact(connection, statistics.forget)
@@ -300,6 +307,12 @@ def room_for_a_load(connection: sqlite3.Connection) -> Iterator[None]:
         yield
     finally:
         connection.execute(f"PRAGMA cache_size = {usual}")
+
+
+def _vacuum_if_ours(connection: sqlite3.Connection) -> None:
+    """It would renumber the rows of an application's table that has no primary key."""
+    if not connection.execute(_OTHERS_TABLES).fetchall():
+        connection.execute("VACUUM")
 
 
 def _code(error: BaseException | None) -> int:

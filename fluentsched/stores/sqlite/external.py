@@ -49,7 +49,10 @@ class SqliteTransaction(ExternalTransaction):
         def checked(execute: Execute) -> list[T]:
             (_, _, file), *_ = execute("PRAGMA database_list", ()).fetchall()
             is_ours = file and Path(self._path).exists() and Path(file).samefile(self._path)
-            return [write(execute)] if is_ours else []
+            if not is_ours:
+                return []
+            with _secure_delete(execute):
+                return [write(execute)]
 
         with driver_errors():
             results = await self._connection.on_sqlite(checked)
@@ -76,6 +79,17 @@ def _lock(execute: Execute) -> bool:
             raise
         return False
     return True
+
+
+@contextmanager
+def _secure_delete(execute: Execute) -> Iterator[None]:
+    """Overwrite the rows that we delete or move, as our own connections do."""
+    [(was,)] = execute("PRAGMA main.secure_delete", ()).fetchall()
+    execute("PRAGMA main.secure_delete = ON", ()).fetchall()
+    try:
+        yield
+    finally:
+        execute(f"PRAGMA main.secure_delete = {('OFF', 'ON', 'FAST')[was]}", ()).fetchall()
 
 
 @contextmanager

@@ -167,7 +167,7 @@ class SqliteStore(Store):
 
     def scrub(self) -> None:
         if noted := self._database.glance(lambda db: list(db.execute(f"SELECT value {_ERASURE}"))):
-            self._database.rewrite()
+            self._database.scrub()
             clear = f"DELETE {_ERASURE} AND value = ?"
             self._database.write(lambda db: db.execute(clear, noted[0]), synced=False)
 
