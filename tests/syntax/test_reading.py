@@ -101,12 +101,20 @@ def test_mon_with_an_amount_is_a_month():
     assert steps.every(Expression(), "1mon").repeats
 
 
-def test_a_datetime_needs_no_parser():
+@pytest.mark.parametrize("unit", ["ms", "s", "min", "h", "d"])
+@pytest.mark.parametrize("amount", ["0", "1", "007", "90", "9999", "10000"])
+def test_a_plain_duration_means_what_the_grammar_says(amount, unit):
+    assert read_duration(f"{amount}{unit}") == read_duration(f"{amount} {unit}")
+
+
+def test_defaults_datetimes_and_plain_durations_need_no_parser():
     program = """
 import datetime, sys
-from fluentsched.syntax import steps
-from fluentsched.timemath import Expression
-steps.at(Expression(), datetime.datetime.now(datetime.UTC))
+from fluentsched import Scheduler
+scheduler = Scheduler(":memory:", timezone="UTC").sync
+scheduler.handler(name="note")(lambda: None)
+scheduler.at(datetime.datetime.now(datetime.UTC)).call("note")
+scheduler.after("5min").call("note")
 assert "parsimonious" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -1,5 +1,6 @@
 """The reader of durations, as text or Python's objects, and of rates such as `100/min`."""
 
+import re
 from datetime import timedelta
 from fractions import Fraction
 from functools import lru_cache
@@ -31,6 +32,11 @@ _UNITS = {
     "business_day": Duration(business_days=1),
 }
 _ISO_UNITS = {f"iso_{name}": unit for name, unit in _UNITS.items()}
+
+# Building the grammar takes as long as importing the package, so the defaults and their like go
+# without. Four digits of any of these units are within the limits.
+_SYMBOLS = {"ms": "millisecond", "s": "second", "min": "minute", "h": "hour", "d": "day"}
+_PLAIN = re.compile(f"([0-9]{{1,4}})({'|'.join(_SYMBOLS)})")
 
 _MICROSECOND = timedelta(microseconds=1)
 _USE_MINUS = "a duration has no sign, so use plus() or minus() for the direction"
@@ -86,6 +92,8 @@ def _visit_term(term: Phrase) -> Duration:
 
 @lru_cache(CACHE_SIZE)
 def _read_text(text: str) -> Duration:
+    if plain := _PLAIN.fullmatch(text):
+        return _UNITS[_SYMBOLS[plain[2]]].times(int(plain[1]))
     return visit_duration(parse("duration_text", text)["duration"])
 
 
