@@ -49,6 +49,7 @@ SET enable_bitmapscan = off SET enable_sort = off SET enable_hashjoin = off SET 
 AS $$
 DECLARE
     taken jsonb;
+    wanted integer := jsonb_array_length(own->'key');  -- Once, since `->` copies the whole list.
 BEGIN
     WITH given AS MATERIALIZED (
         SELECT *, CASE WHEN kind = 'timer' THEN nextval('fluentsched_setting_order') END AS id
@@ -76,12 +77,10 @@ BEGIN
                coalesce((nullif(options, '{}')::json->>'width')::int, 1)
         FROM given
         -- Spelled so, the test is hashed, and is not made at all if every key was free.
-        WHERE id IS NOT NULL AND (
-            (SELECT count(*) FROM added) = jsonb_array_length(own->'key')
-            OR key IN (SELECT key FROM added)
-        )
+        WHERE id IS NOT NULL
+          AND ((SELECT count(*) FROM added) = wanted OR key IN (SELECT key FROM added))
     )
-    SELECT CASE WHEN (SELECT count(*) FROM added) < jsonb_array_length(own->'key') THEN (
+    SELECT CASE WHEN (SELECT count(*) FROM added) < wanted THEN (
         SELECT jsonb_object_agg(key, id) FROM given WHERE key NOT IN (SELECT key FROM added)
     ) END
     INTO taken;
