@@ -38,7 +38,6 @@ class Options(NamedTuple):
         return int(digest(f"{generation}-{due}"), 16) % (self.jitter + 1)
 
 
-@lru_cache(maxsize=256)
 def write_options(options: Options) -> str:
     chosen = dict(sorted(options._asdict().items() - Options._field_defaults.items()))
     if options.events:

@@ -48,12 +48,12 @@ from fluentsched.timemath.expression import After, Expression, Now
 
 def now(expression: Expression) -> Expression:
     """Start at the instant the timer is set."""
-    return _now(expression)
+    return checked(with_start(expression, Now()))
 
 
 def after(expression: Expression, value: DurationLike) -> Expression:
     """Start a duration after the timer is set."""
-    return _after(expression, read_move(value))
+    return checked(with_start(expression, After(read_move(value))))
 
 
 def at(expression: Expression, *values: MomentLike) -> Expression:
@@ -80,7 +80,8 @@ def minus(expression: Expression, value: DurationLike) -> Expression:
 
 def every(expression: Expression, value: DurationLike) -> Expression:
     """Repeat at an interval, or on the days of a pattern."""
-    return _every(expression, _read_repeat(value) if isinstance(value, str) else read_move(value))
+    step = _read_repeat(value) if isinstance(value, str) else read_move(value)
+    return checked(with_every(expression, step))
 
 
 def cron(expression: Expression, rule: str, dialect: str | None = None) -> Expression:
@@ -155,22 +156,8 @@ def _move_in_order(expression: Expression, move: Duration) -> Expression:
 
 
 @lru_cache(CACHE_SIZE)
-def _now(expression: Expression) -> Expression:
-    return checked(with_start(expression, Now()))
-
-
-@lru_cache(CACHE_SIZE)
-def _after(expression: Expression, delay: Duration) -> Expression:
-    return checked(with_start(expression, After(delay)))
-
-
-@lru_cache(CACHE_SIZE)
 def _move(expression: Expression, move: Duration) -> Expression:
     return checked(with_move(expression, move))
-
-
-def _every(expression: Expression, step: RepeatStep) -> Expression:
-    return checked(with_every(expression, step))
 
 
 @lru_cache(CACHE_SIZE)

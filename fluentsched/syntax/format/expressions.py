@@ -164,7 +164,6 @@ def _write_day(day: Day) -> str:
             assert_never(day)
 
 
-@lru_cache(CACHE_SIZE)
 def _write_date(date: Date) -> str:
     if date.year is None:
         return f"{MONTHS[(date.month or 1) - 1]} {date.day or 1}"
