@@ -1,6 +1,6 @@
 """Every error that fluentsched raises on its own account, and the two that a handler raises."""
 
-from datetime import datetime, timedelta
+from datetime import date, timedelta
 from typing import Protocol, runtime_checkable
 
 MORE_YEARS = "upgrade the holidays package, or use a calendar of your own that has no base"
@@ -53,19 +53,21 @@ class ChainLike(Protocol):
 class Retry(Exception):
     """Raise it in a handler to be tried again `after` a duration, or as Retry-After says.
 
-    `after` may also be a datetime, or a chain, whose first firing in the timer's zone is the time.
+    `after` may also be a date, a datetime, or a chain, whose first firing in the timer's zone is
+    the time. One of those that cannot be worked out is a failure at once, as is a date or a chain
+    that is past. Other unreadable waits, and a past datetime or header, get the backoff.
     With `count=False` that uses up no attempt, and is no failure.
     """
 
     def __init__(
-        self, after: str | timedelta | float | datetime | ChainLike, *, count: bool = True
+        self, after: str | timedelta | float | date | ChainLike, *, count: bool = True
     ) -> None:
         super().__init__(after)
         self.after = after
         self.count = count
 
     def __str__(self) -> str:
-        return f"after {self.after}"
+        return str(self.after) if isinstance(self.after, ChainLike) else f"after {self.after}"
 
 
 class Fail(Exception):

@@ -69,7 +69,9 @@ def read_limits(
     if limits.expect_success == 0:
         raise ChainError("an expect_success of zero could never be met; for none, leave it out")
     if rate_key is not None:
-        if not callable(rate_key) or inspect.iscoroutinefunction(rate_key):
+        if inspect.iscoroutinefunction(rate_key):
+            raise ChainError("rate_key cannot be async; make it a plain function of the context")
+        if not callable(rate_key):
             raise ChainError(f"rate_key is a plain function of the context, not {rate_key!r:.60}")
         if rate is None:
             raise ChainError("rate_key needs a rate for each of its values, such as rate='100/min'")

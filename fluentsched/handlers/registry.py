@@ -20,6 +20,8 @@ from fluentsched.handlers.signature import ContextAnnotation, Function, bind
 from fluentsched.runtime.log import depth_of_caller
 from fluentsched.stores.hooks import Hooks
 from fluentsched.stores.rows import HOOK_MARK
+from fluentsched.syntax import Rate, describe_duration
+from fluentsched.timemath.duration import Duration
 
 Feed = Callable[[asyncio.Event], Awaitable[None]]
 """A feed publishes until it is cancelled. It sets the event once it has first tried to connect."""
@@ -132,7 +134,8 @@ class Registry:
             if is_sharer and old.limits.rate != rate:
                 raise ChainError(
                     f"the handlers {old.name!r} and {new.name!r} share the rate_name "
-                    f"{rate_name!r}, so they need the same rate"
+                    f"{rate_name!r}, so they need the same rate, "
+                    f"not {_describe(old.limits.rate)} and {_describe(rate)}"
                 )
 
     def provide(self, name: str, source: object) -> None:
@@ -290,3 +293,7 @@ def _not_declared_again(handler: Handler, later: list[Handler]) -> list[tuple[Pl
         for plan, zone in handler.plans
         if plan.key not in keys and not any((plan, zone) in twin.plans for twin in twins)
     ]
+
+
+def _describe(rate: Rate | None) -> str:
+    return f"{rate.most} per {describe_duration(Duration(micros=rate.period))}" if rate else "none"

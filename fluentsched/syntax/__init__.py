@@ -5,7 +5,13 @@ from fluentsched.syntax.english.expressions import explain
 from fluentsched.syntax.english.phrases import describe_duration
 from fluentsched.syntax.format.expressions import write_expression
 from fluentsched.syntax.parse.days import DaysLike, read_calendar_name, read_days
-from fluentsched.syntax.parse.durations import DurationLike, Rate, read_duration, read_rate
+from fluentsched.syntax.parse.durations import (
+    DurationLike,
+    Rate,
+    read_duration,
+    read_move,
+    read_rate,
+)
 from fluentsched.syntax.parse.expressions import read_expression
 from fluentsched.syntax.parse.moments import MomentLike, read_instant, read_last_instant
 from fluentsched.syntax.parse.pitfalls import check_finished, check_start
@@ -31,6 +37,7 @@ __all__ = [
     "read_expression",
     "read_instant",
     "read_last_instant",
+    "read_move",
     "read_rate",
     "read_zone",
     "steps",

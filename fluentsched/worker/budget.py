@@ -31,9 +31,16 @@ class Budget:
     def for_grace(self) -> float:
         return min(self._ends - time.monotonic(), _LONGEST_GRACE_SECONDS)
 
-    async def wait_for(self, reply: Reply[Any]) -> None:
+    def allows(self, seconds: float) -> bool:
+        """Whether a wait ends before the grace. With no budget, nothing would bound such waits."""
+        return seconds < self.for_work < math.inf
+
+    async def sleep(self, seconds: float) -> None:
+        await self.wait_for(Reply(), seconds)
+
+    async def wait_for(self, reply: Reply[Any], most: float = threading.TIMEOUT_MAX) -> None:
         """Wait for a reply, or for the grace to begin. A caller that blocks has no loop's alarm."""
-        alarm = threading.Timer(min(self.for_work, threading.TIMEOUT_MAX), reply.give, [None])
+        alarm = threading.Timer(min(self.for_work, most), reply.give, [None])
         alarm.daemon = True
         alarm.start()
         try:

@@ -13,11 +13,12 @@ from typing import NamedTuple
 from fluentsched.client.store_client import StoreClient
 from fluentsched.errors import StoreError
 from fluentsched.handlers.registry import Registry
+from fluentsched.runtime.clock import SECOND
 from fluentsched.runtime.log import log
 from fluentsched.runtime.threads import Reply, call_on, follow, is_blocking
 from fluentsched.stores import expectations, workers
 from fluentsched.stores.rate_limits import apply_rates
-from fluentsched.stores.rows import ClaimRef, Exchange, NewTimer, soonest
+from fluentsched.stores.rows import ClaimRef, Exchange, Exchanged, NewTimer, soonest
 from fluentsched.stores.store import PATIENCE, Contended
 from fluentsched.worker.attempt import Attempt, current_attempt
 from fluentsched.worker.budget import Budget
@@ -27,9 +28,9 @@ from fluentsched.worker.declarations import Declarer
 from fluentsched.worker.lease import Lease
 from fluentsched.worker.outage import Outage
 from fluentsched.worker.rate_limits import allowances
-from fluentsched.worker.runs import log_cut_off
+from fluentsched.worker.runs import log_cut_off, log_over_budget
 from fluentsched.worker.sources import Sources
-from fluentsched.worker.turns import RETRY_SECONDS, Turns
+from fluentsched.worker.turns import POLL_SECONDS, RETRY_SECONDS, Turns
 
 _UNWIND_SECONDS = 1.0
 _CHORE_LOOK_SECONDS = 0.002
@@ -88,6 +89,7 @@ class RunningWorker:
         self._retired = threading.Event()
         self._left = threading.Event()
         self._is_exiting = False
+        self._is_over_budget = False
         self.task = self._loop.create_task(self._live(), name="fluentsched-worker")
         self._runner.owner = self.task
 
@@ -106,8 +108,9 @@ class RunningWorker:
         """Whether the caller is one of its runs, or is blocking its loop."""
         return self.is_held_up or current_attempt.get(None) in self._runner.under_way
 
-    def stop(self, grace: float) -> None:
+    def stop(self, grace: float, *, is_over_budget: bool = False) -> None:
         """Begin to stop, from any thread. `stopped` says when it is over."""
+        self._is_over_budget |= is_over_budget
         turns = self._turns
         turns.stop_by = min(turns.stop_by or float("inf"), time.monotonic() + grace)
         self._runner.stopping.set()
@@ -145,12 +148,20 @@ class RunningWorker:
         seconds = min(_BRIEF_TIDY_SECONDS, budget.for_work / 4)
         await budget.wait_for(self._client.ask(self._tidy_briefly, seconds))
         await budget.wait_for(follow(self._following.request()))
-        await budget.wait_for(self._turns.catch_up())
+        while True:
+            await budget.wait_for(self._turns.catch_up())
+            # A fake clock would stand still while we waited.
+            if not (self.is_working and budget.allows(0)) or self._client.clock is not None:
+                return
+            wait = await self._client.ask(self._until_permit)
+            if wait is None or not budget.allows(wait):
+                return
+            await budget.sleep(min(max(wait, RETRY_SECONDS), POLL_SECONDS))
 
     def next_due(self) -> int | None:
         """Return when its handlers next have work, or the present if they do now. This blocks."""
         now, handlers = self._client.now(), list(self._registry.by_name)
-        ahead = self._client.store.exchange(Exchange(self.id, "", now, handlers, [], [], False, 0))
+        ahead = self._look_ahead(now, handlers)
         is_unfinished = self._runner.under_way and not self.is_working
         if is_unfinished or ahead.has_more or any(each.has_due for each in ahead.outlooks):
             return now
@@ -160,6 +171,18 @@ class RunningWorker:
 
     def prune(self) -> Reply[None]:
         return self._client.ask(prune, self._client, self._retired)
+
+    def _look_ahead(self, now: int, handlers: list[str]) -> Exchanged:
+        return self._client.store.exchange(Exchange(self.id, "", now, handlers, [], [], False, 0))
+
+    def _until_permit(self) -> float | None:
+        """Return the seconds until a rate limit next lets one of its firings go. This blocks."""
+        now, handlers = self._client.now(), list(self._registry.by_name)
+        ours = [
+            each for each in self._look_ahead(now, handlers).outlooks if each.handler in handlers
+        ]
+        waits = [(each.call_at - now) / SECOND for each in ours if each.call_at is not None]
+        return min(waits, default=None)
 
     async def _live(self) -> None:
         client = self._client
@@ -269,7 +292,10 @@ class RunningWorker:
         self._turns.stop_by = time.monotonic()
         self._runner.stopping.set()
         attempts = list(self._runner.under_way)
-        log_cut_off([each for each in attempts if each.task])
+        if self._is_over_budget:
+            log_over_budget(attempts)
+        else:
+            log_cut_off([each for each in attempts if each.task])
         for attempt in attempts:
             attempt.interrupt("stopped")
         try:

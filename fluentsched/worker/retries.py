@@ -2,16 +2,16 @@
 
 import calendar
 from dataclasses import replace
-from datetime import datetime
+from datetime import date, datetime
 from email.utils import parsedate_tz
 from typing import NamedTuple
 
 from fluentsched.codec.options import digest
-from fluentsched.errors import ChainError, ChainLike, Fail, Retry
+from fluentsched.errors import ChainError, ChainLike, Fail, FluentschedError, Retry
 from fluentsched.handlers.limits import Limits
 from fluentsched.runtime.clock import DAY, SECOND
 from fluentsched.stores.rows import Claim
-from fluentsched.syntax import DurationLike, read_duration, read_instant
+from fluentsched.syntax import DurationLike, read_duration, read_instant, read_move
 
 LONGEST_BACKOFF = 7 * DAY
 LONGEST_WAIT = 36_500 * DAY
@@ -48,6 +48,11 @@ def decide(error: BaseException, limits: Limits, now: int, zone: str) -> RetryDe
     return RetryDecision(is_final=isinstance(error, Fail) or not isinstance(error, limits.retry_on))
 
 
+def decide_unreadable(error: BaseException, fault: Exception) -> RetryDecision:
+    """Junk in a header gets the backoff. For a wait by the calendar, that is days too soon."""
+    return RetryDecision(is_final=_is_by_the_calendar(error), unreadable=fault)
+
+
 def next_attempt(decision: RetryDecision, limits: Limits, claim: Claim, now: int) -> int | None:
     """Return when a failed attempt is made again, or None if its firing gives up."""
     if decision.is_final or (decision.counts and claim.attempt > limits.retries):
@@ -69,14 +74,31 @@ def _of_group(
     )
 
 
-def _read_wait(
-    after: DurationLike | float | datetime | ChainLike, now: int, zone: str
-) -> int | None:
+def _is_by_the_calendar(error: BaseException) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(_is_by_the_calendar, error.exceptions))
+    return isinstance(error, Retry) and (
+        isinstance(error.after, ChainLike | date) or _is_business_days(error.after)
+    )
+
+
+def _is_business_days(after: object) -> bool:
+    try:
+        return isinstance(after, str) and bool(read_move(after).business_days)
+    except FluentschedError:
+        return False
+
+
+def _read_wait(after: DurationLike | float | date | ChainLike, now: int, zone: str) -> int | None:
     wait: float
     if isinstance(after, ChainLike):
-        wait = after._first_firing(now, zone) - now
+        wait = _ahead(after._first_firing(now, zone) - now, after)
     elif isinstance(after, datetime):
         wait = read_instant(after, zone) - now
+    elif isinstance(after, date):
+        wait = _ahead(read_instant(after, zone) - now, after)
+    elif _is_business_days(after):
+        raise ChainError(f"business days need a chain, as in Retry(scheduler.after({after!r}))")
     elif isinstance(after, str) and (asked := _read_header(after, now)) is not None:
         wait = asked
     elif isinstance(after, int | float):
@@ -87,6 +109,12 @@ def _read_wait(
     return _checked(wait, after) or None
 
 
+def _ahead(wait: int, after: object) -> int:
+    if wait < 0:
+        raise ChainError(f"a retry cannot wait for {str(after)!r}, which has passed")
+    return wait
+
+
 def _checked(wait: float, after: object) -> int:
     if not wait <= LONGEST_WAIT:
         raise ChainError(f"a retry waits for at most 100 years, not {after!r:.60}")
@@ -95,8 +123,8 @@ def _checked(wait: float, after: object) -> int:
 
 def _read_header(text: str, now: int) -> float | None:
     """A Retry-After header holds a number of seconds, or a date."""
-    if date := parsedate_tz(text):
-        wait: float = (calendar.timegm(date[:6]) - (date[9] or 0)) * SECOND - now
+    if fields := parsedate_tz(text):
+        wait: float = (calendar.timegm(fields[:6]) - (fields[9] or 0)) * SECOND - now
     elif text.strip().isdecimal():
         wait = float(text) * SECOND
     else:

@@ -21,7 +21,7 @@ from fluentsched.stores.rows import Claim, Settlement
 from fluentsched.worker.attempt import Attempt, Interruption
 from fluentsched.worker.calls import Caller
 from fluentsched.worker.firings import Admission, Firing, halted
-from fluentsched.worker.retries import BACK_OFF, RetryDecision, decide, has_chain
+from fluentsched.worker.retries import BACK_OFF, RetryDecision, decide, decide_unreadable, has_chain
 from fluentsched.worker.tracebacks import describe
 
 _REREAD_SECONDS = 0.25
@@ -239,11 +239,9 @@ class Runner:
         if attempt.interruption == "stopped":
             return firing.cut_off(now)
         decision = decision or self._decide(attempt, error)
-        if (
-            unreadable := decision.unreadable
-        ) is not None:  # It did ask for a retry, and so gets the usual one.
+        if (unreadable := decision.unreadable) is not None:
             unreadable.__cause__ = error
-            return self._failure(attempt, now, "failed", unreadable)
+            return self._failure(attempt, now, "failed", unreadable, decision)
         if not decision.counts:
             return firing.failed(now, "postponed", None, attempt.handler.limits, decision)
         return self._failure(attempt, now, "failed", error, decision)
@@ -257,7 +255,7 @@ class Runner:
             except Exception as fault:
                 is_outage = isinstance(fault, StoreError) and not attempt.is_unwanted
                 if not is_outage or self.stopping.wait(_REREAD_SECONDS):
-                    return RetryDecision(unreadable=fault)
+                    return decide_unreadable(error, fault)
 
     def _success(self, attempt: Attempt, now: int) -> Settlement:
         if attempt.result is None or not attempt.handler.limits.keep_result:
@@ -298,3 +296,12 @@ class Runner:
 def log_cut_off(attempts: list[Attempt]) -> None:
     for key in sorted(each.firing.claim.key for each in attempts):
         log.warning("the worker is stopping, and cuts off the run of timer %r", key)
+
+
+def log_over_budget(attempts: list[Attempt]) -> None:
+    for key in sorted(each.firing.claim.key for each in attempts):
+        log.warning(
+            "the budget ended the run of timer %r, which will start again; "
+            "to go on from where it was, store that with run.set_progress, or raise the budget",
+            key,
+        )

@@ -18,7 +18,7 @@ async def run_due(service: Service, client: StoreClient, budget: Budget) -> int 
         assert worker is not None
         await worker.run_due(budget)
         if is_ours:
-            worker.stop(budget.for_grace)
+            worker.stop(budget.for_grace, is_over_budget=not budget.for_work)
             await follow(worker.stopped)
         return await client.ask(worker.next_due)
     finally:

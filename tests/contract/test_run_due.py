@@ -47,7 +47,7 @@ async def test_it_returns_none_if_nothing_waits_and_prunes_history(idle, clock):
     assert (await idle.run_due(), await idle.history()) == (None, [])
 
 
-async def test_a_run_that_the_budget_cuts_off_goes_on_in_the_next_call(idle, clock):
+async def test_a_run_that_the_budget_cuts_off_goes_on_in_the_next_call(idle, clock, caplog):
     found = []
 
     @idle.handler(retries=0)
@@ -61,7 +61,20 @@ async def test_a_run_that_the_budget_cuts_off_goes_on_in_the_next_call(idle, clo
     while not (await idle.get("k")).progress:  # A slow machine may need several calls.
         assert await idle.run_due("300ms") == clock.now()
     assert (await idle.get("k")).state == "scheduled"
+    assert "the budget ended the run of timer 'k'" in caplog.text
+    assert "run.set_progress" in caplog.text
     assert (await idle.run_due(), found[-1]) == (None, (1, "half"))
+
+
+@pytest.mark.parametrize(
+    ("rate", "budget", "count"), [("2/100ms", "1min", 6), ("2/h", "1min", 2), ("2/h", None, 2)]
+)
+async def test_it_waits_for_permits_within_its_budget(open_scheduler, url, rate, budget, count):
+    scheduler, ran = open_scheduler(url), []
+    scheduler.handler(name="send", rate=rate)(lambda context: ran.append(context))
+    await scheduler.call_many((scheduler.now(), "send", n) for n in range(6))
+    next_due = await asyncio.to_thread(scheduler.sync.run_due, budget)
+    assert (len(ran), next_due is None) == (count, count == 6)
 
 
 async def test_a_thread_hears_that_the_budget_is_ending(idle, clock):

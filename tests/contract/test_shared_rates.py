@@ -1,5 +1,6 @@
 """A rate that handlers share, on the fake clock."""
 
+import asyncio
 from operator import itemgetter
 
 import pytest
@@ -106,6 +107,8 @@ async def test_a_changed_rate_applies_at_once(worker, clock, rate_name):
         ({"rate": "2/s", "rate_name": "mail"}, "'bulk' and 'reset' share the rate_name 'mail'"),
         ({"rate_name": "mail"}, "rate_name needs the rate"),
         ({"rate": "1/s", "rate_name": ""}, "rate_name cannot be empty"),
+        ({"rate": "90/min", "rate_name": "mail"}, "not 1 per 1 second and 90 per 1 minute"),
+        ({"rate": "1/s", "rate_key": asyncio.sleep}, "rate_key cannot be async"),
         ({"rate": "1/s", "rate_name": 7}, "rate_name is a string"),
     ],
 )

@@ -5,13 +5,20 @@ from typing import Annotated
 import typer
 
 from fluentsched.cli import output
-from fluentsched.cli.options import Prefix, Url, opened
+from fluentsched.cli.options import Url, opened
 from fluentsched.display.text import counted
 
 
 def forget(
     key: Annotated[str | None, typer.Argument(metavar="KEY", help="This timer.")] = None,
-    prefix: Prefix = None,
+    prefix: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TEXT",
+            help="Those whose key begins with this. End it with its separator, "
+            "since customer:4 also erases customer:42.",
+        ),
+    ] = None,
     entity: Annotated[
         str | None, typer.Option(metavar="NAME", help="The events about this entity or below it.")
     ] = None,
