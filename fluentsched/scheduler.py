@@ -415,6 +415,8 @@ class Scheduler(Steps[Chain]):
     async def run_due(self, budget: DurationLike | None = None) -> "DateTime | None":
         """Start a worker, run what is due until none is left or `budget` is spent, and stop.
 
+        It waits for a rate limit's permits that come within the budget.
+
         Return when this scheduler's handlers next have work, or None. The budget's last tenth is
         the grace of the stop. A worker that was running already is left running.
         """
@@ -669,8 +671,8 @@ class Scheduler(Steps[Chain]):
 
     async def forget(
         self,
-        *,
         key: str | None = None,
+        *,
         prefix: str | None = None,
         entity: str | None = None,
         connection: object = None,
@@ -681,7 +683,8 @@ class Scheduler(Steps[Chain]):
 
         Args:
             key: A timer, with its firings, failures and history, and the hooks' calls about it.
-            prefix: The same for each key that begins with this.
+            prefix: The same for each key that begins with this. End it with its separator,
+                since `customer:4` also erases `customer:42`.
             entity: The events about it or below it, in every backlog and batch.
             connection: The application's open transaction. A worker then empties SQLite's log.
         """

@@ -299,3 +299,10 @@ async def test_dedupe_values_move_as_digests(scheduler, open_scheduler, clock):
     assert [await other.publish("sold", dedupe=each) for each in ("zelda", "older")] == [None] * 2
     with pytest.raises(ChainError, match="64 lowercase hex digits"):
         await other.restore([json.dumps({"dedupe_sha256": "zelda", "at": "2027-01-01T00:00Z"})])
+
+
+async def test_the_key_may_be_given_by_position(scheduler):
+    for key in "k", "kept":
+        await scheduler.after("1h").with_key(key).call("elsewhere")
+    assert await scheduler.forget("k")
+    assert [timer.key for timer in await scheduler.timers()] == ["kept"]
