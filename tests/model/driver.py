@@ -41,6 +41,9 @@ KEYS = ["k1", "k2", "o3"]
 HANDLERS = ["a", "b"]
 DECLARED = "declared"
 RATES = [None, Rate(1, 100), Rate(2, 160), Rate(1, 280)]
+EXPECTED_WITHIN = [120, 150, 400]
+DATES = [-MINUTE, 110, WAIT]
+"""How far off a date for `Retry(after=)` is."""
 
 # How often each is chosen. A sequence leaves some out, so that the rest meet more often.
 STEP_WEIGHTS = {
@@ -53,6 +56,7 @@ STEP_WEIGHTS = {
     "update": 1,
     "unschedule": 1,
     "unschedule_all": 0.5,
+    "forget": 0.7,
     "pause": 1.5,
     "pause_all": 0.5,
     "resume": 2,
@@ -73,7 +77,7 @@ STEP_WEIGHTS = {
     "move": 0.7,
 }
 NOT_FOR_DECLARED = {"set", "set_again", "update", "unschedule", "unschedule_all"}
-NOT_FOR_DECLARED |= {"reschedule", "reschedule_alike", "rehearse"}
+NOT_FOR_DECLARED |= {"reschedule", "reschedule_alike", "rehearse", "forget"}
 ENDING_WEIGHTS = {"raises": 5, "gives up": 3, "postpones": 2, "asks for a retry": 1}
 OWN_STEPS = ["set", "reschedule", "update", "skip", "pause", "trigger", "unschedule_itself"]
 OUTCOMES = {"succeeds": "succeeded", "postpones": "postponed", "cut off": "lost"}
@@ -133,6 +137,9 @@ class Driver:
         self.hangs = random.random() < 0.5
         self.keys = KEYS[-random.randint(1, len(KEYS)) :]
         self.lanes = random.choice([[None], ["x"], ["x", "x", "y", None]])
+        self.widths = random.choice([[1], [1], [2], [1, 2, 3]])
+        self.priorities = random.choice([[0], [-5, 0, 5]])
+        self.expects = random.random() < 0.25
         self.handlers = random.choice([HANDLERS[:1], HANDLERS])
         self.policies = ["once", *some(random, ["all", "skip"], 0.5)]
         self.is_limited, self.declares = random.random() < 0.3, random.random() < 0.25
@@ -220,6 +227,7 @@ class Driver:
             int(seconds(run.due)),
             run.attempt,
             run.missed,
+            run.progress,
         )
 
     async def call(self, verb, *args, **options):
@@ -278,13 +286,14 @@ class Driver:
         timers = await scheduler.timers()
         self.failures = await scheduler.failures(limit=EVERYTHING)
         skips = await scheduler.history(outcome="skipped", limit=EVERYTHING)
-        stalls = (await scheduler.health()).stalls if self.stuck else []
+        health = await scheduler.health() if self.stuck or self.expects else None
         self.possible.tell(
             "rest",
             [self._snapshot(timer) for timer in timers],
             [self.read(run) for run in self.failures],
             Counter(run.key for run in skips),
-            [self.name(stall.run.id) for stall in stalls],
+            [self.name(stall.run.id) for stall in health.stalls] if health else [],
+            health.silent if health else [],
         )
 
     def _snapshot(self, timer):
@@ -299,9 +308,9 @@ class Driver:
 
     async def check_history(self):
         history = await self.worker.scheduler.history(limit=EVERYTHING)
-        found = Counter((self.name(run.id), run.attempt, run.outcome) for run in history)
+        found = Counter((run.key, self.name(run.id), run.attempt, run.outcome) for run in history)
         require(not self.ended - found, f"history lacks {list(self.ended - found)}")
-        extra = [each for each in found - self.ended if each[2] == "succeeded"]
+        extra = [each for each in found - self.ended if each[-1] == "succeeded"]
         require(not extra, f"history has successes that never were: {extra}")
 
     # Handlers
@@ -314,9 +323,12 @@ class Driver:
                 if ending := await self._guarded(self._run(worker, run, context, unschedule)):
                     raise ending
 
-            rate = self.rates.get(name)
-            rate = rate and f"{rate.most}/{rate.period}s"
-            return scheduler.handler(name=name, rate=rate, **limits)(work)
+            options = dict(limits)
+            if rate := self.rates.get(name):
+                options |= {"rate": f"{rate.most}/{rate.period}s", "rate_name": rate.name}
+            if period := self.expected.get(name):
+                options["expect_success"] = f"{period}s"
+            return scheduler.handler(name=name, **options)(work)
 
         for name in HANDLERS:
             handler(name)
@@ -342,8 +354,8 @@ class Driver:
         self.counts[name] += 1
         return Random(f"{self.seed} {name} {self.counts[name]}")
 
-    async def _run(self, worker, run, context, unschedule):
-        run, random = self.read(run, context), self._dice(run.key)
+    async def _run(self, worker, live, context, unschedule):
+        run, random = self.read(live, context), self._dice(live.key)
         async with self.calling:
             self.tell("begin", run)
         await asyncio.sleep(0)  # The other runs of this turn begin, and so may be seen to overlap.
@@ -351,6 +363,9 @@ class Driver:
         steers = random.choice(moments) if random.random() < 0.25 else None
         if steers == "before":
             await self._steer_itself(worker, run.key, random, unschedule)
+        if random.random() < 0.3:
+            await live.set_progress(progress := next(self.contexts))
+            self.tell("set_progress", run.key, progress)
         if self.hangs and len(self.stuck) < 2 and random.random() < 0.2:
             worker.hung = run
             worker.released.clear()
@@ -360,23 +375,27 @@ class Driver:
             await self._steer_itself(worker, run.key, random, unschedule)
         weights = [ENDING_WEIGHTS.get(each, 7) for each in self.endings]
         [ending] = random.choices(self.endings, weights)
-        self._end(run, ending)
+        span = random.choice([None, None, *DATES])
+        after = WAIT if span is None else moment(self.now + span)
+        self._end(run, ending, after=span or WAIT)
         return {
             "raises": ConnectionError(),
             "gives up": Fail("no"),
-            "postpones": Retry(WAIT, count=False),
-            "asks for a retry": Retry(WAIT),
+            "postpones": Retry(after, count=False),
+            "asks for a retry": Retry(after),
         }.get(ending)
 
-    def _end(self, run, ending):
-        self.ended[run.id, run.attempt, OUTCOMES.get(ending, "failed")] += 1
-        self.tell("end", run.key, ending)
+    def _end(self, run, ending, **options):
+        self.ended[run.key, run.id, run.attempt, OUTCOMES.get(ending, "failed")] += 1
+        self.tell("end", run.key, ending, **options)
 
     async def _steer_itself(self, worker, key, random, unschedule):
         match random.choice(self.own_steps):
             case "set":
                 # A move to another lane would race with the runs that are starting there.
-                terms = self._terms(random) | {"lane": self.plans[key]["lane"]}
+                terms = self._terms(random) | {
+                    each: self.plans[key][each] for each in ("lane", "width")
+                }
                 await self._set(worker, key, terms, by_itself=True)
             case "reschedule":
                 await self.steer("reschedule", key, self._plan(random), worker=worker)
@@ -406,10 +425,13 @@ class Driver:
         return Plan(kind, span, times)
 
     def _terms(self, random):
+        lane = random.choice(self.lanes)
         return {
             "plan": self._plan(random),
             "handler": random.choice(self.handlers),
-            "lane": random.choice(self.lanes),
+            "lane": lane,
+            "width": random.choice(self.widths) if lane else 1,
+            "priority": random.choice(self.priorities),
             "if_missed": random.choice(self.policies),
             "if_exists": random.choice(["update", "update", "restart", "keep"]),
         }
@@ -431,10 +453,11 @@ class Driver:
         chain = self._chain(worker, terms["plan"]).with_key(key, terms["if_exists"])
         grace = {"grace": f"{GRACE}s"} if terms["if_missed"] == "skip" else {}
         chain = chain.if_missed(terms["if_missed"], **grace)
-        chain = chain.in_lane(terms["lane"]) if terms["lane"] else chain
+        chain = chain.in_lane(terms["lane"], width=terms["width"]) if terms["lane"] else chain
+        chain = chain.priority(terms["priority"]) if terms["priority"] else chain
         async with self.calling:
             timer = await chain.call(terms["handler"], context := next(self.contexts))
-            self.plans[key] = terms | {"lane": timer.lane}
+            self.plans[key] = terms | {"lane": timer.lane, "width": timer.width}
             self.tell("set", key, context=context, **terms, **options)
 
     async def set(self, key):
@@ -481,6 +504,23 @@ class Driver:
 
     async def unschedule_all(self, key):
         await self.call("unschedule_all", **self._filter(key))
+
+    async def forget(self, key):
+        """It cancels one run at most, since only one worker may have a free slot."""
+        stuck = [worker for worker in self.stuck if worker.hung.key[0] == key[0]]
+        is_by_prefix = len(stuck) < 2 and self.random.random() < 0.4
+        whom = {"prefix": key[0]} if is_by_prefix else {"key": key}
+        keys = [each for each in KEYS if each.startswith(whom.get("prefix", key))]
+        for worker in [each for each in stuck if each.hung.key in keys]:
+            await worker.catch_up(self.now)
+            await self._hand_over_to(worker)
+        async with self.calling:
+            await self.worker.scheduler.forget(**whom)
+            self.tell("forget", **whom)
+        self.ended = Counter({run: n for run, n in self.ended.items() if run[0] not in keys})
+        await self.rest()
+        history = await self.worker.scheduler.history(limit=EVERYTHING)
+        require(not any(run.key in keys for run in history), "history has what was forgotten")
 
     def _filter(self, key):
         handler = self.random.choice(self.handlers)
@@ -570,7 +610,7 @@ class Driver:
         if self.stuck:
             worker = await self._take_stuck()
             run, key = worker.hung, worker.hung.key
-            self.ended[run.id, run.attempt, "cancelled"] += 1
+            self.ended[run.key, run.id, run.attempt, "cancelled"] += 1
             ids = some(self.random, [id for id in self.names if self.names[id] == run.id], 0.5)
             await self._hand_over_to(worker)
         await self.call("cancel", key, *ids)
@@ -608,7 +648,7 @@ class Driver:
     async def start(self, _=None):
         if self.worker:
             await self.worker.stop()  # A call since it stopped has opened the store again.
-        self.tell("start", self.rates, self.declared)
+        self.tell("start", self.rates, self.declared, self.expected)
         self.is_serving = True
         await self._add_worker()
 
@@ -624,6 +664,10 @@ class Driver:
         await self.stop()
         limited = self.handlers if self.is_limited else []
         self.rates = {name: self.random.choice(RATES) for name in limited}
+        if len(limited) > 1 and self.random.random() < 0.6:
+            self.rates = dict.fromkeys(limited, self.random.choice(RATES[1:])._replace(name="both"))
+        expecting = some(self.random, HANDLERS) if self.expects else []
+        self.expected = {name: self.random.choice(EXPECTED_WITHIN) for name in expecting}
         plan = Plan("daily" if self.is_daily else "cron", self.random.choice([2, 3, 5]) * MINUTE)
         self.declared = {DECLARED: plan} if self.declares else {}
         await self.start()

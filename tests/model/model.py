@@ -52,6 +52,13 @@ class Plan(NamedTuple):
 class Rate(NamedTuple):
     most: int
     period: int
+    name: str | None = None
+
+
+class Expectation(NamedTuple):
+    period: int
+    since: int
+    """The last success, or when it was first stored."""
 
 
 class Run(NamedTuple):
@@ -64,6 +71,7 @@ class Run(NamedTuple):
     due: int
     attempt: int
     missed: int
+    progress: int | None
 
 
 class Failure(NamedTuple):
@@ -73,7 +81,8 @@ class Failure(NamedTuple):
 
 
 class Start(NamedTuple):
-    handler: str
+    bucket: str
+    """The handler, or its `rate_name`."""
     at: int
     counts_until: int
     """Until then no limit can have forgotten it."""
@@ -92,6 +101,8 @@ class Timer:
     """Its place in the order of setting, which also tells it from a replacement."""
     amended: int
     """A change may move it as far back in that order as this."""
+    width: int = 1
+    priority: int = 0
     zone: str = "UTC"
     is_declared: bool = False
     skipped: int = 0
@@ -144,8 +155,16 @@ class Firing:
     lane: str | None
     timer: int
     """The number of the timer that it came from."""
+    width: int
+    shared_width: int = 1
+    """The widest that its lane has been while it had a place. Narrowing takes no place back."""
+    progress: int | None = None
+    has_rested: bool = False
+    """Whether it has been as it is since the last rest, so that every claim has seen it."""
     state: str = WAITING
     attempt: int = 1
+    spread: float = 0
+    """How much longer than `ready_at` its backoff may last."""
     id: str | None = None
     """Unknown until it first runs."""
     has_begun: bool = False
@@ -169,6 +188,8 @@ class Firing:
     holds_lane: bool = False
     in_line: str | None = None
     """Whether it has joined a rate limit's line: `surely` or `maybe`."""
+    joined: str | None = None
+    """The bucket of that line. It may go on waiting there after a change of `rate_name`."""
 
     @property
     def rank(self):
@@ -199,6 +220,7 @@ class Model(Undecided):
     firings: list = field(default_factory=list)
     hook_calls: list = field(default_factory=list)
     rates: dict = field(default_factory=dict)
+    expectations: dict = field(default_factory=dict)
     starts: list = field(default_factory=list)
     fewest_skips: Counter = field(default_factory=Counter)
     most_skips: Counter = field(default_factory=Counter)
@@ -218,7 +240,8 @@ class Model(Undecided):
 
     # Setting and changing timers
 
-    def set(self, key, plan, handler, context, lane, if_missed, if_exists, by_itself=False):
+    def set(self, key, plan, handler, context, lane, if_missed, if_exists, by_itself=False, **more):
+        """`more` is its width and priority."""
         self.calls += 1
         old = self.timers.get(key)
         if old and if_exists == "keep":
@@ -227,10 +250,12 @@ class Model(Undecided):
         if is_same and if_exists == "update" and self._series(key):
             old.handler, old.context, old.lane = handler, context, lane
             old.if_missed, old.amended = if_missed, self.calls
+            vars(old).update(more)
             self._change(key)
             return
         first = plan.first(self.now)
-        timer = Timer(key, plan, first, handler, context, lane, if_missed, self.calls, self.calls)
+        call = handler, context, lane, if_missed
+        timer = Timer(key, plan, first, *call, self.calls, self.calls, **more)
         self._replace(timer, by_itself)
         self._go_on(timer, first - 1)
 
@@ -441,7 +466,8 @@ class Model(Undecided):
                 firing.handler, firing.context = timer.handler, timer.context
             lane = None if self._is_apart(firing) else timer.lane
             if lane != firing.lane or self._is_paused(firing):
-                firing.lane, firing.holds_lane = lane, False
+                firing.lane, firing.holds_lane, firing.shared_width = lane, False, 1
+            firing.width, firing.has_rested = timer.width if lane else 1, False
 
     def unschedule(self, key):
         for firing in self._of(key):
@@ -460,6 +486,16 @@ class Model(Undecided):
         [firing], timer = self._of(key, RUNNING), self.timers.get(key)
         if timer and timer.number == firing.timer:  # It leaves a replacement alone.
             self.unschedule(key)
+
+    def forget(self, key=None, prefix=None):
+        def is_kept(name):
+            return not name.startswith(prefix) if prefix else name != key
+
+        for by_key in self.timers, self.last_handlers, self.fewest_skips, self.most_skips:
+            for name in [name for name in by_key if not is_kept(name)]:
+                del by_key[name]
+        self.firings = [each for each in self.firings if is_kept(each.key)]
+        self.hook_calls = [each for each in self.hook_calls if is_kept(each.key)]
 
     # Steering
 
@@ -644,17 +680,24 @@ class Model(Undecided):
     def _shelve(self, firing):
         firing.purpose, firing.state, firing.fate, firing.in_line = RETRY, FAILED, None, None
         firing.has_begun = firing.holds_lane = firing.ignores_pause = False
+        firing.shared_width = 1
 
     # Workers and the clock
 
-    def start(self, rates, declared):
+    def start(self, rates, declared, expected):
         """A changed rate applies at once, also to those who wait behind the old one."""
-        lines = {each.handler for each in self.firings if each.in_line == "surely"}
-        for place, (handler, at, until) in enumerate(self.starts):
-            by_new_rate = at + (rates[handler].period if rates.get(handler) else 0)
-            is_renewed = handler in lines and until > self.now
+        lines = {self._bucket(each.handler) for each in self.firings if each.in_line == "surely"}
+        periods = {rate.name or handler: rate.period for handler, rate in rates.items() if rate}
+        for place, (bucket, at, until) in enumerate(self.starts):
+            by_new_rate = at + periods.get(bucket, 0)
+            is_renewed = bucket in lines and until > self.now
             until = by_new_rate if is_renewed else min(until, by_new_rate)
-            self.starts[place] = Start(handler, at, until)
+            self.starts[place] = Start(bucket, at, until)
+        since = {handler: each.since for handler, each in self.expectations.items()}
+        self.expectations = {
+            handler: Expectation(period, since.get(handler, self.now))
+            for handler, period in expected.items()
+        }
         if rates != self.rates:
             for firing in self.firings:
                 self._doubt_line(firing)
@@ -700,10 +743,10 @@ class Model(Undecided):
         alike = {(each.purpose, each.id): each for each in waiting[::-1] if each.due == run.due}
         require(alike, "no such firing is waiting")
         firing = self.any_of(list(alike.values()))
-        expected = firing.handler, firing.context, firing.attempt
+        expected = firing.handler, firing.context, firing.attempt, firing.progress
         require(
-            (run.handler, run.context, run.attempt) == expected,
-            f"its handler, context and attempt should be {expected}",
+            (run.handler, run.context, run.attempt, run.progress) == expected,
+            f"its handler, context, attempt and progress should be {expected}",
         )
         require(self._is_ready(firing), "it ran ahead of its time")
         require(not self._is_paused(firing), "it ran during a pause")
@@ -711,6 +754,8 @@ class Model(Undecided):
         require(not self._is_queued(firing), "it overtook an earlier request of its key")
         self._check_turn_in_lane(firing)
         self._check_rate(firing)
+        self._check_priority(firing)
+        self._widen(firing)
         self._merge(firing, run)
 
         firing.state, firing.id, firing.ran_at = RUNNING, run.id, self.now
@@ -718,10 +763,12 @@ class Model(Undecided):
         self.used_ids.append(run.id)
         self._stamp_one_shot(firing, "surely" if self._is_own(firing) else "maybe")
         if run.handler in self.rates:
-            rate = self.rates[run.handler]
-            self.starts.append(
-                Start(run.handler, self.now, self.now + (rate.period if rate else 0))
-            )
+            rate, bucket = self.rates[run.handler], self._bucket(run.handler)
+            self.starts.append(Start(bucket, self.now, self.now + (rate.period if rate else 0)))
+
+    def set_progress(self, key, progress):
+        [firing] = self._of(key, RUNNING)
+        firing.progress = progress
 
     def _stamp_one_shot(self, firing, certainty):
         if (timer := self.timers.get(firing.key)) and not timer.repeats:
@@ -736,8 +783,9 @@ class Model(Undecided):
     def _check_turn_in_lane(self, firing):
         if not firing.lane:
             return
-        lane = [each for each in self._live() if each.lane == firing.lane]
-        require(all(each.state != RUNNING for each in lane), "two runs of one lane overlap")
+        lane, width = self._in_lane(firing.lane), max(firing.width, firing.shared_width)
+        taken = {each.key for each in lane if each.state == RUNNING}
+        require(len(taken) < width, f"more than {width} runs of one lane overlap")
         own = [each for each in lane if each.key == firing.key]
         if any(each.holds_lane or each.in_line for each in own):
             return  # The lane may be its timer's already.
@@ -746,10 +794,17 @@ class Model(Undecided):
             rivals = [each for each in self._live() if each.key == key]
             if any(each not in lane for each in rivals):
                 continue  # Its key may be held up elsewhere.
-            require(not any(each.holds_lane for each in rivals), f"{key} holds the lane")
+            taken |= {each.key for each in rivals if each.holds_lane}
+            require(len(taken) < width, f"the lane is held by {sorted(taken)}")
             ready = [each for each in rivals if self._is_ready(each)]
             if ready and not any(each.has_begun for each in rivals):
                 require(max(self._turn(each)[1] for each in ready) >= turn, f"{key} comes first")
+
+    def _widen(self, firing):
+        """It takes a place in its lane, beside those who have one."""
+        for each in self._in_lane(firing.lane):
+            if each is firing or each.has_begun or each.in_line:
+                each.shared_width = max(each.shared_width, firing.width)
 
     def _turn(self, firing):
         """The earliest and the latest place that it may have in its lane."""
@@ -763,11 +818,27 @@ class Model(Undecided):
     def _check_rate(self, firing):
         require(not self._is_at_limit(firing, surely=True), "it ran over the rate")
         if firing.purpose == SERIES and not (firing.has_begun or firing.lane):
-            for other in self.firings:
-                if other.in_line == "surely" and other.handler == firing.handler:
-                    is_first = other.due < firing.due
+            for other in self._line(firing):
+                if other.in_line == "surely":
+                    is_first = self._place(other) < self._place(firing)
                     is_alone = len(self._of(other.key, WAITING, RUNNING)) == 1
                     require(not (is_first and is_alone), f"{other.key} is ahead in the line")
+
+    def _place(self, firing):
+        return -self.timers[firing.key].priority, firing.due
+
+    def _check_priority(self, firing):
+        """Of those whom nothing holds back but the handler's slots or its rate."""
+        if self._is_apart(firing):
+            return
+        for other in self._live():
+            is_rival = other.handler == firing.handler and other.has_rested and not other.lane
+            is_alone = (
+                self._of(other.key, WAITING, RUNNING) == self._of(other.key, WAITING) == [other]
+            )
+            if is_rival and is_alone and self._is_ready(other) and not self._is_apart(other):
+                is_higher = self.timers[other.key].priority > self.timers[firing.key].priority
+                require(not is_higher or self._may_lapse(other), f"{other.key} has priority")
 
     def _merge(self, firing, run):
         """A series' run stands for all the firings that have passed, and leaves a trace of them."""
@@ -782,10 +853,14 @@ class Model(Undecided):
         allowed = range(firing.missed + 1) if firing.id else [firing.missed]
         require(run.missed in allowed, f"run.missed should be {firing.missed}")
 
-    def end(self, key, ending):
+    def end(self, key, ending, after=WAIT):
         [firing], timer = self._of(key, RUNNING), self.timers.get(key)
         is_series, firing.ran_at = firing.purpose == SERIES, self.now
         self._stamp_one_shot(firing, "maybe")
+        for each in self._of(key):
+            each.has_rested = False
+        if ending == "succeeds" and (expected := self.expectations.get(firing.handler)):
+            self.expectations[firing.handler] = expected._replace(since=self.now)
         is_last = is_series or (firing.purpose == TRIGGER and not timer.repeats)
         if firing.fate == "unscheduled" or ending == "succeeds":
             self.firings.remove(firing)
@@ -794,7 +869,7 @@ class Model(Undecided):
                 self._shelve(firing)
             else:
                 self.firings.remove(firing)
-        elif self._has_another_attempt(firing, ending):
+        elif self._has_another_attempt(firing, ending, after):
             firing.state, firing.fate = WAITING, None
             firing.was_cut_off = ending == "cut off"
             firing.ignores_pause &= firing.was_cut_off
@@ -812,16 +887,17 @@ class Model(Undecided):
             self._go_on(timer, firing.covers if timer.repeats else None)
         self._tidy(key, has_finished=is_last and firing.state != FAILED)
 
-    def _has_another_attempt(self, firing, ending):
+    def _has_another_attempt(self, firing, ending, after):
         if ending == "gives up" or firing.fate == "replaced":
             return False
         if ending == "cut off":
             return True
+        backoff = BACKOFF * 2 ** (firing.attempt - 1)
+        is_asked_for = ending != "raises" and after > 0  # A date that has passed gets the backoff.
+        firing.ready_at = self.now + (after if is_asked_for else backoff)
+        firing.spread = 0 if is_asked_for else backoff / 4
         if ending == "postpones":
-            firing.ready_at = self.now + WAIT
             return True
-        wait = WAIT if ending == "asks for a retry" else BACKOFF * 2 ** (firing.attempt - 1)
-        firing.ready_at = self.now + wait
         firing.attempt += 1
         is_overtaken = firing.merges and self._is_overtaken(firing, firing.ready_at)
         return firing.attempt <= RETRIES + 1 and not is_overtaken
@@ -887,10 +963,13 @@ class Model(Undecided):
 
     # At rest
 
-    def rest(self, timers, failures, skips, stalls):
+    def rest(self, timers, failures, skips, stalls, silent):
         """The workers have nothing more to do, and this is what the scheduler shows."""
         self._pass_over()
         self._check_shown(timers, failures, skips)
+        self._check_silent(silent)
+        for firing in self.firings:
+            firing.has_rested = True
         if self.is_serving:
             self._check_idle()
             for firing in self._live():
@@ -908,6 +987,11 @@ class Model(Undecided):
             complaint = f"{key} has {skips[key]} skipped entries, not {fewest} to {most}"
             require(fewest <= skips[key] <= most, complaint)
 
+    def _check_silent(self, shown):
+        expected = sorted(self.expectations.items())
+        silent = [name for name, each in expected if self.now - each.since >= each.period]
+        require(sorted(shown) == silent, f"the silent handlers are {shown}, not {silent}")
+
     def _check_idle(self):
         """Nothing that could have begun is still waiting."""
         require(not any(map(self._has_lapsed, self.timers.values())), "a pause outlasts its end")
@@ -923,6 +1007,7 @@ class Model(Undecided):
     def _has_cause_to_wait(self, firing):
         live = self._live()
         lanes = {each.lane for each in live if each.key == firing.key} - {None}
+        lanes = {lane for lane in lanes if not self._has_room(lane)}
         keys = {firing.key} | {each.key for each in live if each.lane in lanes}
         for other in (each for each in live if each.key in keys):
             if other.state == RUNNING:
@@ -937,15 +1022,29 @@ class Model(Undecided):
         level = [each for each in self._requests(firing.key) if each not in live]
         return self._is_queued(firing) or bool(level and self._is_queued(firing, or_level=True))
 
+    def _has_room(self, name):
+        """Whether a wide lane surely has a free place, and nobody in it has to wait for more."""
+        lane = self._in_lane(name)
+        is_plain = all(
+            len(self._of(each.key, WAITING, RUNNING)) == 1
+            and not (each.state == WAITING and (each.in_line or self._is_at_limit(each)))
+            for each in lane
+        )
+        width = min((each.width for each in lane if each.state == WAITING), default=1)
+        return is_plain and width > max(1, sum(each.has_begun for each in lane))
+
     def _has_just_moved(self, firing):
         """A permit that is offered to one who has lost its lane may take a moment to come back."""
-        line = [each for each in self.firings if each.in_line and each.handler == firing.handler]
+        line = self._line(firing)
         return any(each.lane for each in line) and self._is_at_limit(firing, at=self.before)
 
     def _join_line(self, firing):
         is_alone = not firing.lane and len(self._of(firing.key, WAITING, RUNNING)) == 1
         is_plain = firing.purpose == SERIES and not firing.has_begun
         is_sure = is_alone and is_plain and self._is_at_limit(firing, surely=True)
+        self._widen(firing)
+        if not firing.in_line or self._is_spent(firing, self._bucket(firing.handler)):
+            firing.joined = self._bucket(firing.handler)
         firing.in_line = "surely" if is_sure else firing.in_line or "maybe"
 
     def _doubt_line(self, firing):
@@ -960,8 +1059,10 @@ class Model(Undecided):
             timer = self.timers[running.key]
             if timer.repeats and not timer.is_paused and timer.firings(running.ran_at + 1, before):
                 return True
+        lane = self._in_lane(running.lane)
+        is_full = all(sum(each.state == RUNNING for each in lane) >= each.width for each in lane)
         return any(
-            each.key == running.key or (each.lane and each.lane == running.lane)
+            each.key == running.key or (is_full and each in lane)
             for each in self._live()
             if (each.purpose, each.state) == (SERIES, WAITING) and each.ready_at <= before
             if not (each.in_line or each.key in resumed)
@@ -984,7 +1085,7 @@ class Model(Undecided):
             found = getattr(shown, name)
             require(found in allowed, f"{key}.{name} is {found}, not one of {allowed}")
 
-        for name in "handler", "context", "lane", "if_missed":
+        for name in "handler", "context", "lane", "width", "priority", "if_missed":
             check(name, getattr(timer, name))
         check("paused", timer.is_paused)
         check("paused_until", timer.paused_until)
@@ -994,6 +1095,7 @@ class Model(Undecided):
 
         state = "paused" if timer.is_paused else "scheduled" if waiting else "failed"
         check("state", "running" if running and not running[0].fate else state)
+        check("progress", *self._progress_to_show(key))
         check("requested", sum(each.purpose != SERIES for each in waiting))
 
         if series and timer.is_skipping and timer.paused_until:
@@ -1016,6 +1118,14 @@ class Model(Undecided):
             check("preview", [], [shown.due])
         self._check_retry_at(shown, waiting, running)
 
+    def _progress_to_show(self, key):
+        """That of the run under way, or else of a firing that is to go on or has failed."""
+        if running := [each for each in self._of(key, RUNNING) if each.purpose == SERIES]:
+            return [running[0].progress]
+        going_on = [each for each in self._of(key, WAITING, RUNNING) if each.purpose != RETRY]
+        any_kept = [each.progress for each in self._of(key) if each.progress]
+        return any_kept if any(each.progress for each in going_on) else [None, *any_kept]
+
     def _check_version(self, timer, version):
         if timer.versions[-1:] == [version]:
             require(timer.has_changed != "surely", f"{timer.key} has changed, but not its version")
@@ -1031,14 +1141,16 @@ class Model(Undecided):
             # A backoff is longer by up to a quarter, and a trigger or a retry asks for now.
             fits = any(
                 each.in_line
-                or each.ready_at <= shown.retry_at <= max(each.ready_at + BACKOFF / 2, self.now)
+                or each.ready_at <= shown.retry_at <= max(each.ready_at + each.spread, self.now)
                 for each in retries
             )
             is_running = running and shown.state == "running"
             require(fits and not is_running, f"{shown.key}.retry_at is {shown.retry_at}")
         elif waiting and not (running or shown.paused):
             first, *others = sorted(waiting, key=lambda each: each.ready_at)
-            is_next = all(each.ready_at >= first.ready_at + BACKOFF / 2 for each in others)
+            is_next = all(
+                each.ready_at >= first.ready_at + max(first.spread, BACKOFF / 2) for each in others
+            )
             is_next = is_next and not any(each.purpose != SERIES for each in others)
             is_plain = first.has_begun and not first.in_line
             is_due = is_next and is_plain and not self._is_ready(first)
@@ -1076,6 +1188,21 @@ class Model(Undecided):
             if each.state == RUNNING or (each.state == WAITING and not self._is_paused(each))
         ]
 
+    def _in_lane(self, lane):
+        return [each for each in self._live() if lane and each.lane == lane]
+
+    def _bucket(self, handler):
+        rate = self.rates.get(handler)
+        return (rate and rate.name) or handler
+
+    def _line(self, firing):
+        """Those who wait for the allowance that it draws on."""
+        waiting, bucket = (
+            [each for each in self.firings if each.in_line],
+            self._bucket(firing.handler),
+        )
+        return [each for each in waiting if self._bucket(each.handler) == bucket]
+
     def _requests(self, key):
         return [each for each in self._of(key, WAITING, RUNNING) if each.purpose != SERIES]
 
@@ -1103,15 +1230,20 @@ class Model(Undecided):
         return not is_free and self.timers[firing.key].is_paused
 
     def _is_at_limit(self, firing, surely=False, at=None):
+        buckets = {self._bucket(firing.handler)}
+        buckets |= {firing.joined} if firing.in_line and not surely else set()
+        return any(self._is_spent(firing, each, surely, at) for each in buckets)
+
+    def _is_spent(self, firing, bucket, surely=False, at=None):
         if not (rate := self.rates.get(firing.handler)):
             return False
-        starts = [each for each in self.starts if each.handler == firing.handler]
+        starts = [each for each in self.starts if each.bucket == bucket]
         ends = [each.counts_until if surely else each.at + rate.period for each in starts]
         return sum(end > (self.now if at is None else at) for end in ends) >= rate.most
 
     def _add(self, timer, purpose, due):
-        call = timer.handler, timer.context, timer.lane
-        self.firings.append(Firing(timer.key, purpose, due, due, *call, timer.number))
+        call = timer.handler, timer.context, timer.lane, timer.number, timer.width
+        self.firings.append(Firing(timer.key, purpose, due, due, *call))
         return self.firings[-1]
 
     def _go_on(self, timer, since):
