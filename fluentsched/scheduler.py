@@ -14,7 +14,6 @@ from fluentsched.client import (
     changes,
     erasure,
     events,
-    export,
     failures,
     health,
     listing,
@@ -51,12 +50,14 @@ from fluentsched.syntax import (
 )
 from fluentsched.worker import single_pass
 from fluentsched.worker.budget import Budget
-from fluentsched.worker.service import Service, read_settings
+from fluentsched.worker.service import Service
+from fluentsched.worker.settings import read_settings
 from fluentsched.worker.sources import EventSource
 
 if TYPE_CHECKING:
     from pendulum import DateTime
 
+    from fluentsched.client.export import Writable
     from fluentsched.sync import SyncScheduler
 
 F = TypeVar("F", bound=Function)
@@ -811,17 +812,21 @@ class Scheduler(Steps[Chain]):
         return self._client.store.migration_sql(since)
 
     async def export(
-        self, file: export.Writable, *, history: bool = False, failures: bool = True
+        self, file: "Writable", *, history: bool = False, failures: bool = True
     ) -> int:
         """Write all that the store holds as lines of JSON, from another thread. Return how many
         there are between the first and the last, which mark it as whole.
 
         `history` adds every ended run. Open failures are always written, whatever `failures` says.
         """
+        from fluentsched.client import export  # It is slow to load, and seldom used.
+
         return await export.write(self._client, file, history)
 
     async def restore(self, lines: Iterable[str]) -> int:
         """Store all the lines that `export` wrote, or none. Keys in use are replaced."""
+        from fluentsched.client import export
+
         return await export.restore(self._client, lines, self.timezone)
 
     async def notes(self) -> dict[str, Any]:

@@ -1,14 +1,12 @@
 """A worker's life: joining a store, working, and leaving it with nothing held."""
 
 import asyncio
-import atexit
 import os
 import socket
 import threading
 import time
 from concurrent.futures import Future
 from functools import partial
-from typing import NamedTuple
 
 from fluentsched.client.store_client import StoreClient
 from fluentsched.errors import StoreError
@@ -20,6 +18,7 @@ from fluentsched.stores import expectations, workers
 from fluentsched.stores.rate_limits import apply_rates
 from fluentsched.stores.rows import ClaimRef, Exchange, Exchanged, NewTimer, soonest
 from fluentsched.stores.store import PATIENCE, Contended
+from fluentsched.worker import stragglers
 from fluentsched.worker.attempt import Attempt, current_attempt
 from fluentsched.worker.budget import Budget
 from fluentsched.worker.calendars import Follower
@@ -29,27 +28,13 @@ from fluentsched.worker.lease import Lease
 from fluentsched.worker.outage import Outage
 from fluentsched.worker.rate_limits import allowances
 from fluentsched.worker.runs import log_cut_off, log_over_budget
+from fluentsched.worker.settings import Settings
 from fluentsched.worker.sources import Sources
 from fluentsched.worker.turns import POLL_SECONDS, RETRY_SECONDS, Turns
 
 _UNWIND_SECONDS = 1.0
 _CHORE_LOOK_SECONDS = 0.002
 _BRIEF_TIDY_SECONDS = 1.0
-
-
-_with_stragglers: set["RunningWorker"] = set()
-
-
-# It is registered this early so that it runs late, just before the handlers' threads end.
-@atexit.register
-def _give_up_stragglers() -> None:
-    for worker in list(_with_stragglers):
-        worker.give_up_stragglers()
-
-
-class Settings(NamedTuple):
-    concurrency: int
-    lease: int
 
 
 class RunningWorker:
@@ -332,7 +317,7 @@ class RunningWorker:
         except StoreError as error:
             log.warning("could not leave the store; the lease will run out instead: %s", error)
         finally:
-            _with_stragglers.discard(self)
+            stragglers.workers.discard(self)
             self._left.set()
             if not self.stopped.done():
                 self.stopped.set_result(None)
@@ -348,7 +333,7 @@ class RunningWorker:
         self._lease.wake.set()
         # A task on a closed loop will never end, unlike a thread.
         while any(not (self._loop.is_closed() and a.task) for a in list(self._runner.under_way)):
-            _with_stragglers.add(self)
+            stragglers.workers.add(self)
             if self._is_exiting:
                 self._runner.cut_off_all()
                 return

@@ -1,5 +1,7 @@
 """Starting and stopping a scheduler's worker, on the caller's loop or on one of its own."""
 
+from __future__ import annotations
+
 import asyncio
 import atexit
 import os
@@ -7,27 +9,32 @@ import sys
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
-from functools import partial
+from typing import TYPE_CHECKING
 
 from fluentsched.client.caller import note_cause
 from fluentsched.client.store_client import StoreClient
-from fluentsched.codec.checks import check_count
 from fluentsched.errors import ChainError
 from fluentsched.handlers.registry import Registry
-from fluentsched.runtime.clock import MILLISECOND, SECOND
+from fluentsched.runtime.clock import SECOND
 from fluentsched.runtime.signals import on_signals
 from fluentsched.runtime.threads import follow, is_blocking
 from fluentsched.stores.external import ExternalTransaction
 from fluentsched.stores.store import PATIENCE
 from fluentsched.syntax import DurationLike, read_duration
+from fluentsched.worker import stragglers
 from fluentsched.worker.declarations import Declarer
-from fluentsched.worker.lifecycle import RunningWorker, Settings
+from fluentsched.worker.settings import Settings
 
-SHORTEST_LEASE = 100 * MILLISECOND
+if TYPE_CHECKING:
+    from fluentsched.worker.lifecycle import RunningWorker
+
 GRACE_AT_EXIT = 5.0
 _GRACE_SECONDS = 30
 
-_started_in_ipython: dict[str, "Service"] = {}
+_started_in_ipython: dict[str, Service] = {}
+
+# It is registered this early so that it runs late, just before the handlers' threads end.
+atexit.register(stragglers.give_up)
 
 
 class Service:
@@ -43,7 +50,7 @@ class Service:
         self._registry = registry
         self._declarer = Declarer(client)
         client.check_may_block = self.check_not_held_up
-        self._make = partial(RunningWorker, client, registry, settings)
+        self._settings = settings
         self._starting = threading.Lock()
 
     @property
@@ -108,6 +115,11 @@ class Service:
         if self.worker is not None and self.worker.is_working and self.worker.is_held_up:
             raise ChainError(f"sync.{method} would block the worker's loop; await {method} instead")
 
+    def _make(self) -> RunningWorker:
+        from fluentsched.worker.lifecycle import RunningWorker  # Many programs only set timers.
+
+        return RunningWorker(self._client, self._registry, self._settings)
+
     def _is_left_to_the_test(self) -> bool:
         """An application that a test client starts and stops must not end `override`'s worker."""
         if not (self._client.is_overridden and self.worker and self.worker.is_working):
@@ -154,13 +166,3 @@ def _start_in_background(make: Callable[[], RunningWorker]) -> RunningWorker:
 
     threading.Thread(target=asyncio.run, args=[live()], name="fluentsched", daemon=True).start()
     return made.result()
-
-
-def read_settings(concurrency: int, lease: DurationLike) -> Settings:
-    settings = Settings(
-        concurrency=check_count(concurrency, "concurrency", least=1),
-        lease=read_duration(lease).nominal_micros,
-    )
-    if settings.lease < SHORTEST_LEASE:
-        raise ChainError(f"a lease is at least 100ms, not {lease!r}")
-    return settings

@@ -107,7 +107,7 @@ def test_a_plain_duration_means_what_the_grammar_says(amount, unit):
     assert read_duration(f"{amount}{unit}") == read_duration(f"{amount} {unit}")
 
 
-def test_defaults_datetimes_and_plain_durations_need_no_parser():
+def test_setting_plain_timers_loads_no_parser_worker_or_export():
     program = """
 import datetime, sys
 from fluentsched import Scheduler
@@ -115,7 +115,8 @@ scheduler = Scheduler(":memory:", timezone="UTC").sync
 scheduler.handler(name="note")(lambda: None)
 scheduler.at(datetime.datetime.now(datetime.UTC)).call("note")
 scheduler.after("5min").call("note")
-assert "parsimonious" not in sys.modules
+unneeded = {"parsimonious", "fluentsched.worker.turns", "fluentsched.codec.export_lines"}
+assert not unneeded & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
 
