@@ -37,4 +37,6 @@ def _milliseconds(statement: str) -> float:
     timed = f"began = now(); {statement}; print(now() - began)"
     program = f"from time import perf_counter as now; {setup}; {timed}"
     # -E: under PYTHONDONTWRITEBYTECODE a checkout would be compiled each time, and the peers not.
-    return float(subprocess.check_output([sys.executable, "-E", "-c", program])) * 1e3
+    command = [sys.executable, "-E", "-c", program]
+    # The first timer warns that its store has never had a worker.
+    return float(subprocess.check_output(command, stderr=subprocess.DEVNULL)) * 1e3
