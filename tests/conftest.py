@@ -10,6 +10,7 @@ import pytest
 
 from fluentsched import Scheduler
 from fluentsched.testing import FakeClock
+from tests.citus import CITUS_URL, DistributedStore
 from tests.reuse import ReusedDatabase, migrate
 from tests.servers import PgBouncer, Postgres, find_program
 
@@ -17,7 +18,13 @@ pytest_plugins = ["tests.evidence"]
 
 NEW_YEAR = "2027-01-01T00:00:00Z"
 
-_STORE_FIXTURES = {"url", "empty_url", "database", "empty_database"}
+_KINDS = ["sqlite", pytest.param("postgres", marks=pytest.mark.twin)]
+if CITUS_URL:
+    _KINDS.append("citus")
+else:
+    collect_ignore = ["stores/test_citus.py"]
+
+_STORE_FIXTURES = {"url", "citus_url", "empty_url", "database", "empty_database"}
 
 _MEMORY = Path("/dev/shm")
 _ROOM_NEEDED = 4 << 30
@@ -87,7 +94,19 @@ def pgbouncer_url(pgbouncer, database):
     return pgbouncer.url(database)
 
 
-@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.twin)])
+@pytest.fixture(scope="session")
+def distributed_store():
+    with closing(DistributedStore(CITUS_URL)) as store:
+        yield store
+
+
+@pytest.fixture
+def citus_url(distributed_store):
+    yield distributed_store.url
+    distributed_store.reset()
+
+
+@pytest.fixture(params=_KINDS)
 def url(request):
     """A store of each kind with nothing in it. A test that takes it must not care which."""
     url = request.getfixturevalue(f"{request.param}_url")

@@ -29,12 +29,17 @@ A_SEQUENCE = "fluentsched_setting_order"
 A_FUNCTION = "fluentsched_now"
 
 
+def for_libpq(url):
+    """Other clients take a schema only among their options."""
+    return url.replace("?search_path=", "?options=-csearch_path%3D")
+
+
 def execute(url, sql):
     """Commit one statement of standard SQL, and return its rows."""
     if url.startswith("postgresql://"):
         import psycopg  # Not before, or it would count in the memory that benchmarks measure.
 
-        with psycopg.connect(url, autocommit=True) as connection:
+        with psycopg.connect(for_libpq(url), autocommit=True) as connection:
             cursor = connection.execute(sql)
             return cursor.fetchall() if cursor.description else []
     with closing(sqlite3.connect(url, timeout=30, isolation_level=None)) as connection:

@@ -213,7 +213,7 @@ async def test_a_run_in_another_process_is_cancelled(open_scheduler, url, tmp_pa
 async def test_it_commits_or_rolls_back_with_the_application(scheduler, url, runs):
     await scheduler.after("1h").with_key("zelda:1").call("note")
     connect = psycopg.connect if url.startswith("postgresql://") else sqlite3.connect
-    with closing(connect(url)) as connection:
+    with closing(connect(sql.for_libpq(url))) as connection:
         for end, is_kept in (connection.rollback, True), (connection.commit, False):
             assert await scheduler.forget(**ZELDA, connection=connection) == 2
             end()

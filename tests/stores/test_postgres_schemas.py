@@ -8,17 +8,13 @@ import pytest
 
 from fluentsched import StoreError
 from tests.servers import PgBouncer
-from tests.sql import execute
+from tests.sql import execute, for_libpq
 from tests.waiting import until
 
 STORES = "SELECT schemaname FROM pg_tables WHERE tablename = 'fluentsched_meta' ORDER BY 1"
 WAITING = """
 SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'
 """
-
-
-def for_libpq(url):
-    return url.replace("?search_path=", "?options=-csearch_path%3D")
 
 
 @pytest.fixture
@@ -49,12 +45,12 @@ async def test_a_slow_migration_holds_up_no_other(open_scheduler, urls):
     with psycopg.connect(for_libpq(urls[0])) as rival:
         rival.execute("CREATE TABLE fluentsched_keys ()")
         stuck = asyncio.ensure_future(open_scheduler(urls[0]).migrate())
-        await until(lambda: execute(for_libpq(urls[0]), WAITING))
+        await until(lambda: execute(urls[0], WAITING))
         await asyncio.wait_for(open_scheduler(urls[1]).migrate(), 30)
-        assert execute(for_libpq(urls[0]), STORES) == [("west",)]
+        assert execute(urls[0], STORES) == [("west",)]
         rival.rollback()
     await stuck
-    assert execute(for_libpq(urls[0]), STORES) == [("east",), ("west",)]
+    assert execute(urls[0], STORES) == [("east",), ("west",)]
 
 
 async def test_a_turn_holds_up_no_other_store(stores, urls, clock):
@@ -72,9 +68,7 @@ async def test_a_turn_holds_up_no_other_store(stores, urls, clock):
 
 
 async def test_a_notification_stays_in_its_store(stores, urls):
-    [east], [west] = (
-        execute(for_libpq(url), "SELECT fluentsched_channel('work')")[0] for url in urls
-    )
+    [east], [west] = (execute(url, "SELECT fluentsched_channel('work')")[0] for url in urls)
     with psycopg.connect(for_libpq(urls[0]), autocommit=True) as listener:
         listener.execute(f"LISTEN {east}; LISTEN {west}")
         await stores[1].now().call("note")
@@ -85,8 +79,8 @@ async def test_a_notification_stays_in_its_store(stores, urls):
 
 async def test_a_connection_writes_only_to_its_own_store(open_scheduler, stores, urls):
     # As if one schema were restored from a dump of the other.
-    execute(for_libpq(urls[0]), "UPDATE fluentsched_meta SET store_id = 'copied'")
-    execute(for_libpq(urls[1]), "UPDATE fluentsched_meta SET store_id = 'copied'")
+    execute(urls[0], "UPDATE fluentsched_meta SET store_id = 'copied'")
+    execute(urls[1], "UPDATE fluentsched_meta SET store_id = 'copied'")
     east, west = map(open_scheduler, urls)
     async with await psycopg.AsyncConnection.connect(for_libpq(urls[0])) as connection:
         with pytest.raises(StoreError, match="search_path to another store"):
@@ -113,16 +107,16 @@ async def test_a_pooler_never_leads_to_another_store(
     with closing(PgBouncer(postgres, ignore_startup_parameters=ignored)) as pooler:
         with pytest.raises(StoreError, match=f"{cause}.* on the role"):
             await open_scheduler(f"{pooler.url(empty_database)}?search_path=east").timers()
-        assert execute(for_libpq(urls[0]), STORES) == []
+        assert execute(urls[0], STORES) == []
 
 
 async def test_a_role_chooses_the_store_behind_a_pooler(
     open_scheduler, pgbouncer, empty_database, urls
 ):
     execute(
-        for_libpq(urls[0]),
+        urls[0],
         f"ALTER ROLE CURRENT_USER IN DATABASE {empty_database} SET search_path = west",
     )
     await open_scheduler(pgbouncer.url(empty_database)).after("1h").with_key("k").call("note")
-    assert execute(for_libpq(urls[0]), STORES) == [("west",)]
+    assert execute(urls[0], STORES) == [("west",)]
     assert await open_scheduler(urls[1]).get("k")

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from fluentsched.errors import StoreError
 from fluentsched.stores.external import Connection, ExternalTransaction, driver_errors, elsewhere
 from fluentsched.stores.postgres.hints import DueTimes, Hints
-from fluentsched.stores.postgres.pool import IDENTITY, Pool
+from fluentsched.stores.postgres.pool import Pool
 from fluentsched.stores.postgres.session import NAMED
 from fluentsched.stores.postgres.sql import PostgresSql, request, sole_batch
 from fluentsched.stores.rows import NewEvent, NewTimer, TimerRow
@@ -18,6 +18,7 @@ from fluentsched.stores.statements import Statement, Verb, to_json
 T = TypeVar("T")
 
 _TRANSACTION_ID = "SELECT txid_current()"
+_HAS_ROUTINE = "SELECT to_regproc({}) IS NOT NULL"
 
 # Each library has its own ideas of rows, counts and types, so one text comes back, and the types
 # of what is sent are spelled out.
@@ -89,11 +90,11 @@ class PostgresTransaction(ExternalTransaction):
         connection, pool = self._connection, self._pool
         with driver_errors():
             # Asked apart, since naming a routine that is missing would abort their transaction.
-            if await connection.on_postgres("SELECT to_regproc({}) IS NOT NULL", "fluentsched_add"):
+            if await connection.on_postgres(_HAS_ROUTINE, "fluentsched_identity"):
                 value = expression.format("CAST(CAST({} AS text) AS jsonb)")
                 sql = f"""
-                    SELECT json_build_array({value}, txid_current())::text FROM fluentsched_meta
-                    WHERE {IDENTITY} = '{pool.identity}'"""
+                    SELECT json_build_array({value}, txid_current())::text
+                    WHERE fluentsched_identity() = '{pool.identity}'"""
                 if (answer := await connection.on_postgres(sql, to_json(argument))) is not None:
                     result, transaction = json.loads(answer)
                     self._hints.send_after(transaction, hint)

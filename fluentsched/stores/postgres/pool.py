@@ -25,21 +25,15 @@ from fluentsched.stores.store import PATIENCE, Rejected, Unavailable
 
 log = logging.getLogger("fluentsched")
 
-IDENTITY = """concat_ws(
-    '/', store_id, 'fluentsched_meta'::regclass::oid,
-    (SELECT oid FROM pg_database WHERE datname = current_database())
-)"""
-"""What tells this store from all others, its copies in other schemas and databases included."""
-
 _IS_ON_PATH = """
 SELECT CAST(:path AS text) IN (current_setting('search_path'), quote_ident(current_schema()),
                                '"' || current_schema() || '"') IS TRUE
 """
 
-_ABOUT = f"""
-SELECT {IDENTITY}, pg_backend_pid(), current_setting('transaction_isolation') = 'read committed',
+_ABOUT = """
+SELECT fluentsched_identity(), pg_backend_pid(),
+       current_setting('transaction_isolation') = 'read committed',
        current_setting('server_encoding') IN ('UTF8', 'SQL_ASCII')
-FROM fluentsched_meta
 """
 
 BY_INDEX = ("enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin")

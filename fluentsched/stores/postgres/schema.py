@@ -1,13 +1,13 @@
 """Bringing a database's tables and routines up to date."""
 
-from psycopg.errors import InsufficientPrivilege, InvalidSchemaName
+from psycopg import errors
 
 from fluentsched.errors import StoreError
 from fluentsched.stores import schema
 from fluentsched.stores.postgres.session import LENGTHY, Session
 from fluentsched.stores.store import Contended
 
-_ROUTINES = ("sessions", "timers", "events", "lanes", "turns", "upkeep")
+_ROUTINES = ("sessions", "timers", "events", "lanes", "turns", "upkeep", "citus")
 _SCHEMA = ["schema.sql", *(f"routines/{name}.sql" for name in _ROUTINES)]
 
 # The lock is that of the schema which has the store, or which is about to.
@@ -26,10 +26,11 @@ WHERE relname = 'fluentsched_meta' AND nspname = ANY (current_schemas(false))
 """
 
 _REMEDIES: dict[type, str] = {
-    InsufficientPrivilege: "the store is missing or out of date, so run `fluentsched migrate` as "
-    "its owner",
-    InvalidSchemaName: "search_path names none that exists and that this role may use, so check "
-    "its spelling, or run CREATE SCHEMA",
+    errors.InsufficientPrivilege: "the store is missing or out of date, so run `fluentsched "
+    "migrate` as its owner",
+    errors.InvalidSchemaName: "search_path names none that exists and that this role may use, so "
+    "check its spelling, or run CREATE SCHEMA",
+    errors.SyntaxError: "on Citus, make the store in a schema that is not distributed yet",
 }
 
 _LONGEST_STEP_SECONDS = 6 * LENGTHY

@@ -27,6 +27,7 @@ CREATE FUNCTION fluentsched_move_lanes(
     most integer, now bigint, INOUT handlers jsonb, OUT has_more boolean
 ) LANGUAGE plpgsql AS $$
 DECLARE
+    lane_lock constant integer := fluentsched_lock('lane');  -- A Citus node cannot work it out.
     taken integer;
     lanes text[];
     busy text[];
@@ -49,7 +50,7 @@ BEGIN
     INTO taken, lanes, busy
     FROM (
         SELECT lane, count(*),
-               pg_try_advisory_xact_lock(fluentsched_lock('lane'), hashtext(lane) & 1023)
+               pg_try_advisory_xact_lock(lane_lock, hashtext(lane) & 1023)
         FROM stirs GROUP BY lane
     ) stirred (lane, count, is_ours);
 

@@ -6,6 +6,21 @@ CREATE FUNCTION fluentsched_now() RETURNS bigint LANGUAGE sql AS $$
     SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint
 $$;
 
+-- Keeps the store where it is until the transaction ends. `fluentsched_distribute` replaces it,
+-- since only Citus moves a store.
+CREATE FUNCTION fluentsched_pin() RETURNS boolean LANGUAGE sql AS 'SELECT true';
+
+-- What tells this store from all others, its copies in other schemas and databases included.
+-- Every write in the application's transaction begins by asking.
+CREATE FUNCTION fluentsched_identity() RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    ignored boolean := fluentsched_pin();
+    id text := (SELECT store_id FROM fluentsched_meta);
+    home oid := (SELECT oid FROM pg_database WHERE datname = current_database());
+BEGIN
+    RETURN concat_ws('/', id, home, 'fluentsched_meta'::regclass::oid);
+END $$;
+
 -- Channels and advisory locks are the whole database's, so each of its stores names its own.
 CREATE FUNCTION fluentsched_channel(purpose text) RETURNS text LANGUAGE sql STABLE AS $$
     SELECT 'fluentsched_' || purpose || '_' || 'fluentsched_meta'::regclass::oid::text
@@ -27,6 +42,7 @@ BEGIN
     IF current_setting('synchronous_commit') = 'off' THEN
         ignored := set_config('synchronous_commit', 'on', true);
     END IF;
+    ignored := fluentsched_pin();
 END $$;
 
 -- Tells workers when each handler has new work. An empty hint says to look at everything.
@@ -67,24 +83,28 @@ $$;
 CREATE FUNCTION fluentsched_mend_sequences() RETURNS void LANGUAGE plpgsql
 SET enable_seqscan = off SET jit = off AS $$
 DECLARE
+    -- They are apart, since Citus would look for the sequences where the tables are.
+    names regclass[] := ARRAY[
+        'fluentsched_setting_order',
+        pg_get_serial_sequence('fluentsched_runs', 'id'),
+        pg_get_serial_sequence('fluentsched_stirs', 'id'),
+        pg_get_serial_sequence('fluentsched_deliveries', 'id'),
+        pg_get_serial_sequence('fluentsched_nudges', 'id')
+    ];
+    ids bigint[] := ARRAY[
+        (SELECT max(id) FROM fluentsched_firings),
+        (SELECT max(id) FROM fluentsched_runs),
+        (SELECT max(id) FROM fluentsched_stirs),
+        greatest(
+            (SELECT max(id + 0) FROM fluentsched_deliveries),
+            (SELECT max(drained_to) FROM fluentsched_keys WHERE drained_to > 0)
+        ),
+        (SELECT max(id + 0) FROM fluentsched_nudges)
+    ];
     name regclass;
     highest bigint;
 BEGIN
-    FOR name, highest IN
-        SELECT 'fluentsched_setting_order', max(id) FROM fluentsched_firings
-        UNION ALL
-        SELECT pg_get_serial_sequence('fluentsched_runs', 'id'), max(id) FROM fluentsched_runs
-        UNION ALL
-        SELECT pg_get_serial_sequence('fluentsched_stirs', 'id'), max(id) FROM fluentsched_stirs
-        UNION ALL
-        SELECT pg_get_serial_sequence('fluentsched_deliveries', 'id'), greatest(
-            (SELECT max(id + 0) FROM fluentsched_deliveries),
-            (SELECT max(drained_to) FROM fluentsched_keys WHERE drained_to > 0)
-        )
-        UNION ALL
-        SELECT pg_get_serial_sequence('fluentsched_nudges', 'id'), max(id + 0)
-        FROM fluentsched_nudges
-    LOOP
+    FOR name, highest IN SELECT * FROM unnest(names, ids) LOOP
         CONTINUE WHEN highest IS NULL OR NOT has_sequence_privilege(name, 'USAGE')
             OR highest <= coalesce(pg_sequence_last_value(name), 0);
         PERFORM pg_advisory_xact_lock(fluentsched_lock('sequences'), 0);
