@@ -28,6 +28,8 @@ _FILTERS = name_filters("f") | {
     "after_id": "(f.failed_at, f.id) < (:after_finished, :after_id)",
 }
 
+_BY_CAUSE = "(f.failed_at IS NOT NULL) IS TRUE AND substr(f.cause, 1, 200)"
+
 # A retry that waits out a backoff starts afresh too. Held ones take their turn in the key's queue.
 _RETRY = """
 UPDATE fluentsched_firings SET
@@ -186,23 +188,30 @@ def _bind(sql: Sql, selection: Selection, **others: object) -> Statements[Parame
     if "error" not in given:
         return given
     error = given.pop("error")
-    query = f"SELECT id, failure {_matching(sql, given)} AND cause IS NULL"
+    query = f"SELECT id, failure {_matching(sql, given, 'IS NULL')} AND cause IS NULL"
     ids = [id for id, failure in (yield from fetch(query, given)) if cause(failure) == error]
-    return given | {"error": error, "upgraded": to_json(ids)}
+    return given | {"error": error} | ({"upgraded": to_json(ids)} if ids else {})
 
 
 def _of_keys(sql: Sql, given: Parameters) -> str:
     return f"{_matching(sql, given)} AND f.key {sql.among('keys')}"
 
 
-def _matching(sql: Sql, given: Parameters) -> str:
-    """Spell the filters so that only the index of the narrowest one fits."""
+def _matching(sql: Sql, given: Parameters, head: str | None = None) -> str:
+    """Spell the filters so that only the index of the narrowest one fits.
+
+    `head` tests the start of the cause, which has an index, where the caller tests the whole.
+    """
     filters, is_open = conditions(_FILTERS, given), "f.failed_at IS NOT NULL"
-    if "error" in given:
+    if "upgraded" in given:
         upgraded = f"f.id IN (SELECT CAST(value AS bigint) FROM {sql.each('upgraded')} listed)"
         filters += f" AND coalesce(f.cause = :error, {upgraded})"
+    elif "error" in given:
+        # SQLite would put a plain equality's value in the index's expression, and so miss it.
+        filters += " AND (f.cause = :error) IS TRUE"
+        head = "= substr(CAST(:error AS text), 1, 200)"
     if "keys" in given:
         filters = f"AND (TRUE {filters}) IS TRUE"
     elif not given.keys() & {"key", "prefix", "handler"}:
-        is_open = ANY_FAILURE
+        is_open = f"{_BY_CAUSE} {head}" if head else ANY_FAILURE
     return f"FROM fluentsched_firings f WHERE {is_open} {filters}"

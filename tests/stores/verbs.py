@@ -18,7 +18,6 @@ Steps = AsyncIterator[str]
 
 UNINDEXED = (
     "history(handler=, since=), with few matches",
-    "failures(error=), with few matches",
     "forget(entity=)",
 )
 """These filters have no index, so the search goes on until the page is full or the rows end."""
@@ -270,7 +269,7 @@ class Tour:
         yield "running retries"
         error = run.error.splitlines()[-1]
         assert len(await s.failures(error=error)) == 4
-        yield UNINDEXED[1]
+        yield "failures(error=)"
         for name, value in ("prefix", "my/"), ("handler", "give-up"):
             assert len(await s.failures(**{name: value}, error=error)) == 4
             yield f"failures({name}=)"
@@ -345,7 +344,7 @@ class Tour:
         await self._began.wait()
         yield ""
         assert await s.forget(entity="me") == 1
-        yield UNINDEXED[2]
+        yield UNINDEXED[1]
         assert await s.forget(key="my/failed")
         yield "forget(key=)"
         assert await s.forget(prefix="my/")

@@ -159,6 +159,9 @@ CREATE INDEX fluentsched_failures_by_key ON fluentsched_firings (key, failed_at,
     WHERE failed_at IS NOT NULL AND key IS NOT NULL;
 CREATE INDEX fluentsched_failures_by_handler ON fluentsched_firings (handler, failed_at, id)
     WHERE failed_at IS NOT NULL AND handler IS NOT NULL;
+-- A whole cause can be longer than a B-tree's entry.
+CREATE INDEX fluentsched_failures_by_cause ON fluentsched_firings (substr(cause, 1, 200), failed_at, id)
+    WHERE (failed_at IS NOT NULL) IS TRUE;
 
 -- Lanes whose first firing may have changed. Writers only append, so none waits for another.
 CREATE TABLE fluentsched_stirs (

@@ -144,6 +144,8 @@ CREATE INDEX fluentsched_failures_by_key ON fluentsched_firings (key, failed_at)
     WHERE failed_at IS NOT NULL;
 CREATE INDEX fluentsched_failures_by_handler ON fluentsched_firings (handler, failed_at)
     WHERE failed_at IS NOT NULL;
+CREATE INDEX fluentsched_failures_by_cause ON fluentsched_firings (substr(cause, 1, 200), failed_at)
+    WHERE (failed_at IS NOT NULL) IS TRUE;
 
 -- Lanes whose first firing may have changed. Writers note them, and workers do the looking.
 CREATE TABLE fluentsched_stirs (id INTEGER PRIMARY KEY, lane TEXT NOT NULL) STRICT;
