@@ -23,11 +23,32 @@ from fluentsched.stores.store import Store
 _MOST_NAMED = 10
 _LEEWAY = DAY
 
+_ENDED = "fluentsched_keys WHERE kind <> 'timer' AND kind = 'ended'"
+
+
+def _with_a_firing(condition: str) -> str:
+    keys = f"SELECT key FROM fluentsched_firings WHERE {condition}"
+    return f"{TIMERS} WHERE t.key IN ({keys}) AND t.kind <> 'ended'"
+
+
 # One statement, so that the counts are of one moment. Every timer that it passes over is scheduled.
+# Paused ones are counted in their index, less those that have ended or still run.
 _COUNTS = f"""
 SELECT 'all', count(*) FROM fluentsched_keys
 UNION ALL
-SELECT 'ended', count(*) FROM fluentsched_keys WHERE kind <> 'timer' AND kind = 'ended'
+SELECT 'all', -count(*) FROM {_ENDED}
+UNION ALL
+SELECT 'paused', count(*) FROM fluentsched_keys WHERE paused = 1
+UNION ALL
+SELECT 'paused', -count(*) FROM {_ENDED} AND paused + 0 = 1
+UNION ALL
+SELECT 'paused', -count(*) FROM {_with_a_firing(RUNNING)} AND t.paused + 0 = 1
+    AND {STATE} = 'running'
+UNION ALL
+SELECT 'running', count(*) FROM {_with_a_firing(RUNNING)} AND {STATE} = 'running'
+UNION ALL
+SELECT 'failed', count(*) FROM {_with_a_firing(FAILED)}
+    AND coalesce(s.state, 'failed') = 'failed' AND {STATE} = 'failed'
 UNION ALL
 SELECT 'failures', count(*) FROM fluentsched_firings f WHERE {ANY_FAILURE}
 UNION ALL
@@ -36,15 +57,7 @@ UNION ALL
 SELECT 'backlog', CAST(coalesce(sum((
     SELECT sum(size) FROM fluentsched_firings WHERE key = t.key AND alone = 0 AND detached IS NULL
 )), 0) AS bigint)
-FROM fluentsched_keys t WHERE kind <> 'timer' AND kind = 'subscription'
-UNION ALL
-SELECT (SELECT {STATE} FROM {TIMERS} WHERE t.key = unusual.key AND t.kind <> 'ended'), count(*)
-FROM (
-    SELECT key FROM fluentsched_firings WHERE {RUNNING}
-    UNION SELECT key FROM fluentsched_firings WHERE {FAILED}
-    UNION SELECT key FROM fluentsched_keys WHERE paused = 1
-) AS unusual
-GROUP BY 1"""
+FROM fluentsched_keys t WHERE kind <> 'timer' AND kind = 'subscription'"""
 
 
 def _oldest_in(queue: str) -> str:
@@ -218,7 +231,7 @@ def stats(store: Store, now: int) -> Stats:
     for name, count in store.scan(_COUNTS):
         counts[name] += count
     states: dict[State, int] = {each: counts[each] for each in ("running", "paused", "failed")}
-    states["scheduled"] = counts["all"] - counts["ended"] - sum(states.values())
+    states["scheduled"] = counts["all"] - sum(states.values())
     readies = [at for (at,) in store.fetch(_OLDEST_READY, {"now": now}) if at is not None]
     windows = _TALLIES.format(hour_ago=(now - HOUR) // MINUTE, day_ago=(now - DAY) // MINUTE)
     runs = [Count(name, *map(int, rest)) for name, *rest in store.scan(windows)]
