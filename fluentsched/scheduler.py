@@ -775,9 +775,12 @@ class Scheduler(Steps[Chain]):
 
     # The store as a whole
 
-    async def health(self) -> Health:
-        """Timers by state, how late the oldest due one is, live workers, and runs by outcome."""
-        return await self._client.read(health.read, self._client, self.timezone)
+    async def health(self, *, count_timers: bool = True) -> Health:
+        """Timers by state, how late the oldest due one is, live workers, and runs by outcome.
+
+        Counting takes longer in a larger store. Without it, `timers` is empty.
+        """
+        return await self._client.read(health.read, self._client, self.timezone, count_timers)
 
     async def recount(self) -> list[str]:
         """Count again from now the timers that were set, or last fired, under a clock that was

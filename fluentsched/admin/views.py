@@ -135,7 +135,7 @@ async def timer(site: Site, query: Fields) -> View:
     found = await site.scheduler.get(key)
     under_way = await site.scheduler.running(key)  # First, or a run that ends now is in neither.
     page = await read_page(query, partial(site.scheduler.history, key))
-    health = await site.scheduler.health()
+    health = await site.scheduler.health(count_timers=False)
     return View(
         "timer.html",
         200 if found or page.items or under_way or "did" in query else 404,
@@ -167,7 +167,7 @@ async def failures(site: Site, query: Fields) -> View:
     if groups and "group" in filters:
         handler, error = groups[0].handler, groups[0].error
     read = partial(scheduler.failures, **key_filters(filters), handler=handler, error=error)
-    health = await scheduler.health()
+    health = await scheduler.health(count_timers=False)
     return View(
         "failures.html",
         filters=filters,
@@ -180,7 +180,7 @@ async def failures(site: Site, query: Fields) -> View:
 
 
 async def history(site: Site, query: Fields) -> View:
-    health = await site.scheduler.health()
+    health = await site.scheduler.health(count_timers=False)
     filters = _filters(query, "key", "contains", "handler", "outcome")
     is_filtered, between = bool(filters), _filters(query, "since", "until")
     period = query.get("last") or ("range" if between else "any")

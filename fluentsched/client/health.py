@@ -18,9 +18,9 @@ _PERIODS = {"minute": (1, 60), "hour": (60, 24)}
 _MINUTES_IN = {"hour": 60, "day": 24 * 60}
 
 
-def read(client: StoreClient, zone: str) -> Health:
+def read(client: StoreClient, zone: str, count_timers: bool) -> Health:
     store, now = client.store, client.now()
-    stats, roster = health.stats(store, now), workers.read_roster(store)
+    stats, roster = health.stats(store, now, count_timers), workers.read_roster(store)
     calendar = cache(lambda name: find(store, name).value)
     stalls = summaries.stalls(health.under_way(store), now, calendar)
     summary = summaries.health(stats, roster, stalls, now, zone)

@@ -40,7 +40,7 @@ def health(stats: Stats, roster: Roster, stalls: tuple[Stall, ...], now: int, zo
         dues.append(max(published + within, resumed or 0))
     return Health(
         now=to_datetime(now, zone),
-        timers={state: stats.states.get(state, 0) for state in get_args(State)},
+        timers={state: stats.states[state] for state in get_args(State) if stats.states},
         late=timedelta(microseconds=now - min(dues)),
         backlog=stats.backlog,
         workers=tuple(

@@ -220,7 +220,8 @@ class Reconciler:
                     jobs_of.setdefault(server, set()).add(key)
         if not jobs_of:
             return
-        live = {_without_last_part(each.id) for each in (await self._scheduler.health()).workers}
+        health = await self._scheduler.health(count_timers=False)
+        live = {_without_last_part(each.id) for each in health.workers}
         host, wanted = _without_last_part(self.ledger.me), self._wanted()
         for server, keys in jobs_of.items():
             if server in live:
@@ -511,7 +512,8 @@ def _warn_of_foreign(path: Path, key: str, servers: set[str]) -> None:
 async def _warn_of_idle(scheduler: Scheduler, jobs: Collection[Job]) -> None:
     known = set(scheduler.handler_names)
     if any(job.handler not in known for job in jobs):
-        known.update(*(worker.handlers for worker in (await scheduler.health()).workers))
+        health = await scheduler.health(count_timers=False)
+        known.update(*(worker.handlers for worker in health.workers))
     for job in jobs:
         if job.handler not in known:
             cause = (

@@ -31,9 +31,9 @@ def _with_a_firing(condition: str) -> str:
     return f"{TIMERS} WHERE t.key IN ({keys}) AND t.kind <> 'ended'"
 
 
-# One statement, so that the counts are of one moment. Every timer that it passes over is scheduled.
-# Paused ones are counted in their index, less those that have ended or still run.
-_COUNTS = f"""
+# Every timer that this passes over is scheduled. Paused ones are counted in their index, less those
+# that have ended or still run.
+_STATES = f"""
 SELECT 'all', count(*) FROM fluentsched_keys
 UNION ALL
 SELECT 'all', -count(*) FROM {_ENDED}
@@ -48,8 +48,9 @@ UNION ALL
 SELECT 'running', count(*) FROM {_with_a_firing(RUNNING)} AND {STATE} = 'running'
 UNION ALL
 SELECT 'failed', count(*) FROM {_with_a_firing(FAILED)}
-    AND coalesce(s.state, 'failed') = 'failed' AND {STATE} = 'failed'
-UNION ALL
+    AND coalesce(s.state, 'failed') = 'failed' AND {STATE} = 'failed'"""
+
+_OPEN = f"""
 SELECT 'failures', count(*) FROM fluentsched_firings f WHERE {ANY_FAILURE}
 UNION ALL
 SELECT 'backlog', count(*) FROM fluentsched_deliveries
@@ -58,6 +59,9 @@ SELECT 'backlog', CAST(coalesce(sum((
     SELECT sum(size) FROM fluentsched_firings WHERE key = t.key AND alone = 0 AND detached IS NULL
 )), 0) AS bigint)
 FROM fluentsched_keys t WHERE kind <> 'timer' AND kind = 'subscription'"""
+
+# One statement, so that the counts are of one moment.
+_COUNTS = f"{_STATES} UNION ALL {_OPEN}"
 
 
 def _oldest_in(queue: str) -> str:
@@ -226,12 +230,14 @@ class UnderWay(NamedTuple):
     checkpoint: str | None
 
 
-def stats(store: Store, now: int) -> Stats:
+def stats(store: Store, now: int, count_timers: bool) -> Stats:
     counts = Counter[str]()
-    for name, count in store.scan(_COUNTS):
+    for name, count in store.scan(_COUNTS if count_timers else _OPEN):
         counts[name] += count
-    states: dict[State, int] = {each: counts[each] for each in ("running", "paused", "failed")}
-    states["scheduled"] = counts["all"] - sum(states.values())
+    states: dict[State, int] = {}
+    if count_timers:
+        states = {each: counts[each] for each in ("running", "paused", "failed")}
+        states["scheduled"] = counts["all"] - sum(states.values())
     readies = [at for (at,) in store.fetch(_OLDEST_READY, {"now": now}) if at is not None]
     windows = _TALLIES.format(hour_ago=(now - HOUR) // MINUTE, day_ago=(now - DAY) // MINUTE)
     runs = [Count(name, *map(int, rest)) for name, *rest in store.scan(windows)]

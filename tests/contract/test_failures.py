@@ -3,7 +3,7 @@
 import asyncio
 import io
 import json
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from datetime import timedelta
 
 import pytest
@@ -195,6 +195,23 @@ async def test_causes_that_end_alike_are_kept_apart(scheduler, till):
     groups = await scheduler.failure_groups()
     assert [each.error[9:] for each in groups] == ["grade A-", "grade A+", "503", "404"]
     assert [await hours(scheduler, error=each.error) for each in groups] == [[4], [3], [2], [1]]
+
+
+async def test_long_causes_that_begin_alike_are_kept_apart(scheduler, till):
+    await scheduler.every("1h").with_key("k").call("bill")
+    wide = "".join(chr(0x20000 + n * 7919 % 40_000) for n in range(900))
+    for end in "ab":
+        till.error = OSError(wide + end)
+        await till.wait("65min")
+    assert [await hours(scheduler, error=f"OSError: {wide}{end}") for end in "ab"] == [[1], [2]]
+
+
+async def test_health_can_leave_out_the_count_of_timers(scheduler, till):
+    await scheduler.now().call("bill")
+    await till.wait("5min")
+    whole = await scheduler.health()
+    assert (whole.timers["failed"], whole.failures) == (1, 1)
+    assert await scheduler.health(count_timers=False) == replace(whole, timers={})
 
 
 async def test_a_failure_tells_of_its_retry_and_of_both_contexts(scheduler, till):

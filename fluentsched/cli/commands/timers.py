@@ -126,7 +126,7 @@ def show(
         else:
             from fluentsched.cli import screens
 
-            health = scheduler.sync.health()
+            health = scheduler.sync.health(count_timers=False)
             coming = forecast(timer, health.now, _SHOWN_IN_DETAIL)
             screens.show_timer(timer, coming, runs, is_served=is_served(timer, health))
 
@@ -214,7 +214,7 @@ def reschedule(
     with opened(url) as scheduler:
         chain = scheduler.sync.parse(expression)
         timer = existing(chain.reschedule(key, dry_run=dry_run, if_version=version), key)
-        now = scheduler.sync.health().now if timer.state == "paused" else None
+        now = scheduler.sync.health(count_timers=False).now if timer.state == "paused" else None
     _report("Would reschedule" if dry_run else "Rescheduled", timer, as_json)
     if now and not as_json:
         missed, firings = forecast(timer, now, _SHOWN_ONCE_RESUMED)

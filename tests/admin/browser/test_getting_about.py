@@ -95,7 +95,7 @@ async def test_an_update_keeps_the_readers_place(page, scheduler, clock, monkeyp
     await clock.advance("30min", raise_errors=False)
     health = scheduler.health
 
-    async def down():
+    async def down(**_):
         raise StoreError("the disk is gone")
 
     async with served(scheduler) as address:
