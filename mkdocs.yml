@@ -78,6 +78,7 @@ nav:
       - job-files.md
       - monitoring.md
       - deploying.md
+      - shards.md
       - promises.md
       - performance.md
       - changelog.md

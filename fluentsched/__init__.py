@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from fluentsched.chain import Chain
     from fluentsched.model import Calendar, Event, Health, Run, Timer
     from fluentsched.scheduler import Scheduler
+    from fluentsched.shards import Shards, SyncShards
     from fluentsched.subscription import Subscription
     from fluentsched.sync import SyncScheduler
 
@@ -37,9 +38,11 @@ __all__ = [
     "Retry",
     "Run",
     "Scheduler",
+    "Shards",
     "StoreError",
     "Subscription",
     "SyncScheduler",
+    "SyncShards",
     "Timer",
 ]
 
@@ -47,8 +50,10 @@ __all__ = [
 _MODULES = {
     "Chain": "chain",
     "Scheduler": "scheduler",
+    "Shards": "shards",
     "Subscription": "subscription",
     "SyncScheduler": "sync",
+    "SyncShards": "shards",
 }
 
 if not TYPE_CHECKING:  # Or a misspelt name would pass for one that is yet to be loaded.

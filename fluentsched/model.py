@@ -119,6 +119,7 @@ class RunDetails(NamedTuple):
     traceparent: str | None = None
     cancelled: bool = False
     progress: Any = None
+    shard: str | None = None
 
 
 class _Detailed(Generic[T]):
@@ -354,6 +355,11 @@ class Run(_Detailed[RunDetails]):
     def traceparent(self) -> str | None:
         """In a handler or a wrapper, the span in which its timer was set, if that was traced."""
         return self._details.traceparent
+
+    @property
+    def shard(self) -> str | None:
+        """In a handler, a wrapper or a hook of `Shards`, the name of the shard that it is from."""
+        return self._details.shard
 
     @property
     def cursor(self) -> str | None:

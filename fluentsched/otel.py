@@ -6,7 +6,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from fluentsched import Event, Retry, Run, Scheduler, SyncScheduler
+from fluentsched import Event, Retry, Run, Scheduler, Shards, SyncScheduler, SyncShards
 
 __all__ = ["instrument"]
 
@@ -15,7 +15,9 @@ _W3C = TraceContextTextMapPropagator()
 
 
 def instrument(
-    scheduler: Scheduler | SyncScheduler, *, tracer_provider: trace.TracerProvider | None = None
+    scheduler: Scheduler | SyncScheduler | Shards | SyncShards,
+    *,
+    tracer_provider: trace.TracerProvider | None = None,
 ) -> None:
     """Give each attempt a span, linked to the span in which its timer was set.
 

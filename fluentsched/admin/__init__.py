@@ -1,6 +1,6 @@
 """The admin page, `/healthz` and `/metrics`, as an ASGI app."""
 
-from fluentsched import FluentschedError, Scheduler, SyncScheduler
+from fluentsched import FluentschedError, Scheduler, Shards, SyncScheduler, SyncShards
 
 try:
     from starlette.types import ASGIApp
@@ -15,7 +15,7 @@ __all__ = ["create_app"]
 
 
 def create_app(
-    scheduler: Scheduler | SyncScheduler,
+    scheduler: Scheduler | SyncScheduler | Shards | SyncShards,
     token: str | None = None,
     read_only: bool = False,
     *,
@@ -23,6 +23,8 @@ def create_app(
     public: bool = False,
 ) -> ASGIApp:
     """Return an app that works under any mount path. It neither starts nor stops the scheduler.
+
+    Given `Shards`, the page shows one at a time, and its verdict and probes cover all.
 
     Say who may use it, with `token`, `authorize` or `public=True`. Given both of the first two,
     either lets a request in.

@@ -20,8 +20,8 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fluentsched import FluentschedError, Scheduler, StoreError, SyncScheduler
-from fluentsched.admin import probes
+from fluentsched import FluentschedError, Scheduler, Shards, StoreError, SyncScheduler, SyncShards
+from fluentsched.admin import probes, shards
 from fluentsched.admin.actions import ACTIONS, Unconfirmed, perform
 from fluentsched.admin.site import Jobs, Refusal, Site, link, place, site_of, way_back
 from fluentsched.admin.token import LONGEST_TOKEN, Token
@@ -52,7 +52,7 @@ _HOST = re.compile(r"(?:\[(.*)\]|([^:]*))(?::\d*)?")
 
 
 def build(
-    scheduler: Scheduler | SyncScheduler,
+    scheduler: Scheduler | SyncScheduler | Shards | SyncShards,
     *,
     token: str | None,
     read_only: bool,
@@ -60,9 +60,13 @@ def build(
     jobs: Jobs = None,
     local: bool = False,
 ) -> ASGIApp:
-    if not isinstance(scheduler, Scheduler | SyncScheduler):
+    if not isinstance(scheduler, Scheduler | SyncScheduler | Shards | SyncShards):
         raise FluentschedError(f"the admin page needs a Scheduler, not {type(scheduler).__name__}")
-    site = Site(scheduler.sync.aio, None if token is None else Token(token), read_only, jobs)
+    shown, secret = scheduler.sync.aio, None if token is None else Token(token)
+    if isinstance(shown, Shards):
+        site = Site(next(iter(shown.values())), secret, read_only, jobs, shown)
+    else:
+        site = Site(shown, secret, read_only, jobs)
     reads = {name: partial(_show, name) for name in VIEWS} | _PROBES
     app = Starlette(
         routes=[
@@ -79,9 +83,10 @@ def build(
 
 
 async def _show(name: str, request: Request) -> Response:
-    site = site_of(request)
+    site = site_of(request).within(request.query_params.get("shard"))
     view = await VIEWS[name](site, request.query_params)
-    return await site.render(request, view.template, view.code, **view.values)
+    switch = await shards.switch(site.shards)
+    return await site.render(request, view.template, view.code, switch=switch, **view.values)
 
 
 def _with_deadline(endpoint: Endpoint) -> Endpoint:
@@ -101,8 +106,12 @@ async def _explain(request: Request, error: Exception) -> Response:
     site = site_of(request)
     if isinstance(error, Refusal):
         return await site.refuse(request, error.code, str(error))
+    if isinstance(error, StoreError):
+        site = site.within(request.query_params.get("shard"))
+        cause = str(error) if site.shard is None else f"shard {site.shard!r}: {error}"
+        return await site.refuse(request, 503, cause, switch=await shards.switch(site.shards))
     if not isinstance(error, HTTPException):
-        return await site.refuse(request, 503 if isinstance(error, StoreError) else 400, str(error))
+        return await site.refuse(request, 400, str(error))
     cause = "There is no such page." if error.status_code == 404 else error.detail
     response = await site.refuse(request, error.status_code, cause)
     response.headers.update(error.headers or {})
@@ -112,6 +121,9 @@ async def _explain(request: Request, error: Exception) -> Response:
 async def _act(action: str, request: Request) -> Response:
     site, typed = site_of(request), await _form(request, _LONGEST_FORM)
     fields = {**typed, **request.query_params}
+    if site.shards and "shard" not in request.query_params:  # Several may have the same key.
+        raise Refusal(400, "Say which shard, with ?shard=NAME.")
+    site = site.within(request.query_params.get("shard"))
     try:
         count = await perform(site, action, fields)
     except Unconfirmed as step:

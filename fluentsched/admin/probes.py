@@ -1,7 +1,7 @@
 """What programs ask: `/healthz` and `/metrics`."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -16,7 +16,8 @@ from prometheus_client.registry import Collector
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from fluentsched import Health
+from fluentsched import Health, Scheduler, StoreError
+from fluentsched.admin.shards import ask_each, standing
 from fluentsched.admin.site import Refusal, site_of
 from fluentsched.display.health import MAX_LATE_SECONDS, held_up_seconds, problems, served, stalled
 from fluentsched.model import Tally
@@ -26,9 +27,22 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 async def healthz(request: Request) -> Response:
     max_late = _seconds(request.query_params.get("max_late", str(MAX_LATE_SECONDS)))
-    health = await site_of(request).scheduler.health()
+    site = site_of(request)
+    if site.shards is None:
+        report = _report(await site.scheduler.health(), max_late)
+    else:
+        healths = (await ask_each(site.shards, Scheduler.health)).items()
+        found = [each for pair in healths for each in standing(*pair, max_late).problems]
+        reports = {name: _report(health, max_late) for name, health in healths}
+        report = {"healthy": not found, "problems": found, "shards": reports}
+    return JSONResponse(report, 200 if report["healthy"] else 503)
+
+
+def _report(health: Health | StoreError, max_late: float) -> dict[str, object]:
+    if isinstance(health, StoreError):
+        return {"healthy": False, "problems": [str(health)]}
     found = problems(health, max_late)
-    report = {
+    return {
         "healthy": not found,
         "problems": found,
         "workers": len(health.workers),
@@ -37,14 +51,20 @@ async def healthz(request: Request) -> Response:
         "held_up": [each.key for each in stalled(health)],
         "silent": health.silent,
     }
-    return JSONResponse(report, 503 if found else 200)
 
 
 async def metrics(request: Request) -> Response:
     site = site_of(request)
     invalid_files = len({problem.path for problem in site.job_problems()}) if site.jobs else None
-    reading = Metrics(await site.scheduler.health(), await site.scheduler.tallies(), invalid_files)
-    return Response(reading.text(), media_type=CONTENT_TYPE)
+
+    async def read(scheduler: Scheduler) -> Metrics:
+        return Metrics(await scheduler.health(), await scheduler.tallies(), invalid_files)
+
+    if site.shards is None:
+        text = (await read(site.scheduler)).text()
+    else:
+        text = generate_latest(ShardMetrics(await ask_each(site.shards, read)))
+    return Response(text, media_type=CONTENT_TYPE)
 
 
 def _seconds(text: str) -> float:
@@ -128,6 +148,25 @@ class Metrics(Collector):
                 buckets = [(_label(bound), n) for bound, n in histogram.under.items()]
                 family.add_metric([str(tally.handler)], buckets, histogram.total)
         yield from (lateness, run_time)
+
+
+@dataclass(frozen=True)
+class ShardMetrics(Collector):
+    """Each shard's series get a label. One that is down has none but `shard_up`."""
+
+    readings: Mapping[str, Metrics | StoreError]
+
+    def collect(self) -> Iterator[Metric]:
+        up = GaugeMetricFamily("fluentsched_shard_up", "Whether it answers.", labels=["shard"])
+        merged: dict[str, Metric] = {up.name: up}
+        for shard, reading in self.readings.items():
+            up.add_metric([shard], isinstance(reading, Metrics))
+            for family in reading.collect() if isinstance(reading, Metrics) else ():
+                empty = Metric(family.name, family.documentation, family.type)
+                merged.setdefault(family.name, empty).samples += [
+                    each._replace(labels={**each.labels, "shard": shard}) for each in family.samples
+                ]
+        yield from merged.values()
 
 
 def _label(bound: float) -> str:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import uvicorn
 
-from fluentsched import FluentschedError, Scheduler
+from fluentsched import FluentschedError, Scheduler, Shards
 from fluentsched.admin.app import build, is_loopback
 from fluentsched.admin.site import Jobs
 from fluentsched.admin.token import check_token
@@ -38,7 +38,7 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
 
 
 async def serve(
-    scheduler: Scheduler,
+    scheduler: Scheduler | Shards,
     listener: socket.socket,
     *,
     token: str | None,

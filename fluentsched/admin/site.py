@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from http import HTTPStatus
 from typing import TYPE_CHECKING, TypeAlias
@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 
-from fluentsched import Scheduler, Timer
+from fluentsched import Scheduler, Shards, Timer
 from fluentsched.admin import charts, filters, versions
 from fluentsched.admin.token import Token
 from fluentsched.display.health import (
@@ -95,11 +95,12 @@ def here(request: Request, **changes: object) -> str:
 def way_back(request: Request, **changes: object) -> str:
     """Return the view that a form was sent from. It is rebuilt, so it cannot lead elsewhere."""
     view, _, query = request.query_params.get("back", "").removeprefix("./").partition("?")
-    return link(view if view in _VIEW_NAMES else "", **{**dict(parse_qsl(query)), **changes})
+    kept = {"shard": request.query_params.get("shard"), **dict(parse_qsl(query))}
+    return link(view if view in _VIEW_NAMES else "", **{**kept, **changes})
 
 
 _TEMPLATES.filters.update(filters.FILTERS)
-_TEMPLATES.globals.update(link=link, charts=charts, as_seen=versions.as_seen, verdict=problems)
+_TEMPLATES.globals.update(charts=charts, as_seen=versions.as_seen, verdict=problems)
 _TEMPLATES.globals.update(failure_count=filters.failure_count, worst_first=filters.worst_first)
 _TEMPLATES.globals.update(is_overdue=filters.is_overdue, is_behind=is_behind, coming_run=next_run)
 _TEMPLATES.globals.update(waiting_runs=waiting_runs)
@@ -112,6 +113,17 @@ class Site:
     token: Token | None
     read_only: bool
     jobs: Jobs
+    shards: Shards | None = None
+    shard: str | None = None
+
+    def within(self, shard: str | None) -> "Site":
+        """Return the site for one of its shards, by default the first."""
+        if self.shards is None:
+            return self
+        shard = shard or next(iter(self.shards))
+        if shard not in self.shards:
+            raise Refusal(404, f"There is no shard named {shard!r:.60}.")
+        return replace(self, scheduler=self.shards[shard], shard=shard)
 
     def job_problems(self) -> "list[Problem]":
         return self.jobs.problems() if self.jobs else []
@@ -129,7 +141,10 @@ class Site:
         shared = {
             "place": place(request),
             "top": top(request),
-            "here": partial(here, request),
+            "here": partial(here, request, shard=self.shard),
+            "link": partial(link, shard=self.shard),
+            "shard": self.shard,
+            "switch": [],
             "query": request.query_params,
             "read_only": self.read_only,
             "location": self.scheduler.location,
@@ -144,11 +159,11 @@ class Site:
 
         return await asyncio.to_thread(fill)  # The loop may be a worker's too.
 
-    async def refuse(self, request: Request, code: int, cause: str) -> Response:
+    async def refuse(self, request: Request, code: int, cause: str, **values: object) -> Response:
         if not _wants_html(request):
             return PlainTextResponse(f"{line(cause)}\n", code)
         title = "The store is not answering" if code == 503 else HTTPStatus(code).phrase
-        values = {"title": title, "cause": cause, "may_pass": code == 503, "location": None}
+        values |= {"title": title, "cause": cause, "may_pass": code == 503, "location": None}
         return await self.render(request, "error.html", code, **values)
 
     async def ask_for_token(self, request: Request, *, was_wrong: bool = False) -> Response:

@@ -15,7 +15,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from fluentsched import Scheduler
+from fluentsched import Scheduler, Shards
 from fluentsched.cli import logs
 from fluentsched.cli.logs import log
 from fluentsched.cli.options import hosts_scheduler, store_and_zone
@@ -92,7 +92,10 @@ def bind_page(address: str, token: str | None, read_only: bool) -> AdminSocket:
 
 @asynccontextmanager
 async def _serving_page(
-    admin: AdminSocket, scheduler: Scheduler, shutdown: Shutdown, jobs: JobFiles | None = None
+    admin: AdminSocket,
+    scheduler: Scheduler | Shards,
+    shutdown: Shutdown,
+    jobs: JobFiles | None = None,
 ) -> AsyncIterator[None]:
     from fluentsched.admin.server import serve
 
@@ -159,7 +162,7 @@ def work(
         asyncio.run(_serve(schedulers, settings, shutdown or Shutdown(), on_ready))
 
 
-def _load(settings: WorkerSettings) -> list[Scheduler]:
+def _load(settings: WorkerSettings) -> list[Scheduler | Shards]:
     """Load the targets' schedulers. Job files and the page use the first."""
     named = None
     if settings.url is not None:
@@ -171,13 +174,16 @@ def _load(settings: WorkerSettings) -> list[Scheduler]:
     locations = [scheduler.location for scheduler in schedulers]
     if named and named not in locations:
         raise BadInput(f"--url would have no effect: the target names its own, {locations[0]}")
+    for each in schedulers:
+        if isinstance(each, Shards):
+            locations += [shard.location for shard in each.values()]
     if settings.is_shared and ":memory:" in locations:
         raise BadInput("workers cannot share a store in memory; give it a path")
     return schedulers
 
 
 async def _serve(
-    schedulers: list[Scheduler],
+    schedulers: list[Scheduler | Shards],
     settings: WorkerSettings,
     shutdown: Shutdown,
     on_ready: Callable[[], None],
@@ -186,7 +192,8 @@ async def _serve(
     async with AsyncExitStack() as outer:
         jobs = _job_files(schedulers[0], settings.targets.job_paths)
         for scheduler in schedulers:  # Nothing runs unless every store can be reached.
-            await scheduler.migrate()
+            if isinstance(scheduler, Scheduler):  # But a shard that is down holds up no other.
+                await scheduler.migrate()
         if jobs is not None:
             await outer.enter_async_context(jobs)
         if settings.once:
@@ -207,7 +214,9 @@ async def _serve(
     log.info("stopped")
 
 
-async def _run_due(schedulers: list[Scheduler], budget: str | None, shutdown: Shutdown) -> None:
+async def _run_due(
+    schedulers: list[Scheduler | Shards], budget: str | None, shutdown: Shutdown
+) -> None:
     running = [asyncio.create_task(scheduler.run_due(budget)) for scheduler in schedulers]
     asyncio.gather(*running, return_exceptions=True).add_done_callback(lambda _: shutdown.begin())
     await shutdown.begun()
@@ -218,16 +227,18 @@ async def _run_due(schedulers: list[Scheduler], budget: str | None, shutdown: Sh
         log.info("done with %s; %s", scheduler.location, upcoming)
 
 
-def _job_files(scheduler: Scheduler, paths: list[Path]) -> JobFiles | None:
+def _job_files(scheduler: Scheduler | Shards, paths: list[Path]) -> JobFiles | None:
     if not paths:
         return None
+    if isinstance(scheduler, Shards):
+        raise BadInput("job files need one store, not shards; run them by themselves")
     with needing_extra("jobs", "a job file"):
         from fluentsched.jobfiles import JobFiles
 
         return JobFiles(scheduler, paths)
 
 
-async def _drain(schedulers: list[Scheduler], shutdown: Shutdown) -> None:
+async def _drain(schedulers: list[Scheduler | Shards], shutdown: Shutdown) -> None:
     async def stop_all(grace: str) -> None:
         await asyncio.gather(*(scheduler.stop(grace) for scheduler in schedulers))
 

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 import fluentsched
-from fluentsched import Scheduler, SyncScheduler
+from fluentsched import Scheduler, Shards, SyncScheduler, SyncShards
 from fluentsched.cli.output import BadInput
 
 _JOB_SUFFIXES = (".toml", ".noth")
@@ -53,22 +53,25 @@ def classify(words: list[str]) -> Targets:
     return targets
 
 
-def load(program: Program) -> Scheduler:
+def load(program: Program) -> Scheduler | Shards:
     source, name = program
     try:
         module = _import_file(source) if isinstance(source, Path) else _import_module(source)
     except (Exception, SystemExit) as error:
         raise BadInput(f"cannot load {source}: {_cause(error)}") from None
     named = vars(module).items()
-    found = {
-        key: each.sync.aio for key, each in named if isinstance(each, Scheduler | SyncScheduler)
-    }
+    kinds = Scheduler, SyncScheduler, Shards, SyncShards
+    found = {key: each.sync.aio for key, each in named if isinstance(each, kinds)}
     # A `.sync` of another store, beside a scheduler, is most likely there only to set timers.
-    foremost = {each for _, each in named if isinstance(each, Scheduler)} or {*found.values()}
+    foremost = {e for _, e in named if isinstance(e, Scheduler | Shards)} or {*found.values()}
+    foremost -= {
+        one for each in found.values() if isinstance(each, Shards) for one in each.values()
+    }
     if name is None and len(foremost) == 1:
         return foremost.pop()
-    if scheduler := found.get(name or "scheduler"):
-        return scheduler
+    for key in [name] if name else ["scheduler", "shards"]:
+        if key in found:
+            return found[key]
     if not found:
         raise BadInput(f"{source} has no Scheduler at its top level")
     choices = " or ".join(f"{source}:{key}" for key in found)

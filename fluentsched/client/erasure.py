@@ -19,7 +19,7 @@ async def forget(client: StoreClient, subject: Subject, connection: object) -> i
         return erasure.forget(client.store.sql, subject, client.now())
 
     if external := client.external(connection):
-        await client.ready_to_write()
+        await client.ready_to_write(external=external)
         return await external.perform(verb)
     count = await client.perform_apart(verb)
     try:

@@ -50,7 +50,7 @@ class Setter:
         external = client.external(connection)
         calendar = UNNAMED
         if (calendar_name := plan.expression.calendar) is None:
-            await client.ready_to_write()
+            await client.ready_to_write(external=external)
         else:
             calendar = await for_setting(client, calendar_name, external)
         began = client.now()
@@ -74,7 +74,7 @@ class Setter:
     ) -> int:
         client = self._client
         external = client.external(connection)
-        await client.ready_to_write()
+        await client.ready_to_write(external=external)
         handlers: set[str] = set()
         found: dict[str | None, Resolved] = {None: UNNAMED}
         began = client.now()

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from fluentsched.client.bulk_buffer import BulkBuffer
 from fluentsched.client.group_commit import GroupCommit, with_fate
+from fluentsched.client.membership import Membership
 from fluentsched.client.waiters import Waiters
 from fluentsched.errors import ChainError, StoreError
 from fluentsched.runtime.clock import DAY, Clock
@@ -23,7 +24,7 @@ from fluentsched.runtime.threads import (
     is_blocking,
     run_blocking,
 )
-from fluentsched.stores import declarations, history, timers
+from fluentsched.stores import declarations, history, shards, timers
 from fluentsched.stores.external import ExternalTransaction, adapt
 from fluentsched.stores.rows import NewEvent, NewTimer, TimerRow
 from fluentsched.stores.statements import Parameters, Rows, Sql, Verb, fetch
@@ -76,6 +77,9 @@ class StoreClient:
         """How long this scheduler says that runs are kept, if it does."""
         self._owes_history = history is not None
         self.has_looked_for_workers = False
+        self.shard: str | None = None
+        self._unchecked: Membership | None = None
+        """What the store has yet to confirm. Until it has, no request goes to it."""
         self._find_connection = find_connection
         self._lock = threading.Lock()
         self._opening: Future[None] | None = None
@@ -83,6 +87,26 @@ class StoreClient:
         self._group_commit = GroupCommit()
         self._threads = Threads("store", most=3)
         self._random = random.Random()  # Our own, which no `random.seed()` makes repeat.
+
+    def join(self, membership: Membership) -> None:
+        """Be one of several shards."""
+        self.shard, self._unchecked = membership.name, membership
+        self.store.limit_connections()
+
+    def enrol(self) -> None:
+        """Make sure that the store is the shard that we take it for. This blocks."""
+        if (membership := self._unchecked) and not self.is_overridden:
+            membership.enrol()
+        self._unchecked = None
+
+    async def _enrol_through(self, external: ExternalTransaction, membership: Membership) -> None:
+        """Our own connection would wait for the application's, which waits for us."""
+        if (found := await external.perform(shards.read)) is not None:
+            membership.check(found)
+            self._unchecked = None
+        else:
+            await self.ask(membership.check_the_others)
+            membership.check(await external.perform(partial(shards.keep_first, membership.record)))
 
     def new_id(self) -> str:
         return self._random.getrandbits(64).to_bytes(8).hex()
@@ -117,7 +141,7 @@ class StoreClient:
         awaited = [*also]
         if (barrier := self.barrier) is not None and not barrier.done():
             awaited.append(barrier)
-        if not self.store.is_ready:
+        if self._unchecked or not self.store.is_ready:
             with self._lock:
                 if self._opening is None or self._opening.done():
                     self._opening = self._threads.promise(self._open)
@@ -127,6 +151,7 @@ class StoreClient:
 
     def _open(self) -> None:
         self.store.open()
+        self.enrol()
 
     def state_history(self) -> None:
         """Tell the store of `history`, once. One that only reads never does. This blocks."""
@@ -161,9 +186,14 @@ class StoreClient:
         find = self._find_connection
         return find() if find and is_reachable and is_blocking() else None
 
-    async def ready_to_write(self, *also: Future[None]) -> None:
+    async def ready_to_write(
+        self, *also: Future[None], external: ExternalTransaction | None = None
+    ) -> None:
         try:
-            await self.ready(*also)
+            if self._unchecked and external and external.locks_the_store and not self.is_overridden:
+                await self._enrol_through(external, self._unchecked)
+            else:
+                await self.ready(*also)
         except StoreError as error:
             raise with_fate(error) from error.__cause__
 
@@ -189,7 +219,7 @@ class StoreClient:
 
     async def remove(self, key: str, connection: object) -> bool:
         external = self.external(connection)
-        await self.ready_to_write()
+        await self.ready_to_write(external=external)
         if external:
             return bool(await external.perform(partial(timers.remove, external.sql, [key])))
         was_there: bool = await self._group_commit.submit(self._remove, key, key)
@@ -211,7 +241,7 @@ class StoreClient:
         `now` can be trusted. `stores/statements.py` says how to write one.
         """
         external = self.external(connection)
-        await self.ready_to_write()
+        await self.ready_to_write(external=external)
         if external:
             return await external.perform(verb)
         if key is None:

@@ -35,18 +35,18 @@ def as_handler(hook: Function) -> Function:
     """Make an `on_failure` hook into a handler whose context describes the failure."""
     call, annotation = _hook_caller(hook), _annotation(hook)
 
-    def read(notice: Any) -> tuple[Run, Any]:
+    def read(notice: Any, shard: str | None) -> tuple[Run, Any]:
         fields, context, *names = notice  # As `stores/hooks.py` writes it.
         run = snapshots.run(RunRow(0, *fields))
         with suppress(ContextError):  # That may be the very failure, and it must be heard of.
             context = as_annotated(annotation, context, names[0] if names else {})
-        return run, context
+        return run._with(run._details._replace(shard=shard)), context
 
-    async def await_hook(context: Any) -> None:
-        await call(*read(context))
+    async def await_hook(context: Any, run: Run) -> None:
+        await call(*read(context, run.shard))
 
-    def call_hook(context: Any) -> Any:
-        return call(*read(context))
+    def call_hook(context: Any, run: Run) -> Any:
+        return call(*read(context, run.shard))
 
     return await_hook if inspect.iscoroutinefunction(hook) else call_hook
 

@@ -33,7 +33,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def is_scheduler(value: object) -> bool:
-    return any(each.__module__ == "fluentsched.scheduler" for each in type(value).__mro__)
+    modules = "fluentsched.scheduler", "fluentsched.shards"
+    return any(each.__module__ in modules for each in type(value).__mro__)
 
 
 def pickled(value: object) -> tuple[bytes, list[type]]:

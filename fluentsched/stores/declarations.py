@@ -37,9 +37,12 @@ FILE_NOTE = "fluentsched:file:"
 ERASURE_NOTE = "fluentsched:erasure"
 """This note stands from an erasure until the file has been scrubbed."""
 
+SHARD_NOTE = "fluentsched:shard"
+"""It belongs to the store and not to its timers, so no export has it."""
+
 NOTES = f"""
 SELECT name, value FROM fluentsched_notes
-WHERE name NOT IN ('{history.SETTING}', '{ERASURE_NOTE}')"""
+WHERE name NOT IN ('{history.SETTING}', '{ERASURE_NOTE}', '{SHARD_NOTE}')"""
 _FILE_NOTES = "SELECT name, value FROM fluentsched_notes WHERE name BETWEEN :first AND :last"
 _NOTE = """
 INSERT INTO fluentsched_notes (name, value) VALUES (:name, :value)

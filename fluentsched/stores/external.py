@@ -34,6 +34,8 @@ class ExternalTransaction(ABC):
     """The store's writes, made in the application's transaction and on its thread."""
 
     sql: Sql
+    locks_the_store = False
+    """Whether it may keep every other connection from writing."""
 
     @abstractmethod
     async def perform(self, verb: Verb[T]) -> T: ...

@@ -154,6 +154,10 @@ class Store(ABC):
     def sweep(self, now: int, max_age: int, max_rows: int) -> bool:
         """Prune one step of history, and say whether there may be more."""
 
+    def limit_connections(self) -> None:
+        """Make do with few, since this process has many stores, perhaps all on one server."""
+        return
+
     def scrub(self) -> None:
         """Overwrite the bytes of deleted rows, if an erasure has asked for that and we can."""
         return

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from fluentsched.errors import ChainError
 from fluentsched.runtime.threads import HostThread
 from fluentsched.scheduler import Scheduler
+from fluentsched.shards import Shards, SyncShards
 from fluentsched.sync import SyncScheduler
 from fluentsched.syntax import DurationLike, MomentLike
 from fluentsched.testing.fake_clock import FakeClock
@@ -28,11 +29,13 @@ if TYPE_CHECKING:
 _GRACE_SECONDS = 1
 
 
-def override(scheduler: Scheduler | SyncScheduler, now: MomentLike | None = None) -> "Override":
+def override(
+    scheduler: Scheduler | SyncScheduler | Shards | SyncShards, now: MomentLike | None = None
+) -> "Override":
     """Run an application's own scheduler on a memory store and a fake clock, then put it back.
 
     `async with` gives a `FakeClock`, and a plain `with` gives a `SyncClock`. The clock keeps the
-    scheduler's calendar. The scheduler's real store is not touched.
+    scheduler's calendar. The scheduler's real store is not touched. Shards get a store each.
     """
     return Override(scheduler.sync.aio, now)
 
@@ -41,11 +44,11 @@ class SyncClock:
     """A `FakeClock` without `await`. Handlers run only while it moves, plain ones in its thread."""
 
     def __init__(
-        self, clock: FakeClock, host: HostThread, store: MemoryStore, worker: RunningWorker
+        self, clock: FakeClock, host: HostThread, stores: list[MemoryStore], worker: RunningWorker
     ) -> None:
         self._clock = clock
         self._host = host
-        self._store = store
+        self._stores = stores
         self._loop = worker.task.get_loop()
 
     def now(self) -> "DateTime":
@@ -69,9 +72,12 @@ class SyncClock:
     def _move(self, move: Callable[[], Coroutine[Any, Any, None]]) -> None:
         if self._host.is_dismissed:
             raise ChainError("this clock's `with override` block has ended")
-        # In a `TestCase` nothing ever commits, so what still stands by now is taken to have.
-        keep_all = self._store.journal.keep_all
         errors: list[BaseException] = []
+
+        def keep_all() -> None:
+            """In a `TestCase` nothing commits, so what still stands by now is taken to have."""
+            for store in self._stores:
+                store.journal.keep_all()
 
         async def moved() -> None:
             try:
@@ -101,7 +107,7 @@ class SyncClock:
 class Override(AsyncContextDecorator):
     """What `override` returns."""
 
-    def __init__(self, scheduler: Scheduler, now: MomentLike | None) -> None:
+    def __init__(self, scheduler: Scheduler | Shards, now: MomentLike | None) -> None:
         self._scheduler = scheduler
         self._now = now
         self._stack = ExitStack()
@@ -124,32 +130,46 @@ class Override(AsyncContextDecorator):
         return FakeClock(self._now, timezone=self._scheduler.timezone)
 
 
+def _members(lent: Scheduler | Shards) -> list[Scheduler]:
+    return list(lent.values()) if isinstance(lent, Shards) else [lent]
+
+
 @asynccontextmanager
-async def _on_this_loop(scheduler: Scheduler, clock: FakeClock) -> AsyncIterator[FakeClock]:
-    with scheduler._diverted(clock):
-        await scheduler.start()
+async def _on_this_loop(lent: Scheduler | Shards, clock: FakeClock) -> AsyncIterator[FakeClock]:
+    with ExitStack() as diversions:
+        for scheduler in _members(lent):
+            diversions.enter_context(scheduler._diverted(clock))
+        await lent.start()
         try:
+            for scheduler in _members(lent):  # `Shards.start` does not wait for a slow one.
+                await scheduler.start()
             yield clock
         finally:
-            await scheduler.stop(grace=f"{_GRACE_SECONDS}s")
+            await lent.stop(grace=f"{_GRACE_SECONDS}s")
 
 
 @contextmanager
-def _in_this_thread(scheduler: Scheduler, clock: FakeClock) -> Iterator[SyncClock]:
+def _in_this_thread(lent: Scheduler | Shards, clock: FakeClock) -> Iterator[SyncClock]:
     host = HostThread()
-    store = MemoryStore(host.turnstile)
-    with scheduler._diverted(clock, store):
-        scheduler._client.host = host
-        scheduler.sync.start()
-        worker = scheduler._service.worker
-        assert worker is not None
-        sync_clock = SyncClock(clock, host, store, worker)
-        scheduler._client.check_may_block = sync_clock._before_waiting
+    stores = {scheduler: MemoryStore(host.turnstile) for scheduler in _members(lent)}
+    with ExitStack() as diversions:
+        for scheduler, store in stores.items():
+            diversions.enter_context(scheduler._diverted(clock, store))
+            scheduler._client.host = host
+        lent.sync.start()
+        for scheduler in stores:  # `Shards.start` does not wait for a slow one.
+            scheduler.sync.start()
+        workers = [worker for scheduler in stores if (worker := scheduler._service.worker)]
+        sync_clock = SyncClock(clock, host, list(stores.values()), workers[0])
+        for scheduler in stores:
+            scheduler._client.check_may_block = sync_clock._before_waiting
         try:
             yield sync_clock
         finally:
-            store.watcher.close()
-            store.journal.keep_all()
-            worker.stop(_GRACE_SECONDS)
+            for store, worker in zip(stores.values(), workers, strict=True):
+                store.watcher.close()
+                store.journal.keep_all()
+                worker.stop(_GRACE_SECONDS)
             host.dismiss()
-            worker.stopped.result()
+            for worker in workers:
+                worker.stopped.result()

@@ -133,7 +133,8 @@ class Caller:
                 missed = merged.firings if merged else claim.merged
                 run = Run(claim.run_id, claim.key, claim.handler, due, claim.attempt, missed=missed)
                 live = LiveRun(attempt, self._client, self._stopping)
-                return run._with(RunDetails(None, live, traceparent=attempt.traceparent))
+                trace, shard = attempt.traceparent, self._client.shard
+                return run._with(RunDetails(None, live, traceparent=trace, shard=shard))
             case "unschedule":
                 return lambda: as_the_caller_can(self._unschedule(claim))
             case "events":

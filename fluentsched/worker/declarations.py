@@ -68,7 +68,7 @@ class Declarer:
         client, store = self._client, self._client.store
         if mine is self._subscribed or not any(each.plan.options.events for each in mine.values()):
             self._subscribed = mine
-            return await client.ready_to_write()
+            return await client.ready_to_write(external=external)
         decide = partial(self._decide_as_publisher, mine)
 
         def is_lacking() -> bool:

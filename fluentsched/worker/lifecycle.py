@@ -52,7 +52,7 @@ class RunningWorker:
         self._thread = threading.current_thread()
         self._process = os.getpid()
         self._loop = asyncio.get_running_loop()
-        self._outage = Outage()
+        self._outage = Outage(client.shard)
         self._lease = lease = Lease(self.id, client, registry, settings.lease)
         self._follower = Follower(self.id, client, self._outage)
         self._turns = Turns(
@@ -200,6 +200,7 @@ class RunningWorker:
             self._sources.start(self._registry.feeds)
 
     def _join(self) -> None:
+        self._client.enrol()
         self._lease.renew()
         self.started_at = self._client.now()
         self._follower.started = self._client.store.now()

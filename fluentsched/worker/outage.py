@@ -13,7 +13,8 @@ from fluentsched.runtime.log import log
 class Outage:
     """Shared by a worker's tasks, on any thread. It lasts until each that failed has succeeded."""
 
-    def __init__(self) -> None:
+    def __init__(self, shard: str | None = None) -> None:
+        self._whose = "" if shard is None else f"shard {shard!r}: "
         self._lock = threading.Lock()
         self._failing: set[str] = set()
         self._logged: deque[tuple[str, str]] = deque(maxlen=32)
@@ -38,7 +39,7 @@ class Outage:
             if (line := (message, str(error))) in self._logged:
                 return
             self._logged.append(line)
-        log.warning("%s: %s", message, error, exc_info=error if is_bug else None)
+        log.warning("%s: %s", self._whose + message, error, exc_info=error if is_bug else None)
 
     def succeeded(self, task: str) -> None:
         if task not in self._failing:
@@ -51,4 +52,4 @@ class Outage:
             since, self._since = self._since, None
         if since is not None:
             # A warning, so that whoever was shown the fault is shown its end.
-            log.warning("the store is back after %.1f s", time.monotonic() - since)
+            log.warning("%sthe store is back after %.1f s", self._whose, time.monotonic() - since)

@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from fluentsched.client.caller import note_cause
 from fluentsched.client.store_client import StoreClient
@@ -29,12 +29,22 @@ if TYPE_CHECKING:
     from fluentsched.worker.lifecycle import RunningWorker
 
 GRACE_AT_EXIT = 5.0
-_GRACE_SECONDS = 30
+GRACE_SECONDS = 30
 
 _started_in_ipython: dict[str, Service] = {}
 
 # It is registered this early so that it runs late, just before the handlers' threads end.
 atexit.register(stragglers.give_up)
+
+
+class Stoppable(Protocol):
+    task: asyncio.Task[None]
+    stopped: Future[None]
+
+    def stop(self, grace: float) -> None: ...
+
+
+W = TypeVar("W", bound=Stoppable)
 
 
 class Service:
@@ -69,7 +79,7 @@ class Service:
         with self._starting:
             worker = running = self.worker
             if worker is None or not worker.is_working:
-                worker = _start_in_background(self._make) if is_blocking() else self._make()
+                worker = start_in_background(self._make) if is_blocking() else self._make()
                 self.worker = worker
         await follow(worker.started)
         if worker is not running:
@@ -77,7 +87,7 @@ class Service:
 
     async def stop(self, grace: DurationLike) -> None:
         seconds = read_duration(grace).nominal_micros / SECOND
-        if self._is_left_to_the_test():
+        if self.is_left_to_the_test():
             return
         if (worker := self.worker) is not None:
             worker.stop(seconds)
@@ -94,7 +104,7 @@ class Service:
             nonlocal requests
             requests += more
             if requests and self.worker is not None:
-                self.worker.stop(_GRACE_SECONDS if requests == 1 else 0)
+                self.worker.stop(GRACE_SECONDS if requests == 1 else 0)
 
         with on_signals(heed):
             try:
@@ -103,7 +113,7 @@ class Service:
                 if self.worker is not None:
                     await follow(self.worker.stopped)
             finally:
-                await self.stop(f"{_GRACE_SECONDS}s")
+                await self.stop(f"{GRACE_SECONDS}s")
 
     def ready_to_publish(self, external: ExternalTransaction | None) -> Awaitable[None]:
         """An event reaches only stored subscriptions, and no worker may have stored ours yet."""
@@ -120,7 +130,7 @@ class Service:
 
         return RunningWorker(self._client, self._registry, self._settings)
 
-    def _is_left_to_the_test(self) -> bool:
+    def is_left_to_the_test(self) -> bool:
         """An application that a test client starts and stops must not end `override`'s worker."""
         if not (self._client.is_overridden and self.worker and self.worker.is_working):
             return False
@@ -142,8 +152,8 @@ def _is_in_ipython() -> bool:
     return ipython is not None and ipython.get_ipython() is not None
 
 
-def _start_in_background(make: Callable[[], RunningWorker]) -> RunningWorker:
-    made: Future[RunningWorker] = Future()
+def start_in_background(make: Callable[[], W]) -> W:
+    made: Future[W] = Future()
     process = os.getpid()
 
     def stop_at_exit() -> None:

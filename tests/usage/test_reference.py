@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 
 import pytest
 
-from fluentsched import Chain, Scheduler, Subscription
+from fluentsched import Chain, Scheduler, Shards, Subscription
 from tests.usage.running import ROOT
 
 PAGE = (ROOT / "docs/reference.md").read_text("utf-8")
@@ -26,7 +26,7 @@ def test_it_lists_what_the_modules_export():
     assert {name for name in LISTED if not name.startswith("fluentsched.model.")} == exported
 
 
-@pytest.mark.parametrize("kind", [Scheduler, Chain, Subscription])
+@pytest.mark.parametrize("kind", [Scheduler, Shards, Chain, Subscription])
 def test_its_tables_name_every_method(kind):
     assert [name for name in public_members(kind) if f"`{name}`" not in PAGE] == []
 

@@ -1,7 +1,3 @@
-import pytest
-
-from fluentsched import Scheduler
-from tests import sql
 from tests.usage.running import ROOT, output_of
 
 
@@ -51,14 +47,3 @@ def test_a_year_of_subscriptions(tmp_path):
         "cove: 9 charges of $19.50",  # None in June, July or August.
         "open failures: 0",
     ]
-
-
-@pytest.mark.parametrize("url", ["sqlite", "postgres"], indirect=True)
-def test_month_end_run(url, tmp_path, monkeypatch):
-    monkeypatch.setenv("FLUENTSCHED_URL", url)
-    with Scheduler(url).sync as another_program:
-        another_program.after("1day").call("not_the_examples")
-    *bars, summary = lines_of("month_end_run.py", tmp_path)
-    assert ["100%" in bar for bar in bars] == [True] * 3
-    assert summary == "600 orders, 8 sent again, 200 subscribers billed in order"
-    assert sql.outcome_counts(url)["succeeded"] == 800

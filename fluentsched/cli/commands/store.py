@@ -71,6 +71,12 @@ def recount(as_json: AsJson = False, url: Url = None) -> None:
 
 
 def migrate(
+    target: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="TARGET", help="app.py or pkg.module:shards, whose stores replace --url."
+        ),
+    ] = None,
     sql: Annotated[
         bool, typer.Option("--sql", help="Print the script for a new store, and change nothing.")
     ] = False,
@@ -83,25 +89,51 @@ def migrate(
 
     Examples:
       fluentsched migrate --url postgresql://shop@localhost/shop
+      fluentsched migrate app.py
       fluentsched migrate --sql > fluentsched.sql
       fluentsched migrate --sql --since 1 > upgrade.sql
     """
     if since and not sql:
         raise BadInput("--since goes with --sql; without it, the store's own version counts")
+    if target is not None:
+        if sql or url is not None:
+            raise BadInput("a target names its own stores, so it takes no --url or --sql")
+        return _migrate_target(target)
     try:
         with opened(url) as scheduler:
             if sql:
                 output.write(scheduler.migration_sql(since).rstrip() + "\n")
-                return
+                return None
             version = scheduler.sync.migrate()
     except StoreError as error:
         if not is_no_store(error):
             raise
         with opened(url, create=True) as scheduler:
             version = scheduler.sync.migrate()
+    return _say_migrated(scheduler.location, version)
+
+
+def _migrate_target(word: str) -> None:
+    from fluentsched import Shards
+    from fluentsched.cli import targets
+
+    if not (programs := targets.classify([word]).programs):
+        raise BadInput(f"{word} is no program; name a store with --url")
+    loaded = targets.load(programs[0])
+    try:
+        if isinstance(loaded, Shards):
+            for name, version in loaded.sync.migrate().items():
+                _say_migrated(f"shard {name!r} at {loaded[name].location}", version)
+        else:
+            _say_migrated(loaded.location, loaded.sync.migrate())
+    finally:
+        loaded.sync.stop()
+
+
+def _say_migrated(store: str, version: int | None) -> None:
     if version is None:
-        output.say(f"{scheduler.location} was already up to date")
+        output.say(f"{store} was already up to date")
     elif version == 0:
-        output.say(f"Created {scheduler.location}")
+        output.say(f"Created {store}")
     else:
-        output.say(f"Upgraded {scheduler.location} from schema {version}")
+        output.say(f"Upgraded {store} from schema {version}")

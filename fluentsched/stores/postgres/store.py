@@ -16,7 +16,8 @@ from fluentsched.stores.postgres.address import read_address
 from fluentsched.stores.postgres.bookmarks import Bookmarks
 from fluentsched.stores.postgres.external import PostgresTransaction
 from fluentsched.stores.postgres.hints import NOTIFY, Hints
-from fluentsched.stores.postgres.pool import BY_INDEX, PATIENT, Pool
+from fluentsched.stores.postgres.pool import BY_INDEX, PATIENT
+from fluentsched.stores.postgres.quota import Quota, RationedPool
 from fluentsched.stores.postgres.session import BRIEF, LENGTHY, Session
 from fluentsched.stores.postgres.sql import PostgresSql, request, sole_batch
 from fluentsched.stores.rows import (
@@ -85,7 +86,7 @@ class PostgresStore(Store):
     is_remote = True
 
     def __init__(self, url: str, *, create: bool = True) -> None:
-        self._pool = Pool(read_address(url), create=create)
+        self._pool = RationedPool(read_address(url), create=create)
         self._hints = Hints(self._pool)
         self._bookmarks = Bookmarks()
         self._mended_to = ""
@@ -109,6 +110,9 @@ class PostgresStore(Store):
     def close(self) -> None:
         self._hints.drop_unsent()
         self._pool.close()
+
+    def limit_connections(self) -> None:
+        self._pool.quota = Quota()
 
     def migration_sql(self, version: int) -> str:
         return schema.script(version)
@@ -136,7 +140,8 @@ class PostgresStore(Store):
 
     def perform(self, scope: Scope, verb: Verb[T]) -> T:
         timeout = LENGTHY if scope in ("many", "load") else BRIEF
-        with self._pool.transaction(_LOCK_WAITS[scope]) as session:
+        place = self._pool.place(is_workers=scope == "worker")
+        with place, self._pool.transaction(_LOCK_WAITS[scope]) as session:
             if scope in _ONE_AT_A_TIME:
                 session.execute(_ONE_AT_A_TIME[scope], timeout=timeout)
             return drive(verb(), partial(_answer, session, timeout))
@@ -178,7 +183,8 @@ class PostgresStore(Store):
         given["settlements"] = _by_column(turn.settlements)
         given["most_lines"] = turn.most_lines
         del given["meanwhile"]
-        answer = self._pool.call("turn", given, meanwhile=turn.meanwhile)
+        with self._pool.place(is_workers=True):
+            answer = self._pool.call("turn", given, meanwhile=turn.meanwhile)
         claims, outlooks, *others, resumes, floors = answer
         now = self.now()
         outlooks = [bookmarks.qualify(Outlook._make(each), now) for each in outlooks]
@@ -188,12 +194,13 @@ class PostgresStore(Store):
         return Exchanged(list(map(Claim._make, zip(*claims, strict=True))), outlooks, *others)
 
     def heartbeat(self, beat: Heartbeat) -> list[ClaimRef]:
-        with self._pool.session() as session:
+        with self._pool.place(is_workers=True), self._pool.session() as session:
             # A newer release may have shut us out since.
             schema.usable_version(session, self.location)
             if not session.is_direct:
                 self._pool.mend_sequences(session)
-        return list(map(ClaimRef._make, self._pool.call("renew", beat._asdict())))
+        with self._pool.place(is_workers=True):
+            return list(map(ClaimRef._make, self._pool.call("renew", beat._asdict())))
 
     def sweep(self, now: int, max_age: int, max_rows: int) -> bool:
         given = {

@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 class SqliteTransaction(ExternalTransaction):
     sql = SqliteSql()
+    locks_the_store = True
 
     def __init__(self, path: str, connection: Connection) -> None:
         self._path = path
