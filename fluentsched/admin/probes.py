@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from prometheus_client import generate_latest
 from prometheus_client.core import (
@@ -28,10 +29,11 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 async def healthz(request: Request) -> Response:
     max_late = _seconds(request.query_params.get("max_late", str(MAX_LATE_SECONDS)))
     site = site_of(request)
+    read = partial(Scheduler.health, count_timers=False)
     if site.shards is None:
-        report = _report(await site.scheduler.health(), max_late)
+        report = _report(await read(site.scheduler), max_late)
     else:
-        healths = (await ask_each(site.shards, Scheduler.health)).items()
+        healths = (await ask_each(site.shards, read)).items()
         found = [each for pair in healths for each in standing(*pair, max_late).problems]
         reports = {name: _report(health, max_late) for name, health in healths}
         report = {"healthy": not found, "problems": found, "shards": reports}

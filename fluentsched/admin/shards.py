@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from fluentsched import Health, Scheduler, Shards, StoreError
@@ -45,5 +46,6 @@ def standing(
 
 
 async def switch(shards: Shards | None) -> list[Standing]:
-    healths = await ask_each(shards, Scheduler.health) if shards else {}
+    read = partial(Scheduler.health, count_timers=False)
+    healths = await ask_each(shards, read) if shards else {}
     return [standing(name, health) for name, health in healths.items()]
