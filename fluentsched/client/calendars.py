@@ -101,7 +101,7 @@ async def for_setting(
 ) -> Resolved:
     if external is None:
         return await client.ready_with(lambda: find(client.store, name))
-    await client.ready_to_write()
+    await client.ready_to_write(external=external)
     return await external.perform(partial(hold, external.sql, name))
 
 

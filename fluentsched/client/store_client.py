@@ -100,13 +100,14 @@ class StoreClient:
         self._unchecked = None
 
     async def _enrol_through(self, external: ExternalTransaction, membership: Membership) -> None:
-        """Our own connection would wait for the application's, which waits for us."""
-        if (found := await external.perform(shards.read)) is not None:
-            membership.check(found)
-            self._unchecked = None
-        else:
+        """Our own connection would wait for the application's, which waits for us.
+
+        It is done each time, since the record that it finds may yet be rolled back.
+        """
+        if (found := await external.perform(shards.read)) is None:
             await self.ask(membership.check_the_others)
-            membership.check(await external.perform(partial(shards.keep_first, membership.record)))
+            found = await external.perform(partial(shards.keep_first, membership.record))
+        membership.check(found)
 
     def new_id(self) -> str:
         return self._random.getrandbits(64).to_bytes(8).hex()

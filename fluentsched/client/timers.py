@@ -43,7 +43,7 @@ async def set_off(
     client: StoreClient, verb: Callable[[int], Statements[T]], key: str | None, connection: object
 ) -> T:
     """Run a verb that takes the time and may set off a run, from which `wait` then counts."""
-    await client.ready_to_write()
+    await client.ready_to_write(external=client.external(connection))
     now = client.now()
     result = await client.perform(partial(verb, now), key, connection)
     note_cause(now)
@@ -190,7 +190,7 @@ async def _amend(
         stamp = read_stamp(row.rules or "")
         return row, (yield from hold(sql, stamp.calendar if stamp else None))
 
-    await client.ready_to_write()
+    await client.ready_to_write(external=client.external(connection))
     began = client.now()
     if (found := await client.perform(verb, name, connection)) is None:
         return None

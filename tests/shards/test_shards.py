@@ -108,6 +108,9 @@ def test_first_use_may_be_in_the_applications_transaction(tmp_path):
     shards.expect_handler("bill")
     with closing(sqlite3.connect(urls["a"])) as db, db:
         db.execute("BEGIN IMMEDIATE")
+        assert not shards["a"].trigger("plan", connection=db)
+        db.rollback()
+        db.execute("BEGIN IMMEDIATE")
         shards["a"].after("1day").call("bill", connection=db)
         shards["a"].call_many([(shards["a"].after("1day"), "bill", None)], connection=db)
     with pytest.raises(StoreError, match="one of the shards 'a', 'b'"):
@@ -171,6 +174,14 @@ def test_override_needs_no_loop_and_touches_no_store(tmp_path):
             assert shards["a"].calendars() == shards["b"].calendars() != {}
     assert Counter(runs) == {"a": 4, "b": 4}
     assert list(tmp_path.iterdir()) == []
+
+
+async def test_a_handler_may_stop_all_shards(files, open_shards):
+    shards = open_shards(files)
+    shards.handler("quit")(lambda: shards.sync.stop())
+    await shards["b"].now().call("quit")
+    await asyncio.wait_for(shards.serve(), 20)
+    assert [run.outcome for run in await shards["b"].history()] == ["succeeded"]
 
 
 def test_a_blocking_start_runs_all_shards_on_one_loop(files):
