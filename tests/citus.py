@@ -21,6 +21,13 @@ WHERE table_name = %s::regclass AND n.groupid <> 0 AND n.noderole = 'primary'
 LIMIT 1
 """
 
+_DRAWN_ON_NODES = """
+SELECT result FROM run_command_on_workers($$
+    SELECT string_agg(sequencename, ' ') FROM pg_sequences
+    WHERE schemaname = '{}' AND last_value IS NOT NULL
+$$) WHERE result <> ''
+"""
+
 
 class DistributedStore:
     def __init__(self, cluster):
@@ -48,5 +55,7 @@ class DistributedStore:
         self._connection.execute(f"{emptying} UPDATE {META} SET ever_served = 0")
 
     def close(self):
+        drawn = self._connection.execute(_DRAWN_ON_NODES.format(self._schema)).fetchall()
         self._connection.execute(f"DROP SCHEMA {self._schema} CASCADE")
         self._connection.close()
+        assert not drawn, f"ids from a node are out of order, and can collide: {drawn}"

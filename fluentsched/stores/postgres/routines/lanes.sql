@@ -10,14 +10,18 @@ $$;
 -- empty counts too: another worker may have used up a newcomer's stir before it could see this claim.
 CREATE FUNCTION fluentsched_stir_wide(lanes text[]) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO fluentsched_stirs (lane) SELECT name FROM unnest(lanes) name WHERE coalesce((
+    -- As one statement, it would draw its ids from a Citus node's sequence.
+    lanes := ARRAY(SELECT name FROM unnest(lanes) name WHERE coalesce((
         SELECT width FROM fluentsched_firings WHERE state = 'in_lane' AND lane = name
         ORDER BY turn, id LIMIT 1
     ), (
         SELECT width FROM fluentsched_firings WHERE lane = name AND state <> 'in_lane'
         ORDER BY lane LIMIT 1
-    )) > 1;
-    RETURN FOUND;
+    )) > 1);
+    IF lanes <> '{}' THEN
+        INSERT INTO fluentsched_stirs (lane) SELECT unnest(lanes);
+    END IF;
+    RETURN lanes <> '{}';
 END $$;
 
 -- Lets the first firing of each stirred lane through, if there is a place for it. It adds their
