@@ -137,7 +137,11 @@ class Driver:
         self.hangs = random.random() < 0.5
         self.keys = KEYS[-random.randint(1, len(KEYS)) :]
         self.lanes = random.choice([[None], ["x"], ["x", "x", "y", None]])
-        self.widths = random.choice([[1], [1], [2], [1, 2, 3]])
+        self.widths = random.choice([[1], [1], [1], [1], [2], [1, 2, 3]])
+        self.is_crowded = self.widths != [1]
+        """A wide lane fills only if all keys meet in it, and are often due."""
+        if self.is_crowded:
+            self.keys, self.lanes = KEYS, ["x"] * 8 + [None]
         self.priorities = random.choice([[0], [-5, 0, 5]])
         self.expects = random.random() < 0.25
         self.handlers = random.choice([HANDLERS[:1], HANDLERS])
@@ -366,7 +370,7 @@ class Driver:
         if random.random() < 0.3:
             await live.set_progress(progress := next(self.contexts))
             self.tell("set_progress", run.key, progress)
-        if self.hangs and len(self.stuck) < 2 and random.random() < 0.2:
+        if self.hangs and len(self.stuck) < 2 and random.random() < 0.2 + 0.3 * self.is_crowded:
             worker.hung = run
             worker.released.clear()
             worker.is_stuck.set()
@@ -417,7 +421,7 @@ class Driver:
     # Steps that set and change timers
 
     def _plan(self, random):
-        span = random.choice([1, 2, 3, 5]) * MINUTE
+        span = random.choice([1, 2] if self.is_crowded else [1, 2, 3, 5]) * MINUTE
         times = random.choice([None, None, 1, 2, 3])
         if random.random() < 0.3:
             return Plan("after", span if random.random() < 0.85 else 0)
