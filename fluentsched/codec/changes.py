@@ -85,13 +85,15 @@ class Remainder:
             return 0
         return 1 + count_between(self._counted, self.due, now)[0]
 
-    def unused(self) -> int:
+    def unused(self, now: int) -> int:
         """Return how many firings `times` still allows, even if `until` does not."""
         if self.left is not None:
             return self.left + 1
         if self._endless is None:
             return 0
-        had, _ = count_between(self._endless, self._endless.first() - 1, self.schedule.due)
+        # The last run may have stood for later firings, which used up `times` too.
+        end = max(self.schedule.due, now)
+        had, _ = count_between(self._endless, self._endless.first() - 1, end)
         return max((self.expression.times or 0) - had, 0)
 
     def owe(self, until: int, now: int, *, was_limited: bool) -> None:
@@ -220,7 +222,7 @@ def retimed(rest: Remainder, new: Schedule, calendar: Resolved, now: int) -> Sch
         overdue = rest.overdue(now)
         if firings is None or due is None or (overdue and firings.next_after(now) is None):
             raise NeverFires(f"this chain ends before the next firing of {was.key!r}")
-        left = _left_of_new_times(rest, wanted, firings, due, overdue)
+        left = _left_of_new_times(rest, wanted, firings, due, now)
         if left is not None and left < overdue:
             raise NeverFires(f"{was.key!r} has had the {wanted.times} firings that this allows")
     counted = None if left is None else Checkpoint(due, left)
@@ -292,16 +294,16 @@ def _anchorings(rest: Remainder, new: Schedule, calendar: Resolved, now: int) ->
 
 
 def _left_of_new_times(
-    rest: Remainder, wanted: Expression, firings: Series, due: int, overdue: int
+    rest: Remainder, wanted: Expression, firings: Series, due: int, now: int
 ) -> int | None:
     """Return how many firings the new `times` allows after `due`, which may be fewer than none."""
     if wanted.times is None:
         return None
     if rest.expression.times is not None:
-        return rest.unused() + wanted.times - rest.expression.times - 1
+        return rest.unused(now) + wanted.times - rest.expression.times - 1
     if _is_fixed(wanted.start):
         return wanted.times - count_between(firings, firings.first() - 1, due)[0]
-    return wanted.times + overdue - 1
+    return wanted.times + rest.overdue(now) - 1
 
 
 def _with_end_from_now(new: Schedule, calendar: Resolved, now: int) -> Expression:

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from fluentsched import NeverFires
+from fluentsched import Fail, NeverFires
 
 # The clock stands at 2027-01-01, so two of these have gone by.
 PLANS = [
@@ -116,3 +116,22 @@ async def test_a_plan_that_may_end_runs_what_it_owes(scheduler, clock, runs):
     await scheduler.start()
     await clock.advance("40days")
     assert ([run.due.day for run in runs], await scheduler.get("k")) == ([2], None)
+
+
+async def test_firings_merged_into_the_last_run_have_used_up_times(scheduler, clock):
+    charged = []
+
+    @scheduler.handler
+    async def charge(run):
+        charged.append(run)
+        if run.missed:
+            raise Fail("declined")  # So the timer outlives its series.
+
+    plan = scheduler.on("2027-01-15").every("1month")
+    await plan.times(3).with_key("loan").call(charge)
+    await clock.jump("3months", raise_errors=False)
+    with pytest.raises(NeverFires, match="has had the 2 firings"):
+        await plan.times(2).reschedule("loan")
+    await plan.times(4).reschedule("loan")
+    await clock.advance("4months")
+    assert days(charged) == ["01-15", "04-15"]
