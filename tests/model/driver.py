@@ -101,6 +101,7 @@ class Worker:
         self.scheduler = Scheduler(
             url, timezone="UTC", clock=self.clock, concurrency=concurrency, history="100days"
         )
+        self.has_one_slot = concurrency == 1
         self.hung = None
         """The run that it is stuck in."""
         self.is_stuck = asyncio.Event()
@@ -361,7 +362,7 @@ class Driver:
     async def _run(self, worker, live, context, unschedule):
         run, random = self.read(live, context), self._dice(live.key)
         async with self.calling:
-            self.tell("begin", run)
+            self.tell("begin", run, worker.has_one_slot)
         await asyncio.sleep(0)  # The other runs of this turn begin, and so may be seen to overlap.
         moments = ["before", "after"] if run.key != DECLARED and self.own_steps else [None]
         steers = random.choice(moments) if random.random() < 0.25 else None

@@ -731,7 +731,7 @@ class Model(Undecided):
 
     # Runs
 
-    def begin(self, run):
+    def begin(self, run, has_one_slot):
         self._pass_over()
         require(not self._of(run.key, RUNNING), "two runs of one key overlap")
         waiting = [
@@ -754,7 +754,6 @@ class Model(Undecided):
         require(not self._is_queued(firing), "it overtook an earlier request of its key")
         self._check_turn_in_lane(firing)
         self._check_rate(firing)
-        self._check_priority(firing)
         self._widen(firing)
         self._merge(firing, run)
 
@@ -765,6 +764,9 @@ class Model(Undecided):
         if run.handler in self.rates:
             rate, bucket = self.rates[run.handler], self._bucket(run.handler)
             self.starts.append(Start(bucket, self.now, self.now + (rate.period if rate else 0)))
+        # Those who all get a slot and a permit in one turn may begin in any order.
+        if has_one_slot or self._is_at_limit(firing, surely=True):
+            self._check_priority(firing)
 
     def set_progress(self, key, progress):
         [firing] = self._of(key, RUNNING)
@@ -1061,8 +1063,10 @@ class Model(Undecided):
                 return True
         lane = self._in_lane(running.lane)
         is_full = all(sum(each.state == RUNNING for each in lane) >= each.width for each in lane)
+        is_full &= all(each.ran_at <= before for each in lane if each.state == RUNNING)
         return any(
-            each.key == running.key or (is_full and each in lane)
+            each.key == running.key
+            or (is_full and each in lane and not self._of(each.key, RUNNING))
             for each in self._live()
             if (each.purpose, each.state) == (SERIES, WAITING) and each.ready_at <= before
             if not (each.in_line or each.key in resumed)
