@@ -799,7 +799,9 @@ class Model(Undecided):
             taken |= {each.key for each in rivals if each.holds_lane}
             require(len(taken) < width, f"the lane is held by {sorted(taken)}")
             ready = [each for each in rivals if self._is_ready(each)]
-            if ready and not any(each.has_begun for each in rivals):
+            if all(map(self._is_queued, ready)):
+                continue  # None is ready, or they are behind a request that is paused.
+            if not any(each.has_begun for each in rivals):
                 require(max(self._turn(each)[1] for each in ready) >= turn, f"{key} comes first")
 
     def _widen(self, firing):
