@@ -29,6 +29,15 @@ class Limits:
     rate_name: str | None
     expect_success: int | None
 
+    @property
+    def most_on_a_worker(self) -> int | None:
+        """A worker claims no more runs than it has processes for, so that others can take them."""
+        if self.concurrency is not None or not self.process:
+            return self.concurrency
+        from loky import cpu_count  # It needs an extra, and heeds a container's quota.
+
+        return int(cpu_count())
+
 
 def read_limits(
     retries: int = 8,

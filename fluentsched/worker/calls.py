@@ -120,7 +120,7 @@ class Caller:
         from fluentsched.worker.processes.pool import Pool  # It needs an extra.
 
         if handler not in self._pools:
-            self._pools[handler] = Pool(handler.limits.concurrency)
+            self._pools[handler] = Pool()
         return self._pools[handler]
 
     def _argument(self, attempt: Attempt, argument: Argument) -> Any:

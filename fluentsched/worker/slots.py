@@ -76,7 +76,7 @@ class Slots:
             held = busy[name] + rooms.get(name, 0)
             if len(handlers) > 1:
                 portion = min(portion, -(-(9 * left - held) // 10))
-            if (limit := handlers[name].limits.concurrency) is not None:
+            if (limit := handlers[name].limits.most_on_a_worker) is not None:
                 portion = min(portion, limit - held)
             if portion > 0:
                 rooms[name] = rooms.get(name, 0) + portion

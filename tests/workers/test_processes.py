@@ -11,7 +11,6 @@ import threading
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
 
@@ -225,15 +224,17 @@ async def test_holding_the_gil_for_longer_than_a_lease_runs_once(
     assert [run.outcome for run in await worker.history()] == ["succeeded"]
 
 
-async def test_a_run_waits_for_a_core_outside_its_timeout(worker, tmp_path, monkeypatch):
+async def test_a_worker_claims_one_run_a_core(worker, tmp_path, monkeypatch):
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
     worker.handler(process=True, retries=0, timeout="1s")(until_gone)
     await worker.call_many((worker.now(), until_gone, str(tmp_path / name)) for name in "ab")
-    [first] = await until(worker.history)
-    [second] = await worker.running()
-    second = await worker.wait(second.key)
+
+    async def both():
+        return len(runs := await worker.history()) == 2 and runs
+
+    second, first = await until(both)
     assert first.outcome == second.outcome == "timed_out"
-    assert second.finished - second.started >= timedelta(seconds=1.9)
+    assert second.started >= first.finished
 
 
 def test_what_cannot_run_in_a_process_is_refused():

@@ -12,14 +12,13 @@ import signal
 import socket
 import sys
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from multiprocessing import Pipe
 from multiprocessing.util import Finalize, is_exiting
 from typing import Any
 
-import loky
 import psutil
 from loky.backend import get_context
 
@@ -41,31 +40,29 @@ class ProcessDied(FluentschedError):
 
 
 class Pool:
-    """The processes of one handler. Only the worker's loop uses it."""
+    """The processes of one handler, one for each run. Only the worker's loop uses it."""
 
-    def __init__(self, size: int | None) -> None:
-        self._places = asyncio.Semaphore(size or loky.cpu_count())
+    def __init__(self) -> None:
         self._idle: dict[_Process, asyncio.TimerHandle] = {}
         self._threads = Threads("pickle", most=1)
         self._loop = asyncio.get_running_loop()
 
     async def call(self, attempt: Attempt, given: dict[Any, Any]) -> object:
         """Run the handler with these arguments. Cancelling this kills its process."""
-        async with self._place(attempt):
-            work, classes = await self._threads.run(_work, attempt, given)
-            call = Call(work, attempt.handler.limits.keep_result, logging.root.level)
-            read = partial(loads, classes=classes, scheduler=attempt.handler.scheduler)
-            process = self._take()
-            try:
-                kind, values = await process.converse(call, read, given)
-            except BaseException as error:
-                await process.end()
-                if not isinstance(error, EOFError | ConnectionError):
-                    raise
-                if is_exiting():
-                    attempt.interruption = attempt.interruption or "stopped"
-                raise ProcessDied(f"the handler's process {process.fate}") from None
-            self._idle[process] = self._loop.call_later(_IDLE_SECONDS, self._retire, process)
+        work, classes = await self._threads.run(_work, attempt, given)
+        call = Call(work, attempt.handler.limits.keep_result, logging.root.level)
+        read = partial(loads, classes=classes, scheduler=attempt.handler.scheduler)
+        process = self._take()
+        try:
+            kind, values = await process.converse(call, read, given)
+        except BaseException as error:
+            await process.end()
+            if not isinstance(error, EOFError | ConnectionError):
+                raise
+            if is_exiting():
+                attempt.interruption = attempt.interruption or "stopped"
+            raise ProcessDied(f"the handler's process {process.fate}") from None
+        self._idle[process] = self._loop.call_later(_IDLE_SECONDS, self._retire, process)
         if kind == "raised":
             raise unpack_error(*values)
         return values[0]
@@ -73,20 +70,6 @@ class Pool:
     def close(self) -> None:
         for process in list(self._idle):
             self._retire(process)
-
-    @asynccontextmanager
-    async def _place(self, attempt: Attempt) -> AsyncIterator[None]:
-        """Wait until a process is free. That time does not count towards the timeout."""
-        await asyncio.sleep(0)  # The runner sets the alarm after a task's first step.
-        alarm = attempt.alarm if self._places.locked() else None
-        if alarm is not None:
-            alarm.cancel()
-        began = self._loop.time()
-        async with self._places:
-            if alarm is not None:
-                deadline = alarm.when() + self._loop.time() - began
-                attempt.alarm = self._loop.call_at(deadline, attempt.interrupt, "timed_out")
-            yield
 
     def _take(self) -> "_Process":
         while self._idle:
