@@ -19,7 +19,7 @@ from tests.sql import execute
 from tests.stores import crowd
 from tests.stores.verbs import UNINDEXED, Tour
 
-COPIES = 600
+COPIES = 760
 """How many rows there are of each kind. A statement that reads half as many has gone astray."""
 
 COUNTING = [health._COUNTS, health._OLDEST_EVENTS, "VACUUM"]
