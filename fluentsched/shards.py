@@ -282,7 +282,10 @@ class Shards(Steps[Chain], Mapping[str, Scheduler]):
         if self._first._service.is_left_to_the_test():
             return
         if self._crew is not None:
-            self._crew.stop(seconds)  # All at once, so that they share one grace.
+            self._crew.stop(seconds)
+        # All at once, so that they share one grace. Those of `run_due` have no crew.
+        for worker in filter(None, (each._service.worker for each in self.values())):
+            worker.stop(seconds)
         for each in self.values():
             await each.stop(grace)
 

@@ -184,6 +184,26 @@ async def test_a_handler_may_stop_all_shards(files, open_shards):
     assert [run.outcome for run in await shards["b"].history()] == ["succeeded"]
 
 
+async def test_a_stop_reaches_all_shards_at_once_during_run_due(files, open_shards):
+    shards, running, gate = open_shards(files), [], asyncio.Event()
+
+    @shards.handler
+    async def work(run):
+        running.append(run.shard)
+        await gate.wait()
+
+    for each in shards.values():
+        await each.now().call(work)
+    passing = asyncio.create_task(shards.run_due())
+    await until(lambda: len(running) == 3)
+    stopping = asyncio.create_task(shards.stop())
+    await asyncio.sleep(0)
+    still_claiming = [name for name, each in shards.items() if each._service.is_working]
+    gate.set()
+    await asyncio.gather(passing, stopping)
+    assert still_claiming == []
+
+
 def test_a_blocking_start_runs_all_shards_on_one_loop(files):
     shards, loops, all_ran = Shards(files, timezone="UTC").sync, [], threading.Semaphore(0)
 
