@@ -161,6 +161,12 @@ class Labels:
         return found
 
 
+def needs_store(claims: list[Claim]) -> bool:
+    """Whether admitting them may ask the store, about a calendar or another worker's zone data."""
+    stamps = map(read_stamp, {claim.rules or "" for claim in claims if _may_have_rules(claim)})
+    return any(stamp is None or stamp != stamp_of(stamp.zone, UNNAMED) for stamp in stamps)
+
+
 def _read_ahead(claim: Claim, calendar: Resolved, now: int) -> Admission:
     try:
         return Admission(claim, calendar, None, None, Firing(claim, now, calendar))

@@ -14,7 +14,7 @@ from fluentsched.runtime.threads import Reply, Threads, call_on
 from fluentsched.stores import workers
 from fluentsched.stores.rows import Claim, Exchange, Exchanged, Settlement, Want, standing_of
 from fluentsched.stores.store import PATIENCE, Rejected
-from fluentsched.worker.calendars import Follower
+from fluentsched.worker.calendars import Follower, needs_store
 from fluentsched.worker.due_times import DueTimes, Surveys
 from fluentsched.worker.firings import Admission, handed_back
 from fluentsched.worker.outage import Outage
@@ -182,16 +182,7 @@ class Turns:
 
         def admit() -> None:
             for answer in waiting:
-                try:
-                    admissions = self._follower.admit(answer.claims)
-                except Exception as error:
-                    self._outage.failed("turn", "the worker will try again", error)
-                    now = self._client.now()
-                    admissions = {
-                        claim.id: Admission(claim, settlement=handed_back(claim, now))
-                        for claim in answer.claims
-                    }
-                call_on(self._loop, start, admissions)
+                call_on(self._loop, start, self._follower.admit(answer.claims))
             waiting.clear()
 
         return admit
@@ -240,6 +231,7 @@ class Turns:
             and len(answer.claims) >= _WORTH_OVERLAPPING
             and any(outlook.has_due for outlook in answer.outlooks)
             and not self._pacer.is_needed(turn.wants)
+            and not needs_store(answer.claims)  # The next turn will be holding our connection.
         ):
             return answer, None
         try:

@@ -1,6 +1,7 @@
 """In a backlog on PostgreSQL, one turn's runs start while the server takes the next turn."""
 
 import asyncio
+import threading
 from collections import Counter
 
 import pytest
@@ -74,3 +75,33 @@ async def test_slow_runs_still_fill_every_slot(open_scheduler, postgres_url):
     assert started == list(range(120))
     gate.set()
     await drained(scheduler)
+
+
+@pytest.mark.parametrize(("calendar", "overlaps"), [(None, True), ("shop", False)])
+async def test_a_turn_never_needs_a_second_connection(
+    open_scheduler, postgres_url, clock, monkeypatch, calendar, overlaps
+):
+    """A shard's quota has none to spare, and a pooler may have none until the turn is over."""
+    scheduler, ran = open_scheduler(postgres_url, concurrency=120, clock=clock), []
+    scheduler.handler("note")(lambda context: ran.append(context))
+    await scheduler.set_calendar("shop", weekend=["sun"])
+    chain = scheduler.cron("0 9 * * *").in_timezone("Europe/Rome")
+    chain = chain.in_calendar(calendar).roll("following") if calendar else chain
+    await scheduler.call_many((chain, "note", n) for n in range(200))
+    pool, takers = scheduler._client.store._pool, []
+    call, take = pool.call, pool._take
+
+    def watched_call(routine, *args, **options):
+        before = takers.count(thread := threading.get_ident())
+        answer = call(routine, *args, **options)
+        if routine == "turn":
+            needs.add(takers.count(thread) - before)
+        return answer
+
+    needs = set()
+    monkeypatch.setattr(pool, "call", watched_call)
+    monkeypatch.setattr(pool, "_take", lambda: takers.append(threading.get_ident()) or take())
+    acted = on_overlap(monkeypatch, scheduler, lambda: None)
+    await scheduler.start()
+    await clock.advance("1day")
+    assert (sorted(ran), needs, bool(acted)) == (list(range(200)), {1}, overlaps)
