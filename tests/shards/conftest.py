@@ -1,5 +1,6 @@
 import shutil
 
+import psycopg
 import pytest
 
 from fluentsched import Shards
@@ -24,11 +25,16 @@ def files(tmp_path, migrated_file):
     return {name: str(shutil.copy(migrated_file, tmp_path / f"{name}.db")) for name in "abc"}
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", "postgres", "schemas"])
 def urls(request):
     if request.param == "sqlite":
         return request.getfixturevalue("files")
     postgres, databases = map(request.getfixturevalue, ("postgres", "databases"))
+    if request.param == "schemas":
+        url = postgres.url(*databases(1))
+        with psycopg.connect(url) as connection:
+            connection.execute("CREATE SCHEMA a; CREATE SCHEMA b; CREATE SCHEMA c")
+        return {name: f"{url}?search_path={name}" for name in "abc"}
     return dict(zip("abc", map(postgres.url, databases(3)), strict=True))
 
 
