@@ -284,8 +284,11 @@ class Shards(Steps[Chain], Mapping[str, Scheduler]):
         if self._crew is not None:
             self._crew.stop(seconds)
         # All at once, so that they share one grace. Those of `run_due` have no crew.
-        for worker in filter(None, (each._service.worker for each in self.values())):
+        workers = [worker for each in self.values() if (worker := each._service.worker)]
+        for worker in workers:
             worker.stop(seconds)
+        if any(worker.waits_for_the_caller for worker in workers):
+            return  # Two runs that waited for each other's shard would sit out the grace.
         for each in self.values():
             await each.stop(grace)
 

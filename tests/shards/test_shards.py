@@ -184,6 +184,20 @@ async def test_a_handler_may_stop_all_shards(files, open_shards):
     assert [run.outcome for run in await shards["b"].history()] == ["succeeded"]
 
 
+async def test_handlers_in_several_shards_may_stop_all_at_once(files, open_shards):
+    shards, together = open_shards(files), asyncio.Barrier(3)
+
+    @shards.cron("@start")
+    async def leave():
+        await together.wait()
+        await shards.stop("1h")
+
+    serving = asyncio.create_task(shards.serve())
+    assert (await asyncio.wait([serving], timeout=10))[0]
+    for each in shards.values():
+        assert [run.outcome for run in await each.history()] == ["succeeded"]
+
+
 async def test_a_stop_reaches_all_shards_at_once_during_run_due(files, open_shards):
     shards, running, gate = open_shards(files), [], asyncio.Event()
 
