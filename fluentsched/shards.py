@@ -275,6 +275,9 @@ class Shards(Steps[Chain], Mapping[str, Scheduler]):
         except Exception:
             await self.stop("0s")
             raise
+        for name in self:
+            if name in crew.left and crew.is_working:
+                await self[name].start()
 
     async def stop(self, grace: DurationLike = "30s") -> None:
         """Claim no more, wait up to `grace` for runs to end, hand back the rest, and close."""

@@ -24,6 +24,8 @@ class Crew:
         self.started: Future[None] = Future()
         self.stopped: Future[None] = Future()
         self.services = services
+        self.left: set[str] = set()
+        """The shards whose workers it has seen end, as by a `stop` of their own."""
         self._loop = asyncio.get_running_loop()
         self._is_stopping = False
         self._wake = asyncio.Event()
@@ -68,6 +70,7 @@ class Crew:
                 if self._is_stopping and worker.is_working:  # It was made just after `stop` looked.
                     worker.stop(0)
                 if worker.task.get_loop() is self._loop:
+                    worker.stopped.add_done_callback(lambda _: self.left.add(name))
                     await asyncio.wait([worker.task])
             return
 

@@ -198,6 +198,14 @@ async def test_handlers_in_several_shards_may_stop_all_at_once(files, open_shard
         assert [run.outcome for run in await each.history()] == ["succeeded"]
 
 
+async def test_start_takes_up_a_shard_that_was_stopped_by_itself(files, open_shards):
+    shards = open_shards(files)
+    await shards.start()
+    await shards["a"].stop()
+    await shards.start()
+    assert await _has_worker(shards["a"])
+
+
 async def test_a_stop_reaches_all_shards_at_once_during_run_due(files, open_shards):
     shards, running, gate = open_shards(files), [], asyncio.Event()
 
