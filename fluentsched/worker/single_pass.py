@@ -9,6 +9,8 @@ from fluentsched.worker.service import Service
 
 async def run_due(service: Service, client: StoreClient, budget: Budget) -> int | None:
     """Return when there is next work. A worker that was running is used, and left running."""
+    if client.host is not None:
+        raise ChainError("run_due would never end under `with override`; use clock.advance('0s')")
     is_ours = not service.is_working
     if not is_ours and service.worker is not None and service.worker.waits_for_the_caller:
         raise ChainError("run_due would wait for its own caller, which holds up the worker")

@@ -206,6 +206,14 @@ async def test_start_takes_up_a_shard_that_was_stopped_by_itself(files, open_sha
     assert await _has_worker(shards["a"])
 
 
+def test_run_due_is_refused_where_only_the_clock_runs_handlers():
+    shards = Shards(IN_MEMORY, timezone="UTC").sync
+    with override(shards):
+        for each in shards, shards["a"]:
+            with pytest.raises(ChainError, match=r"use clock\.advance"):
+                each.run_due()
+
+
 async def test_a_stop_reaches_all_shards_at_once_during_run_due(files, open_shards):
     shards, running, gate = open_shards(files), [], asyncio.Event()
 
