@@ -244,10 +244,6 @@ class Shards(Steps[Chain], Mapping[str, Scheduler]):
         calendars = await self._ask_all(lambda each: each.set_calendar(name, base, *days))
         return next(iter(calendars.values()))
 
-    async def delete_calendar(self, name: str) -> bool:
-        """`Scheduler.delete_calendar`, in every shard; says whether any had it."""
-        return any((await self._ask_all(lambda each: each.delete_calendar(name))).values())
-
     async def migrate(self) -> dict[str, int | None]:
         """`Scheduler.migrate`, in every shard."""
         return await self._ask_all(lambda each: each.migrate())
@@ -458,7 +454,6 @@ class SyncShards(Steps[SyncChain], Mapping[str, SyncScheduler]):
         self.expect_handler = shards.expect_handler
 
     set_calendar = _blocking(Shards.set_calendar)
-    delete_calendar = _blocking(Shards.delete_calendar)
     migrate = _blocking(Shards.migrate)
     health = _blocking(Shards.health)
     start = _blocking(Shards.start)
