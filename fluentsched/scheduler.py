@@ -130,6 +130,11 @@ class Scheduler(Steps[Chain]):
         return self._client.store.location
 
     @property
+    def shard(self) -> str | None:
+        """Its name among `Shards`, if it is one of them."""
+        return self._client.shard
+
+    @property
     def sync(self) -> "SyncScheduler":
         """This scheduler without `await`, for Flask, Django and scripts."""
         from fluentsched.sync import SyncScheduler  # It is made from this class's methods.

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, NoReturn, ParamSpec, Self, T
 
 from fluentsched.chain import Chain, Steps, SyncChain
 from fluentsched.client.membership import Membership
+from fluentsched.client.new_timers import Wanted
 from fluentsched.codec.checks import check_count, check_name
 from fluentsched.codec.plan import Plan
 from fluentsched.errors import ChainError, StoreError
@@ -66,6 +67,15 @@ class _Shard(Scheduler):
         super()._connect(url, clock, store)
         self._link.client.join(self._membership)
 
+    def _unpacked(self, item: Any) -> Wanted:
+        wanted, owner = super()._unpacked(item), item[0]._owner
+        if isinstance(owner, _Shard) and owner.shard != self.shard:
+            raise ChainError(
+                f"its chain is for the shard {owner.shard!r}, not {self.shard!r}; "
+                "give each shard's chains to its own call_many"
+            )
+        return wanted
+
 
 class Shards(Steps[Chain], Mapping[str, Scheduler]):
     """Schedulers by name, with one set of handlers. Making one does no I/O.
@@ -102,7 +112,7 @@ class Shards(Steps[Chain], Mapping[str, Scheduler]):
     ) -> None:
         resolved = _read_urls(urls)
         self._names = sorted(resolved)
-        shares = self._shares(check_count(concurrency, "concurrency", least=1), "a concurrency")
+        shares = self._shares(check_count(concurrency, "concurrency", least=1))
         self._schedulers: dict[str, Scheduler] = {
             name: _Shard(
                 url,
@@ -170,11 +180,11 @@ class Shards(Steps[Chain], Mapping[str, Scheduler]):
         own = {shard: dict(options) for shard in self}
         if (most := options.get("concurrency")) is not None:
             check_count(most, "concurrency", least=1)
-            for shard, share in self._shares(most, "a concurrency").items():
+            for shard, share in self._shares(most).items():
                 own[shard]["concurrency"] = share
         if options.get("rate") is not None and options.get("rate_key") is None:
             most, period = read_rate(options["rate"])
-            for shard, share in self._shares(most, "a rate").items():
+            for shard, share in self._shares(most, "rate", "count it over a longer period").items():
                 own[shard]["rate"] = f"{share}/{-(-period // MILLISECOND)}ms"
         given = None if callable(name) else name
         register = _stacked([each.handler(given, **own[shard]) for shard, each in self.items()])
@@ -314,7 +324,14 @@ class Shards(Steps[Chain], Mapping[str, Scheduler]):
     async def run_due(self, budget: DurationLike | None = None) -> DateTime | None:
         """`Scheduler.run_due`, in all shards at once. Return when any next has work, or None."""
         self._first._service.check_not_held_up("run_due")
-        times = await self._ask_all(lambda each: each.run_due(budget))
+
+        async def run(each: Scheduler) -> DateTime | None:
+            # Our worker would take up the one that this starts, and lose it at the end.
+            if self._crew and self._crew.is_working and not each._service.is_working:
+                raise StoreError("its worker is not running")
+            return await each.run_due(budget)
+
+        times = await self._ask_all(run)
         return min(filter(None, times.values()), default=None)
 
     async def __aenter__(self) -> Self:
@@ -366,13 +383,15 @@ class Shards(Steps[Chain], Mapping[str, Scheduler]):
         self._crew = None
         self._starting = threading.Lock()
 
-    def _shares(self, total: int, what: str) -> dict[str, int]:
+    def _shares(
+        self, total: int, what: str = "concurrency", cure: str = "raise it"
+    ) -> dict[str, int]:
         """They go by the names' order, so every process gives a shard the same."""
         share, left = divmod(total, count := len(self._names))
         if not share:
             raise ChainError(
-                f"{what} of {total} cannot be shared among {count} shards, since each needs at "
-                "least 1; raise it, or keep that work in one shard with shards[name].handler"
+                f"a {what} of {total} cannot be shared among {count} shards, since each needs at "
+                f"least 1; {cure}"
             )
         return {name: share + (place < left) for place, name in enumerate(self._names)}
 
@@ -390,9 +409,10 @@ class Shards(Steps[Chain], Mapping[str, Scheduler]):
 
     async def _ask_all(self, ask: Callable[[Scheduler], Awaitable[T]]) -> dict[str, T]:
         answers = await self._ask(ask)
-        if errors := {name: each for name, each in answers.items() if isinstance(each, StoreError)}:
-            raise failure_of(errors)
-        return {name: each for name, each in answers.items() if not isinstance(each, StoreError)}
+        done = {name: each for name, each in answers.items() if not isinstance(each, StoreError)}
+        if errors := {name: each for name, each in answers.items() if name not in done}:
+            raise failure_of(errors, done)
+        return done
 
 
 def _read_urls(urls: Mapping[str, str | os.PathLike[str]]) -> dict[str, str]:

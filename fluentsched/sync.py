@@ -100,6 +100,10 @@ class SyncScheduler(Steps[SyncChain]):
         return self.aio.location
 
     @property
+    def shard(self) -> str | None:
+        return self.aio.shard
+
+    @property
     def handler_names(self) -> frozenset[str]:
         return self.aio.handler_names
 

@@ -25,6 +25,9 @@ from fluentsched.model import Tally
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
+_SCRAPE_SECONDS = 8
+"""Counting a large shard's timers takes seconds, and Prometheus waits for ten."""
+
 
 async def healthz(request: Request) -> Response:
     max_late = _seconds(request.query_params.get("max_late", str(MAX_LATE_SECONDS)))
@@ -65,7 +68,7 @@ async def metrics(request: Request) -> Response:
     if site.shards is None:
         text = (await read(site.scheduler)).text()
     else:
-        text = generate_latest(ShardMetrics(await ask_each(site.shards, read)))
+        text = generate_latest(ShardMetrics(await ask_each(site.shards, read, _SCRAPE_SECONDS)))
     return Response(text, media_type=CONTENT_TYPE)
 
 

@@ -21,14 +21,14 @@ class Standing(NamedTuple):
 
 
 async def ask_each(
-    shards: Shards, ask: Callable[[Scheduler], Awaitable[T]]
+    shards: Shards, ask: Callable[[Scheduler], Awaitable[T]], seconds: float = PATIENCE_SECONDS
 ) -> dict[str, T | StoreError]:
     async def answer(scheduler: Scheduler) -> T | StoreError:
         try:
-            async with asyncio.timeout(PATIENCE_SECONDS):
+            async with asyncio.timeout(seconds):
                 return await ask(scheduler)
         except TimeoutError:
-            return StoreError(f"the store gave no answer in {PATIENCE_SECONDS:g} s")
+            return StoreError(f"the store gave no answer in {seconds:g} s")
         except StoreError as error:
             return error
 

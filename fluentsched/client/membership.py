@@ -9,6 +9,7 @@ from typing import NamedTuple
 from fluentsched.errors import StoreError
 from fluentsched.runtime.threads import Threads
 from fluentsched.stores import shards
+from fluentsched.stores.declarations import SHARD_NOTE
 from fluentsched.stores.store import Store
 
 
@@ -46,7 +47,8 @@ class Membership(NamedTuple):
         if found["name"] != self.name:
             raise Misplaced(
                 f"{location} is the shard {found['name']!r}, so it cannot be {self.name!r}; "
-                "check that no two URLs are swapped, or lead to one store"
+                "check that no two URLs are swapped, or lead to one store. If they did at its "
+                f"first use, set its note {SHARD_NOTE!r} to None"
             )
 
     def check_the_others(self) -> None:

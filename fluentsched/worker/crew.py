@@ -1,7 +1,7 @@
 """A worker for each shard, on one loop. One whose store is down joins when that is back."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import Future
 
 from fluentsched.client.membership import Misplaced
@@ -105,9 +105,11 @@ class Crew:
         self.started.set_exception(error)
 
 
-def failure_of(errors: Mapping[str, object]) -> StoreError:
-    """One error that names each shard that had one."""
-    return StoreError(
-        "; ".join(f"shard {name!r}: {error}" for name, error in sorted(errors.items())),
-        maybe_stored=any(getattr(error, "maybe_stored", False) for error in errors.values()),
-    )
+def failure_of(errors: Mapping[str, object], done: Collection[str] = ()) -> StoreError:
+    """One error that names each shard that had one, and those that did their part."""
+    causes = "; ".join(f"shard {name!r}: {error}" for name, error in sorted(errors.items()))
+    if done:
+        names = ", ".join(map(repr, done))
+        return StoreError(f"it was done in {names}, but not in {causes}", maybe_stored=True)
+    maybe_stored = any(getattr(error, "maybe_stored", False) for error in errors.values())
+    return StoreError(causes, maybe_stored=maybe_stored)

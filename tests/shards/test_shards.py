@@ -48,13 +48,22 @@ async def test_one_handler_and_one_declaration_serve_every_shard(urls, open_shar
 
 def test_of_depends_only_on_the_text_and_the_names():
     for shards in Shards(IN_MEMORY), Shards({name: f"{name}.db" for name in "cab"}):
-        names = {scheduler: name for name, scheduler in shards.items()}
-        assert "".join(names[shards.of(f"customer:{n}")] for n in range(12)) == "cacbcbabbcac"
+        for each in shards, shards.sync:
+            assert "".join(each.of(f"customer:{n}").shard for n in range(12)) == "cacbcbabbcac"
 
 
 async def test_a_timer_cannot_be_set_without_a_shard():
     with pytest.raises(ChainError, match=r"shards\[name\] or shards.of"):
         await Shards(IN_MEMORY).after("1s").call("bill")
+
+
+async def test_call_many_refuses_the_chain_of_another_shard(open_shards):
+    shards = open_shards(IN_MEMORY)
+    items = [(each.after("1day"), "bill", None) for each in (shards["a"], shards, shards["b"].sync)]
+    with pytest.raises(ChainError, match="item 2: its chain is for the shard 'b', not 'a'"):
+        await shards["a"].call_many(items)
+    assert await shards["a"].timers() == []
+    assert await shards["a"].call_many(items[:2]) == 2
 
 
 @pytest.mark.parametrize(
@@ -153,9 +162,11 @@ async def test_a_rate_holds_over_all_shards_or_for_a_value_in_its_own(rate_key, 
         assert len(runs) == 2 * started
 
 
-@pytest.mark.parametrize("limit", [{"concurrency": 2}, {"rate": "2/min"}])
-def test_a_limit_that_cannot_be_shared_is_refused(limit):
-    with pytest.raises(ChainError, match="of 2 cannot be shared among 3 shards"):
+@pytest.mark.parametrize(
+    ("limit", "cure"), [({"concurrency": 2}, "raise it"), ({"rate": "2/min"}, "a longer period")]
+)
+def test_a_limit_that_cannot_be_shared_is_refused(limit, cure):
+    with pytest.raises(ChainError, match=f"of 2 cannot be shared among 3 shards.*{cure}"):
         Shards(IN_MEMORY).handler(**limit)
 
 
@@ -260,8 +271,13 @@ async def test_a_shard_that_is_down_holds_up_no_other(postgres, databases, open_
         healths = await shards.health()
         assert isinstance(healths["a"], StoreError)
         assert isinstance(healths["b"], Health)
-        with pytest.raises(StoreError, match=r"^shard 'a': cannot use"):
+        with pytest.raises(
+            StoreError, match="done in 'b', but not in shard 'a': cannot use"
+        ) as told:
             await shards.set_calendar("shop")
+        assert told.value.maybe_stored
+        with pytest.raises(StoreError, match="shard 'a': its worker is not running"):
+            await shards.run_due()
         assert "shop" in await shards["b"].calendars()
         assert "shard 'a': could not start" in caplog.text
         postgres.execute(f"ALTER DATABASE {down} ALLOW_CONNECTIONS true")

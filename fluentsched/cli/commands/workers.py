@@ -43,7 +43,7 @@ def run(
         list[str] | None,
         typer.Argument(
             metavar="TARGET",
-            help="app.py, pkg.module:scheduler, a .toml or .noth job file, or a folder of those.",
+            help="app.py, pkg.module:scheduler or :shards, a .toml or .noth job file, or a folder.",
         ),
     ] = None,
     workers: Annotated[
