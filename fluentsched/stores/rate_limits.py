@@ -93,10 +93,6 @@ class _Bucket(NamedTuple):
     firsts: dict[Limiter, _Place]
     """The first of each line that holds any firing."""
 
-    @property
-    def spare(self) -> int:
-        return self.free - sum(self.called.values())
-
 
 _DUE = f"""
 SELECT id, handler, shared FROM fluentsched_limiters WHERE handler = :handler AND call_at <= :now
@@ -126,6 +122,9 @@ SELECT value, (SELECT count(*) {_IN_LINE} = 'waiting' AND {IS_FREE}),
        (SELECT -priority {_IN_LINE} = 'limited' {_IN_ORDER} LIMIT 1),
        (SELECT queued_at {_IN_LINE} = 'limited' {_IN_ORDER} LIMIT 1)
 FROM {{}} given"""
+_CALLED = f"""
+SELECT -priority, count(*) FROM fluentsched_firings f
+WHERE limiter {{}} AND state = 'waiting' AND {IS_FREE} GROUP BY priority"""
 
 _PLACES = "SELECT id, -priority, queued_at FROM fluentsched_firings WHERE id {}"
 
@@ -251,12 +250,12 @@ def _judge(
     ids = to_json([claim.id for claim, _ in pacing.applicants])
     rows = (yield from fetch(query, {"ids": ids})) if pacing.applicants else []
     places = defaultdict(lambda: (0, now), {id: (rank, at) for id, rank, at in rows})
-    for claim, limiter in sorted(pacing.applicants, key=lambda e: (places[e[0].id], e[0].id)):
+    for claim, limiter in pacing.applicants:
         entrants[limiter.bucket].append((claim, limiter))
     admitted, permits, holds = set[int](), [], []
     wanted = [each for each in limiters if each.bucket in entrants]
     for id, bucket in (yield from _buckets(sql, rates, wanted, now)).items():
-        if chosen := _choose(entrants[id], places, bucket):
+        if chosen := (yield from _choose(sql, entrants[id], places, bucket)):
             admitted |= chosen
             started = now + START_WITHIN
             permits.append((id, pacing.token, len(chosen), started, started + rates[id].period))
@@ -271,18 +270,24 @@ def _judge(
 
 
 def _choose(
-    entrants: list[tuple[Claim, Limiter]], places: Mapping[int, _Place], bucket: _Bucket
-) -> set[int]:
-    """Those who were called come first. Others get what is spare, unless a line is ahead."""
-    called = [claim.id for claim, limiter in entrants if claim.limiter == limiter.id]
-    del called[max(bucket.free, 0) :]
-    ahead = [
-        claim.id
+    sql: Sql, entrants: list[tuple[Claim, Limiter]], places: Mapping[int, _Place], bucket: _Bucket
+) -> Statements[set[int]]:
+    """Within a priority, those who were called come first, even if they have yet to arrive."""
+    lines = [each.id for each, count in bucket.called.items() if count]
+    query = _CALLED.format(sql.among("ids"))
+    awaited = (yield from fetch(query, {"ids": to_json(lines)})) if lines else []
+    ranked = [
+        (places[claim.id][0], is_new, places[claim.id], claim.id)
         for claim, limiter in entrants
-        if claim.limiter != limiter.id
-        and all(places[claim.id] < first for first in bucket.firsts.values())
+        if not (is_new := claim.limiter != limiter.id)
+        or all(places[claim.id] < first for first in bucket.firsts.values())
     ]
-    return {*called, *ahead[: max(bucket.spare - len(called), 0)]}
+    chosen = set[int]()
+    for rank, is_new, _, id in sorted(ranked):
+        kept = sum(count for theirs, count in awaited if (theirs, False) < (rank, is_new))
+        if len(chosen) + kept < bucket.free:
+            chosen.add(id)
+    return chosen
 
 
 def _buckets(

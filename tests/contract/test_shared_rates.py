@@ -58,6 +58,19 @@ async def test_a_priority_passes_another_handlers_line(both, worker, clock):
     assert worker.starts == [("a", 1), ("R", 61), ("b", 121), ("c", 181)]
 
 
+async def test_a_priority_takes_a_permit_that_is_kept_for_a_lower_one(worker, clock):
+    away, scheduler = await worker("bulk"), await worker("reset")
+    for second, (key, handler) in enumerate([("a", "reset"), ("b", "bulk"), ("c", "reset")], 1):
+        await set_all(scheduler.after(f"{second}s"), handler, key)
+    await set_all(scheduler.after("63s").priority(1), "reset", "R")
+    await clock.advance("10s")
+    await away.stop()
+    await clock.advance("60s")  # At 61 s, `b` is called, and has no worker to come with.
+    await worker("bulk")
+    await clock.advance("1h")
+    assert worker.starts == [("a", 1), ("R", 63), ("b", 123), ("c", 183)]
+
+
 async def test_each_value_of_a_rate_key_is_shared(worker, clock):
     scheduler = await worker("bulk", "reset", rate_key=itemgetter("account"))
     await set_all(scheduler.after("1s"), "bulk", "a", {"account": 1})
