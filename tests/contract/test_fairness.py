@@ -87,6 +87,25 @@ async def test_a_firing_that_waits_for_a_retry_holds_one_place(idle, clock):
     assert Counter(idle.started) == Counter("aabccd")
 
 
+@pytest.mark.parametrize("way_in", ["resumed", "set again"])
+async def test_so_does_one_that_joins_the_lane_while_it_waits(idle, clock, way_in):
+    scheduler = idle(backoff="1h")
+    idle.failing += ["a"]
+    daily = scheduler.now().every("1day").with_key("a")
+    await (daily.in_lane("tenant", 2) if way_in == "resumed" else daily).call("note", "a")
+    await drain(scheduler, clock, "1min")
+    if way_in == "resumed":
+        await scheduler.pause("a")
+        await scheduler.resume("a")
+    else:
+        await daily.in_lane("tenant", 2).call("note", "a")
+    await fill(scheduler.now().in_lane("tenant", 2), "bc")
+    await clock.advance("1min")
+    assert idle.started == list("abc")
+    await clock.advance("2h")
+    assert idle.started == list("abca")
+
+
 @pytest.mark.parametrize("limits", [{"concurrency": 4}, {"rate": "4/s"}])
 async def test_a_backlog_holds_up_another_lane_for_one_round(idle, clock, limits):
     scheduler = idle(**limits)

@@ -801,6 +801,10 @@ class Model(Undecided):
             ready = [each for each in rivals if self._is_ready(each)]
             if all(map(self._is_queued, ready)):
                 continue  # None is ready, or they are behind a request that is paused.
+            # In a wide lane, it may have been claimed while the rival's last run was under way.
+            older = self.firings[: self.firings.index(firing)]
+            if width > 1 and not any(each.has_rested or each in older for each in ready):
+                continue
             if not any(each.has_begun for each in rivals):
                 require(max(self._turn(each)[1] for each in ready) >= turn, f"{key} comes first")
 

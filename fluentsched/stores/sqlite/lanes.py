@@ -37,9 +37,9 @@ UPDATE fluentsched_firings SET state = 'in_lane' WHERE id IN (
 _LET_THROUGH = f"""
 UPDATE fluentsched_firings SET state = 'waiting', joined = :now WHERE id IN (
     SELECT first.id FROM {_FIRSTS} WHERE {_TAKEN} < first.width
-    AND NOT EXISTS (SELECT 1 FROM {_THROUGH} AND f.state <> 'running' AND {_IS_NEW})
+    AND NOT EXISTS (SELECT 1 FROM {_THROUGH} AND f.state <> 'running' AND {_IS_NEW} AND NOT f.begun)
 )
-RETURNING handler, iif(turn <= {HOLDS_LANE // 2}, lane, NULL)"""
+RETURNING handler, iif(begun OR turn <= {HOLDS_LANE // 2}, lane, NULL)"""
 
 _STIR_WIDE = f"""
 INSERT INTO fluentsched_stirs (lane) SELECT lane FROM (SELECT value AS lane FROM json_each(?)) s

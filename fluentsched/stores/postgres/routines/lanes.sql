@@ -59,7 +59,7 @@ BEGIN
     ) stirred (lane, count, is_ours);
 
     FOR step IN
-        SELECT name, first.turn, recalled, is_free, first_row.ctid AS first_row,
+        SELECT name, first.turn, first.begun, recalled, is_free, first_row.ctid AS first_row,
                CASE WHEN recalled = '{}' THEN '{}' ELSE ARRAY(
                    SELECT ctid FROM fluentsched_firings WHERE id = ANY (recalled)
                      AND (lane = name AND state = 'waiting' AND limiter IS NULL) IS TRUE
@@ -67,14 +67,14 @@ BEGIN
                ) END AS other_rows
         FROM unnest(lanes) name
         CROSS JOIN LATERAL (
-            SELECT id, turn, width FROM fluentsched_firings WHERE state = 'in_lane' AND lane = name
-            ORDER BY turn, id LIMIT 1
+            SELECT id, turn, width, begun FROM fluentsched_firings
+            WHERE state = 'in_lane' AND lane = name ORDER BY turn, id LIMIT 1
         ) first
         CROSS JOIN LATERAL (
             SELECT count(*) AS places,
                    coalesce(array_agg(id) FILTER (WHERE is_later AND NOT holds), '{}') AS later,
                    array_agg(id) FILTER (WHERE is_later AND holds) AS later_holders,
-                   bool_or(state <> 'running' AND NOT holds AND NOT is_later) AS is_blocked
+                   bool_or(state <> 'running' AND NOT holds AND begun = 0 AND NOT is_later) AS is_blocked
             FROM fluentsched_firings, LATERAL (
                 SELECT state = 'waiting' AND limiter IS NULL AND (turn, id) > (first.turn, first.id),
                        fluentsched_holds_lane(turn)
@@ -103,7 +103,8 @@ BEGIN
         others := others || step.other_rows;
         CONTINUE WHEN NOT step.is_free;
         firsts := firsts || step.first_row;
-        IF fluentsched_holds_lane(step.turn) THEN  -- It is in nobody's way, so the next may come too.
+        -- One that has begun is in nobody's way, so the next may come too.
+        IF step.begun <> 0 OR fluentsched_holds_lane(step.turn) THEN
             holding := holding || step.name;
         END IF;
     END LOOP;
