@@ -148,7 +148,7 @@ _RATES_IN_USE = "SELECT DISTINCT handler, most, period FROM fluentsched_limiters
 _CHANGE_RATE = (
     """
     UPDATE fluentsched_limiters
-    SET most = :most, period = :period,
+    SET most = :most, period = :period, shared = CASE WHEN :is_limited THEN shared END,
         call_at = CASE WHEN call_at < :now THEN call_at ELSE :now END
     WHERE handler = :handler""",
     """
@@ -204,8 +204,10 @@ def apply_rates(store: Store, rates: Mapping[str, Allowance], now: int) -> bool:
 
     def verb() -> Statements[None]:
         for handler in sorted(changed):
+            # A handler that has lost its rate draws on no shared bucket.
+            given = {"handler": handler, "now": now, "is_limited": rates[handler] != UNLIMITED}
+            given |= rates[handler]._asdict()
             for statement in _CHANGE_RATE:
-                given = rates[handler]._asdict() | {"handler": handler, "now": now}
                 yield from change(statement, given)
 
     if changed:
