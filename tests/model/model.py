@@ -11,7 +11,7 @@ the random part of a backoff never decides anything.
 from collections import Counter
 from copy import deepcopy
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from tests.model.possible import Undecided, require
@@ -186,10 +186,12 @@ class Firing:
     """What befell its timer during the run: `replaced`, `set by itself` or `unscheduled`."""
     ignores_pause: bool = False
     holds_lane: bool = False
+    is_restored: bool = False
+    """Whether it had begun before an import, so that it may hold its lane."""
     in_line: str | None = None
     """Whether it has joined a rate limit's line: `surely` or `maybe`."""
-    joined: str | None = None
-    """The bucket of that line. It may go on waiting there after a change of `rate_name`."""
+    joined: tuple = ()
+    """That line's buckets. It may go on waiting in one after a change of `rate_name`."""
 
     @property
     def rank(self):
@@ -222,6 +224,8 @@ class Model(Undecided):
     rates: dict = field(default_factory=dict)
     expectations: dict = field(default_factory=dict)
     starts: list = field(default_factory=list)
+    just_ended: list = field(default_factory=list)
+    """The keys of the runs that have ended since the last rest, in order."""
     fewest_skips: Counter = field(default_factory=Counter)
     most_skips: Counter = field(default_factory=Counter)
     """Bounds on each key's `skipped` entries in history."""
@@ -717,6 +721,7 @@ class Model(Undecided):
             self.last_handlers[key] = self.any_of(sorted({each.handler for each in self._of(key)}))
         begun = [each for each in self._live() if each.has_begun]
         for firing in begun:
+            firing.is_restored = True
             firing.holds_lane = all(
                 each.key == firing.key for each in begun if each.lane == firing.lane
             )
@@ -789,7 +794,7 @@ class Model(Undecided):
         taken = {each.key for each in lane if each.state == RUNNING}
         require(len(taken) < width, f"more than {width} runs of one lane overlap")
         own = [each for each in lane if each.key == firing.key]
-        if any(each.holds_lane or each.in_line for each in own):
+        if any(e.holds_lane or e.in_line or (e.is_restored and e.has_begun) for e in own):
             return  # The lane may be its timer's already.
         turn = min(self._turn(each)[0] for each in own)
         for key in sorted({each.key for each in lane} - {firing.key}):
@@ -802,8 +807,7 @@ class Model(Undecided):
             if all(map(self._is_queued, ready)):
                 continue  # None is ready, or they are behind a request that is paused.
             # In a wide lane, it may have been claimed while the rival's last run was under way.
-            older = self.firings[: self.firings.index(firing)]
-            if width > 1 and not any(each.has_rested or each in older for each in ready):
+            if width > 1 and key in takewhile(firing.key.__ne__, reversed(self.just_ended)):
                 continue
             if not any(each.has_begun for each in rivals):
                 require(max(self._turn(each)[1] for each in ready) >= turn, f"{key} comes first")
@@ -864,6 +868,7 @@ class Model(Undecided):
     def end(self, key, ending, after=WAIT):
         [firing], timer = self._of(key, RUNNING), self.timers.get(key)
         is_series, firing.ran_at = firing.purpose == SERIES, self.now
+        self.just_ended.append(key)
         self._stamp_one_shot(firing, "maybe")
         for each in self._of(key):
             each.has_rested = False
@@ -976,6 +981,7 @@ class Model(Undecided):
         self._pass_over()
         self._check_shown(timers, failures, skips)
         self._check_silent(silent)
+        self.just_ended.clear()
         for firing in self.firings:
             firing.has_rested = True
         if self.is_serving:
@@ -1051,8 +1057,11 @@ class Model(Undecided):
         is_plain = firing.purpose == SERIES and not firing.has_begun
         is_sure = is_alone and is_plain and self._is_at_limit(firing, surely=True)
         self._widen(firing)
-        if not firing.in_line or self._is_spent(firing, self._bucket(firing.handler)):
-            firing.joined = self._bucket(firing.handler)
+        bucket = self._bucket(firing.handler)
+        if not firing.in_line:
+            firing.joined = (bucket,)
+        elif bucket not in firing.joined and self._is_spent(firing, bucket):
+            firing.joined += (bucket,)
         firing.in_line = "surely" if is_sure else firing.in_line or "maybe"
 
     def _doubt_line(self, firing):
@@ -1241,7 +1250,7 @@ class Model(Undecided):
 
     def _is_at_limit(self, firing, surely=False, at=None):
         buckets = {self._bucket(firing.handler)}
-        buckets |= {firing.joined} if firing.in_line and not surely else set()
+        buckets |= {*firing.joined} if firing.in_line and not surely else set()
         return any(self._is_spent(firing, each, surely, at) for each in buckets)
 
     def _is_spent(self, firing, bucket, surely=False, at=None):
