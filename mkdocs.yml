@@ -81,6 +81,7 @@ nav:
       - shards.md
       - promises.md
       - performance.md
+      - benchmarks.md
       - changelog.md
   - Contributing:
       - architecture.md

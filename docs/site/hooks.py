@@ -1,8 +1,8 @@
 """Makes links that work in the repository work on the site too.
 
-The README becomes the home page, and the changelog a page. Each other file or folder outside docs/
-that a page links to becomes a page that shows it. In the reference, each table of names is followed
-by their signatures and docstrings.
+The README becomes the home page, and the changelog and the benchmarks' README pages. Each other
+file or folder outside docs/ that a page links to becomes a page that shows it. In the reference,
+each table of names is followed by their signatures and docstrings.
 """
 
 import json
@@ -14,7 +14,11 @@ from mkdocs.structure.files import File, InclusionLevel
 
 ROOT = Path(__file__).resolve().parents[2]
 DOCS = ROOT / "docs"
-PAGES_OUTSIDE = {ROOT / "README.md": "index.md", ROOT / "CHANGELOG.md": "changelog.md"}
+PAGES_OUTSIDE = {
+    ROOT / "README.md": "index.md",
+    ROOT / "CHANGELOG.md": "changelog.md",
+    ROOT / "benchmarks/README.md": "benchmarks.md",
+}
 LINK = re.compile(r"(?<=\]\()(?!\w+:)[^)#\s]+")
 SHOWN = {".py", ".toml", ".peg", ".html", ".ini", ".ipynb"}
 NAME = re.compile(r"^\| \[`([\w.]+)`\]", re.M)
