@@ -17,18 +17,16 @@ def worker(open_scheduler, url, clock):
     async def send(run):
         worker.starts.append((run.key, (clock.now() - began).total_seconds()))
 
-    async def worker(*names, rate="1/min", rate_name="mail", free=None, **options):
+    async def worker(*names, rate="1/min", rate_name="mail", **options):
         scheduler = open_scheduler(url, clock=clock)
         scheduler.expect_handler("bulk")
         scheduler.expect_handler("reset")
-        if free:
-            scheduler.handler(free)(send)
         for name in names:
             scheduler.handler(name, rate=rate, rate_name=rate_name, **options)(send)
         await scheduler.start()
         return scheduler
 
-    worker.starts = []
+    worker.starts, worker.send = [], send
     return worker
 
 
@@ -116,13 +114,18 @@ async def test_a_changed_rate_applies_at_once(worker, clock, rate_name):
     assert dict(worker.starts) == {"a": 1, "b": 10, "R": 10, "S": 10}
 
 
-async def test_a_handler_that_loses_its_rate_leaves_the_shared_allowance(worker, clock):
+async def test_a_handler_that_loses_its_rate_leaves_the_shared_allowance(
+    worker, clock, open_scheduler, url
+):
     old = await worker("bulk", "reset", rate="1/day")
     await set_all(old.after("1s"), "bulk", "ab")
     await set_all(old.after("2s"), "reset", "RS")
     await clock.advance("10s")
     await old.stop()
-    await worker("bulk", rate="1/h", free="reset")
+    new = open_scheduler(url, clock=clock, concurrency=1)  # Its turns move one line at a time.
+    new.handler("bulk", rate="1/h", rate_name="mail")(worker.send)
+    new.handler("reset")(worker.send)
+    await new.start()
     await clock.advance("2days")
     assert dict(worker.starts) == {"a": 1, "R": 10, "S": 10, "b": 3_601}
 
