@@ -1,5 +1,7 @@
+import os
 import re
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -32,11 +34,11 @@ def chromium(tmp_path_factory):
         "--remote-debugging-port=0",
         "about:blank",
     ]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0) as process:
         address = next(found[0] for row in process.stderr if (found := re.search(r"ws://\S+", row)))
         process.stderr.close()
         yield address
-        process.terminate()
+        os.killpg(process.pid, signal.SIGTERM)  # Debian's command is a script that forks it.
 
 
 @pytest.fixture
