@@ -11,8 +11,9 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
-from fluentsched.client.calendars import find, find_all, follow
+from fluentsched.client.calendars import find, follow
 from fluentsched.client.store_client import StoreClient
 from fluentsched.codec.calendars import UNNAMED, Resolved, label
 from fluentsched.codec.checks import storable
@@ -29,6 +30,28 @@ from fluentsched.worker.firings import Admission, Firing, put_off, relocated
 from fluentsched.worker.outage import Outage
 
 _READ_IN_A_ROUND = 16
+
+
+class Rules(NamedTuple):
+    """What the store said of the calendars and zone data that bear on one turn's claims."""
+
+    names: dict[int, str | None]
+    """For each claim that rules bear on, its calendar's."""
+    calendars: dict[str, Resolved]
+    unknown: dict[str, str]
+    """Why each other calendar cannot be used."""
+    outdated: set[str]
+
+    def admit(self, claim: Claim, now: int) -> Admission:
+        if (name := self.names[claim.id]) and (reason := self.unknown.get(name)):
+            log.error("timer %r is put off; %s", claim.key, reason)
+            return Admission(claim, settlement=put_off(claim, now, reason))
+        calendar = self.calendars[name] if name else UNNAMED
+        if claim.rules in self.outdated and not (claim.begun or claim.is_failure):
+            with suppress(Exception):  # The run meets the same damage, and records it.
+                position = moved(claim, calendar, now)
+                return Admission(claim, settlement=relocated(claim, now, position))
+        return _read_ahead(claim, calendar, now)
 
 
 class Follower:
@@ -50,43 +73,30 @@ class Follower:
                 if self._outdated(named):
                     self.chore.request()
 
-    def admit(self, claims: list[Claim]) -> dict[int, Admission]:
-        """Read ahead each claim that repeats, or that rules bear on. This blocks."""
-        now = self._client.now()
+    def rules_for(self, claims: list[Claim]) -> Rules:
+        """Ask the store all that admitting these claims takes. This blocks."""
         ruled = [claim for claim in claims if _may_have_rules(claim)]
-        admissions = {
-            claim.id: _read_ahead(claim, UNNAMED, now)
-            for claim in claims
-            if claim.repeats and not _may_have_rules(claim)
-        }
-        if ruled:
-            names = list(map(_calendar_of, ruled))
-            calendars = find_all(self._client.store, filter(None, names))
-            outdated = set(self._outdated({claim.rules or "" for claim in ruled}, calendars))
-            for claim, name in zip(ruled, names, strict=True):
-                calendar = calendars.get(name) if name else UNNAMED
-                admissions[claim.id] = self._admission(claim, name, calendar, outdated, now)
-        return admissions
+        names = {claim.id: _calendar_of(claim) for claim in ruled}
+        calendars, unknown = dict[str, Resolved](), {}
+        for name in filter(None, set(names.values())):
+            try:
+                calendars[name] = find(self._client.store, name)
+            except (TypeError, ValueError) as error:
+                unknown[name] = storable(f"it waits for a worker that has its calendar: {error}")
+        stamps = {claim.rules or "" for claim in ruled}
+        outdated = self._outdated(stamps, calendars) if ruled else []
+        return Rules(names, calendars, unknown, set(outdated))
 
-    def _admission(
-        self,
-        claim: Claim,
-        name: str | None,
-        calendar: Resolved | None,
-        outdated: set[str],
-        now: int,
-    ) -> Admission:
-        try:
-            calendar = calendar or find(self._client.store, name)
-        except (TypeError, ValueError) as error:
-            reason = storable(f"it waits for a worker that has its calendar: {error}")
-            log.error("timer %r is put off; %s", claim.key, reason)
-            return Admission(claim, settlement=put_off(claim, now, reason))
-        if claim.rules in outdated and not (claim.begun or claim.is_failure):
-            with suppress(Exception):  # The run meets the same damage, and records it.
-                position = moved(claim, calendar, now)
-                return Admission(claim, settlement=relocated(claim, now, position))
-        return _read_ahead(claim, calendar, now)
+    def admit(self, claims: list[Claim], rules: Rules) -> dict[int, Admission]:
+        """Read ahead each claim that repeats, or that rules bear on. It takes no connection."""
+        now, ruled = self._client.now(), rules.names
+        return {
+            claim.id: rules.admit(claim, now)
+            if claim.id in ruled
+            else _read_ahead(claim, UNNAMED, now)
+            for claim in claims
+            if claim.repeats or claim.id in ruled
+        }
 
     def _round(self) -> None:
         follow(self._client, partial(self._outdated, announces=True), self.chore.closed)
@@ -159,12 +169,6 @@ class Labels:
             self._known.pop(key, None)
             self._known[key] = found
         return found
-
-
-def needs_store(claims: list[Claim]) -> bool:
-    """Whether admitting them may ask the store, about a calendar or another worker's zone data."""
-    stamps = map(read_stamp, {claim.rules or "" for claim in claims if _may_have_rules(claim)})
-    return any(stamp is None or stamp != stamp_of(stamp.zone, UNNAMED) for stamp in stamps)
 
 
 def _read_ahead(claim: Claim, calendar: Resolved, now: int) -> Admission:

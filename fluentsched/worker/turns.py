@@ -14,7 +14,7 @@ from fluentsched.runtime.threads import Reply, Threads, call_on
 from fluentsched.stores import workers
 from fluentsched.stores.rows import Claim, Exchange, Exchanged, Settlement, Want, standing_of
 from fluentsched.stores.store import PATIENCE, Rejected
-from fluentsched.worker.calendars import Follower, needs_store
+from fluentsched.worker.calendars import Follower, Rules
 from fluentsched.worker.due_times import DueTimes, Surveys
 from fluentsched.worker.firings import Admission, handed_back
 from fluentsched.worker.outage import Outage
@@ -64,7 +64,7 @@ class Turns:
         self._slots = Slots(concurrency)
         self._overlaps = client.store.is_remote and concurrency >= 2 * _WORTH_OVERLAPPING
         self._most_claimed = -(-concurrency // 2) if self._overlaps else concurrency
-        self._unstarted: Exchanged | None = None
+        self._unstarted: tuple[Exchanged, Rules] | None = None
         """Claims of a backlog, whose runs start as soon as the next turn is on its way."""
         self._thread = Threads("exchange", most=1)
         self._unsettled = Unsettled()
@@ -120,7 +120,7 @@ class Turns:
         """After `work`, on a thread that may block: hand over what has finished since."""
         if unstarted := self._unstarted:
             self._unstarted, self.stop_by = None, self.stop_by or time.monotonic()
-            self._start(unstarted, {})
+            self._start(unstarted[0], {})
         self._collect()
         deadline = time.monotonic() + PATIENCE
         while self._unsettled.waiting and time.monotonic() < deadline:
@@ -155,8 +155,8 @@ class Turns:
             self.runner.cancel(answer.cancelled)
         self._slots.note_turn(wants)
         self._slots.take(answer.claims)
-        if admissions is None:
-            self._unstarted = answer
+        if isinstance(admissions, Rules):
+            self._unstarted = answer, admissions
         else:
             self._start(answer, admissions | self._pacer.lapsed())
             await asyncio.sleep(0)  # Quick handlers end here, and are settled together.
@@ -176,13 +176,13 @@ class Turns:
         waiting = [self._unstarted] if self._unstarted else []
 
         def start(admissions: dict[int, Admission]) -> None:
-            if answer := self._unstarted:
+            if unstarted := self._unstarted:
                 self._unstarted = None
-                self._start(answer, admissions)
+                self._start(unstarted[0], admissions)
 
         def admit() -> None:
-            for answer in waiting:
-                call_on(self._loop, start, self._follower.admit(answer.claims))
+            for answer, rules in waiting:
+                call_on(self._loop, start, self._follower.admit(answer.claims, rules))
             waiting.clear()
 
         return admit
@@ -198,7 +198,7 @@ class Turns:
 
     async def _exchange(
         self, wants: list[Want], handlers: list[str]
-    ) -> tuple[Exchanged, dict[int, Admission] | None]:
+    ) -> tuple[Exchanged, dict[int, Admission] | Rules]:
         turn = self._offer(list(self._unsettled.waiting), wants, handlers)
         if self._unstarted:
             turn = turn._replace(meanwhile=self._admit_unstarted())
@@ -218,24 +218,24 @@ class Turns:
             self._next_poll = min(self._next_poll, time.monotonic() + RETRY_SECONDS)
         return answer, admissions
 
-    def _exchange_and_admit(self, turn: Exchange) -> tuple[Exchanged, dict[int, Admission] | None]:
-        """Return no admissions for claims that can be admitted while the server takes the next."""
+    def _exchange_and_admit(self, turn: Exchange) -> tuple[Exchanged, dict[int, Admission] | Rules]:
+        """Claims that can be admitted while the server takes the next turn get only their rules."""
         try:
             answer = self._trade(turn)
         finally:
             if turn.meanwhile:
                 turn.meanwhile()
         self._follower.look_over(turn.settlements)
-        if (
-            self._overlaps
-            and len(answer.claims) >= _WORTH_OVERLAPPING
-            and any(outlook.has_due for outlook in answer.outlooks)
-            and not self._pacer.is_needed(turn.wants)
-            and not needs_store(answer.claims)  # The next turn will be holding our connection.
-        ):
-            return answer, None
         try:
-            admissions = self._follower.admit(answer.claims)
+            rules = self._follower.rules_for(answer.claims)
+            if (
+                self._overlaps
+                and len(answer.claims) >= _WORTH_OVERLAPPING
+                and any(outlook.has_due for outlook in answer.outlooks)
+                and not self._pacer.is_needed(turn.wants)
+            ):
+                return answer, rules
+            admissions = self._follower.admit(answer.claims, rules)
             return self._pacer.pace(turn, answer, admissions), admissions
         except StoreError as error:
             raise StoreError(str(error), maybe_stored=True) from error  # The claims are void.

@@ -71,8 +71,8 @@ async def test_a_run_stands_for_firings_since_its_claim(scheduler, clock, runs, 
     await scheduler.every("1min").with_key("k").call("note")
     admit = Follower.admit
 
-    def admit_slowly(follower, claims):
-        admissions = admit(follower, claims)
+    def admit_slowly(follower, claims, rules):
+        admissions = admit(follower, claims, rules)
         if claims and not runs:
             monkeypatch.setattr(clock, "instant", clock.instant + 90_000_000)
         return admissions

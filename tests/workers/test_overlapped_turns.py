@@ -77,9 +77,9 @@ async def test_slow_runs_still_fill_every_slot(open_scheduler, postgres_url):
     await drained(scheduler)
 
 
-@pytest.mark.parametrize(("calendar", "overlaps"), [(None, True), ("shop", False)])
+@pytest.mark.parametrize("calendar", [None, "shop"])
 async def test_a_turn_never_needs_a_second_connection(
-    open_scheduler, postgres_url, clock, monkeypatch, calendar, overlaps
+    open_scheduler, postgres_url, clock, monkeypatch, calendar
 ):
     """A shard's quota has none to spare, and a pooler may have none until the turn is over."""
     scheduler, ran = open_scheduler(postgres_url, concurrency=120, clock=clock), []
@@ -104,4 +104,4 @@ async def test_a_turn_never_needs_a_second_connection(
     acted = on_overlap(monkeypatch, scheduler, lambda: None)
     await scheduler.start()
     await clock.advance("1day")
-    assert (sorted(ran), needs, bool(acted)) == (list(range(200)), {1}, overlaps)
+    assert (sorted(ran), needs, bool(acted)) == (list(range(200)), {1}, True)
