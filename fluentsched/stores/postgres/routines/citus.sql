@@ -19,11 +19,13 @@ BEGIN
         EXECUTE format('ALTER FUNCTION %s RESET plan_cache_mode', routine);
     END LOOP;
 
-    -- Statements call this one on the node, where it reads a table that is on the same node.
-    EXECUTE format(
-        'ALTER FUNCTION fluentsched_is_free SET search_path = %s '
-        'SET citus.allow_nested_distributed_execution = on', home
-    );
+    -- Statements call these on the node, where they read a table that is on the same node.
+    FOREACH routine IN ARRAY '{fluentsched_is_free, fluentsched_priorities}'::regproc[] LOOP
+        EXECUTE format(
+            'ALTER FUNCTION %s SET search_path = %s '
+            'SET citus.allow_nested_distributed_execution = on', routine, home
+        );
+    END LOOP;
 
     -- A move waits only for those who have written. One who has just locked rows would go on at the
     -- new node without those locks, and with ctids that are other rows' there.

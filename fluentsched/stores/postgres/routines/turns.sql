@@ -120,21 +120,31 @@ BEGIN
     );
 END $$;
 
+-- `priorities` are those that are left to search, or null at first.
 -- `resume` is a place in the queue of priority 0, as {queued_at, id}, or null.
 CREATE TYPE fluentsched_room AS (
-    name text, room integer, takes_heavy boolean, takes_followers boolean, is_ranked boolean,
-    level integer, resume bigint[]
+    name text, room integer, takes_heavy boolean, takes_followers boolean, priorities integer[],
+    resume bigint[]
 );
 
--- The next priority down among a handler's waiting firings. It takes 0 to be one of them.
-CREATE FUNCTION fluentsched_next_priority(name text, below integer) RETURNS integer
-LANGUAGE plpgsql AS $$
+-- 0 and the priorities of a handler's due firings, highest first, in its caller's snapshot.
+CREATE FUNCTION fluentsched_priorities(name text, now bigint) RETURNS integer[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    levels integer[] := '{0}';
+    level integer := -1 << 30;
+    is_due boolean;
 BEGIN
-    RETURN greatest(CASE WHEN below > 0 THEN 0 END, (
-        SELECT priority FROM fluentsched_firings
-        WHERE state = 'waiting' AND priority + 0 <> 0 AND handler = name AND priority < below
-        ORDER BY priority DESC LIMIT 1
-    ));
+    LOOP
+        SELECT priority, queued_at <= now INTO level, is_due FROM fluentsched_firings
+        WHERE state = 'waiting' AND priority + 0 <> 0 AND handler = name AND priority > level
+        ORDER BY priority, queued_at LIMIT 1;
+        EXIT WHEN NOT FOUND;
+        IF is_due THEN
+            levels := levels || level;
+        END IF;
+    END LOOP;
+    RETURN ARRAY(SELECT unnest(levels) ORDER BY 1 DESC);
 END $$;
 
 -- For each want that does not resume: [queued_at, id, effort] of the search for its first firing.
@@ -184,7 +194,15 @@ BEGIN
     WHILE wants IS NOT NULL LOOP
         unfilled := NULL;
         FOR catch IN
-            SELECT w, locked.* FROM unnest(wants) w, LATERAL (
+            -- The statement that locks also finds the priorities. If an earlier one did, a call
+            -- that commits in between would have its low priority claimed before its high one.
+            SELECT w, levels, locked.* FROM unnest(wants) w, LATERAL (
+                SELECT coalesce(priorities, CASE WHEN (
+                    SELECT true FROM fluentsched_firings
+                    WHERE state = 'waiting' AND priority <> 0 AND handler = name AND queued_at <= now
+                    ORDER BY queued_at, id LIMIT 1
+                ) THEN fluentsched_priorities(name, now) ELSE '{0}' END) OFFSET 0
+            ) searched (levels), LATERAL (
                 SELECT coalesce(array_agg(ctid), '{}') AS found, array_agg(weight) AS weights,
                        max(ARRAY[queued_at, id + 1]) AS ending,
                        bool_or(alone = 0 AND purpose NOT IN ('batch', 'hook')) AS has_shared,
@@ -194,7 +212,7 @@ BEGIN
                     SELECT * FROM (
                         SELECT ctid, queued_at, id, weight, alone, purpose, lane, width
                         FROM fluentsched_firings
-                        WHERE level = 0 AND state = 'waiting' AND priority = 0 AND handler = name
+                        WHERE levels[1] = 0 AND state = 'waiting' AND priority = 0 AND handler = name
                           AND queued_at <= now AND (queued_at, id) >= (
                               coalesce(resume[1], (floors->name->>0)::bigint, -1::bigint << 62),
                               coalesce(resume[2], (floors->name->>1)::bigint, 0)
@@ -207,8 +225,8 @@ BEGIN
                     SELECT * FROM (
                         SELECT ctid, queued_at, id, weight, alone, purpose, lane, width
                         FROM fluentsched_firings
-                        WHERE level <> 0 AND state = 'waiting' AND priority + 0 <> 0
-                          AND handler = name AND priority = level AND queued_at <= now
+                        WHERE levels[1] <> 0 AND state = 'waiting' AND priority + 0 <> 0
+                          AND handler = name AND priority = levels[1] AND queued_at <= now
                           AND deaths < 2 AND coalesce(worker, worker_id) = worker_id
                           AND (alone = 1 OR fluentsched_is_free(key, purpose))
                         ORDER BY queued_at, id LIMIT room FOR UPDATE SKIP LOCKED
@@ -229,10 +247,10 @@ BEGIN
                 WHERE so_far = 0 OR want.takes_heavy AND so_far - weight < allowance;
                 is_cut := cardinality(catch.found) < cardinality(catch.weights);
             END IF;
-            IF want.level = 0 AND cardinality(catch.found) = want.room THEN
+            IF catch.levels[1] = 0 AND cardinality(catch.found) = want.room THEN
                 want.resume := catch.ending;
                 filled := filled || want;
-            ELSIF want.level = 0 AND want.resume[1] IS NOT NULL THEN
+            ELSIF catch.levels[1] = 0 AND want.resume[1] IS NOT NULL THEN
                 want.resume := NULL;
                 unfilled := unfilled || want;
                 CONTINUE;
@@ -245,17 +263,15 @@ BEGIN
                 AND cardinality(catch.found) < want.room
             THEN
                 catch.found := catch.found || fluentsched_followers(
-                    ARRAY(SELECT DISTINCT unnest(catch.wide_lanes)), want.name, want.level,
+                    ARRAY(SELECT DISTINCT unnest(catch.wide_lanes)), want.name, catch.levels[1],
                     want.room - cardinality(catch.found), now
                 );
             END IF;
             picks := picks || catch.found;
             want.room := want.room - cardinality(catch.found);
-            IF want.is_ranked AND want.room > 0 AND NOT is_cut THEN
-                want.level := fluentsched_next_priority(want.name, want.level);
-                IF want.level IS NOT NULL THEN
-                    unfilled := unfilled || want;
-                END IF;
+            want.priorities := catch.levels[2:];
+            IF want.priorities <> '{}' AND want.room > 0 AND NOT is_cut THEN
+                unfilled := unfilled || want;
             END IF;
         END LOOP;
         wants := unfilled;
@@ -358,11 +374,6 @@ BEGIN
     FOR want IN
         SELECT w->>0 AS name, (w->1)::int AS room, (w->>2)::int AS most, w->3 = 'true' AS takes_heavy,
                w->4 = 'true' AS takes_followers,
-               (
-                   SELECT true FROM fluentsched_firings
-                   WHERE state = 'waiting' AND priority <> 0 AND handler = w->>0 AND queued_at <= now
-                   ORDER BY queued_at, id LIMIT 1
-               ) IS NOT NULL AS is_ranked,
                (SELECT min(at) FROM fluentsched_nudges WHERE handler = w->>0) <= now AS is_nudged,
                (SELECT true FROM fluentsched_firings WHERE handler = w->>0 AND deaths >= 2 LIMIT 1)
                    AS has_suspect
@@ -400,8 +411,7 @@ BEGIN
         END IF;
         CONTINUE WHEN room = 0;
         wants := wants || ROW(
-            name, room, want.takes_heavy, want.takes_followers, want.is_ranked,
-            CASE WHEN want.is_ranked THEN fluentsched_next_priority(name, 1 << 30) ELSE 0 END,
+            name, room, want.takes_heavy, want.takes_followers, NULL,
             ARRAY[(resumes->name->>0)::bigint, (resumes->name->>1)::bigint]
         )::fluentsched_room;
     END LOOP;
