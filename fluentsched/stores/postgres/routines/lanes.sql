@@ -133,14 +133,19 @@ BEGIN
     END IF;
 END $$;
 
--- Shares spare room among lanes, and locks the firings that get it. The caller has locked the one
--- that each lane has in the queue, so nobody else can move these lanes.
+-- Shares spare room among the lanes that have more due, and locks the firings that get it. The caller
+-- has locked the one that each lane has in the queue, so nobody else can move these lanes.
 CREATE FUNCTION fluentsched_followers(
     lanes text[], served text, level integer, room integer, now bigint
 ) RETURNS tid[] LANGUAGE plpgsql AS $$
 BEGIN
     RETURN ARRAY(
-        SELECT line.ctid FROM unnest(lanes) name
+        SELECT line.ctid FROM (
+            SELECT name, count(*) OVER () AS sharers FROM unnest(lanes) name WHERE (
+                SELECT ready_at FROM fluentsched_firings WHERE state = 'in_lane' AND lane = name
+                ORDER BY turn, id LIMIT 1
+            ) <= now
+        ) sharing
         CROSS JOIN LATERAL (
             SELECT count(*) FROM fluentsched_firings WHERE lane = name AND state <> 'in_lane'
         ) through (places)
@@ -149,7 +154,7 @@ BEGIN
             FROM (
                 SELECT ctid, width, row_number() OVER (ORDER BY turn, id ROWS UNBOUNDED PRECEDING) AS nth
                 FROM fluentsched_firings WHERE state = 'in_lane' AND lane = name ORDER BY turn, id
-                LIMIT (room + cardinality(lanes) - 1) / cardinality(lanes)
+                LIMIT (room + sharers - 1) / sharers
             ) held
             LEFT JOIN LATERAL (
                 SELECT ctid FROM fluentsched_firings

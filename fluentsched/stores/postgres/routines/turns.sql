@@ -175,7 +175,7 @@ BEGIN
 END $$;
 
 -- Locks due firings for all the wants at once, since starting a statement costs more than a few rows.
--- A want that is filled gets a place to resume from. One that is not looks again from its floor, and
+-- A want that the queue fills gets a place to resume from. Any other looks again from its floor, and
 -- then takes from the lanes that it has met, and from the next priority down.
 CREATE FUNCTION fluentsched_pick(
     wants fluentsched_room[], floors jsonb, allowance bigint, worker_id text, now bigint,
@@ -249,7 +249,6 @@ BEGIN
             END IF;
             IF catch.levels[1] = 0 AND cardinality(catch.found) = want.room THEN
                 want.resume := catch.ending;
-                filled := filled || want;
             ELSIF catch.levels[1] = 0 AND want.resume[1] IS NOT NULL THEN
                 want.resume := NULL;
                 unfilled := unfilled || want;
@@ -270,7 +269,9 @@ BEGIN
             picks := picks || catch.found;
             want.room := want.room - cardinality(catch.found);
             want.priorities := catch.levels[2:];
-            IF want.priorities <> '{}' AND want.room > 0 AND NOT is_cut THEN
+            IF want.room = 0 THEN
+                filled := filled || want;
+            ELSIF want.priorities <> '{}' AND NOT is_cut THEN
                 unfilled := unfilled || want;
             END IF;
         END LOOP;
