@@ -12,7 +12,10 @@ from fluentsched.runtime.clock import SECOND
 from fluentsched.stores.rows import Outlook
 
 Places = dict[str, list[int]]
-"""For each handler, a `queued_at` and an `id`. A floor also has the effort of finding it."""
+"""For each handler, a `queued_at` and an `id`. A floor also has the effort of finding it.
+
+A resume is only handed back to the next turn, and may hold nulls.
+"""
 
 _RESUME_SECONDS = 0.25
 

@@ -194,8 +194,8 @@ BEGIN
     WHILE wants IS NOT NULL LOOP
         unfilled := NULL;
         FOR catch IN
-            -- The statement that locks also finds the priorities. If an earlier one did, a call
-            -- that commits in between would have its low priority claimed before its high one.
+            -- The first search finds the priorities in its own snapshot, so it takes the highest.
+            -- Later ones only go down: a higher firing that commits meanwhile waits for a turn.
             SELECT w, levels, locked.* FROM unnest(wants) w, LATERAL (
                 SELECT coalesce(priorities, CASE WHEN (
                     SELECT true FROM fluentsched_firings
