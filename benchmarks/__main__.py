@@ -2,7 +2,7 @@
 
 It needs PostgreSQL's programs, and starts its own server. For a quick look without one:
 --store sqlite --workload monthly run call --rounds 1. The system `floor` is the bare loop.
-benchmarks/README.md has the method, and docs/performance.md the other benchmarks.
+benchmarks/README.md has the method, and the other benchmarks.
 """
 
 import sys
