@@ -100,7 +100,8 @@ class Tenants:
                 calls[call].append(PRIORITIES[int(place)])
         for call, priorities in calls.items():
             if any(first < second for first, second in pairwise(priorities)):
-                yield f"{call}: its priorities ran as {priorities}"
+                story = [run for run in runs if run.key.startswith(f"{call}-")]
+                yield f"{call}: its priorities ran as {priorities}; recorded as {story}"
 
     async def _set(self, kind, fault, timers):
         async def call():
