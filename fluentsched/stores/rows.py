@@ -426,6 +426,9 @@ class Exchange(NamedTuple):
     allowance: int
     """Once the heavy firings that it has claimed weigh this much, it claims no more of them."""
     meanwhile: Meanwhile = None
+    ended: dict[str, str] | None = None
+    """The token, by id, of each claim whose run is over and whose row another transaction has
+    locked. If it still stands, it keeps its key and its lane, but not its handler's room."""
 
     @property
     def most_lines(self) -> int:

@@ -1,6 +1,5 @@
 """What workers do to a store: turns, leases, and taking back the claims of the dead."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
@@ -73,10 +72,8 @@ def exchange(store: Store, turn: Exchange, steered: set[int]) -> Exchanged:
         locked = store.perform("worker", partial(settle, store.sql, others, now))
     except Contended:
         locked = [each.claim.id for each in others]
-    # Those runs are over. They keep their key and their lane, but not their handler's room.
-    over = Counter(each.claim.handler for each in others if each.claim.id in locked)
-    wants = [w._replace(limit=w.limit + over[w.handler]) if w.limit else w for w in turn.wants]
-    answer = store.exchange(turn._replace(settlements=plain, wants=wants))
+    ended = {str(each.claim.id): each.claim.token for each in others if each.claim.id in locked}
+    answer = store.exchange(turn._replace(settlements=plain, ended=ended))
     has_more = answer.has_more or bool(answer.deferred)
     return answer._replace(deferred=locked + answer.deferred, has_more=has_more)
 
@@ -131,15 +128,16 @@ def revoked(token: str) -> str:
     return REVOKED + token.removeprefix(REVOKED)
 
 
-def reap(sql: Sql, now: int, real_now: int) -> Statements[int]:
+def reap(sql: Sql, now: Callable[[], int], real_now: int) -> Statements[int]:
     """Drop workers whose lease has run out, record their runs as lost, and count those."""
     expired = f"SELECT id FROM fluentsched_workers WHERE expires <= :now {sql.lock_free}"
     drop = f"DELETE FROM fluentsched_workers WHERE id IN ({expired})"
     yield from change(drop, {"now": real_now})
-    yield from _abandon_starts(sql, now)
+    yield from _abandon_starts(sql, now())
     if not (orphans := [ClaimRef(*row) for row in (yield from fetch(_ORPHANS, {}))]):
         return 0
-    locked = yield from end_claims(sql, [(claim, Key.lose) for claim in orphans], now)
+    # The time is read only now, since this worker may have been frozen and these runs be its own.
+    locked = yield from end_claims(sql, [(claim, Key.lose) for claim in orphans], now())
     yield from announce()
     return len(orphans) - len(locked)
 

@@ -105,7 +105,7 @@ def answer(requests: list[ReviewRequest]) -> None:
 def reap(client: StoreClient) -> None:
     """Free the runs of dead workers."""
     store = client.store
-    if lost := store.perform("worker", partial(workers.reap, store.sql, client.now(), store.now())):
+    if lost := store.perform("worker", partial(workers.reap, store.sql, client.now, store.now())):
         what = "run lost its" if lost == 1 else "runs lost their"
         log.warning("%d %s worker and will run again", lost, what)
         client.announce(None)

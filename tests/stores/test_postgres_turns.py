@@ -4,14 +4,23 @@ import asyncio
 from collections import Counter
 from functools import partial
 
+import psycopg
 import pytest
 
-from fluentsched.stores.rows import Exchange, Heartbeat, Want
+from fluentsched.stores import workers
+from fluentsched.stores.rows import Exchange, Heartbeat, Settlement, Want
+from fluentsched.worker import chores
 
 
 @pytest.fixture
 def url(postgres_url):
     return postgres_url
+
+
+@pytest.fixture
+def scheduler(open_scheduler, url, clock):
+    """It is not started, so the only turns are those that a test takes."""
+    return open_scheduler(url, clock=clock)
 
 
 def turn_of(scheduler, handler, room):
@@ -45,3 +54,23 @@ async def test_a_lanes_backlog_fills_a_turn_beside_a_lane_that_has_no_more_due(s
     answer = turn_of(scheduler, "send", 20)()
     assert Counter(claim.lane for claim in answer.claims) == {"small": 1, "large": 19}
     assert [outlook.has_due for outlook in answer.outlooks] == [True]
+
+
+async def test_a_claim_that_was_taken_over_makes_no_room_in_its_handlers_limit(scheduler, url):
+    store, now = scheduler._client.store, scheduler._client.now()
+    await scheduler.now().with_key("taken").call("single")
+
+    def take(worker, settlements=()):
+        store.heartbeat(Heartbeat(worker, 10**8, "[]", "{}"))
+        turn = Exchange(worker, worker, now, [], list(settlements), [Want("single", 1, 1)], True, 0)
+        return workers.exchange(store, turn, set())
+
+    [stale] = take("frozen").claims
+    store.perform("worker", partial(workers.leave, store.sql, "frozen", now))
+    chores.reap(scheduler._client)
+    assert [claim.key for claim in take("other").claims] == ["taken"]
+    await scheduler.now().with_key("next").call("single")
+    with psycopg.connect(url) as application:
+        await scheduler.pause("taken", connection=application)
+        answer = take("frozen", [Settlement(stale, "give_up", now, now, "failed", "late")])
+    assert (answer.deferred, answer.claims) == ([stale.id], [])

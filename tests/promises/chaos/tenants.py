@@ -94,10 +94,14 @@ class Tenants:
         """Those of one call are due together, and their handler has one run at a time."""
         losses = Counter(run.key for run in runs if run.outcome == "lost")
         calls = defaultdict(list)
-        for run in sorted(runs, key=lambda run: run.claimed):
-            if run.outcome == "succeeded" and losses[run.key] < 2:  # A suspect is served apart.
+        done = sorted((run for run in runs if run.outcome == "succeeded"), key=lambda r: r.claimed)
+        for run in done:
+            if losses[run.key] < 2:  # A suspect is served apart.
                 call, _, place = run.key.rpartition("-")
                 calls[call].append(PRIORITIES[int(place)])
+        for first, second in pairwise(done):
+            if second.claimed < first.closed:
+                yield f"{second.key}: it overlapped another run of its handler: {first}, {second}"
         for call, priorities in calls.items():
             if any(first < second for first, second in pairwise(priorities)):
                 story = [run for run in runs if run.key.startswith(f"{call}-")]

@@ -346,6 +346,7 @@ DECLARE
     asked jsonb := given->'wants';
     floors jsonb := coalesce(given->'floors', '{}');
     resumes jsonb := given->'resumes';
+    ended jsonb := given->'ended';
     want record;
     wants fluentsched_room[];
     name text;
@@ -388,7 +389,8 @@ BEGIN
         IF want.most IS NOT NULL THEN
             SELECT least(room, want.most - count(*)) INTO room
             FROM fluentsched_firings
-            WHERE (state <> 'waiting') IS TRUE AND state = 'running' AND handler = name;
+            WHERE (state <> 'waiting') IS TRUE AND state = 'running' AND handler = name
+              AND ended->>(id::text) IS DISTINCT FROM token;
         END IF;
         CONTINUE WHEN room <= 0;
 
