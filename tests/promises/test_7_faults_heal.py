@@ -64,13 +64,13 @@ async def test_a_blocked_loop_keeps_its_lease(processes, open_scheduler, url):
         return (await scheduler.health()).workers
 
     @scheduler.handler
-    async def block():
+    async def hog():  # The other process has no handler of this name.
         time.sleep(2.5)
 
     processes.start("serve")
     await until(has_a_reaper)
     await scheduler.start()
-    await scheduler.now().with_key("k").call(block)
+    await scheduler.now().with_key("k").call(hog)
     assert (await scheduler.wait("k", timeout=30)).outcome == "succeeded"
     assert await outcomes(scheduler, "k") == ["succeeded"]
 

@@ -24,7 +24,7 @@ async def test_a_timer_is_changed_and_backfilled(page, address, scheduler, clock
     await press(page, "Change zone…")
     await dialog.get_by_label("Time zone").fill("Asia/Tokyo")
     await press(dialog, "Change zone")
-    await expect(page.locator("dl")).to_contain_text("Asia/Tokyo")
+    await expect(page.locator("dl", has_text="Expression")).to_contain_text("Asia/Tokyo")
 
     await press(page, "Reschedule…")
     await dialog.get_by_label("Expression").fill("every 5mni")
