@@ -124,6 +124,8 @@ async def test_a_lock_on_a_start_timer_delays_no_takeover(open_scheduler, postgr
         sql.add_dead_worker(postgres_url)
         sql.give_claims_to_a_dead_worker(postgres_url)
         await gate.reached(2)
+        # The worker may have given up the run, and begun it again, before its next reaping.
+        await until(lambda: "gone" not in sql.known_workers(postgres_url))
         gate.open()
         await scheduler.stop()
         assert sql.known_workers(postgres_url) == []
